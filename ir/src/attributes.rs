@@ -1,0 +1,235 @@
+//! Attributes of functions, results and parameters, and calling conventions.
+//!
+//! Attributes are kept in a generic form, so that those of any LLVM release survive printing. The few
+//! that code generation and passes ask about are also indexed by a bit.
+
+use std::sync::Arc;
+
+use crate::{Align, Name, Type, keywords};
+
+/// A calling convention, by LLVM's number for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Convention(pub u16);
+
+impl Convention {
+    /// `ccc`, the default.
+    pub const C: Self = Self(0);
+    /// `fastcc`
+    pub const FAST: Self = Self(8);
+    /// `coldcc`
+    pub const COLD: Self = Self(9);
+    /// `preserve_allcc`: the callee changes no register.
+    pub const PRESERVE_ALL: Self = Self(15);
+    /// `tailcc`
+    pub const TAIL: Self = Self(18);
+}
+
+keywords! {
+    /// The attributes that can be tested in constant time.
+    pub enum Known {
+        ZeroExt = "zeroext", SignExt = "signext", InReg = "inreg", ByVal = "byval", StructRet = "sret",
+        ByRef = "byref", InAlloca = "inalloca", Preallocated = "preallocated", Nest = "nest",
+        SwiftSelf = "swiftself", SwiftError = "swifterror", SwiftAsync = "swiftasync",
+        Align = "align", AlignStack = "alignstack", NoAlias = "noalias", NonNull = "nonnull",
+        Dereferenceable = "dereferenceable", NoCapture = "nocapture", Captures = "captures",
+        Returned = "returned", ReadNone = "readnone", ReadOnly = "readonly", WriteOnly = "writeonly",
+        Memory = "memory", NoUnwind = "nounwind", NoReturn = "noreturn", WillReturn = "willreturn",
+        ReturnsTwice = "returns_twice", AlwaysInline = "alwaysinline", InlineHint = "inlinehint",
+        NoInline = "noinline", OptNone = "optnone", Cold = "cold", Hot = "hot", Naked = "naked",
+        NoBuiltin = "nobuiltin", NoDuplicate = "noduplicate", Convergent = "convergent", StrictFp = "strictfp",
+    }
+}
+
+/// One attribute.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Attribute {
+    /// The keyword, or the key of a string attribute.
+    pub name: Name,
+    /// What follows the name.
+    pub value: AttributeValue,
+}
+
+/// What follows an attribute's name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum AttributeValue {
+    /// Nothing, as in `nounwind`.
+    None,
+    /// One number, as in `align 8` and `dereferenceable(16)`.
+    Int(u64),
+    /// A type, as in `byval(%struct.point)`.
+    Type(Type),
+    /// Any other text between the parentheses, as in `memory(argmem: read)`.
+    Arguments(Name),
+    /// The value of `"key"="value"`; empty for a bare `"key"`.
+    String(Name),
+}
+
+impl Attribute {
+    /// A known attribute with this value.
+    pub fn new(known: Known, value: AttributeValue) -> Self {
+        Self { name: Name::new_static(known.keyword()), value }
+    }
+
+    /// Which known attribute it is, if any.
+    pub fn known(&self) -> Option<Known> {
+        Known::from_keyword(&self.name).filter(|_| !matches!(self.value, AttributeValue::String(_)))
+    }
+}
+
+impl From<Known> for Attribute {
+    fn from(known: Known) -> Self {
+        Self::new(known, AttributeValue::None)
+    }
+}
+
+/// The attributes of one function, result or parameter. Cloning is cheap.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct AttributeSet {
+    known: u64,
+    all: Option<Arc<[Attribute]>>,
+}
+
+static NO_ATTRIBUTES: AttributeSet = AttributeSet { known: 0, all: None };
+
+impl AttributeSet {
+    /// Is the attribute present?
+    #[inline]
+    pub fn has(&self, known: Known) -> bool {
+        self.known >> known as u8 & 1 != 0
+    }
+
+    /// The attribute's value, if it is present.
+    #[inline]
+    pub fn get(&self, known: Known) -> Option<&AttributeValue> {
+        let all = self.all.as_deref().filter(|_| self.has(known))?;
+        all.iter().find(|attribute| attribute.known() == Some(known)).map(|attribute| &attribute.value)
+    }
+
+    /// The type inside an attribute such as `byval`.
+    #[inline]
+    pub fn type_of(&self, known: Known) -> Option<Type> {
+        match self.get(known)? {
+            AttributeValue::Type(ty) => Some(*ty),
+            _ => None,
+        }
+    }
+
+    /// The number inside an attribute such as `dereferenceable`.
+    pub fn int_of(&self, known: Known) -> Option<u64> {
+        match self.get(known)? {
+            AttributeValue::Int(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// The `align` attribute.
+    pub fn align(&self) -> Option<Align> {
+        self.int_of(Known::Align).and_then(Align::new)
+    }
+
+    /// The attributes, in the order they were given.
+    pub fn iter(&self) -> std::slice::Iter<'_, Attribute> {
+        self.all.as_deref().unwrap_or_default().iter()
+    }
+
+    /// Is the set empty?
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.all.is_none()
+    }
+
+    fn map_types(&self, map: &mut impl FnMut(Type) -> Type) -> Self {
+        let mut mapped = |attribute: &Attribute| match attribute.value {
+            AttributeValue::Type(ty) => {
+                Attribute { name: attribute.name.clone(), value: AttributeValue::Type(map(ty)) }
+            }
+            _ => attribute.clone(),
+        };
+        if self.types().next().is_some() { self.iter().map(&mut mapped).collect() } else { self.clone() }
+    }
+
+    fn types(&self) -> impl Iterator<Item = Type> {
+        self.iter().filter_map(|attribute| match attribute.value {
+            AttributeValue::Type(ty) => Some(ty),
+            _ => None,
+        })
+    }
+}
+
+impl<A: Into<Attribute>> FromIterator<A> for AttributeSet {
+    fn from_iter<I: IntoIterator<Item = A>>(attributes: I) -> Self {
+        let all: Vec<Attribute> = attributes.into_iter().map(A::into).collect();
+        let known = all.iter().filter_map(Attribute::known).fold(0, |bits, known| bits | 1 << known as u8);
+        Self { known, all: (!all.is_empty()).then(|| all.into()) }
+    }
+}
+
+/// The attributes of a function or a call: its own, its result's and its parameters'. Cloning is cheap.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Attributes(Option<Arc<[AttributeSet]>>);
+
+impl Attributes {
+    /// Joins the sets for each position.
+    pub fn new(
+        function: AttributeSet,
+        result: AttributeSet,
+        params: impl IntoIterator<Item = AttributeSet>,
+    ) -> Self {
+        let mut sets: Vec<_> = [function, result].into_iter().chain(params).collect();
+        while sets.pop_if(|set| set.is_empty()).is_some() {}
+        Self((!sets.is_empty()).then(|| sets.into()))
+    }
+
+    /// The attributes of the function or call as a whole.
+    #[inline]
+    pub fn function(&self) -> &AttributeSet {
+        self.set(0)
+    }
+
+    /// The attributes of the result.
+    #[inline]
+    pub fn result(&self) -> &AttributeSet {
+        self.set(1)
+    }
+
+    /// The attributes of one parameter.
+    #[inline]
+    pub fn param(&self, index: usize) -> &AttributeSet {
+        self.set(2 + index)
+    }
+
+    /// The attributes of each parameter, up to the last that has any.
+    #[inline]
+    pub fn params(&self) -> &[AttributeSet] {
+        self.sets().get(2..).unwrap_or_default()
+    }
+
+    /// Are there no attributes at all?
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// The types inside attributes such as `byval`.
+    pub fn types(&self) -> impl Iterator<Item = Type> {
+        self.sets().iter().flat_map(AttributeSet::types)
+    }
+
+    /// The same attributes, with each type inside them replaced.
+    pub fn map_types(&self, map: &mut impl FnMut(Type) -> Type) -> Self {
+        match self.types().next() {
+            Some(_) => Self(Some(self.sets().iter().map(|set| set.map_types(map)).collect())),
+            None => self.clone(),
+        }
+    }
+
+    #[inline]
+    fn sets(&self) -> &[AttributeSet] {
+        self.0.as_deref().unwrap_or_default()
+    }
+
+    #[inline]
+    fn set(&self, position: usize) -> &AttributeSet {
+        self.sets().get(position).unwrap_or(&NO_ATTRIBUTES)
+    }
+}

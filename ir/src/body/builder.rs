@@ -1,0 +1,285 @@
+//! Appends instructions to a body, working out their types.
+
+use smallvec::SmallVec;
+
+use super::{Block, Body, Details, DetailsId, Inst, InstData, Value};
+use crate::{
+    Access, Align, BinaryOp, CastOp, Constant, FloatPredicate, IntPredicate, Intrinsic, Module, Op, SymbolId,
+    Type, Types,
+};
+
+/// Appends instructions to one block of a body at a time.
+///
+/// It checks nothing: ill-typed code is reported by the verifier, which runs before anything is
+/// published. With [variables](Self::variable), nobody has to build SSA form by hand.
+///
+/// ```
+/// use jit_host_ir::{Body, Builder, Type, Types};
+///
+/// let types = Types::new();
+/// let mut body = Body::new([Type::I64]);
+/// let mut build = Builder::new(&types, &mut body);
+/// let (x, three) = (build.param(0), build.int(Type::I64, 3));
+/// let tripled = build.mul(x, three);
+/// build.ret(tripled);
+/// assert_eq!(body.size(), 2);
+/// ```
+pub struct Builder<'a> {
+    /// The body under construction.
+    pub body: &'a mut Body,
+    /// The context of its types.
+    pub types: &'a Types,
+    /// The block that instructions are appended to.
+    pub block: Block,
+    /// The details that new instructions get, such as a source location.
+    pub details: DetailsId,
+}
+
+/// A local variable that can be assigned any number of times. Compiling turns it into SSA values.
+#[derive(Clone, Copy, Debug)]
+pub struct Variable {
+    slot: Value,
+    ty: Type,
+}
+
+macro_rules! binary_shorthands {
+    ($($method:ident: $op:ident),*) => {$(
+        #[doc = concat!("`", stringify!($method), "`")]
+        pub fn $method(&mut self, left: Value, right: Value) -> Value {
+            self.binary(BinaryOp::$op, left, right)
+        }
+    )*};
+}
+
+impl<'a> Builder<'a> {
+    /// A builder at the end of the entry block.
+    pub fn new(types: &'a Types, body: &'a mut Body) -> Self {
+        Self::at(types, body, Block::ENTRY)
+    }
+
+    /// A builder at the end of this block.
+    pub fn at(types: &'a Types, body: &'a mut Body, block: Block) -> Self {
+        Self { body, types, block, details: DetailsId::NONE }
+    }
+
+    /// Adds an empty block, and stays in the current one.
+    pub fn add_block(&mut self) -> Block {
+        self.body.add_block()
+    }
+
+    /// Goes on at the end of another block.
+    pub fn switch_to(&mut self, block: Block) {
+        self.block = block;
+    }
+
+    /// Does the current block have its terminator?
+    pub fn is_terminated(&self) -> bool {
+        self.body.terminator(self.block).is_some()
+    }
+
+    /// Appends any instruction. Every other method is a shorthand for this one.
+    #[inline]
+    pub fn inst(&mut self, op: Op, ty: Type, operands: &[Value]) -> Inst {
+        let mut data = InstData::new(op, ty);
+        data.details = self.details;
+        self.body.push(self.block, data, operands)
+    }
+
+    /// The parameter at this position.
+    pub fn param(&self, index: u32) -> Value {
+        Value::param(index)
+    }
+
+    /// A constant.
+    pub fn constant(&mut self, constant: Constant) -> Value {
+        self.body.constant(constant)
+    }
+
+    /// An integer, or a vector with that integer in every lane.
+    pub fn int(&mut self, ty: Type, value: i64) -> Value {
+        self.constant(Constant::splat(self.types, ty, Constant::int(self.types.lane_type(ty), value)))
+    }
+
+    /// A `double`.
+    pub fn f64(&mut self, value: f64) -> Value {
+        self.constant(Constant::f64(value))
+    }
+
+    /// The address of a symbol in address space 0.
+    pub fn symbol(&mut self, symbol: SymbolId) -> Value {
+        self.constant(Constant::symbol(symbol))
+    }
+
+    /// Declares a variable. It has no value until it is [set](Self::set).
+    pub fn variable(&mut self, ty: Type) -> Variable {
+        Variable { slot: self.alloca(ty), ty }
+    }
+
+    /// A variable's value at this point.
+    pub fn get(&mut self, variable: Variable) -> Value {
+        self.load(variable.ty, variable.slot)
+    }
+
+    /// Assigns a variable.
+    pub fn set(&mut self, variable: Variable, value: Value) {
+        self.store(value, variable.slot);
+    }
+
+    /// An arithmetic or bitwise operation.
+    pub fn binary(&mut self, op: BinaryOp, left: Value, right: Value) -> Value {
+        self.inst(Op::Binary(op), self.body.type_of(left), &[left, right]).into()
+    }
+
+    binary_shorthands!(add: Add, sub: Sub, mul: Mul, and: And, or: Or, xor: Xor, shl: Shl, lshr: LShr, ashr: AShr);
+
+    /// Compares integers or pointers.
+    pub fn icmp(&mut self, predicate: IntPredicate, left: Value, right: Value) -> Value {
+        self.compare(Op::ICmp(predicate), left, right)
+    }
+
+    /// Compares floating-point values.
+    pub fn fcmp(&mut self, predicate: FloatPredicate, left: Value, right: Value) -> Value {
+        self.compare(Op::FCmp(predicate), left, right)
+    }
+
+    fn compare(&mut self, op: Op, left: Value, right: Value) -> Value {
+        self.inst(op, self.types.with_lane_type(self.body.type_of(left), Type::I1), &[left, right]).into()
+    }
+
+    /// Converts a value to another type.
+    pub fn cast(&mut self, op: CastOp, value: Value, ty: Type) -> Value {
+        self.inst(Op::Cast(op), ty, &[value]).into()
+    }
+
+    /// Truncates an integer to `ty`, or widens it with `extend`, or leaves it as it is.
+    pub fn resize(&mut self, extend: CastOp, value: Value, ty: Type) -> Value {
+        let width = |ty| self.types.lane_type(ty).int_bits();
+        match width(self.body.type_of(value)).cmp(&width(ty)) {
+            std::cmp::Ordering::Less => self.cast(extend, value, ty),
+            std::cmp::Ordering::Equal => value,
+            std::cmp::Ordering::Greater => self.cast(CastOp::Trunc, value, ty),
+        }
+    }
+
+    /// Chooses between two values without branching.
+    pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
+        self.inst(Op::Select, self.body.type_of(if_true), &[condition, if_true, if_false]).into()
+    }
+
+    /// A phi. Later edges are added with [`Body::extend_operands`].
+    pub fn phi(&mut self, ty: Type, incoming: &[(Value, Block)]) -> Inst {
+        let operands: SmallVec<[Value; 8]> =
+            incoming.iter().flat_map(|&(value, from)| [value, from.into()]).collect();
+        self.inst(Op::Phi, ty, &operands)
+    }
+
+    /// Reserves one object in the function's frame, wherever the builder stands.
+    pub fn alloca(&mut self, ty: Type) -> Value {
+        let (op, one) = (Op::Alloca(ty, self.natural(ty).align), self.int(Type::I32, 1));
+        let slot = self.body.create(InstData::new(op, Type::PTR), &[one]);
+        self.body.insts_mut(Block::ENTRY).insert(0, slot);
+        slot.into()
+    }
+
+    /// Loads from an address that is aligned for the type.
+    pub fn load(&mut self, ty: Type, address: Value) -> Value {
+        self.inst(Op::Load(self.natural(ty)), ty, &[address]).into()
+    }
+
+    /// Stores to an address that is aligned for the value's type.
+    pub fn store(&mut self, value: Value, address: Value) -> Inst {
+        self.inst(Op::Store(self.natural(self.body.type_of(value))), Type::VOID, &[value, address])
+    }
+
+    fn natural(&self, ty: Type) -> Access {
+        Access::plain(self.types.layout(ty).map_or(Align::ONE, |layout| layout.align))
+    }
+
+    /// `getelementptr` with scalar indices.
+    pub fn gep(&mut self, element: Type, base: Value, indices: &[Value]) -> Value {
+        self.inst(Op::Gep(element), self.body.type_of(base), &joined(&[&[base], indices])).into()
+    }
+
+    /// The address `bytes` beyond `base`.
+    pub fn offset(&mut self, base: Value, bytes: i64) -> Value {
+        if bytes == 0 {
+            return base;
+        }
+        let bytes = self.int(Type::I64, bytes);
+        self.gep(Type::I8, base, &[bytes])
+    }
+
+    /// One member of a struct or an array.
+    pub fn extract_value(&mut self, aggregate: Value, index: u32) -> Value {
+        let ty = self.types.member(self.body.type_of(aggregate), index.into()).unwrap_or(Type::VOID);
+        let index = self.int(Type::I32, index.into());
+        self.inst(Op::ExtractValue, ty, &[aggregate, index]).into()
+    }
+
+    /// A struct or an array with one member replaced.
+    pub fn insert_value(&mut self, aggregate: Value, value: Value, index: u32) -> Value {
+        let index = self.int(Type::I32, index.into());
+        self.inst(Op::InsertValue, self.body.type_of(aggregate), &[aggregate, value, index]).into()
+    }
+
+    /// Calls a function of the module, with the convention and the attributes that it declares.
+    pub fn call(&mut self, module: &Module, callee: SymbolId, arguments: &[Value]) -> Value {
+        let (symbol, address) = (&module[callee], self.constant(module.address_of(callee)));
+        let call = self.call_address(symbol.value_type(), address, arguments);
+        if let (Some(function), Some(call)) = (symbol.as_function(), call.as_inst()) {
+            let (convention, attributes) = (function.convention, function.attributes.clone());
+            let details = Details { convention, attributes, ..self.body.details(call).clone() };
+            self.body[call].details = self.body.add_details(details);
+        }
+        call
+    }
+
+    /// Calls the code at an address, which has this function type.
+    pub fn call_address(&mut self, ty: Type, callee: Value, arguments: &[Value]) -> Value {
+        let result = self.types.signature(ty).map_or(Type::VOID, |signature| signature.result);
+        self.inst(Op::Call(ty), result, &joined(&[&[callee], arguments])).into()
+    }
+
+    /// Calls an intrinsic.
+    pub fn intrinsic(&mut self, intrinsic: Intrinsic, result: Type, arguments: &[Value]) -> Value {
+        self.inst(Op::Intrinsic(intrinsic), result, arguments).into()
+    }
+
+    /// Ends the block by returning a value, or `None` for nothing.
+    pub fn ret(&mut self, value: impl Into<Option<Value>>) {
+        self.inst(Op::Ret, Type::VOID, value.into().as_slice());
+    }
+
+    /// Ends the block by going to another.
+    pub fn jump(&mut self, target: Block) {
+        self.inst(Op::Jump, Type::VOID, &[target.into()]);
+    }
+
+    /// Ends the block by going to one of two others.
+    pub fn branch(&mut self, condition: Value, if_true: Block, if_false: Block) {
+        self.inst(Op::Branch, Type::VOID, &[condition, if_true.into(), if_false.into()]);
+    }
+
+    /// Ends the block by going to the target of the case that equals `value`.
+    pub fn switch(&mut self, value: Value, default: Block, cases: &[(i64, Block)]) {
+        let ty = self.body.type_of(value);
+        let mut operands = vec![value, default.into()];
+        operands.extend(cases.iter().flat_map(|&(case, target)| [self.int(ty, case), target.into()]));
+        self.inst(Op::Switch, Type::VOID, &operands);
+    }
+
+    /// Ends the block with a promise that control never gets here.
+    pub fn unreachable(&mut self) {
+        self.inst(Op::Unreachable, Type::VOID, &[]);
+    }
+
+    /// Ends the block with a fault that the host reports.
+    pub fn trap(&mut self) {
+        self.intrinsic(Intrinsic::Trap, Type::VOID, &[]);
+        self.unreachable();
+    }
+}
+
+fn joined(parts: &[&[Value]]) -> SmallVec<[Value; 8]> {
+    parts.iter().copied().flatten().copied().collect()
+}

@@ -1,0 +1,532 @@
+//! Function bodies.
+//!
+//! A body is position independent: its only tie to a module is the symbols in its table of constants.
+//! The rest, its code, is shared between copies until one of them is edited. So moving a body within a
+//! type context maps that one table, and never visits an instruction.
+//!
+//! There are no use lists. A pass collects its replacements in a [`Substitution`] and applies them in
+//! one sweep, and inserts by rebuilding a block's list: [`Body::take_insts`], then [`Body::append`].
+
+mod builder;
+mod cfg;
+mod cloner;
+mod edit;
+mod effects;
+mod handles;
+
+use std::ops::{Deref, Index, IndexMut, Range};
+use std::sync::Arc;
+
+pub use builder::{Builder, Variable};
+pub use cfg::{Cfg, Dominators};
+pub use cloner::Cloner;
+use cranelift_entity::{EntityRef, Keys, PrimaryMap};
+pub use edit::Substitution;
+pub use effects::Effects;
+pub use handles::{Block, ConstantId, DetailsId, Inst, Label, Value, ValueKind};
+use rustc_hash::FxHashMap;
+
+use crate::{Attachments, Attributes, Constant, Convention, Flags, Name, Op, SymbolId, Type};
+
+/// The code of one function, in SSA form. Cloning a finished body copies only its constants.
+#[derive(Clone, Debug)]
+pub struct Body {
+    code: Held,
+    constants: PrimaryMap<ConstantId, Constant>,
+    /// Finds `constants[..indexed]` by value. It is built on demand, and dropped by `finish`.
+    constant_index: FxHashMap<Constant, ConstantId>,
+    indexed: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Code {
+    params: Vec<Type>,
+    insts: PrimaryMap<Inst, InstData>,
+    operands: Vec<Value>,
+    blocks: PrimaryMap<Block, BlockData>,
+    details: PrimaryMap<DetailsId, Details>,
+    personality: Option<Value>,
+    names: FxHashMap<Value, Name>,
+}
+
+/// Copy-on-write, without the atomic operation that `Arc::make_mut` would add to every edit.
+#[derive(Clone, Debug)]
+enum Held {
+    Shared(Arc<Code>),
+    Owned(Box<Code>),
+}
+
+impl Deref for Held {
+    type Target = Code;
+
+    #[inline]
+    fn deref(&self) -> &Code {
+        match self {
+            Self::Shared(code) => code,
+            Self::Owned(code) => code,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+struct BlockData {
+    insts: Vec<Inst>,
+    label: Option<Label>,
+    frequency: Option<f32>,
+}
+
+/// An instruction, apart from its operands.
+#[derive(Clone, Copy, Debug)]
+pub struct InstData {
+    /// What it does.
+    pub op: Op,
+    /// The type of its result, or `void`.
+    pub ty: Type,
+    /// The keywords that qualify it.
+    pub flags: Flags,
+    /// Its attributes, metadata and other rarer parts.
+    pub details: DetailsId,
+    first_operand: u32,
+    operand_count: u32,
+}
+
+impl InstData {
+    /// An instruction without flags or details.
+    #[inline]
+    pub fn new(op: Op, ty: Type) -> Self {
+        Self { op, ty, flags: Flags::empty(), details: DetailsId::NONE, first_operand: 0, operand_count: 0 }
+    }
+
+    #[inline]
+    fn operand_range(&self) -> Range<usize> {
+        self.first_operand as usize..(self.first_operand + self.operand_count) as usize
+    }
+}
+
+/// The parts of an instruction that most lack. Instructions with equal details may share one entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Details {
+    /// Its metadata.
+    pub attachments: Attachments,
+    /// A call's attributes.
+    pub attributes: Attributes,
+    /// A call's convention.
+    pub convention: Convention,
+    /// A call's operand bundles.
+    pub bundles: Box<[Bundle]>,
+    /// An atomic operation's `syncscope`.
+    pub sync_scope: Option<Name>,
+}
+
+/// An operand bundle. Its inputs are among the call's operands.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Bundle {
+    /// Its tag.
+    pub tag: Name,
+    /// The number of its inputs.
+    pub inputs: u32,
+}
+
+impl Body {
+    /// A body with these parameters and an empty entry block.
+    pub fn new(params: impl Into<Vec<Type>>) -> Self {
+        let code = Code {
+            params: params.into(),
+            insts: PrimaryMap::new(),
+            operands: Vec::new(),
+            blocks: [BlockData::default()].into_iter().collect(),
+            details: [Details::default()].into_iter().collect(),
+            personality: None,
+            names: FxHashMap::default(),
+        };
+        Self::assemble(Held::Owned(Box::new(code)), PrimaryMap::new())
+    }
+
+    fn assemble(code: Held, constants: PrimaryMap<ConstantId, Constant>) -> Self {
+        Self { code, constants, constant_index: FxHashMap::default(), indexed: 0 }
+    }
+
+    /// Makes it immutable and shareable.
+    pub fn finish(self) -> Arc<Self> {
+        let code = match self.code {
+            Held::Owned(code) => code.into(),
+            Held::Shared(code) => code,
+        };
+        Arc::new(Self::assemble(Held::Shared(code), self.constants))
+    }
+
+    /// Makes room for this many more instructions, operands and blocks.
+    pub fn reserve(&mut self, insts: usize, operands: usize, blocks: usize) {
+        let code = self.code_mut();
+        code.insts.reserve(insts);
+        code.operands.reserve(operands);
+        code.blocks.reserve(blocks);
+    }
+
+    #[inline]
+    fn code_mut(&mut self) -> &mut Code {
+        #[cold]
+        fn unshare(held: &mut Held) {
+            *held = Held::Owned(Box::new(Code::clone(held)));
+        }
+        if let Held::Shared(_) = self.code {
+            unshare(&mut self.code);
+        }
+        match &mut self.code {
+            Held::Owned(code) => code,
+            Held::Shared(_) => unreachable!("the code was just unshared"),
+        }
+    }
+
+    /// Do both bodies run the very same instructions, though perhaps on other constants?
+    pub fn shares_code_with(&self, other: &Body) -> bool {
+        std::ptr::eq::<Code>(&*self.code, &*other.code)
+    }
+
+    /// The types of its parameters.
+    #[inline]
+    pub fn params(&self) -> &[Type] {
+        &self.code.params
+    }
+
+    /// The type of any operand.
+    #[inline]
+    pub fn type_of(&self, value: Value) -> Type {
+        match value.kind() {
+            ValueKind::Inst(inst) => self[inst].ty,
+            ValueKind::Param(index) => self.code.params[index as usize],
+            ValueKind::Constant(constant) => self.constants[constant].ty,
+            ValueKind::Block(_) => Type::LABEL,
+        }
+    }
+
+    /// Is the handle within this body's tables?
+    #[inline]
+    pub fn contains(&self, value: Value) -> bool {
+        match value.kind() {
+            ValueKind::Inst(inst) => self.code.insts.is_valid(inst),
+            ValueKind::Param(index) => (index as usize) < self.code.params.len(),
+            ValueKind::Constant(constant) => self.constants.is_valid(constant),
+            ValueKind::Block(block) => self.code.blocks.is_valid(block),
+        }
+    }
+
+    /// The name that a front end gave a parameter, an instruction or a block. It need not be unique.
+    pub fn name(&self, value: Value) -> Option<&Name> {
+        self.code.names.get(&value)
+    }
+
+    /// Every name, in no particular order.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = (Value, &Name)> {
+        self.code.names.iter().map(|(&value, name)| (value, name))
+    }
+
+    /// Names a parameter, an instruction or a block.
+    pub fn set_name(&mut self, value: impl Into<Value>, name: impl Into<Name>) {
+        self.code_mut().names.insert(value.into(), name.into());
+    }
+
+    /// The function that interprets its landing pads, as a constant.
+    pub fn personality(&self) -> Option<Value> {
+        self.code.personality
+    }
+
+    /// Sets the function that interprets its landing pads.
+    pub fn set_personality(&mut self, personality: Option<Value>) {
+        self.code_mut().personality = personality;
+    }
+}
+
+/// Blocks.
+impl Body {
+    /// Every block, in layout order. An empty block counts as removed.
+    #[inline]
+    pub fn blocks(&self) -> Keys<Block> {
+        self.code.blocks.keys()
+    }
+
+    /// Adds an empty block at the end.
+    #[inline]
+    pub fn add_block(&mut self) -> Block {
+        self.code_mut().blocks.push(BlockData::default())
+    }
+
+    /// A block's instructions, in order.
+    #[inline]
+    pub fn insts(&self, block: Block) -> &[Inst] {
+        &self.code.blocks[block].insts
+    }
+
+    /// A block's instructions, to insert, remove and reorder. One that is in no block is dead.
+    #[inline]
+    pub fn insts_mut(&mut self, block: Block) -> &mut Vec<Inst> {
+        &mut self.code_mut().blocks[block].insts
+    }
+
+    /// Empties a block and returns its instructions.
+    pub fn take_insts(&mut self, block: Block) -> Vec<Inst> {
+        std::mem::take(self.insts_mut(block))
+    }
+
+    /// Puts an instruction that is in no block at the end of this one.
+    #[inline]
+    pub fn append(&mut self, block: Block, inst: Inst) {
+        self.insts_mut(block).push(inst);
+    }
+
+    /// Every instruction that is in a block, in layout order.
+    #[inline]
+    pub fn all_insts(&self) -> impl Iterator<Item = Inst> {
+        self.code.blocks.values().flat_map(|block| block.insts.iter().copied())
+    }
+
+    /// The number of instructions that are in a block.
+    pub fn size(&self) -> usize {
+        self.code.blocks.values().map(|block| block.insts.len()).sum()
+    }
+
+    /// The phis at the start of a block.
+    #[inline]
+    pub fn phis(&self, block: Block) -> &[Inst] {
+        let insts = self.insts(block);
+        &insts[..insts.iter().take_while(|&&inst| matches!(self[inst].op, Op::Phi)).count()]
+    }
+
+    /// The instruction that ends a block, unless the block is unfinished.
+    #[inline]
+    pub fn terminator(&self, block: Block) -> Option<Inst> {
+        self.insts(block).last().copied().filter(|&inst| self[inst].op.is_terminator())
+    }
+
+    /// The target of each edge out of a block. A target repeats if several edges lead to it.
+    #[inline]
+    pub fn successors(&self, block: Block) -> impl DoubleEndedIterator<Item = Block> {
+        let operands = self.terminator(block).map_or(&[][..], |inst| self.operands(inst));
+        operands.iter().filter_map(|operand| operand.as_block())
+    }
+
+    /// The label by which block addresses name a block.
+    #[inline]
+    pub fn label(&self, block: Block) -> Option<Label> {
+        self.code.blocks[block].label
+    }
+
+    /// Sets the label by which block addresses name a block. No two blocks have the same label.
+    pub fn set_label(&mut self, block: Block, label: Option<Label>) {
+        self.code_mut().blocks[block].label = label;
+    }
+
+    /// Each label with its block.
+    pub fn labels(&self) -> impl Iterator<Item = (Label, Block)> {
+        self.code.blocks.iter().filter_map(|(block, data)| Some((data.label?, block)))
+    }
+
+    /// How often a block ran while it was profiled, if that is known. Only a hint, and never saved.
+    #[inline]
+    pub fn frequency(&self, block: Block) -> Option<f32> {
+        self.code.blocks[block].frequency
+    }
+
+    /// Sets how often a block runs.
+    pub fn set_frequency(&mut self, block: Block, frequency: Option<f32>) {
+        self.code_mut().blocks[block].frequency = frequency;
+    }
+}
+
+/// Instructions.
+impl Body {
+    /// One more than the highest instruction handle: the size of a table indexed by [`Inst`].
+    #[inline]
+    pub fn inst_bound(&self) -> usize {
+        self.code.insts.len()
+    }
+
+    /// Makes an instruction that is not yet in any block.
+    #[inline]
+    pub fn create(&mut self, mut data: InstData, operands: &[Value]) -> Inst {
+        let code = self.code_mut();
+        (data.first_operand, data.operand_count) = (code.operands.len() as u32, operands.len() as u32);
+        code.operands.extend_from_slice(operands);
+        code.insts.push(data)
+    }
+
+    /// Makes an instruction at the end of a block.
+    #[inline]
+    pub fn push(&mut self, block: Block, data: InstData, operands: &[Value]) -> Inst {
+        let inst = self.create(data, operands);
+        self.append(block, inst);
+        inst
+    }
+
+    /// Turns an instruction into another, which keeps its handle, its place and its users.
+    pub fn replace(&mut self, inst: Inst, data: InstData, operands: &[Value]) {
+        let InstData { first_operand, operand_count, .. } = self[inst];
+        self[inst] = InstData { first_operand, operand_count, ..data };
+        self.set_operands(inst, operands);
+    }
+
+    /// Everything that an instruction uses, in the order that [`Op`] documents.
+    #[inline]
+    pub fn operands(&self, inst: Inst) -> &[Value] {
+        let code = &*self.code;
+        &code.operands[code.insts[inst].operand_range()]
+    }
+
+    /// An instruction's operands, to change in place.
+    #[inline]
+    pub fn operands_mut(&mut self, inst: Inst) -> &mut [Value] {
+        let code = self.code_mut();
+        &mut code.operands[code.insts[inst].operand_range()]
+    }
+
+    /// Replaces an instruction's operands with any number of others.
+    pub fn set_operands(&mut self, inst: Inst, operands: &[Value]) {
+        let code = self.code_mut();
+        let data = &mut code.insts[inst];
+        if operands.len() > data.operand_count as usize {
+            data.first_operand = code.operands.len() as u32;
+            code.operands.extend_from_slice(operands);
+        }
+        data.operand_count = operands.len() as u32;
+        code.operands[data.operand_range()].copy_from_slice(operands);
+    }
+
+    /// Adds operands after those that an instruction has.
+    pub fn extend_operands(&mut self, inst: Inst, more: &[Value]) {
+        let code = self.code_mut();
+        let data = &mut code.insts[inst];
+        let old = data.operand_range();
+        if old.end != code.operands.len() {
+            data.first_operand = code.operands.len() as u32;
+            code.operands.extend_from_within(old);
+        }
+        data.operand_count += more.len() as u32;
+        code.operands.extend_from_slice(more);
+    }
+
+    /// The instruction that gives a value, with its operands: the way to match a pattern.
+    #[inline]
+    pub fn definition(&self, value: Value) -> Option<(Op, &[Value])> {
+        value.as_inst().map(|inst| (self[inst].op, self.operands(inst)))
+    }
+
+    /// The arguments of any kind of call, without its callee, bundle inputs and targets.
+    #[inline]
+    pub fn arguments(&self, inst: Inst) -> &[Value] {
+        let operands = self.operands(inst);
+        let targets = operands.iter().rev().take_while(|operand| operand.as_block().is_some()).count();
+        let inputs: usize = self.details(inst).bundles.iter().map(|bundle| bundle.inputs as usize).sum();
+        let first = usize::from(self[inst].op.callee_type().is_some());
+        operands.get(first..(operands.len() - targets).saturating_sub(inputs)).unwrap_or_default()
+    }
+
+    /// The symbol that a call names directly.
+    #[inline]
+    pub fn direct_callee(&self, inst: Inst) -> Option<SymbolId> {
+        self[inst].op.callee_type()?;
+        self.as_constant(*self.operands(inst).first()?)?.as_symbol()
+    }
+
+    /// Each value of a phi with the predecessor that it comes from.
+    #[inline]
+    pub fn incoming(&self, phi: Inst) -> impl Iterator<Item = (Value, Block)> {
+        self.operands(phi).chunks_exact(2).filter_map(|pair| Some((pair[0], pair[1].as_block()?)))
+    }
+
+    /// Each case of a switch with its target, without the default.
+    #[inline]
+    pub fn cases(&self, switch: Inst) -> impl Iterator<Item = (&Constant, Block)> {
+        let pairs = self.operands(switch).chunks_exact(2).skip(1);
+        pairs.filter_map(|pair| Some((self.as_constant(pair[0])?, pair[1].as_block()?)))
+    }
+
+    /// An instruction's attributes, metadata and other rarer parts.
+    #[inline]
+    pub fn details(&self, inst: Inst) -> &Details {
+        &self.code.details[self[inst].details]
+    }
+
+    /// The table that [`DetailsId`] indexes.
+    pub fn all_details(&self) -> &[Details] {
+        self.code.details.as_values_slice()
+    }
+
+    /// Adds an entry for any number of instructions to share.
+    pub fn add_details(&mut self, details: Details) -> DetailsId {
+        if details == Details::default() { DetailsId::NONE } else { self.code_mut().details.push(details) }
+    }
+}
+
+/// Constants.
+impl Body {
+    /// The table of constants, which holds every reference to a symbol.
+    #[inline]
+    pub fn constants(&self) -> &[Constant] {
+        self.constants.as_values_slice()
+    }
+
+    /// A constant as an operand. Asking twice gives the same operand.
+    pub fn constant(&mut self, constant: Constant) -> Value {
+        for (index, known) in self.constants.as_values_slice().iter().enumerate().skip(self.indexed) {
+            self.constant_index.entry(known.clone()).or_insert(ConstantId::new(index));
+        }
+        let id =
+            *self.constant_index.entry(constant).or_insert_with_key(|new| self.constants.push(new.clone()));
+        self.indexed = self.constants.len();
+        id.into()
+    }
+
+    /// Adds a constant without looking for an equal one: for readers, whose tables have no repeats.
+    #[inline]
+    pub fn push_constant(&mut self, constant: Constant) -> Value {
+        self.constants.push(constant).into()
+    }
+
+    /// An integer as an operand.
+    pub fn int(&mut self, ty: Type, value: i64) -> Value {
+        self.constant(Constant::int(ty, value))
+    }
+
+    /// The constant behind an operand. After a move, different operands may hold equal constants.
+    #[inline]
+    pub fn as_constant(&self, value: Value) -> Option<&Constant> {
+        match value.kind() {
+            ValueKind::Constant(constant) => Some(&self.constants[constant]),
+            _ => None,
+        }
+    }
+
+    /// The bits of a scalar constant of up to 64 bits, zero-extended.
+    #[inline]
+    pub fn as_u64(&self, value: Value) -> Option<u64> {
+        self.as_constant(value)?.as_u64()
+    }
+
+    /// The bits of a scalar constant of up to 64 bits, sign-extended.
+    #[inline]
+    pub fn as_i64(&self, value: Value) -> Option<i64> {
+        self.as_constant(value)?.as_i64()
+    }
+
+    /// The same code over another table, in which each constant stands for the one at its position here.
+    pub fn with_constants(&self, constants: Vec<Constant>) -> Self {
+        assert_eq!(constants.len(), self.constants.len(), "the tables must match entry for entry");
+        Self::assemble(self.code.clone(), constants.into())
+    }
+}
+
+impl Index<Inst> for Body {
+    type Output = InstData;
+
+    #[inline]
+    fn index(&self, inst: Inst) -> &InstData {
+        &self.code.insts[inst]
+    }
+}
+
+impl IndexMut<Inst> for Body {
+    #[inline]
+    fn index_mut(&mut self, inst: Inst) -> &mut InstData {
+        &mut self.code_mut().insts[inst]
+    }
+}

@@ -1,0 +1,27 @@
+//! What can go wrong while reading, checking or moving IR.
+
+use crate::Name;
+
+/// The result of an operation on IR.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation on IR was refused.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No symbol has this name.
+    #[error("there is no symbol named @{0}")]
+    NoSuchSymbol(Name),
+
+    /// The name is taken.
+    #[error("@{0} is already declared")]
+    DuplicateSymbol(Name),
+
+    /// A body was needed, and the symbol is a declaration or not a function.
+    #[error("@{0} is not a function with a body")]
+    NoBody(Name),
+
+    /// Two modules whose types live in different contexts met.
+    #[error("the modules have different type contexts; clone one into the other's context first")]
+    ContextMismatch,
+}

@@ -1,0 +1,80 @@
+//! LLVM IR without libLLVM: types that threads share, modules, bodies that move between modules
+//! cheaply, and the mover that moves them.
+//!
+//! Three kinds of thing make up a program, and each has its own lifetime:
+//!
+//! - A [`Type`] lives in a [`Types`] context, which any number of modules and threads share.
+//! - A [`Symbol`] lives in one [`Module`], under a [`SymbolId`].
+//! - Everything else ([`Body`], [`Constant`], [`Attributes`], [`Metadata`]) is a reference-counted
+//!   value that dies with its last holder.
+//!
+//! This crate knows nothing of machine code.
+
+#![deny(unsafe_code)]
+
+mod attributes;
+mod body;
+mod constant;
+mod error;
+mod intrinsic;
+pub mod metadata;
+mod module;
+mod op;
+mod sync;
+mod types;
+
+pub use attributes::{Attribute, AttributeSet, AttributeValue, Attributes, Convention, Known};
+pub use body::{
+    Block, Body, Builder, Bundle, Cfg, Cloner, ConstantId, Details, DetailsId, Dominators, Effects, Inst,
+    InstData, Label, Substitution, Value, ValueKind, Variable,
+};
+pub use constant::{Constant, ConstantKind, Expression, InlineAsm};
+pub use error::{Error, Result};
+pub use intrinsic::{Intrinsic, Overload};
+pub use metadata::{Attachments, Metadata};
+pub use module::{
+    Comdat, ComdatKind, Function, Global, Indirect, LazyBody, Linkage, Module, Symbol, SymbolId, SymbolKind,
+    ThreadLocalModel, Unit, UnnamedAddress, Visibility,
+};
+pub use op::{
+    Access, Align, BinaryOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RecordKind, RmwOp,
+};
+pub use types::{FloatKind, Layout, Signature, StructType, Type, TypeKind, Types};
+
+/// A name or other short text. Cloning one never allocates.
+pub type Name = smol_str::SmolStr;
+
+/// Defines an enum whose variants each have one spelling in IR text.
+///
+/// A variant's position is its code in the binary form, so new variants go last.
+macro_rules! keywords {
+    ($(#[$doc:meta])* pub enum $name:ident { $($(#[$attribute:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum $name {
+            $(#[doc = concat!("`", $text, "`")] #[doc = ""] $(#[$attribute])* $variant,)*
+        }
+
+        impl $name {
+            /// Every variant, in order of declaration.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The spelling in IR text.
+            pub const fn keyword(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)*
+                }
+            }
+
+            /// The variant that has this spelling.
+            #[inline]
+            pub fn from_keyword(text: &str) -> Option<Self> {
+                match text {
+                    $($text => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+pub(crate) use keywords;

@@ -1,0 +1,241 @@
+//! Modules: tables of symbols over a type context.
+
+mod symbol;
+
+use std::collections::hash_map::Entry;
+use std::ops::Index;
+use std::sync::Arc;
+
+use cranelift_entity::PrimaryMap;
+use rustc_hash::FxHashMap;
+pub use symbol::{
+    Comdat, ComdatKind, Function, Global, Indirect, LazyBody, Linkage, Symbol, SymbolId, SymbolKind,
+    ThreadLocalModel, Unit, UnnamedAddress, Visibility,
+};
+
+use crate::{Attributes, Body, Constant, ConstantKind, Error, Metadata, Name, Result, Type, Types};
+
+/// A set of symbols. Cloning one shares every body with the original.
+///
+/// A symbol's identity is its name together with its [scope](Symbol::scope), so internal symbols of
+/// different units may share a name. The printer tells them apart.
+#[derive(Clone, Debug)]
+pub struct Module {
+    /// What messages call it: the path of its file, if it has one.
+    pub name: Name,
+    /// `source_filename`
+    pub source_filename: Option<Name>,
+    /// `target triple`
+    pub triple: Option<Name>,
+    /// `target datalayout`
+    pub data_layout: Option<Name>,
+    /// The lines of `module asm`.
+    pub assembly: Vec<Box<[u8]>>,
+    /// Named metadata, such as `llvm.module.flags`.
+    pub named_metadata: Vec<(Name, Vec<Metadata>)>,
+    types: Types,
+    unit: Unit,
+    symbols: PrimaryMap<SymbolId, Option<Symbol>>,
+    vacant: Vec<SymbolId>,
+    by_identity: FxHashMap<(Option<Unit>, Name), SymbolId>,
+}
+
+impl Module {
+    /// An empty module for the host, which is a unit of its own.
+    pub fn new(types: &Types, name: impl Into<Name>) -> Self {
+        Self {
+            name: name.into(),
+            source_filename: None,
+            triple: None,
+            data_layout: None,
+            assembly: Vec::new(),
+            named_metadata: Vec::new(),
+            types: types.clone(),
+            unit: Unit::fresh(),
+            symbols: PrimaryMap::new(),
+            vacant: Vec::new(),
+            by_identity: FxHashMap::default(),
+        }
+    }
+
+    /// The context that holds its types.
+    #[inline]
+    pub fn types(&self) -> &Types {
+        &self.types
+    }
+
+    /// The unit that its own symbols belong to. Those moved in from elsewhere keep theirs.
+    pub fn unit(&self) -> Unit {
+        self.unit
+    }
+
+    /// Makes it, and its own symbols, another unit. No symbol in it may belong to that unit yet.
+    pub fn set_unit(&mut self, unit: Unit) {
+        let old = std::mem::replace(&mut self.unit, unit);
+        let own: Vec<_> = self.symbols().filter(|(_, symbol)| symbol.unit == old).map(|(id, _)| id).collect();
+        for id in own {
+            self.edit(id, |symbol| symbol.unit = unit).expect("the new unit has no symbols to collide with");
+        }
+    }
+
+    /// Do [`Types::layout`] and [`Types::field_offsets`] describe this module's memory?
+    pub fn has_host_layout(&self) -> bool {
+        let Some(layout) = &self.data_layout else { return true };
+        let agrees = |rule: &str| match rule.split(':').collect::<Vec<_>>()[..] {
+            ["E"] => false,
+            ["p270" | "p271" | "p272", ..] => true,
+            [pointer, size, align, ..] if pointer.starts_with('p') => size == "64" && align == "64",
+            ["f80", align, ..] => align == "128",
+            ["i1", align, ..] => align == "8",
+            ["a", align, ..] => align == "0",
+            [ty, align, ..] if ty.starts_with(['i', 'f', 'v']) => ty[1..] == *align,
+            _ => true,
+        };
+        // Unless the layout says otherwise, LLVM aligns `i64` to four bytes.
+        layout.is_empty() || layout.split('-').all(agrees) && layout.contains("i64:64")
+    }
+
+    /// Adds a symbol, unless its identity is taken.
+    pub fn add(&mut self, symbol: Symbol) -> Result<SymbolId> {
+        let Entry::Vacant(entry) = self.by_identity.entry((symbol.scope(), symbol.name.clone())) else {
+            return Err(Error::DuplicateSymbol(symbol.name));
+        };
+        let id = self.vacant.pop().unwrap_or_else(|| self.symbols.push(None));
+        self.symbols[id] = Some(symbol);
+        Ok(*entry.insert(id))
+    }
+
+    /// Makes room for this many more symbols.
+    pub fn reserve(&mut self, count: usize) {
+        self.symbols.reserve(count);
+        self.by_identity.reserve(count);
+    }
+
+    /// The handles that the next calls of [`Self::add`] will return, in order.
+    pub fn upcoming_ids(&self) -> impl Iterator<Item = SymbolId> {
+        self.vacant.iter().rev().copied().chain((self.symbols.len() as u32..).map(SymbolId::from_u32))
+    }
+
+    /// Declares an external function, or finds the function that already has this name and type.
+    pub fn declare_function(&mut self, name: &str, ty: Type) -> Result<SymbolId> {
+        match self.lookup(None, name) {
+            Some(id) if self[id].as_function().is_some_and(|function| function.ty == ty) => Ok(id),
+            _ => self.add(Symbol::new(name, self.unit, SymbolKind::Function(Function::new(ty)))),
+        }
+    }
+
+    /// Adds an external global variable: a definition if it has an initializer.
+    pub fn add_global(&mut self, name: &str, ty: Type, initializer: Option<Constant>) -> Result<SymbolId> {
+        let attributes = Attributes::default();
+        let global = Global { ty, constant: false, externally_initialized: false, attributes, initializer };
+        self.add(Symbol::new(name, self.unit, SymbolKind::Global(global)))
+    }
+
+    /// Removes a symbol, whose handle may then be reused. Nothing may still refer to it.
+    pub fn remove(&mut self, id: SymbolId) -> Option<Symbol> {
+        let symbol = self.symbols.get_mut(id)?.take()?;
+        self.by_identity.remove(&(symbol.scope(), symbol.name.clone()));
+        self.vacant.push(id);
+        Some(symbol)
+    }
+
+    /// Changes a symbol in any way. If its new identity is taken, it keeps its old one.
+    pub fn edit<T>(&mut self, id: SymbolId, change: impl FnOnce(&mut Symbol) -> T) -> Result<T> {
+        let symbol = self.symbols[id].as_mut().expect("the symbol was removed");
+        let (old, unit, linkage) = ((symbol.scope(), symbol.name.clone()), symbol.unit, symbol.linkage);
+        let outcome = change(symbol);
+        if (old.0, &old.1) != (symbol.scope(), &symbol.name) {
+            let Entry::Vacant(entry) = self.by_identity.entry((symbol.scope(), symbol.name.clone())) else {
+                (symbol.unit, symbol.linkage) = (unit, linkage);
+                return Err(Error::DuplicateSymbol(std::mem::replace(&mut symbol.name, old.1)));
+            };
+            entry.insert(id);
+            self.by_identity.remove(&old);
+        }
+        Ok(outcome)
+    }
+
+    /// What a symbol is, for changes that leave its identity alone.
+    pub fn kind_mut(&mut self, id: SymbolId) -> &mut SymbolKind {
+        &mut self.symbols[id].as_mut().expect("the symbol was removed").kind
+    }
+
+    /// The symbol behind a handle, if there is one.
+    #[inline]
+    pub fn get(&self, id: SymbolId) -> Option<&Symbol> {
+        self.symbols.get(id)?.as_ref()
+    }
+
+    /// The symbol with exactly this identity.
+    pub fn lookup(&self, scope: Option<Unit>, name: &str) -> Option<SymbolId> {
+        self.by_identity.get(&(scope, Name::new(name))).copied()
+    }
+
+    /// The symbol that a person means by this name: an external one, or else one of the module's own
+    /// unit, or else the first of any other unit.
+    pub fn find(&self, name: &str) -> Result<SymbolId> {
+        self.lookup(None, name)
+            .or_else(|| self.lookup(Some(self.unit), name))
+            .or_else(|| self.symbols().find(|(_, symbol)| symbol.name == name).map(|(id, _)| id))
+            .ok_or_else(|| Error::NoSuchSymbol(name.into()))
+    }
+
+    /// Every symbol, in order of its handle.
+    pub fn symbols(&self) -> impl Iterator<Item = (SymbolId, &Symbol)> {
+        self.symbols.iter().filter_map(|(id, symbol)| Some((id, symbol.as_ref()?)))
+    }
+
+    /// Every function that has a body.
+    pub fn defined_functions(&self) -> impl Iterator<Item = SymbolId> {
+        self.symbols()
+            .filter(|(_, symbol)| symbol.as_function().is_some() && symbol.is_defined())
+            .map(|(id, _)| id)
+    }
+
+    /// The number of symbols.
+    pub fn len(&self) -> usize {
+        self.by_identity.len()
+    }
+
+    /// Does it have no symbols?
+    pub fn is_empty(&self) -> bool {
+        self.by_identity.is_empty()
+    }
+
+    /// A symbol's address as a constant.
+    pub fn address_of(&self, id: SymbolId) -> Constant {
+        Constant { ty: Type::pointer(self[id].address_space), kind: ConstantKind::Symbol(id) }
+    }
+
+    /// A function's body, loaded now if this is its first use.
+    pub fn body(&self, id: SymbolId) -> Result<&Arc<Body>> {
+        let body = self[id].as_function().and_then(|function| function.body.as_ref());
+        body.ok_or_else(|| Error::NoBody(self[id].name.clone()))?.load()
+    }
+
+    /// Gives a function a body in place of any that it has. It keeps its identity and its users.
+    pub fn set_body(&mut self, id: SymbolId, body: impl Into<LazyBody>) -> Result<()> {
+        let SymbolKind::Function(function) = self.kind_mut(id) else {
+            return Err(Error::NoBody(self[id].name.clone()));
+        };
+        function.body = Some(body.into());
+        Ok(())
+    }
+
+    /// Turns a function into a declaration, and returns the body that it had.
+    pub fn take_body(&mut self, id: SymbolId) -> Option<LazyBody> {
+        match self.kind_mut(id) {
+            SymbolKind::Function(function) => function.body.take(),
+            _ => None,
+        }
+    }
+}
+
+impl Index<SymbolId> for Module {
+    type Output = Symbol;
+
+    #[inline]
+    fn index(&self, id: SymbolId) -> &Symbol {
+        self.get(id).expect("the symbol is not in this module")
+    }
+}

@@ -1,0 +1,296 @@
+//! The type context: the one thing that modules share.
+//!
+//! A type's identity is its content. A named struct is its name and its body together, so equal
+//! types are one handle in whatever order, thread or file they arrive. Pointers are opaque, so types
+//! have no cycles.
+
+mod handle;
+mod interner;
+mod layout;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+pub use handle::{FloatKind, Type};
+use handle::{STAMPS, Tag};
+use interner::Interner;
+pub use layout::Layout;
+
+use crate::Name;
+
+/// A type context. Clones are handles to the same context, and any thread may add or read types.
+///
+/// ```
+/// use jit_host_ir::{Type, Types};
+///
+/// let types = Types::new();
+/// let pair = types.structure([Type::I8, Type::I64]);
+/// assert_eq!(pair, types.structure([Type::I8, Type::I64]));
+/// assert_eq!(types.field_offsets(pair), [0, 8]);
+/// ```
+#[derive(Clone)]
+pub struct Types(Arc<Context>);
+
+struct Context {
+    interner: Interner<TypeKind, Entry>,
+    /// Carried by every interned handle, so that most strays from other contexts are noticed.
+    stamp: u32,
+}
+
+struct Entry {
+    kind: TypeKind,
+    layout: Option<Layout>,
+    field_offsets: Box<[u64]>,
+    depth: u32,
+}
+
+/// The content of a type that is made of other types.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum TypeKind {
+    /// `<length x element>`, or `<vscale x length x element>`.
+    Vector {
+        /// The type of each lane.
+        element: Type,
+        /// The number of lanes.
+        length: u32,
+        /// Whether the length is multiplied by a number that only the machine knows.
+        scalable: bool,
+    },
+    /// `[length x element]`
+    Array {
+        /// The type of each element.
+        element: Type,
+        /// The number of elements.
+        length: u64,
+    },
+    /// A literal, named or opaque struct.
+    Struct(StructType),
+    /// A function type.
+    Function(Signature),
+    /// `target("name", types, integers)`
+    Target {
+        /// The name that the target gives it.
+        name: Name,
+        /// Its type parameters.
+        types: Box<[Type]>,
+        /// Its integer parameters.
+        integers: Box<[u32]>,
+    },
+}
+
+/// The content of a struct type.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StructType {
+    /// `None` for a literal struct.
+    pub name: Option<Name>,
+    /// `None` for an opaque struct.
+    pub fields: Option<Box<[Type]>>,
+    /// Whether the fields follow each other without padding.
+    pub packed: bool,
+}
+
+/// The content of a function type.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Signature {
+    /// What the function returns.
+    pub result: Type,
+    /// The fixed parameters.
+    pub params: Box<[Type]>,
+    /// Whether more arguments may follow.
+    pub variadic: bool,
+}
+
+impl TypeKind {
+    /// The one walk over the types that this one is made of.
+    pub fn for_each_part(&mut self, mut visit: impl FnMut(&mut Type)) {
+        match self {
+            Self::Vector { element, .. } | Self::Array { element, .. } => visit(element),
+            Self::Struct(shape) => shape.fields.iter_mut().flatten().for_each(visit),
+            Self::Function(Signature { result, params, .. }) => {
+                visit(result);
+                params.iter_mut().for_each(visit);
+            }
+            Self::Target { types, .. } => types.iter_mut().for_each(visit),
+        }
+    }
+
+    fn tag(&self) -> Tag {
+        match self {
+            Self::Vector { .. } => Tag::Vector,
+            Self::Array { .. } => Tag::Array,
+            Self::Struct(_) => Tag::Struct,
+            Self::Function(_) => Tag::Function,
+            Self::Target { .. } => Tag::Target,
+        }
+    }
+}
+
+impl Types {
+    /// An empty context.
+    pub fn new() -> Self {
+        static CONTEXTS: AtomicU32 = AtomicU32::new(0);
+        Self(Arc::new(Context { interner: Interner::new(), stamp: CONTEXTS.fetch_add(1, Relaxed) % STAMPS }))
+    }
+
+    /// The handle for this content. A context holds at most 2^24 such types.
+    pub fn intern(&self, kind: TypeKind) -> Type {
+        let tag = kind.tag();
+        let index = self.0.interner.intern(kind, |kind| self.describe(kind.clone()));
+        Type::pack(tag, self.0.stamp, index as u32)
+    }
+
+    fn describe(&self, mut kind: TypeKind) -> Entry {
+        let mut depth = 1;
+        kind.for_each_part(|part| depth = depth.max(1 + self.depth(*part)));
+        let (layout, field_offsets) = Layout::of_compound(&kind, self).unzip();
+        Entry { kind, layout, field_offsets: field_offsets.unwrap_or_default(), depth }
+    }
+
+    /// `<length x element>`
+    pub fn vector(&self, element: Type, length: u32) -> Type {
+        self.intern(TypeKind::Vector { element, length, scalable: false })
+    }
+
+    /// `[length x element]`
+    pub fn array(&self, element: Type, length: u64) -> Type {
+        self.intern(TypeKind::Array { element, length })
+    }
+
+    /// A literal struct with the usual padding.
+    pub fn structure(&self, fields: impl Into<Box<[Type]>>) -> Type {
+        self.intern(TypeKind::Struct(StructType { name: None, fields: Some(fields.into()), packed: false }))
+    }
+
+    /// A named struct with the usual padding.
+    pub fn named_struct(&self, name: impl Into<Name>, fields: impl Into<Box<[Type]>>) -> Type {
+        let (name, fields) = (Some(name.into()), Some(fields.into()));
+        self.intern(TypeKind::Struct(StructType { name, fields, packed: false }))
+    }
+
+    /// A function type with fixed parameters.
+    pub fn function(&self, result: Type, params: impl Into<Box<[Type]>>) -> Type {
+        self.intern(TypeKind::Function(Signature { result, params: params.into(), variadic: false }))
+    }
+
+    /// A function type that takes more arguments after the fixed ones.
+    pub fn variadic_function(&self, result: Type, params: impl Into<Box<[Type]>>) -> Type {
+        self.intern(TypeKind::Function(Signature { result, params: params.into(), variadic: true }))
+    }
+
+    #[inline]
+    fn entry(&self, ty: Type) -> Option<&Entry> {
+        if ty.is_interned() && ty.stamp() == self.0.stamp {
+            self.0.interner.get(ty.payload() as usize)
+        } else {
+            None
+        }
+    }
+
+    /// The content of an interned type, or `None` for a scalar.
+    #[inline]
+    pub fn kind(&self, ty: Type) -> Option<&TypeKind> {
+        self.entry(ty).map(|entry| &entry.kind)
+    }
+
+    /// The content of a function type.
+    #[inline]
+    pub fn signature(&self, ty: Type) -> Option<&Signature> {
+        match self.kind(ty)? {
+            TypeKind::Function(signature) => Some(signature),
+            _ => None,
+        }
+    }
+
+    /// The lane type and the number of lanes of a vector.
+    #[inline]
+    pub fn lanes(&self, ty: Type) -> Option<(Type, u32)> {
+        match *self.kind(ty)? {
+            TypeKind::Vector { element, length, .. } => Some((element, length)),
+            _ => None,
+        }
+    }
+
+    /// A vector's lane type, and any other type itself.
+    #[inline]
+    pub fn lane_type(&self, ty: Type) -> Type {
+        self.lanes(ty).map_or(ty, |(lane, _)| lane)
+    }
+
+    /// `lane` in the shape of `shape`: a vector of as many lanes, or the scalar itself.
+    #[inline]
+    pub fn with_lane_type(&self, shape: Type, lane: Type) -> Type {
+        match self.kind(shape) {
+            Some(&TypeKind::Vector { length, scalable, .. }) => {
+                self.intern(TypeKind::Vector { element: lane, length, scalable })
+            }
+            _ => lane,
+        }
+    }
+
+    /// The number of fields, elements or lanes.
+    pub fn member_count(&self, ty: Type) -> Option<u64> {
+        match self.kind(ty)? {
+            TypeKind::Vector { length, .. } => Some((*length).into()),
+            TypeKind::Array { length, .. } => Some(*length),
+            TypeKind::Struct(shape) => Some(shape.fields.as_ref()?.len() as u64),
+            _ => None,
+        }
+    }
+
+    /// The type of a field, element or lane. As in address arithmetic, only a struct bounds the index.
+    #[inline]
+    pub fn member(&self, ty: Type, index: u64) -> Option<Type> {
+        match self.kind(ty)? {
+            TypeKind::Vector { element, .. } | TypeKind::Array { element, .. } => Some(*element),
+            TypeKind::Struct(shape) => shape.fields.as_ref()?.get(usize::try_from(index).ok()?).copied(),
+            _ => None,
+        }
+    }
+
+    /// How the type sits in the host's memory, or `None` if it has no size.
+    #[inline]
+    pub fn layout(&self, ty: Type) -> Option<Layout> {
+        if ty.is_interned() { self.entry(ty)?.layout } else { Layout::of_scalar(ty) }
+    }
+
+    /// The byte offset of each field of a sized struct. Empty for any other type.
+    #[inline]
+    pub fn field_offsets(&self, ty: Type) -> &[u64] {
+        self.entry(ty).map_or(&[], |entry| &entry.field_offsets)
+    }
+
+    /// How deeply the type nests: 0 for a scalar. Readers bound it, so that walks may recurse.
+    pub fn depth(&self, ty: Type) -> u32 {
+        self.entry(ty).map_or(0, |entry| entry.depth)
+    }
+
+    /// Could this context have made the handle?
+    pub fn owns(&self, ty: Type) -> bool {
+        !ty.is_interned() || self.entry(ty).is_some()
+    }
+
+    /// The number of interned types.
+    pub fn count(&self) -> usize {
+        self.0.interner.len()
+    }
+}
+
+impl Default for Types {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// Two handles are equal when they are the same context.
+impl PartialEq for Types {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Debug for Types {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Types").field("count", &self.count()).finish()
+    }
+}

@@ -1,0 +1,1 @@
+//! Lowering to Cranelift, and the code heap.

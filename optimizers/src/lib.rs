@@ -1,0 +1,1 @@
+//! Analyses and passes: IR in, IR out.
