@@ -1,6 +1,6 @@
 //! What can go wrong while reading, checking or moving IR.
 
-use crate::Name;
+use crate::{Inst, Name};
 
 /// The result of an operation on IR.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -12,6 +12,17 @@ pub enum Error {
     /// No symbol has this name.
     #[error("there is no symbol named @{0}")]
     NoSuchSymbol(Name),
+
+    /// The verifier found a rule broken.
+    #[error("in @{symbol}: {message}")]
+    Invalid {
+        /// The symbol that breaks it.
+        symbol: Name,
+        /// The instruction of its body that does, if there is one.
+        inst: Option<Inst>,
+        /// What is wrong.
+        message: String,
+    },
 
     /// The name is taken.
     #[error("@{0} is already declared")]

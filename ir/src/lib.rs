@@ -22,6 +22,7 @@ mod module;
 mod op;
 mod sync;
 mod types;
+pub mod verify;
 
 pub use attributes::{Attribute, AttributeSet, AttributeValue, Attributes, Convention, Known};
 pub use body::{

@@ -372,6 +372,12 @@ impl Body {
         &code.operands[code.insts[inst].operand_range()]
     }
 
+    /// An instruction's operands, unless its data was copied from another body and points outside this one.
+    #[inline]
+    pub(crate) fn checked_operands(&self, data: &InstData) -> Option<&[Value]> {
+        self.code.operands.get(data.operand_range())
+    }
+
     /// An instruction's operands, to change in place.
     #[inline]
     pub fn operands_mut(&mut self, inst: Inst) -> &mut [Value] {

@@ -189,7 +189,7 @@ impl Type {
     }
 
     #[inline]
-    fn has(self, tag: Tag) -> bool {
+    pub(super) fn has(self, tag: Tag) -> bool {
         self.0 >> TAG_SHIFT == tag as u32
     }
 }

@@ -7,6 +7,8 @@
 mod handle;
 mod interner;
 mod layout;
+mod soundness;
+mod spelling;
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,6 +18,7 @@ pub use handle::{FloatKind, Type};
 use handle::{STAMPS, Tag};
 use interner::Interner;
 pub use layout::Layout;
+use soundness::Soundness;
 
 use crate::Name;
 
@@ -43,6 +46,7 @@ struct Entry {
     layout: Option<Layout>,
     field_offsets: Box<[u64]>,
     depth: u32,
+    soundness: Soundness,
 }
 
 /// The content of a type that is made of other types.
@@ -144,7 +148,8 @@ impl Types {
         let mut depth = 1;
         kind.for_each_part(|part| depth = depth.max(1 + self.depth(*part)));
         let (layout, field_offsets) = Layout::of_compound(&kind, self).unzip();
-        Entry { kind, layout, field_offsets: field_offsets.unwrap_or_default(), depth }
+        let soundness = Soundness::of(&mut kind, depth, self);
+        Entry { kind, layout, field_offsets: field_offsets.unwrap_or_default(), depth, soundness }
     }
 
     /// `<length x element>`

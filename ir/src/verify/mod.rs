@@ -1,0 +1,154 @@
+//! The verifier: the boundary between IR that anyone may have made and the code that trusts it.
+//!
+//! Any module gets a verdict and never a panic. In one that passes, every handle is in range, every
+//! operand has the type that its instruction requires, every value is a token or has a
+//! [layout](Types::layout), and every use in a reachable block is dominated by its definition.
+//!
+//! It allows three things that LLVM does not, since modules under construction have them: an empty block
+//! that nothing refers to, a declaration with any linkage, and the address of a block that is gone.
+
+/// Returns a [`Fault`] with this message unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(fault!($($message)+));
+        }
+    };
+}
+
+macro_rules! fault {
+    ($($message:tt)+) => {
+        $crate::verify::Fault::new(format_args!($($message)+))
+    };
+}
+
+mod attributes;
+mod body;
+mod constants;
+mod flow;
+mod intrinsics;
+mod symbols;
+mod typing;
+
+use std::fmt;
+
+use rayon::prelude::*;
+
+use crate::{Body, Error, Inst, Module, Name, Result, SymbolId, Type, Types};
+
+/// Fewer symbols than this are not worth waking other threads for.
+const SYMBOLS_PER_TASK: usize = 128;
+
+/// Checks a whole module, loading its lazy bodies. Of several faults, it reports the first.
+pub fn module(module: &Module) -> Result<()> {
+    let ids: Vec<SymbolId> = module.symbols().map(|(id, _)| id).collect();
+    let check = |&id| symbol(module, id).err();
+    let first = match ids.len() {
+        ..SYMBOLS_PER_TASK => ids.iter().find_map(check),
+        _ => ids.par_iter().find_map_first(check),
+    };
+    first.map_or_else(|| constants::metadata_of(module), Err)
+}
+
+/// Checks one symbol, with its body or its initializer.
+pub fn symbol(module: &Module, id: SymbolId) -> Result<()> {
+    declaration(module, id)?;
+    let symbol = &module[id];
+    let Some(lazy) = symbol.as_function().and_then(|function| function.body.as_ref()) else { return Ok(()) };
+    let code = lazy.load()?;
+    body(module.types(), &symbol.name, symbol.value_type(), code, &|id| address_space(module, id))?;
+    symbols::block_addresses(module, code.constants()).map_err(|fault| fault.within(&symbol.name))
+}
+
+/// Checks everything about one symbol but a function's body, which stays unloaded.
+pub fn declaration(module: &Module, id: SymbolId) -> Result<()> {
+    let symbol = module.get(id).ok_or_else(|| Error::NoSuchSymbol(id.as_u32().to_string().into()))?;
+    let scope = Scope { types: module.types(), address_space: &|id| address_space(module, id) };
+    scope.symbol(module, id, symbol).map_err(|fault| fault.within(&symbol.name))
+}
+
+/// Checks a body for the function `name` of type `ty`, away from any module.
+///
+/// `address_space` gives the address space of each symbol that exists.
+pub fn body(
+    types: &Types,
+    name: &Name,
+    ty: Type,
+    body: &Body,
+    address_space: &dyn Fn(SymbolId) -> Option<u32>,
+) -> Result<()> {
+    Scope { types, address_space }.body(ty, body).map_err(|fault| fault.within(name))
+}
+
+fn address_space(module: &Module, id: SymbolId) -> Option<u32> {
+    module.get(id).map(|symbol| symbol.address_space)
+}
+
+/// All that a check knows of the world around it.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    types: &'a Types,
+    address_space: &'a dyn Fn(SymbolId) -> Option<u32>,
+}
+
+impl Scope<'_> {
+    fn spell(self, ty: Type) -> impl fmt::Display {
+        self.types.display(ty)
+    }
+
+    /// Can a value of the type be loaded and stored?
+    #[inline]
+    fn is_sized(self, ty: Type) -> bool {
+        ty.is_scalar() || self.types.is_well_formed(ty) && self.types.layout(ty).is_some()
+    }
+
+    #[inline]
+    fn sized(self, ty: Type) -> Check {
+        if !self.is_sized(ty) {
+            self.well_formed(ty)?;
+            return Err(fault!("{} has no size that is fixed and below 2^61 bytes", self.spell(ty)));
+        }
+        Ok(())
+    }
+
+    /// Checks the type of an SSA value.
+    #[inline]
+    fn value_type(self, ty: Type) -> Check {
+        if ty == Type::TOKEN { Ok(()) } else { self.sized(ty) }
+    }
+
+    fn well_formed(self, ty: Type) -> Check {
+        ensure!(self.types.owns(ty), "a type belongs to another context; clone its module into this one");
+        ensure!(self.types.is_well_formed(ty), "{} is not a valid type", self.spell(ty));
+        Ok(())
+    }
+
+    #[inline]
+    fn same(self, what: &str, found: Type, expected: Type) -> Check {
+        ensure!(found == expected, "{what} is {}, not {}", self.spell(found), self.spell(expected));
+        Ok(())
+    }
+}
+
+type Check<T = ()> = std::result::Result<T, Fault>;
+
+/// A broken rule. It is boxed so that a check that passes returns in a register.
+struct Fault(Box<(Option<Inst>, String)>);
+
+impl Fault {
+    #[cold]
+    #[inline(never)]
+    fn new(message: fmt::Arguments<'_>) -> Self {
+        Self(Box::new((None, message.to_string())))
+    }
+
+    fn at(mut self, inst: Inst) -> Self {
+        self.0.0 = Some(inst);
+        self
+    }
+
+    fn within(self, symbol: &Name) -> Error {
+        let (inst, message) = *self.0;
+        Error::Invalid { symbol: symbol.clone(), inst, message }
+    }
+}
