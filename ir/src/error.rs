@@ -32,6 +32,19 @@ pub enum Error {
     #[error("@{0} is not a function with a body")]
     NoBody(Name),
 
+    /// A symbol cannot be the same thing as the one of its name that is there already.
+    #[error("@{symbol} does not match the symbol of that name that is there already: {reason}")]
+    Mismatch {
+        /// The symbol's name.
+        symbol: Name,
+        /// How the two differ.
+        reason: String,
+    },
+
+    /// A value map or a materializer asked for something impossible.
+    #[error("the move is impossible: {0}")]
+    BadMapping(&'static str),
+
     /// Two modules whose types live in different contexts met.
     #[error("the modules have different type contexts; clone one into the other's context first")]
     ContextMismatch,

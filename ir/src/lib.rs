@@ -19,6 +19,7 @@ mod error;
 mod intrinsic;
 pub mod metadata;
 mod module;
+pub mod mover;
 mod op;
 mod sync;
 mod types;

@@ -4,7 +4,7 @@ mod symbol;
 
 use std::collections::hash_map::Entry;
 use std::ops::Index;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
@@ -13,7 +13,7 @@ pub use symbol::{
     ThreadLocalModel, Unit, UnnamedAddress, Visibility,
 };
 
-use crate::{Attributes, Body, Constant, ConstantKind, Error, Metadata, Name, Result, Type, Types};
+use crate::{Body, Constant, ConstantKind, Error, Metadata, Name, Result, Type, Types};
 
 /// A set of symbols. Cloning one shares every body with the original.
 ///
@@ -38,6 +38,8 @@ pub struct Module {
     symbols: PrimaryMap<SymbolId, Option<Symbol>>,
     vacant: Vec<SymbolId>,
     by_identity: FxHashMap<(Option<Unit>, Name), SymbolId>,
+    /// Mergeable constants by content. It is built on first use, and edits may leave wrong entries.
+    by_content: OnceLock<FxHashMap<Constant, SymbolId>>,
 }
 
 impl Module {
@@ -55,6 +57,7 @@ impl Module {
             symbols: PrimaryMap::new(),
             vacant: Vec::new(),
             by_identity: FxHashMap::default(),
+            by_content: OnceLock::new(),
         }
     }
 
@@ -101,6 +104,9 @@ impl Module {
             return Err(Error::DuplicateSymbol(symbol.name));
         };
         let id = self.vacant.pop().unwrap_or_else(|| self.symbols.push(None));
+        if let Some((index, content)) = self.by_content.get_mut().zip(symbol.mergeable_content()) {
+            index.insert(content.clone(), id);
+        }
         self.symbols[id] = Some(symbol);
         Ok(*entry.insert(id))
     }
@@ -126,15 +132,18 @@ impl Module {
 
     /// Adds an external global variable: a definition if it has an initializer.
     pub fn add_global(&mut self, name: &str, ty: Type, initializer: Option<Constant>) -> Result<SymbolId> {
-        let attributes = Attributes::default();
-        let global = Global { ty, constant: false, externally_initialized: false, attributes, initializer };
-        self.add(Symbol::new(name, self.unit, SymbolKind::Global(global)))
+        self.add(Symbol::new(name, self.unit, SymbolKind::Global(Global::new(ty, initializer))))
     }
 
     /// Removes a symbol, whose handle may then be reused. Nothing may still refer to it.
     pub fn remove(&mut self, id: SymbolId) -> Option<Symbol> {
         let symbol = self.symbols.get_mut(id)?.take()?;
         self.by_identity.remove(&(symbol.scope(), symbol.name.clone()));
+        if let Some((index, content)) = self.by_content.get_mut().zip(symbol.mergeable_content())
+            && index.get(content) == Some(&id)
+        {
+            index.remove(content);
+        }
         self.vacant.push(id);
         Some(symbol)
     }
@@ -178,6 +187,19 @@ impl Module {
             .or_else(|| self.lookup(Some(self.unit), name))
             .or_else(|| self.symbols().find(|(_, symbol)| symbol.name == name).map(|(id, _)| id))
             .ok_or_else(|| Error::NoSuchSymbol(name.into()))
+    }
+
+    /// A [mergeable constant](Symbol::is_mergeable_constant) that has this content.
+    pub fn find_constant(&self, content: &Constant) -> Option<SymbolId> {
+        let index = self.by_content.get_or_init(|| {
+            self.symbols()
+                .filter_map(|(id, symbol)| Some((symbol.mergeable_content()?.clone(), id)))
+                .collect()
+        });
+        index
+            .get(content)
+            .copied()
+            .filter(|&id| self.get(id).and_then(Symbol::mergeable_content) == Some(content))
     }
 
     /// Every symbol, in order of its handle.

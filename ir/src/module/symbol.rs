@@ -184,10 +184,37 @@ impl Symbol {
 
     /// Is it a constant whose address does not matter, so that copies of it are as good as itself?
     pub fn is_mergeable_constant(&self) -> bool {
-        self.linkage.is_local()
-            && self.unnamed_address == Some(UnnamedAddress::Global)
-            && self.thread_local.is_none()
-            && self.as_global().is_some_and(|global| global.constant && global.initializer.is_some())
+        self.mergeable_content().is_some()
+    }
+
+    /// The content of a [mergeable constant](Self::is_mergeable_constant).
+    pub fn mergeable_content(&self) -> Option<&Constant> {
+        let anonymous = self.linkage.is_local() && self.unnamed_address == Some(UnnamedAddress::Global);
+        let global = self.as_global().filter(|global| global.constant && self.thread_local.is_none())?;
+        global.initializer.as_ref().filter(|_| anonymous)
+    }
+
+    /// The same symbol without its definition. An alias or an ifunc becomes what its users see.
+    pub fn declaration(&self) -> Self {
+        let kind = match &self.kind {
+            SymbolKind::Function(function) => {
+                SymbolKind::Function(Function { body: None, ..function.clone() })
+            }
+            SymbolKind::Global(global) => SymbolKind::Global(Global { initializer: None, ..global.clone() }),
+            _ if self.value_type().is_function() => SymbolKind::Function(Function::new(self.value_type())),
+            _ => SymbolKind::Global(Global::new(self.value_type(), None)),
+        };
+        let keeps_linkage = self.linkage.is_local() || !self.is_defined();
+        Self {
+            linkage: if keeps_linkage { self.linkage } else { Linkage::External },
+            visibility: self.visibility,
+            unnamed_address: self.unnamed_address,
+            dso_local: self.dso_local,
+            thread_local: self.thread_local,
+            address_space: self.address_space,
+            align: self.align,
+            ..Self::new(self.name.clone(), self.unit, kind)
+        }
     }
 
     /// The constants through which its definition names other symbols. This loads a lazy body.
@@ -200,6 +227,19 @@ impl Symbol {
                 std::slice::from_ref(&indirect.target)
             }
         })
+    }
+}
+
+impl Global {
+    /// A variable that may be written: a definition if it has an initializer.
+    pub fn new(ty: Type, initializer: Option<Constant>) -> Self {
+        Self {
+            ty,
+            constant: false,
+            externally_initialized: false,
+            attributes: Attributes::default(),
+            initializer,
+        }
     }
 }
 

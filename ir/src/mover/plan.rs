@@ -1,0 +1,270 @@
+//! Plans a move and commits it.
+//!
+//! A symbol gets its handle in the destination when it is first met, and its definition later, from a
+//! worklist. So cycles need no recursion, and the order in which things are met does not matter.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::mapper::Mapper;
+use super::{Materializer, Mover, Reference, Resolution, TypeMap, ValueMap};
+use crate::{Constant, ConstantKind, Error, Module, Name, Result, Symbol, SymbolId, Type, Unit};
+
+/// Tables of tables are matched by content to this depth, and copied beyond it.
+const MAX_MERGE_DEPTH: usize = 16;
+
+/// A move that has been worked out in full and can no longer fail.
+#[derive(Debug)]
+pub struct Plan {
+    roots: Vec<SymbolId>,
+    added: Vec<(SymbolId, Symbol)>,
+    replaced: Vec<(SymbolId, Symbol)>,
+    values: ValueMap,
+}
+
+impl Plan {
+    /// The destination's handle for each root, in order.
+    pub fn roots(&self) -> &[SymbolId] {
+        &self.roots
+    }
+
+    /// The symbols that the destination gains, with the handles that they will have.
+    pub fn added(&self) -> &[(SymbolId, Symbol)] {
+        &self.added
+    }
+
+    /// The symbols of the destination that get a new definition.
+    pub fn replaced(&self) -> &[(SymbolId, Symbol)] {
+        &self.replaced
+    }
+
+    /// What stands for each symbol that the move met.
+    pub fn values(&self) -> &ValueMap {
+        &self.values
+    }
+
+    /// Makes the move, and returns the filled value map.
+    ///
+    /// # Panics
+    ///
+    /// If symbols were added to the destination, or removed from it, since the plan was made.
+    pub fn commit(self, destination: &mut Module) -> ValueMap {
+        const OUTDATED: &str = "the destination changed since the plan was made";
+        destination.reserve(self.added.len());
+        for (id, symbol) in self.added {
+            assert_eq!(destination.add(symbol).ok(), Some(id), "{OUTDATED}");
+        }
+        for (id, symbol) in self.replaced {
+            destination.edit(id, |old| *old = symbol).expect(OUTDATED);
+        }
+        self.values
+    }
+}
+
+pub(super) fn make(mover: Mover<'_>, destination: &Module, roots: &[SymbolId]) -> Result<Plan> {
+    let Mover { source, values, types, materializer } = mover;
+    let types = types.unwrap_or_else(|| TypeMap::between(source.types(), source.types()));
+    if !types.connects(source.types(), destination.types()) {
+        return Err(Error::ContextMismatch);
+    }
+    let mut planner = Planner {
+        source,
+        destination,
+        mapper: Mapper::new(values, types),
+        materializer,
+        handles: Box::new(destination.upcoming_ids()),
+        taken: FxHashSet::default(),
+        merging: Vec::new(),
+        merged: FxHashMap::default(),
+        tasks: Vec::new(),
+    };
+    let mut distinct = FxHashSet::default();
+    for &root in roots.iter().filter(|&&root| distinct.insert(root)) {
+        planner.enter_root(root)?;
+    }
+    let roots = roots.iter().filter_map(|&root| planner.mapper.values.symbol(root)).collect();
+    planner.discover()?;
+    planner.finish(roots)
+}
+
+struct Planner<'a> {
+    source: &'a Module,
+    destination: &'a Module,
+    mapper: Mapper<'a>,
+    materializer: Box<dyn Materializer + 'a>,
+    handles: Box<dyn Iterator<Item = SymbolId> + 'a>,
+    /// The identities of the symbols to be added.
+    taken: FxHashSet<(Option<Unit>, Name)>,
+    /// The constants whose content is being worked out, outermost first.
+    merging: Vec<SymbolId>,
+    /// The new copies of mergeable constants, by content.
+    merged: FxHashMap<Constant, SymbolId>,
+    tasks: Vec<Task>,
+}
+
+/// One symbol of the destination to be filled in from one of the source.
+struct Task {
+    from: SymbolId,
+    to: SymbolId,
+    /// The name of a new symbol, or `None` for one that the destination has.
+    new_name: Option<Name>,
+    with_definition: bool,
+}
+
+impl<'a> Planner<'a> {
+    fn symbol(&self, id: SymbolId) -> Result<&'a Symbol> {
+        self.source.get(id).ok_or(Error::BadMapping("a handle names no symbol of the source"))
+    }
+
+    fn counterpart(&self, symbol: &Symbol) -> Option<SymbolId> {
+        self.destination.lookup(symbol.scope(), &symbol.name)
+    }
+
+    fn enter_root(&mut self, root: SymbolId) -> Result<()> {
+        let symbol = self.symbol(root)?;
+        let target = self.mapper.values.symbol(root).or_else(|| self.counterpart(symbol));
+        self.apply(root, target.map_or(Resolution::Copy, Resolution::Replace))
+    }
+
+    /// Resolves everything that the definitions to be moved refer to.
+    fn discover(&mut self) -> Result<()> {
+        let mut next = 0;
+        while let Some(task) = self.tasks.get(next) {
+            if task.with_definition {
+                self.resolve_all(self.source[task.from].constants()?)?;
+            }
+            next += 1;
+        }
+        Ok(())
+    }
+
+    fn resolve_all(&mut self, constants: &[Constant]) -> Result<()> {
+        let mut symbols = SmallVec::<[SymbolId; 16]>::new();
+        constants.iter().for_each(|constant| constant.for_each_symbol(&mut |id| symbols.push(id)));
+        symbols.into_iter().try_for_each(|id| self.resolve(id))
+    }
+
+    fn resolve(&mut self, id: SymbolId) -> Result<()> {
+        if self.mapper.values.get(id).is_some() {
+            return Ok(());
+        }
+        if self.merging.contains(&id) {
+            // It contains its own address, so its content is like no other.
+            return self.apply(id, Resolution::Copy);
+        }
+        let (source, destination, symbol) = (self.source, self.destination, self.symbol(id)?);
+        let reference = Reference { source, destination, id, symbol, counterpart: self.counterpart(symbol) };
+        let resolution = self.materializer.materialize(&reference)?;
+        self.apply(id, resolution)
+    }
+
+    fn apply(&mut self, from: SymbolId, resolution: Resolution) -> Result<()> {
+        let with_definition = !matches!(resolution, Resolution::Declare);
+        let (to, new_name) = match resolution {
+            Resolution::Use(constant) => {
+                self.mapper.values.insert(from, constant);
+                return Ok(());
+            }
+            Resolution::Merge => return self.merge(from),
+            Resolution::Replace(to) if self.destination.get(to).is_some() => (to, None),
+            Resolution::Replace(_) => {
+                return Err(Error::BadMapping("a handle names no symbol of the destination"));
+            }
+            Resolution::Declare | Resolution::Copy => {
+                let name = self.free_name(&self.source[from])?;
+                (self.handles.next().expect("handles do not run out"), Some(name))
+            }
+        };
+        self.bind(from, to);
+        self.tasks.push(Task { from, to, new_name, with_definition });
+        Ok(())
+    }
+
+    fn bind(&mut self, from: SymbolId, to: SymbolId) {
+        let ty = Type::pointer(self.mapper.address_space(&self.source[from]));
+        self.mapper.values.insert(from, Constant { ty, kind: ConstantKind::Symbol(to) });
+    }
+
+    fn merge(&mut self, from: SymbolId) -> Result<()> {
+        let symbol = &self.source[from];
+        let Some(initializer) = symbol.mergeable_content().filter(|_| self.merging.len() < MAX_MERGE_DEPTH)
+        else {
+            return self.apply(from, Resolution::Copy);
+        };
+        self.merging.push(from);
+        self.resolve_all(std::slice::from_ref(initializer))?;
+        self.merging.pop();
+        if self.mapper.values.get(from).is_some() {
+            return Ok(());
+        }
+        let content = self.mapper.constant(initializer)?;
+        let address_space = self.mapper.address_space(symbol);
+        let serves = |other: &Symbol| other.align >= symbol.align && other.section == symbol.section;
+        // Its namesake is the likeliest match, and trying that first spares building the index.
+        let namesake =
+            self.counterpart(symbol).filter(|&id| self.destination[id].mergeable_content() == Some(&content));
+        let known = namesake.or_else(|| self.destination.find_constant(&content));
+        let known = known.filter(|&id| {
+            serves(&self.destination[id]) && self.destination[id].address_space == address_space
+        });
+        let planned = self.merged.get(&content).copied();
+        let planned = planned
+            .filter(|&id| serves(&self.source[id]) && self.source[id].address_space == symbol.address_space);
+        match known.or_else(|| self.mapper.values.symbol(planned?)) {
+            Some(to) => self.bind(from, to),
+            None => {
+                self.merged.insert(content, from);
+                self.apply(from, Resolution::Copy)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The symbol's own name, or for a local symbol whose name is taken, one made from it.
+    fn free_name(&mut self, symbol: &Symbol) -> Result<Name> {
+        let scope = symbol.scope();
+        let mut name = symbol.name.clone();
+        // Counting from the number of symbols finds a free suffix at once, however many were taken before.
+        for suffix in self.destination.len() + self.taken.len().. {
+            if self.destination.lookup(scope, &name).is_none() && self.taken.insert((scope, name.clone())) {
+                break;
+            }
+            if scope.is_none() {
+                return Err(Error::DuplicateSymbol(name));
+            }
+            name = smol_str::format_smolstr!("{}.{suffix}", symbol.name);
+        }
+        Ok(name)
+    }
+
+    fn finish(mut self, roots: Vec<SymbolId>) -> Result<Plan> {
+        let (mut added, mut replaced) = (Vec::with_capacity(self.tasks.len()), Vec::new());
+        for task in self.tasks {
+            let original = &self.source[task.from];
+            let mut symbol = match task.with_definition {
+                true => self.mapper.symbol(original)?,
+                false => self.mapper.symbol(&original.declaration())?,
+            };
+            if let Some(name) = task.new_name {
+                added.push((task.to, Symbol { name, ..symbol }));
+                continue;
+            }
+            let old = &self.destination[task.to];
+            if old.address_space != symbol.address_space {
+                return Err(Error::Mismatch {
+                    symbol: symbol.name,
+                    reason: "its address space changed".into(),
+                });
+            }
+            symbol.name = old.name.clone();
+            if old.linkage.is_local() || symbol.linkage.is_local() {
+                (symbol.linkage, symbol.visibility) = (old.linkage, old.visibility);
+            }
+            if old.linkage.is_local() || old.is_defined() {
+                symbol.unit = old.unit;
+            }
+            replaced.push((task.to, symbol));
+        }
+        Ok(Plan { roots, added, replaced, values: self.mapper.values })
+    }
+}
