@@ -1,1 +1,30 @@
-//! Lowering to Cranelift, and the code heap.
+//! Turns jit-host's IR into machine code with Cranelift, and keeps that code in a heap from which
+//! single functions can be freed.
+//!
+//! A [`Compiler`] takes one function, a [`Source`], in three steps. *Legalization* rewrites what
+//! Cranelift cannot compute, from IR to IR. *Lowering* translates the rest, asking a [`Linker`] where
+//! each symbol is. Cranelift then gives a [`Compiled`] function, which a [`Heap`] installs as [`Code`].
+//!
+//! This crate knows nothing of tiers, versions or scheduling.
+
+#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
+compile_error!("jit-host generates code only for x86-64 Linux");
+
+mod compiled;
+mod compiler;
+mod constant;
+mod error;
+mod heap;
+mod link;
+mod support;
+mod x86_64_linux;
+
+pub use compiled::{CodeMap, Compiled, Listing, Trap};
+pub use compiler::{Compiler, Effort, Source, check};
+pub use constant::write_constant;
+pub use error::{Error, Result};
+pub use heap::{Code, Data, ForkGuard, Heap};
+pub use host::{Libraries, stack_argument_bytes};
+pub use link::{Linker, Target};
+pub use support::ThreadLocal;
+use x86_64_linux as host;

@@ -1,0 +1,70 @@
+//! Places compiled code in the heap, through a `JITModule` that lives for one function.
+
+use std::io;
+use std::sync::Arc;
+
+use cranelift_codegen::ir::Signature;
+use cranelift_jit::{BranchProtection, JITBuilder, JITMemoryKind, JITMemoryProvider, JITModule};
+use cranelift_module::{Linkage, Module, ModuleReloc, ModuleRelocTarget, ModuleResult};
+
+use super::{Code, Heap};
+use crate::{Compiled, Error, Result, host};
+
+impl Heap {
+    /// Gives compiled code an address, at which it can run and be unwound.
+    ///
+    /// # Panics
+    ///
+    /// If the code was compiled for another heap.
+    pub fn install(&self, compiled: &Compiled) -> Result<Code> {
+        assert_eq!(compiled.heap_start, self.range().start, "the code was compiled for another heap");
+        let mut code = self.allocate_code(compiled.size(), compiled.saved_registers)?;
+        let writable = self.0.memory.writable(code.range()).expose_provenance();
+
+        let mut builder =
+            JITBuilder::with_isa(Arc::clone(host::isa(false)?), Box::new(|call| call.to_string()));
+        builder.memory_provider(Box::new(Allocated(writable)));
+        // The module measures distances from the writable alias, so the heap seems to lie as far off.
+        let apparent_heap = compiled.heap_start.wrapping_add(writable.wrapping_sub(code.address()));
+        builder.symbol(HEAP, std::ptr::without_provenance(apparent_heap));
+        define(JITModule::new(builder), compiled).map_err(Error::system("install code"))?;
+
+        if let Some(handlers) = &compiled.handlers {
+            self.0.unwinder.add_handlers(code.address(), Arc::clone(handlers));
+            code.has_handlers = true;
+        }
+        code.map = Some(Arc::clone(&compiled.map));
+        Ok(code)
+    }
+}
+
+/// The one symbol to which every relocation is relative.
+const HEAP: &str = "heap";
+
+fn define(mut module: JITModule, compiled: &Compiled) -> Result<(), Box<cranelift_module::ModuleError>> {
+    let heap = ModuleRelocTarget::from(module.declare_data(HEAP, Linkage::Import, false, false)?);
+    let relocations = compiled.relocations.iter().map(|relocation| ModuleReloc {
+        offset: relocation.offset,
+        kind: host::NEAR_RELOCATION,
+        name: heap.clone(),
+        addend: relocation.target,
+    });
+    let function = module.declare_anonymous_function(&Signature::new(module.isa().default_call_conv()))?;
+    module.define_function_bytes(function, 1, &compiled.bytes, &relocations.collect::<Vec<_>>())?;
+    Ok(module.finalize_definitions()?)
+}
+
+/// The writable alias of memory that is already allocated, and already executable at its own address.
+struct Allocated(usize);
+
+impl JITMemoryProvider for Allocated {
+    fn allocate(&mut self, _size: usize, _align: u64, _kind: JITMemoryKind) -> io::Result<*mut u8> {
+        Ok(std::ptr::with_exposed_provenance_mut(self.0))
+    }
+
+    unsafe fn free_memory(&mut self) {}
+
+    fn finalize(&mut self, _protection: BranchProtection) -> ModuleResult<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,34 @@
+//! How the back end learns where symbols are.
+
+use jit_host_ir::{Name, SymbolId};
+
+use crate::{Result, ThreadLocal};
+
+/// Resolves the symbols of one module.
+pub trait Linker {
+    /// Where a symbol is.
+    fn symbol(&self, symbol: SymbolId) -> Result<Target>;
+
+    /// The number of a function's label 0. A block address is this plus its label, and fits in 32 bits.
+    fn label_base(&self, function: SymbolId) -> Result<u64>;
+}
+
+/// What a symbol stands for.
+#[derive(Clone, Debug)]
+pub enum Target {
+    /// Data or native code, anywhere in the address space. A missing weak symbol is at 0.
+    Address(usize),
+    /// A function whose code may be replaced. Direct calls go through `slot` or `jump`.
+    Function {
+        /// Its stable address: its value as a pointer.
+        address: usize,
+        /// The address of a word that holds its current code.
+        slot: usize,
+        /// The address of a stub in the heap that jumps to what `slot` holds.
+        jump: usize,
+    },
+    /// A variable of which each thread has its own.
+    ThreadLocal(ThreadLocal),
+    /// A declaration named `llvm.*`.
+    Intrinsic(Name),
+}

@@ -1,0 +1,5 @@
+//! What compiled code calls while it runs.
+
+mod thread_local;
+
+pub use thread_local::ThreadLocal;

@@ -1,0 +1,184 @@
+//! Finds symbols in the process and in shared libraries, and supplies those that a native program
+//! gets from the static parts of its C library.
+
+use std::ffi::{CStr, CString, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr;
+use std::sync::{LazyLock, OnceLock};
+
+use memmap2::{Mmap, MmapMut};
+use parking_lot::RwLock;
+
+use crate::{Error, Result, ThreadLocal};
+
+unsafe extern "C" {
+    fn __cxa_finalize(owner: *const c_void);
+}
+
+/// The native code that one host's programs may use: whatever the process has, the C and maths
+/// libraries, the compiler's support routines, and the libraries that were opened.
+///
+/// ```
+/// let libraries = jit_host_backend::Libraries::new();
+/// assert!(libraries.find("cos").is_some() && libraries.find("atexit").is_some());
+/// assert_eq!(libraries.find("no_such_function"), None);
+/// ```
+#[derive(Default)]
+pub struct Libraries {
+    opened: RwLock<Vec<Library>>,
+    /// A page of `REGISTRARS`. Its address is the host's `__dso_handle`.
+    registrars: OnceLock<Option<Mmap>>,
+}
+
+/// Functions that pass their caller's `__dso_handle` on: the name, the function that does the work, and
+/// machine code that completes its arguments, given the handle in `rax`.
+const REGISTRARS: [(&str, &str, &[u8]); 3] = [
+    ("atexit", "__cxa_atexit", &[0x31, 0xf6, 0x48, 0x89, 0xc2]), // xor esi, esi; mov rdx, rax
+    ("at_quick_exit", "__cxa_at_quick_exit", &[0x48, 0x89, 0xc6]), // mov rsi, rax
+    ("pthread_atfork", "__register_atfork", &[0x48, 0x89, 0xc1]), // mov rcx, rax
+];
+const REGISTRAR_BYTES: usize = 32;
+
+impl Libraries {
+    /// The libraries that every program gets.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a shared library, by path or by a name that the dynamic loader finds. It is never unloaded,
+    /// since threads may still have destructors in it.
+    ///
+    /// # Safety
+    ///
+    /// The library's initializers run.
+    pub unsafe fn open(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let name = CString::new(path.as_os_str().as_bytes());
+        let name = name.map_err(|error| Error::Library(format!("{}: {error}", path.display())))?;
+        // SAFETY: the caller vouches for the library.
+        let library = unsafe { Library::open(&name) }?;
+        self.opened.write().push(library);
+        Ok(())
+    }
+
+    /// The address of a function or a variable.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        if name == "__dso_handle" {
+            return self.registrars();
+        }
+        match REGISTRARS.iter().position(|&(known, ..)| known == name) {
+            Some(index) => Some(self.registrars()? + index * REGISTRAR_BYTES),
+            None => self.import(name).map(|(_, address)| address),
+        }
+    }
+
+    /// A thread-local variable.
+    pub fn find_thread_local(&self, name: &str) -> Option<ThreadLocal> {
+        self.import(name).map(|(import, _)| ThreadLocal::imported(import))
+    }
+
+    fn import(&self, name: &str) -> Option<(Import, usize)> {
+        // The process goes first, since an executable may hold the one true copy of a library's variable.
+        let opened = self.opened.read();
+        Import::find(name, [Library::PROCESS].into_iter().chain(opened.iter().copied()))
+    }
+
+    /// Runs, newest first, what programs registered with `atexit` and `__cxa_atexit`, and forgets what
+    /// they registered with `pthread_atfork`. Otherwise `exit` runs them, so their code must stay.
+    ///
+    /// # Safety
+    ///
+    /// The handlers run.
+    pub unsafe fn run_exit_handlers(&self) {
+        if let Some(Some(page)) = self.registrars.get() {
+            // SAFETY: the caller vouches for the handlers.
+            unsafe { __cxa_finalize(page.as_ptr().cast()) };
+        }
+    }
+
+    fn registrars(&self) -> Option<usize> {
+        let page = self.registrars.get_or_init(|| {
+            let mut page = MmapMut::map_anon(REGISTRARS.len() * REGISTRAR_BYTES).ok()?;
+            let load_rax = |value: usize| [&[0x48, 0xb8][..], &value.to_le_bytes()].concat();
+            let load_handle = load_rax(page.as_ptr().addr());
+            for (place, (_, worker, arguments)) in page.chunks_mut(REGISTRAR_BYTES).zip(REGISTRARS) {
+                let jump_to_rax = [0xff, 0xe0];
+                let code =
+                    [&load_handle, arguments, &load_rax(system_function(worker)?), &jump_to_rax].concat();
+                place[..code.len()].copy_from_slice(&code);
+            }
+            page.make_exec().ok()
+        });
+        page.as_ref().map(|page| page.as_ptr().expose_provenance())
+    }
+}
+
+/// The address of a function of the C library, the maths library or the compiler's support library.
+pub(crate) fn system_function(name: &str) -> Option<usize> {
+    Import::find(name, [Library::PROCESS]).map(|(_, address)| address)
+}
+
+/// A symbol that a library is known to have.
+#[derive(Debug)]
+pub(crate) struct Import {
+    library: Library,
+    name: CString,
+}
+
+impl Import {
+    /// Looks in these libraries, and then in the system's, which are opened only when they are needed.
+    fn find(name: &str, first: impl IntoIterator<Item = Library>) -> Option<(Self, usize)> {
+        // SAFETY: these are the system's own libraries.
+        static SYSTEM: [LazyLock<Option<Library>>; 3] = unsafe {
+            [
+                LazyLock::new(|| Library::open(c"libm.so.6").ok()),
+                LazyLock::new(|| Library::open(c"libgcc_s.so.1").ok()),
+                LazyLock::new(|| Library::open(c"libatomic.so.1").ok()),
+            ]
+        };
+        let system = &SYSTEM[..if name.starts_with("__atomic_") { 3 } else { 2 }];
+        let name = CString::new(name).ok()?;
+        let mut libraries = first.into_iter().chain(system.iter().filter_map(|library| **library));
+        let (library, address) = libraries.find_map(|library| Some((library, library.find(&name)?)))?;
+        Some((Self { library, name }, address))
+    }
+
+    /// Its address, which for a thread-local variable is that of the calling thread's own.
+    pub fn address(&self) -> usize {
+        self.library.find(&self.name).unwrap_or(0)
+    }
+}
+
+/// A handle of the dynamic loader.
+#[derive(Clone, Copy, Debug)]
+struct Library(usize);
+
+impl Library {
+    /// `RTLD_DEFAULT`
+    const PROCESS: Self = Self(0);
+
+    unsafe fn open(name: &CStr) -> Result<Self> {
+        // SAFETY: the caller vouches for the library, and a failure leaves a message for this thread.
+        unsafe {
+            match libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL).expose_provenance() {
+                0 => Err(Error::Library(CStr::from_ptr(libc::dlerror()).to_string_lossy().into())),
+                handle => Ok(Self(handle)),
+            }
+        }
+    }
+
+    fn find(self, name: &CStr) -> Option<usize> {
+        let handle = ptr::with_exposed_provenance_mut(self.0);
+        // SAFETY: the handle is never closed, and the names are C strings.
+        let address = unsafe {
+            // What `__builtin_cpu_supports` reads is in the shared library only under an old version.
+            if name.to_bytes().starts_with(b"__cpu_") {
+                libc::dlvsym(handle, name.as_ptr(), c"GCC_4.8.0".as_ptr())
+            } else {
+                libc::dlsym(handle, name.as_ptr())
+            }
+        };
+        (!address.is_null()).then(|| address.expose_provenance())
+    }
+}

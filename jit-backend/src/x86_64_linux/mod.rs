@@ -1,0 +1,58 @@
+//! Everything that is particular to x86-64 Linux. Another host is another folder with these exports.
+
+mod abi;
+mod exceptions;
+mod libraries;
+mod memory;
+mod unwind;
+
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+pub use abi::stack_argument_bytes;
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
+pub(crate) use exceptions::Handlers;
+pub use libraries::Libraries;
+pub(crate) use libraries::{Import, system_function};
+pub(crate) use memory::{Reservation, serialize_cores};
+pub(crate) use unwind::{SavedRegisters, Unwinder};
+
+use crate::{Error, Result};
+
+/// Code starts at a multiple of this, and takes up a multiple of it.
+pub(crate) const CODE_GRANULE: usize = 32;
+
+/// `int3`, which traps wherever it is entered.
+pub(crate) const TRAP_BYTE: u8 = 0xcc;
+
+/// How code refers to a place in its heap.
+pub(crate) const NEAR_RELOCATION: Reloc = Reloc::X86PCRel4;
+
+/// Cranelift's back end for this very processor, with or without its mid-level optimizer.
+pub(crate) fn isa(optimizing: bool) -> Result<&'static OwnedTargetIsa> {
+    static PLAIN: LazyLock<Result<OwnedTargetIsa, String>> = LazyLock::new(|| detect("none"));
+    static OPTIMIZING: LazyLock<Result<OwnedTargetIsa, String>> = LazyLock::new(|| detect("speed"));
+    let isa = if optimizing { &*OPTIMIZING } else { &*PLAIN };
+    isa.as_ref().map_err(Error::system("generate code for this processor"))
+}
+
+fn detect(opt_level: &str) -> Result<OwnedTargetIsa, String> {
+    let mut flags = settings::builder();
+    for (name, value) in [
+        ("opt_level", opt_level),
+        ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+        ("preserve_frame_pointers", "true"),
+        ("enable_llvm_abi_extensions", "true"),
+        ("enable_probestack", "true"),
+        ("probestack_strategy", "inline"),
+    ] {
+        flags.set(name, value).map_err(|error| error.to_string())?;
+    }
+    cranelift_native::builder()?.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
+}
+
+/// Takes a lock that a forked child must be able to release. Nothing panics while it holds one.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

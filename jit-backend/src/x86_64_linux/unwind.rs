@@ -1,0 +1,162 @@
+//! Lets the system's unwinder cross the frames of a heap's code.
+//!
+//! The unwinder keeps registered frame descriptions in a list, so one for each function would make
+//! throwing and freeing take time in proportion to all live code. A heap registers just one, for all of
+//! its code. That works because every frame has a frame pointer, and frames differ only in where they
+//! save five registers. The description's rules read that from a table with one word for each granule
+//! of code. So installing a function writes a few words, and freeing one writes none.
+
+use std::ops::Range;
+use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, MutexGuard};
+
+use cranelift_codegen::gimli::write::{
+    Address, CallFrameInstruction, CommonInformationEntry, EhFrame, EndianVec, Expression,
+    FrameDescriptionEntry, FrameTable,
+};
+use cranelift_codegen::gimli::{self, Encoding, Format, LittleEndian, Register, X86_64};
+use cranelift_codegen::isa::unwind::UnwindInst;
+
+use super::exceptions::{self, Dispatcher, Handlers, HandlersByAddress};
+use super::{CODE_GRANULE, Reservation, lock};
+
+unsafe extern "C" {
+    fn __register_frame(section: *const u8);
+    fn __deregister_frame(section: *const u8);
+}
+
+/// For these, the number in DWARF is also the number in machine code.
+const CALLEE_SAVED: [Register; 5] = [X86_64::RBX, X86_64::R12, X86_64::R13, X86_64::R14, X86_64::R15];
+const FIELD_BITS: usize = 6;
+
+/// For each of `CALLEE_SAVED`, how many words below the frame pointer it is saved, or 0 if it is not.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SavedRegisters(u32);
+
+impl SavedRegisters {
+    pub fn of(prologue: &[(u32, UnwindInst)]) -> Self {
+        let (mut area, mut fields) = (0, 0);
+        for (_, step) in prologue {
+            match *step {
+                UnwindInst::DefineNewFrame { offset_downward_to_clobbers, .. } => {
+                    area = offset_downward_to_clobbers;
+                }
+                UnwindInst::SaveReg { clobber_offset, reg } => {
+                    let is_general = reg.class() == cranelift_codegen::RegClass::Int;
+                    let index = CALLEE_SAVED.iter().position(|saved| saved.0 == reg.hw_enc().into());
+                    if let Some(index) = index.filter(|_| is_general) {
+                        fields |= ((area - clobber_offset) / 8) << (FIELD_BITS * index);
+                    }
+                }
+                _ => {}
+            }
+        }
+        Self(fields)
+    }
+}
+
+/// One heap's registration with the unwinder. It must not outlive the heap's memory.
+pub(crate) struct Unwinder {
+    section: Box<[u8]>,
+    code_start: usize,
+    table: usize,
+    dispatcher: Box<Dispatcher>,
+}
+
+impl Unwinder {
+    pub fn new(memory: &Reservation) -> Self {
+        let (code, table) = (memory.code(), memory.tables().start);
+        let scratch = table + code.len() / CODE_GRANULE * size_of::<u32>()..memory.tables().end;
+        // SAFETY: nothing else uses that part of the tables.
+        let (dispatcher, language_data) = unsafe { Dispatcher::new(scratch) };
+        let section = frame_section(&code, table, language_data);
+        // SAFETY: the section is well formed, and stays where it is until `drop` deregisters it.
+        unsafe { __register_frame(section.as_ptr()) };
+        Self { section, code_start: code.start, table, dispatcher }
+    }
+
+    /// Records how the frames of some code save registers.
+    pub fn describe(&self, code: Range<usize>, saved: SavedRegisters) {
+        for granule in
+            (code.start - self.code_start) / CODE_GRANULE..(code.end - self.code_start) / CODE_GRANULE
+        {
+            // SAFETY: the table has a word for every granule of the heap's code.
+            unsafe { &*ptr::with_exposed_provenance::<AtomicU32>(self.table).add(granule) }
+                .store(saved.0, Relaxed);
+        }
+    }
+
+    pub fn add_handlers(&self, function: usize, handlers: Arc<Handlers>) {
+        self.lock().insert(function, handlers);
+    }
+
+    pub fn remove_handlers(&self, function: usize) {
+        self.lock().remove(&function);
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, HandlersByAddress> {
+        lock(&self.dispatcher.functions)
+    }
+}
+
+impl Drop for Unwinder {
+    fn drop(&mut self) {
+        // SAFETY: `new` registered it.
+        unsafe { __deregister_frame(self.section.as_ptr()) };
+    }
+}
+
+/// An `.eh_frame` section with one description, which covers all of `code`.
+fn frame_section(code: &Range<usize>, table: usize, language_data: usize) -> Box<[u8]> {
+    let encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 1 };
+    let mut common = CommonInformationEntry::new(encoding, 1, -8, X86_64::RA);
+    let personality = exceptions::personality as *const () as u64;
+    common.personality = Some((gimli::DW_EH_PE_absptr, Address::Constant(personality)));
+    common.lsda_encoding = Some(gimli::DW_EH_PE_absptr);
+    common.add_instruction(CallFrameInstruction::Cfa(X86_64::RBP, 16));
+    common.add_instruction(CallFrameInstruction::Offset(X86_64::RA, -8));
+    common.add_instruction(CallFrameInstruction::Offset(X86_64::RBP, -16));
+    for (index, register) in CALLEE_SAVED.into_iter().enumerate() {
+        let rule = caller_value(register, FIELD_BITS * index, code.start, table);
+        common.add_instruction(CallFrameInstruction::ValExpression(register, rule));
+    }
+    let mut description = FrameDescriptionEntry::new(Address::Constant(code.start as u64), code.len() as u32);
+    description.lsda = Some(Address::Constant(language_data as u64));
+
+    let mut frames = FrameTable::default();
+    let common = frames.add_cie(common);
+    frames.add_fde(common, description);
+    let mut section = EhFrame(EndianVec::new(LittleEndian));
+    frames.write_eh_frame(&mut section).expect("the description holds only constants");
+    [section.0.slice(), &[0; 4]].concat().into()
+}
+
+/// Computes the value that `register` has in the caller, from the table's field at bit `shift`.
+fn caller_value(register: Register, shift: usize, code_start: usize, table: usize) -> Expression {
+    fn apply(rule: &mut Expression, operation: gimli::DwOp, operand: usize) {
+        rule.op_constu(operand as u64);
+        rule.op(operation);
+    }
+    let mut rule = Expression::new();
+    // A return address may lie just past its function, so this looks at the byte before it.
+    rule.op_breg(X86_64::RA, -1);
+    apply(&mut rule, gimli::DW_OP_minus, code_start);
+    apply(&mut rule, gimli::DW_OP_div, CODE_GRANULE);
+    apply(&mut rule, gimli::DW_OP_mul, size_of::<u32>());
+    apply(&mut rule, gimli::DW_OP_plus, table);
+    rule.op_deref_size(size_of::<u32>() as u8);
+    apply(&mut rule, gimli::DW_OP_shr, shift);
+    apply(&mut rule, gimli::DW_OP_and, (1 << FIELD_BITS) - 1);
+    rule.op(gimli::DW_OP_dup);
+    let if_saved = rule.op_bra();
+    rule.op_breg(register, 0);
+    let done = rule.op_skip();
+    rule.set_target(if_saved, rule.next_index());
+    apply(&mut rule, gimli::DW_OP_mul, 8usize.wrapping_neg());
+    rule.op_breg(X86_64::RBP, 0);
+    rule.op(gimli::DW_OP_plus);
+    rule.op_deref();
+    rule.set_target(done, rule.next_index());
+    rule
+}
