@@ -22,6 +22,7 @@ mod module;
 pub mod mover;
 mod op;
 mod sync;
+mod text;
 mod types;
 pub mod verify;
 

@@ -19,6 +19,7 @@ use handle::{STAMPS, Tag};
 use interner::Interner;
 pub use layout::Layout;
 use soundness::Soundness;
+pub(crate) use spelling::{write_name, write_string};
 
 use crate::Name;
 
