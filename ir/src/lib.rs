@@ -17,6 +17,7 @@ mod body;
 mod constant;
 mod error;
 mod intrinsic;
+pub mod limits;
 pub mod metadata;
 mod module;
 pub mod mover;
@@ -72,8 +73,13 @@ macro_rules! keywords {
             /// The variant that has this spelling.
             #[inline]
             pub fn from_keyword(text: &str) -> Option<Self> {
+                Self::from_bytes(text.as_bytes())
+            }
+
+            #[inline]
+            pub(crate) fn from_bytes(text: &[u8]) -> Option<Self> {
                 match text {
-                    $($text => Some(Self::$variant),)*
+                    $(_ if text == $text.as_bytes() => Some(Self::$variant),)*
                     _ => None,
                 }
             }
