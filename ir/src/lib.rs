@@ -16,6 +16,7 @@ mod attributes;
 mod body;
 mod constant;
 mod error;
+pub mod fold;
 mod intrinsic;
 pub mod limits;
 pub mod metadata;

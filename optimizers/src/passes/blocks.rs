@@ -1,0 +1,138 @@
+//! Cleans up the control-flow graph: blocks that only pass control on go, and straight lines merge.
+
+use jit_host_ir::{Block, Body, Cfg, Op, Substitution, Value};
+
+use crate::edit::{last, prune, rename_blocks, rename_predecessors};
+use crate::table::{Table, per_block, per_inst};
+
+/// Removes unreachable blocks, merges straight lines, and bypasses blocks that hold only phis and a jump.
+pub fn merge_blocks(body: &mut Body) {
+    let mut cfg = prune(body);
+    if merge_lines(body, &cfg) {
+        cfg = Cfg::new(body);
+    }
+    bypass_forwarders(body, &cfg);
+}
+
+/// Ends a pipeline: a copy in reverse postorder, without what edits left behind.
+pub fn compact(body: &mut Body) {
+    let cfg = prune(body);
+    let mut order = cfg.reverse_postorder().to_vec();
+    order.extend(body.labels().map(|(_, block)| block).filter(|&block| !cfg.is_reachable(block)));
+    *body = body.reordered(&order);
+}
+
+fn jump_target(body: &Body, block: Block) -> Option<Block> {
+    let &jump = body.insts(block).last()?;
+    (body[jump].op == Op::Jump).then(|| body.operands(jump)[0].as_block())?
+}
+
+fn merge_lines(body: &mut Body, cfg: &Cfg) -> bool {
+    let mut merged_into = per_block(body, None);
+    let mut substitution = Substitution::default();
+    let mut changed = false;
+    for &block in cfg.reverse_postorder() {
+        while let Some(next) = jump_target(body, block)
+            && cfg.predecessors(next).len() == 1
+            && body.label(next).is_none()
+        {
+            let phis = body.phis(next).len();
+            let insts = body.take_insts(next);
+            insts[..phis].iter().for_each(|&phi| substitution.insert(phi, body.operands(phi)[0]));
+            body.insts_mut(block).pop();
+            body.insts_mut(block).extend_from_slice(&insts[phis..]);
+            (merged_into[next], changed) = (Some(block), true);
+        }
+    }
+    if changed {
+        rename_predecessors(body, |from| merged_into[from].unwrap_or(from));
+        body.substitute(&substitution);
+    }
+    changed
+}
+
+/// Each block takes over the edges into the tree of forwarders that lead to it.
+fn bypass_forwarders(body: &mut Body, cfg: &Cfg) {
+    let (mut forwards, phi_homes) = find_forwarders(body, cfg);
+    let mut roots: Vec<Block> =
+        cfg.reverse_postorder().iter().copied().filter(|&block| !forwards[block]).collect();
+    let mut absorber = per_block(body, None);
+    let mut leads_to = per_block(body, None);
+    let (mut candidates, mut sources) = (Vec::<Block>::new(), Vec::new());
+    while let Some(root) = roots.pop() {
+        let has_phis = !body.phis(root).is_empty();
+        cfg.predecessors(root).iter().for_each(|&from| leads_to[from] = Some(root));
+        candidates.extend(cfg.predecessors(root));
+        let known_sources = sources.len();
+        while let Some(block) = candidates.pop() {
+            if !std::mem::take(&mut forwards[block]) {
+                continue;
+            }
+            // A phi cannot tell two edges from one block apart.
+            let entries = cfg.predecessors(block);
+            if has_phis && entries.iter().any(|&from| leads_to[from] == Some(root)) {
+                roots.push(block);
+                continue;
+            }
+            absorber[block] = Some(root);
+            entries.iter().for_each(|&from| leads_to[from] = Some(root));
+            candidates.extend(entries);
+            sources.extend_from_slice(entries);
+        }
+        if sources.len() == known_sources {
+            continue;
+        }
+        for position in 0..body.phis(root).len() {
+            let phi = body.insts(root)[position];
+            let mut pending: Vec<(Value, Block)> = body.incoming(phi).collect();
+            let mut operands = Vec::with_capacity(4 * pending.len());
+            while let Some((value, from)) = pending.pop() {
+                match value.as_inst() {
+                    _ if absorber[from] != Some(root) => operands.extend([from.into(), value]),
+                    Some(inner) if phi_homes[inner] == Some(from) => pending.extend(body.incoming(inner)),
+                    _ => pending.extend(cfg.predecessors(from).iter().map(|&earlier| (value, earlier))),
+                }
+            }
+            operands.reverse();
+            body.set_operands(phi, &operands);
+        }
+    }
+    sources.sort_unstable();
+    sources.dedup();
+    for source in sources {
+        rename_blocks(body, last(body, source), |target| absorber[target].unwrap_or(target));
+    }
+    for &block in cfg.reverse_postorder().iter().filter(|&&block| absorber[block].is_some()) {
+        body.insts_mut(block).clear();
+    }
+}
+
+/// The blocks that hold a jump and only such phis as feed their target's, and the block of each such phi.
+fn find_forwarders(body: &Body, cfg: &Cfg) -> (Table<Block, bool>, Table<jit_host_ir::Inst, Option<Block>>) {
+    let (mut forwards, mut phi_homes) = (per_block(body, false), Table::new());
+    let mut has_phis = false;
+    for &block in &cfg.reverse_postorder()[1..] {
+        let phis = body.phis(block);
+        if body.insts(block).len() == phis.len() + 1
+            && jump_target(body, block).is_some()
+            && body.label(block).is_none()
+        {
+            forwards[block] = true;
+            if !phis.is_empty() && !std::mem::replace(&mut has_phis, true) {
+                phi_homes = per_inst(body, None);
+            }
+            phis.iter().for_each(|&phi| phi_homes[phi] = Some(block));
+        }
+    }
+    for user in body.all_insts().take_while(|_| has_phis) {
+        let operands = body.operands(user);
+        for (position, operand) in operands.iter().enumerate() {
+            if let Some(home) = operand.as_inst().and_then(|phi| phi_homes[phi])
+                && (body[user].op != Op::Phi || operands[position + 1] != home.into())
+            {
+                forwards[home] = false;
+            }
+        }
+    }
+    (forwards, phi_homes)
+}
