@@ -1,6 +1,6 @@
 //! What can go wrong while reading, checking or moving IR.
 
-use crate::{Inst, Name};
+use crate::{Diagnostic, Inst, Name};
 
 /// The result of an operation on IR.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -9,6 +9,19 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// Something is wrong at one place in a text.
+    #[error("{0}")]
+    Text(Box<Diagnostic>),
+
+    /// A file cannot be read, or what it holds is not a sound module.
+    #[error("{file}: {message}")]
+    Input {
+        /// The name of the file.
+        file: Name,
+        /// What is wrong.
+        message: String,
+    },
+
     /// No symbol has this name.
     #[error("there is no symbol named @{0}")]
     NoSuchSymbol(Name),

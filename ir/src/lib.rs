@@ -17,12 +17,14 @@ mod body;
 mod constant;
 mod error;
 pub mod fold;
+mod input;
 mod intrinsic;
 pub mod limits;
 pub mod metadata;
 mod module;
 pub mod mover;
 mod op;
+mod reading;
 mod sync;
 mod text;
 mod types;
@@ -35,6 +37,7 @@ pub use body::{
 };
 pub use constant::{Constant, ConstantKind, Expression, InlineAsm};
 pub use error::{Error, Result};
+pub use input::{locate, locate_in};
 pub use intrinsic::{Intrinsic, Overload};
 pub use metadata::{Attachments, Metadata};
 pub use module::{
@@ -44,6 +47,7 @@ pub use module::{
 pub use op::{
     Access, Align, BinaryOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RecordKind, RmwOp,
 };
+pub use text::read::Diagnostic;
 pub use types::{FloatKind, Layout, Signature, StructType, Type, TypeKind, Types};
 
 /// A name or other short text. Cloning one never allocates.

@@ -1,0 +1,196 @@
+//! Opening a module in any form. The form is told by the content, never by the name.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Deref;
+use std::path::Path;
+
+use memmap2::{Mmap, MmapOptions};
+
+use crate::{Error, Inst, Module, Result, Types, text};
+
+impl Module {
+    /// Reads and verifies a module of LLVM IR text.
+    ///
+    /// ```
+    /// use jit_host_ir::{Module, Types};
+    ///
+    /// let module = Module::parse(&Types::new(), "define i32 @answer() { ret i32 42 }")?;
+    /// assert_eq!(module.body(module.find("answer")?)?.size(), 1);
+    /// # Ok::<(), jit_host_ir::Error>(())
+    /// ```
+    pub fn parse(types: &Types, text: &str) -> Result<Self> {
+        text::read::module(types, "<text>", text.as_bytes())
+    }
+
+    /// Reads a module of any form from memory. Messages call it `name`.
+    ///
+    /// Text is verified whole. The binary forms keep a copy of the bytes, and decode and verify each
+    /// body when it is first used.
+    pub fn read(types: &Types, name: &str, bytes: &[u8]) -> Result<Self> {
+        match Form::of(bytes) {
+            Form::Text => read_text(types, name, bytes),
+            _ => Self::from_content(types, name, Content::Owned(bytes.into())),
+        }
+    }
+
+    /// Reads a module of any form from a file, or from standard input if the path is `-`.
+    ///
+    /// A binary file stays mapped while any of its bodies is still unread. Replace such a file by
+    /// renaming another over it, as compilers do, and not by writing into it.
+    pub fn open(types: &Types, path: impl AsRef<Path>) -> Result<Self> {
+        let (name, content) = Content::of_file(path.as_ref())?;
+        Self::from_content(types, &name, content)
+    }
+
+    fn from_content(types: &Types, name: &str, content: Content) -> Result<Self> {
+        let refuse = |message: String| Err(Error::Input { file: name.into(), message });
+        match Form::of(&content) {
+            Form::Text => read_text(types, name, &content),
+            Form::Utf16(decode) => {
+                let units: Vec<_> = content.as_chunks().0.iter().map(|&unit| decode(unit)).collect();
+                read_text(types, name, String::from_utf16_lossy(&units).as_bytes())
+            }
+            Form::Bitcode => refuse("bitcode is unsupported".into()),
+            Form::Native(what) => refuse(format!(
+                "this is {what}, not LLVM IR; make IR from the source with `clang -O2 -c -emit-llvm FILE.c` \
+                 or `rustc -O --emit=llvm-bc FILE.rs`"
+            )),
+        }
+    }
+}
+
+/// An error that shows where a symbol, or one of its instructions, stands in the text at `path`.
+///
+/// The IR keeps no positions, so this reads the file again: call it only once something has gone wrong.
+/// `inst` counts in the body as it was read. Where the file is not text, or no longer has the symbol,
+/// the error has the file's name and the message alone.
+pub fn locate(path: impl AsRef<Path>, symbol: &str, inst: Option<Inst>, message: &str) -> Error {
+    // Standard input and pipes cannot be read twice.
+    let path = path.as_ref();
+    match path.is_file().then(|| Content::of_file(path)) {
+        Some(Ok((name, content))) => locate_in(&name, &content, symbol, inst, message),
+        _ => Error::Input { file: display_name(path).into(), message: message.into() },
+    }
+}
+
+/// Like [`locate`], for a module that was read from these bytes under this name.
+pub fn locate_in(name: &str, bytes: &[u8], symbol: &str, inst: Option<Inst>, message: &str) -> Error {
+    let is_text = matches!(Form::of(bytes), Form::Text);
+    let located = is_text.then(|| text::read::locate(name, bytes, symbol, inst, message)).flatten();
+    located.unwrap_or_else(|| Error::Input { file: name.into(), message: message.into() })
+}
+
+fn read_text(types: &Types, name: &str, bytes: &[u8]) -> Result<Module> {
+    text::read::module(types, name, bytes).map_err(|error| match command_for_source(name, bytes) {
+        Some((language, command)) => {
+            let message = format!("this is {language} source, not LLVM IR; make IR from it with `{command}`");
+            Error::Input { file: name.into(), message }
+        }
+        None => error,
+    })
+}
+
+/// The language that a text is in, if it is not IR, with the command that compiles it to IR.
+fn command_for_source(name: &str, text: &[u8]) -> Option<(&'static str, String)> {
+    const C_OPENINGS: [&str; 9] =
+        ["#include", "#define", "#if", "#pragma", "typedef ", "static ", "int ", "void ", "struct "];
+    if text::read::starts_as_ir(text) {
+        return None;
+    }
+    let has_line = |openings: &[&str]| {
+        let mut lines = text.split(|&byte| byte == b'\n').take(1000);
+        lines.any(|line| openings.iter().any(|opening| line.starts_with(opening.as_bytes())))
+    };
+    let extension = Path::new(name).extension().and_then(|extension| extension.to_str());
+    let (language, command) = match extension.unwrap_or_default() {
+        "rs" => ("Rust", "rustc -O --emit=llvm-ir"),
+        "cpp" | "cc" | "cxx" => ("C++", "clang++ -O2 -S -emit-llvm"),
+        "c" => ("C", "clang -O2 -S -emit-llvm"),
+        _ if has_line(&C_OPENINGS) => ("C", "clang -O2 -S -emit-llvm -x c"),
+        _ => return None,
+    };
+    Some((language, format!("{command} {}", if name == STANDARD_INPUT { "FILE" } else { name })))
+}
+
+enum Form {
+    Text,
+    /// Text as PowerShell redirects it, with the way to read one unit.
+    Utf16(fn([u8; 2]) -> u16),
+    Bitcode,
+    /// Machine code, and what to call it.
+    Native(&'static str),
+}
+
+impl Form {
+    fn of(bytes: &[u8]) -> Self {
+        match bytes {
+            [b'B', b'C', 0xc0, 0xde, ..] | [0xde, 0xc0, 0x17, 0x0b, ..] => Self::Bitcode,
+            [0xff, 0xfe, ..] => Self::Utf16(u16::from_le_bytes),
+            [0xfe, 0xff, ..] => Self::Utf16(u16::from_be_bytes),
+            [0x7f, b'E', b'L', b'F', ..] => Self::Native("an ELF object file or executable"),
+            [0xcf, 0xfa, 0xed, 0xfe, ..] => Self::Native("a Mach-O object file or executable"),
+            _ if bytes.starts_with(b"!<arch>\n") || bytes.starts_with(b"!<thin>\n") => {
+                Self::Native("an archive")
+            }
+            _ => Self::Text,
+        }
+    }
+}
+
+const STANDARD_INPUT: &str = "<stdin>";
+
+fn display_name(path: &Path) -> String {
+    if path == Path::new("-") { STANDARD_INPUT.into() } else { path.display().to_string() }
+}
+
+/// The bytes of a module, which a binary form keeps for its lazy bodies.
+pub(crate) enum Content {
+    Owned(Vec<u8>),
+    Mapped(Mmap),
+}
+
+impl Content {
+    /// A smaller file is copied sooner than it is mapped.
+    const SMALLEST_MAPPED: u64 = 64 << 10;
+
+    fn of_file(path: &Path) -> Result<(String, Self)> {
+        let content = if path == Path::new("-") { Self::copied(io::stdin()) } else { Self::mapped(path) };
+        match (display_name(path), content) {
+            (name, Ok(content)) => Ok((name, content)),
+            (name, Err(cause)) => {
+                Err(Error::Input { file: name.into(), message: format!("cannot read it: {cause}") })
+            }
+        }
+    }
+
+    fn copied(mut source: impl Read) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        source.read_to_end(&mut bytes).map(|_| Self::Owned(bytes))
+    }
+
+    #[allow(unsafe_code)]
+    fn mapped(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let status = file.metadata()?;
+        if !status.is_file() || status.len() < Self::SMALLEST_MAPPED {
+            return Self::copied(file);
+        }
+        // SAFETY: The bytes are only read, through checked accesses. No process can keep another from
+        // changing a mapped file, so `Module::open` makes that its documented condition.
+        let mapping = unsafe { MmapOptions::new().map(&file) };
+        mapping.map(Self::Mapped).or_else(|_| Self::copied(file))
+    }
+}
+
+impl Deref for Content {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Owned(bytes) => bytes,
+            Self::Mapped(mapping) => mapping,
+        }
+    }
+}

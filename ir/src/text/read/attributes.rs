@@ -1,0 +1,209 @@
+//! Attributes and calling conventions.
+//!
+//! A module repeats a few runs of attributes very often, so a run is first only stepped over, and its
+//! text looked up. Sets and lists of sets then go by small numbers.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Parser;
+use super::cursor::{Parsed, Place, failure, to_name};
+use crate::reading::{self, AttributeName};
+use crate::{Attribute, AttributeSet, AttributeValue, Attributes, Convention, Name};
+
+/// The number of a set, or of a list of sets, in an [`AttributeCache`]. 0 is the empty one.
+pub(super) type Cached = u32;
+
+/// The sets of a function, its result and its parameters.
+pub(super) type Positions = SmallVec<[Cached; 10]>;
+
+#[derive(Default)]
+pub(super) struct AttributeCache<'a> {
+    set_numbers: FxHashMap<&'a [u8], Cached>,
+    sets: Vec<AttributeSet>,
+    list_numbers: FxHashMap<Box<[Cached]>, Cached>,
+    lists: Vec<Attributes>,
+}
+
+impl AttributeCache<'_> {
+    /// The list of these sets.
+    #[inline]
+    pub(super) fn join(&mut self, positions: &[Cached]) -> Cached {
+        let used = &positions[..positions.iter().rposition(|&set| set != 0).map_or(0, |last| last + 1)];
+        if used.is_empty() {
+            return 0;
+        }
+        self.list_numbers.get(used).copied().unwrap_or_else(|| {
+            let mut sets = used.iter().map(|&number| numbered(&self.sets, number));
+            let [function, result] = [(); 2].map(|()| sets.next().unwrap_or_default());
+            self.lists.push(Attributes::new(function, result, sets));
+            self.list_numbers.insert(used.into(), self.lists.len() as Cached);
+            self.lists.len() as Cached
+        })
+    }
+
+    pub(super) fn list(&self, number: Cached) -> Attributes {
+        numbered(&self.lists, number)
+    }
+}
+
+fn numbered<T: Clone + Default>(entries: &[T], number: Cached) -> T {
+    number.checked_sub(1).map_or_else(T::default, |index| entries[index as usize].clone())
+}
+
+impl Parser<'_> {
+    /// The attributes of a parameter, an argument or a result.
+    #[inline]
+    pub(super) fn value_attributes(&mut self) -> Parsed<Cached> {
+        if matches!(self.peek(), b'a'..=b'z' | b'"') { self.attribute_run(true) } else { Ok(0) }
+    }
+
+    /// The attributes of a function, a call or a global. An `align` after them is not one of them.
+    #[inline]
+    pub(super) fn function_attributes(&mut self) -> Parsed<Cached> {
+        if matches!(self.peek(), b'a'..=b'z' | b'"' | b'#') { self.attribute_run(false) } else { Ok(0) }
+    }
+
+    fn attribute_run(&mut self, with_align: bool) -> Parsed<Cached> {
+        let start = self.at;
+        while self.skip_attribute(with_align)? {}
+        let (end, run) = (self.at, &self.text[start..self.at]);
+        if run.is_empty() {
+            return Ok(0);
+        }
+        if let Some(&number) = self.attributes.set_numbers.get(run) {
+            return Ok(number);
+        }
+        let mut all = Vec::new();
+        self.at = start;
+        while self.at < end {
+            self.attribute(&mut all)?;
+        }
+        let cache = &mut self.attributes;
+        cache.sets.push(all.into_iter().collect());
+        cache.set_numbers.insert(run, cache.sets.len() as Cached);
+        Ok(cache.sets.len() as Cached)
+    }
+
+    #[inline]
+    fn skip_attribute(&mut self, with_align: bool) -> Parsed<bool> {
+        match self.peek() {
+            b'#' => return Ok(self.digits_after(1).is_some()),
+            b'"' => {
+                self.raw_string()?;
+                if self.eat(b'=') {
+                    self.raw_string()?;
+                }
+            }
+            b'a'..=b'z' if self.eat_word("noundef") => {}
+            b'a'..=b'z' => {
+                let wanted = |name: &AttributeName| with_align || *name != AttributeName::Align;
+                match self.keyword(|word| AttributeName::from_bytes(word).filter(wanted)) {
+                    None => return Ok(false),
+                    Some(_) if self.peek() == b'(' => self.skip_group()?,
+                    Some(AttributeName::Align) => _ = self.number()?,
+                    Some(_) => {}
+                }
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Adds one attribute, or those of one group.
+    fn attribute(&mut self, all: &mut Vec<Attribute>) -> Parsed<()> {
+        let at = self.at;
+        if self.peek() == b'#' {
+            let number = self.digits_after(1).ok_or_else(|| self.expected("an attribute"))?;
+            // LLVM takes a group that is never defined as empty, and people who trim a file rely on that.
+            all.extend(self.scope.groups.get(&number).into_iter().flat_map(AttributeSet::iter).cloned());
+            return Ok(());
+        }
+        if self.peek() == b'"' {
+            let name = self.string_name()?;
+            let value = if self.eat(b'=') { self.string_name()? } else { Name::default() };
+            all.push(Attribute { name, value: AttributeValue::String(value) });
+            return Ok(());
+        }
+        let word = if self.peek().is_ascii_lowercase() {
+            self.word()
+        } else {
+            return Err(self.expected("an attribute"));
+        };
+        let known = AttributeName::from_bytes(word);
+        let value = match self.peek() {
+            b'(' if known.is_some_and(AttributeName::takes_type) => {
+                self.advance(1);
+                let ty = self.ty()?;
+                self.expect(b')').map(|()| AttributeValue::Type(ty))?
+            }
+            b'(' => self.attribute_arguments()?,
+            _ if self.eat(b'=') || known == Some(AttributeName::Align) => AttributeValue::Int(self.number()?),
+            _ => AttributeValue::None,
+        };
+        match (known, &value) {
+            (Some(AttributeName::Align | AttributeName::Alignstack), value) => {
+                reading::alignment(if let AttributeValue::Int(bytes) = value { *bytes } else { 0 }).at(at)?;
+            }
+            (Some(name), AttributeValue::None | AttributeValue::Int(_)) if name.takes_type() => {
+                return Err(failure(at, format!("`{}` needs a type in parentheses", name.keyword())));
+            }
+            _ => {}
+        }
+        all.push(Attribute { name: to_name(word, at)?, value });
+        Ok(())
+    }
+
+    /// What stands between parentheses, with single spaces and without comments.
+    fn attribute_arguments(&mut self) -> Parsed<AttributeValue> {
+        let (at, mut after) = (self.at, **self);
+        after.skip_group()?;
+        let mut text = Vec::new();
+        while self.at < after.at {
+            let start = self.at;
+            let length = match self.peek() {
+                b'"' => self.raw_string()?.len() + 2,
+                _ => {
+                    let length = self.peek_word().len().max(1);
+                    self.advance(length);
+                    length
+                }
+            };
+            text.extend_from_slice(&self.text[start..start + length]);
+            text.extend((self.at > start + length).then_some(b' '));
+        }
+        let text = text.trim_ascii();
+        let arguments = to_name(text[1..text.len() - 1].trim_ascii(), at)?;
+        Ok(arguments.parse().map_or(AttributeValue::Arguments(arguments), AttributeValue::Int))
+    }
+
+    /// `#n = { ... }`. Any word passes as an attribute here, so that those of a later LLVM survive.
+    pub(super) fn attribute_group(&mut self) -> Parsed<(u64, AttributeSet)> {
+        let number = if self.peek() == b'#' { self.digits_after(1) } else { None };
+        let number = number.ok_or_else(|| self.expected("a group's number, such as `#0`"))?;
+        self.expect(b'=')?;
+        self.expect(b'{')?;
+        let mut all = Vec::new();
+        while !self.eat(b'}') {
+            if self.peek() == b'#' {
+                return Err(self.expected("an attribute"));
+            }
+            self.attribute(&mut all)?;
+        }
+        Ok((number, all.into_iter().collect()))
+    }
+
+    /// The calling convention that is next, or else C's.
+    #[inline]
+    pub(super) fn convention(&mut self) -> Parsed<Convention> {
+        let (at, word) = (self.at, self.peek_word());
+        let number = match word {
+            // The commonest words here are short types, and only `ccc` is as short.
+            [b'i' | b'p' | b'v', ..] if word.len() <= 4 => return Ok(Convention::C),
+            b"cc" => self.expect_word("cc").and_then(|()| self.number())?,
+            [b'c', b'c', b'0'..=b'9', ..] => self.digits_after(2).unwrap_or(u64::MAX),
+            _ => return Ok(self.keyword(Convention::from_keyword).unwrap_or_default()),
+        };
+        reading::convention(number).at(at)
+    }
+}
