@@ -37,6 +37,15 @@ pub enum Error {
         message: String,
     },
 
+    /// A file could not be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    Save {
+        /// Where it was to go.
+        path: std::path::PathBuf,
+        /// What stood in the way.
+        cause: std::sync::Arc<std::io::Error>,
+    },
+
     /// The name is taken.
     #[error("@{0} is already declared")]
     DuplicateSymbol(Name),

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use memmap2::{Mmap, MmapOptions};
 
-use crate::{Error, Inst, Module, Result, Types, text};
+use crate::{Error, Inst, Module, Result, Types, binary, text};
 
 impl Module {
     /// Reads and verifies a module of LLVM IR text.
@@ -52,6 +52,7 @@ impl Module {
                 read_text(types, name, String::from_utf16_lossy(&units).as_bytes())
             }
             Form::Bitcode => refuse("bitcode is unsupported".into()),
+            Form::Binary => binary::open(types, name.into(), content),
             Form::Native(what) => refuse(format!(
                 "this is {what}, not LLVM IR; make IR from the source with `clang -O2 -c -emit-llvm FILE.c` \
                  or `rustc -O --emit=llvm-bc FILE.rs`"
@@ -118,6 +119,8 @@ enum Form {
     /// Text as PowerShell redirects it, with the way to read one unit.
     Utf16(fn([u8; 2]) -> u16),
     Bitcode,
+    /// Our own binary form.
+    Binary,
     /// Machine code, and what to call it.
     Native(&'static str),
 }
@@ -132,6 +135,10 @@ impl Form {
             [0xcf, 0xfa, 0xed, 0xfe, ..] => Self::Native("a Mach-O object file or executable"),
             _ if bytes.starts_with(b"!<arch>\n") || bytes.starts_with(b"!<thin>\n") => {
                 Self::Native("an archive")
+            }
+            // No text starts with the first byte, so a file that is cut short within the rest is still known.
+            [_, ..] if bytes.iter().zip(&binary::MAGIC[..4]).all(|(byte, magic)| byte == magic) => {
+                Self::Binary
             }
             _ => Self::Text,
         }

@@ -13,6 +13,7 @@
 #![deny(unsafe_code)]
 
 mod attributes;
+mod binary;
 mod body;
 mod constant;
 mod error;
@@ -54,8 +55,6 @@ pub use types::{FloatKind, Layout, Signature, StructType, Type, TypeKind, Types}
 pub type Name = smol_str::SmolStr;
 
 /// Defines an enum whose variants each have one spelling in IR text.
-///
-/// A variant's position is its code in the binary form, so new variants go last.
 macro_rules! keywords {
     ($(#[$doc:meta])* pub enum $name:ident { $($(#[$attribute:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*

@@ -6,7 +6,7 @@ use crate::{Type, TypeKind, Types};
 /// How deeply constants, inline metadata and spelled-out types nest.
 pub const NESTING: u32 = 256;
 /// How deeply types nest, counting through named structs.
-pub const TYPE_DEPTH: u32 = Types::MAX_DEPTH;
+pub const TYPE_DEPTH: u32 = 256;
 /// The bits of an integer type.
 pub const INT_BITS: u32 = 1 << 16;
 /// The lanes of a vector.
@@ -34,21 +34,46 @@ pub(crate) fn pointer_type(address_space: u64) -> Result<Type, String> {
 }
 
 /// Interns a type that comes from a file, unless it is malformed or past a limit.
-pub(crate) fn compound_type(types: &Types, kind: TypeKind) -> Result<Type, String> {
-    let rule = match &kind {
-        _ if types.count() >= TYPES => return Err(format!("a context holds at most {TYPES} types")),
-        TypeKind::Vector { length, .. } if !(1..=LANES).contains(length) => {
-            return Err(format!("a vector has from 1 to {LANES} lanes"));
-        }
-        TypeKind::Vector { .. } => "a vector's lanes must be integers, floating-point numbers or pointers",
-        TypeKind::Array { .. } => "an array cannot hold this type",
-        TypeKind::Struct(_) => "a struct cannot have this name or these fields",
-        TypeKind::Function(_) => "a function cannot take or return these types",
-        TypeKind::Target { .. } => "a target type cannot have these parameters",
-    };
-    match types.intern(kind) {
-        ty if types.is_well_formed(ty) => Ok(ty),
-        ty if types.depth(ty) > TYPE_DEPTH => Err(format!("types nest more than {TYPE_DEPTH} deep")),
-        _ => Err(rule.into()),
+pub(crate) fn compound_type(types: &Types, mut kind: TypeKind) -> Result<Type, String> {
+    match flaw_of(types, &mut kind) {
+        Some(flaw) => Err(flaw),
+        None if types.count() >= TYPES => Err(format!("a context holds at most {TYPES} types")),
+        None => Ok(types.intern(kind)),
     }
+}
+
+/// Why these parts make no type, if they do not.
+pub(crate) fn flaw_of(types: &Types, kind: &mut TypeKind) -> Option<String> {
+    let is_value = |ty: &Type| *ty != Type::VOID && *ty != Type::LABEL && !ty.is_function();
+    let is_member = |ty: &Type| is_value(ty) && *ty != Type::METADATA && *ty != Type::TOKEN;
+    let is_result = |ty: &Type| *ty == Type::VOID || is_value(ty) && *ty != Type::METADATA;
+    let mut depth = 0;
+    kind.for_each_part(|part| depth = depth.max(types.depth(*part)));
+    Some(match &*kind {
+        _ if depth >= TYPE_DEPTH => format!("types nest more than {TYPE_DEPTH} deep"),
+        TypeKind::Vector { length, .. } if !(1..=LANES).contains(length) => {
+            format!("a vector has from 1 to {LANES} lanes")
+        }
+        TypeKind::Vector { element, .. } if !element.is_scalar() => {
+            "a vector's lanes must be integers, floating-point numbers or pointers".into()
+        }
+        TypeKind::Array { element, .. } if !is_member(element) => "an array cannot hold this type".into(),
+        TypeKind::Struct(shape) => match &shape.name {
+            _ if !shape.fields.iter().flatten().all(is_member) => {
+                "a struct cannot hold one of these types".into()
+            }
+            Some(name) if name.is_empty() || name.contains('\0') => {
+                "a name cannot be empty or hold a NUL".into()
+            }
+            None if shape.fields.is_none() => "an opaque struct needs a name".into(),
+            _ => return None,
+        },
+        TypeKind::Function(signature) if !signature.params.iter().all(is_value) => {
+            "a function cannot take one of these types".into()
+        }
+        TypeKind::Function(signature) if !is_result(&signature.result) => {
+            "a function cannot return this type".into()
+        }
+        _ => return None,
+    })
 }

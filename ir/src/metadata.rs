@@ -130,6 +130,19 @@ impl Metadata {
         }
     }
 
+    /// Visits each node that one of this node's operands refers to.
+    pub(crate) fn for_each_child(&self, visit: &mut impl FnMut(Metadata)) {
+        let mut lists = smallvec::SmallVec::<[_; 1]>::from([&self.node().operands]);
+        while let Some(operands) = lists.pop() {
+            for operand in operands {
+                match operand {
+                    Operand::List(list) => lists.push(list),
+                    _ => self.follow(operand).into_iter().for_each(&mut *visit),
+                }
+            }
+        }
+    }
+
     /// The node behind the operand with this label.
     pub fn child(&self, label: &str) -> Option<Metadata> {
         self.follow(self.node().field(label)?)

@@ -130,16 +130,21 @@ pub struct Bundle {
 impl Body {
     /// A body with these parameters and an empty entry block.
     pub fn new(params: impl Into<Vec<Type>>) -> Self {
+        Self::with_tables(params.into(), Vec::new(), vec![Details::default()])
+    }
+
+    /// Like [`Self::new`], with its tables filled in. The first of the details must be the empty one.
+    pub(crate) fn with_tables(params: Vec<Type>, constants: Vec<Constant>, details: Vec<Details>) -> Self {
         let code = Code {
-            params: params.into(),
+            params,
             insts: PrimaryMap::new(),
             operands: Vec::new(),
             blocks: [BlockData::default()].into_iter().collect(),
-            details: [Details::default()].into_iter().collect(),
+            details: details.into(),
             personality: None,
             names: FxHashMap::default(),
         };
-        Self::assemble(Held::Owned(Box::new(code)), PrimaryMap::new())
+        Self::assemble(Held::Owned(Box::new(code)), constants.into())
     }
 
     fn assemble(code: Held, constants: PrimaryMap<ConstantId, Constant>) -> Self {
@@ -455,6 +460,16 @@ impl Body {
     /// The table that [`DetailsId`] indexes.
     pub fn all_details(&self) -> &[Details] {
         self.code.details.as_values_slice()
+    }
+
+    /// The metadata in its details and among its constants.
+    pub(crate) fn metadata(&self) -> impl Iterator<Item = &crate::Metadata> {
+        let attached = self.all_details().iter().flat_map(|details| details.attachments.iter());
+        let arguments = self.constants().iter().filter_map(|constant| match &constant.kind {
+            crate::ConstantKind::Metadata(node) => Some(node),
+            _ => None,
+        });
+        attached.map(|(_, node)| node).chain(arguments)
     }
 
     /// Adds an entry for any number of instructions to share.

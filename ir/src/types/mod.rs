@@ -149,7 +149,7 @@ impl Types {
         let mut depth = 1;
         kind.for_each_part(|part| depth = depth.max(1 + self.depth(*part)));
         let (layout, field_offsets) = Layout::of_compound(&kind, self).unzip();
-        let soundness = Soundness::of(&mut kind, depth, self);
+        let soundness = Soundness::of(&mut kind, self);
         Entry { kind, layout, field_offsets: field_offsets.unwrap_or_default(), depth, soundness }
     }
 

@@ -30,7 +30,7 @@ impl Types {
         };
         match &entry.kind {
             TypeKind::Struct(StructType { name: Some(name), .. }) => named(out, ty, name),
-            _ if entry.depth > Self::MAX_DEPTH || entry.soundness.is_oversized() => {
+            _ if entry.depth > crate::limits::TYPE_DEPTH || entry.soundness.is_oversized() => {
                 out.write_str("<an oversized type>")
             }
             TypeKind::Struct(shape) => self.write_fields(out, shape, named),

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::{Check, Scope};
+use crate::limits::NESTING;
 use crate::metadata::{Graph, Operand};
-use crate::{Constant, ConstantKind, Metadata, Module, Op, Result, Symbol, Type, TypeKind, Types};
+use crate::{Constant, ConstantKind, Metadata, Module, Op, Result, Type, TypeKind, Types};
 
 /// Constants may share their parts, but every walk visits each occurrence, so occurrences are bounded.
 const MAX_PARTS: usize = 1 << 26;
 
-/// How deeply aggregates and expressions may nest together.
-pub(crate) const MAX_DEPTH: u32 = 2 * Types::MAX_DEPTH;
+/// Stands for the address space of a symbol that metadata names: it goes by name, and may be gone.
+const ANY_SPACE: u32 = u32::MAX;
 
 impl Scope<'_> {
     /// Checks an entry of a body's table, which may also be metadata or inline assembly.
@@ -33,7 +34,7 @@ impl Scope<'_> {
         let (ty, parts) = (constant.ty, constant.parts());
         self.value_type(ty)?;
         if !parts.is_empty() {
-            ensure!(depth < MAX_DEPTH, "a constant nests more than {MAX_DEPTH} deep");
+            ensure!(depth < NESTING, "a constant nests more than {NESTING} deep");
             ensure!(parts.len() <= *budget, "a constant has more than {MAX_PARTS} parts");
             *budget -= parts.len();
             parts.iter().try_for_each(|part| self.part(part, depth + 1, budget))?;
@@ -72,7 +73,7 @@ impl Scope<'_> {
                 let space =
                     space.ok_or_else(|| fault!("a constant names a symbol that is not in the module"))?;
                 ensure!(
-                    ty.address_space() == Some(space),
+                    ty.address_space().is_some_and(|used| used == space || space == ANY_SPACE),
                     "a symbol in address space {space} is used as {}",
                     self.spell(ty)
                 );
@@ -99,43 +100,36 @@ impl Scope<'_> {
         ensure!(fits, "a constant does not fit its type, {}", self.spell(ty));
         Ok(())
     }
+}
 
-    fn graph(self, graph: &Graph, visit: &mut impl FnMut(&Metadata)) -> Check {
-        let mut lists = Vec::new();
-        for node in &graph.nodes {
-            let is_labelled = node.labels.as_ref().is_none_or(|labels| labels.len() == node.operands.len());
-            ensure!(is_labelled, "a metadata node does not have one label for each operand");
-            lists.push(&node.operands);
-            while let Some(operands) = lists.pop() {
-                for operand in operands {
-                    match operand {
-                        Operand::Sibling(index) => {
-                            ensure!((*index as usize) < graph.nodes.len(), "a metadata node does not exist");
-                        }
-                        Operand::Foreign(node) => visit(node),
-                        Operand::Constant(constant) => self.metadata_constant(constant)?,
-                        Operand::List(list) => lists.push(list),
-                        Operand::Null | Operand::String(_) | Operand::Number(_) | Operand::Words(_) => {}
+/// Checks one graph of metadata, and visits the nodes of other graphs that it refers to.
+pub(super) fn graph(types: &Types, graph: &Graph, visit: &mut impl FnMut(&Metadata)) -> Check {
+    let scope = Scope { types, address_space: &|_| Some(ANY_SPACE) };
+    let mut lists = Vec::new();
+    for node in &graph.nodes {
+        let is_labelled = node.labels.as_ref().is_none_or(|labels| labels.len() == node.operands.len());
+        ensure!(is_labelled, "a metadata node does not have one label for each operand");
+        lists.push((&node.operands, 0));
+        while let Some((operands, depth)) = lists.pop() {
+            ensure!(depth <= NESTING, "a list in metadata nests more than {NESTING} deep");
+            for operand in operands {
+                match operand {
+                    Operand::Sibling(index) => {
+                        ensure!((*index as usize) < graph.nodes.len(), "a metadata node does not exist");
                     }
+                    Operand::Foreign(node) => visit(node),
+                    Operand::Constant(constant) => scope.constant(constant)?,
+                    Operand::List(list) => lists.push((list, depth + 1)),
+                    Operand::Null | Operand::String(_) | Operand::Number(_) | Operand::Words(_) => {}
                 }
             }
         }
-        Ok(())
     }
-
-    /// Metadata names its symbols by name, and they may be gone, so only their own types speak for them.
-    fn metadata_constant(self, constant: &Constant) -> Check {
-        match constant.kind {
-            ConstantKind::Symbol(_) | ConstantKind::BlockAddress(..) if constant.ty.is_pointer() => Ok(()),
-            _ if !constant.parts().is_empty() => self.well_formed(constant.ty),
-            _ => self.constant(constant),
-        }
-    }
+    Ok(())
 }
 
 /// Checks each graph of metadata that a module refers to, once. Its bodies have passed already.
 pub(super) fn metadata_of(module: &Module) -> Result<()> {
-    let scope = Scope { types: module.types(), address_space: &|_| None };
     let (mut seen, mut last) = (FxHashSet::default(), std::ptr::null());
     let mut check = |root: &Metadata| -> Check {
         if std::mem::replace(&mut last, Arc::as_ptr(root.position().0)) == last {
@@ -143,9 +137,8 @@ pub(super) fn metadata_of(module: &Module) -> Result<()> {
         }
         let mut pending = vec![root.clone()];
         while let Some(node) = pending.pop() {
-            let graph = node.position().0;
-            if seen.insert(Arc::as_ptr(graph)) {
-                scope.graph(graph, &mut |foreign| pending.push(foreign.clone()))?;
+            if seen.insert(Arc::as_ptr(node.position().0)) {
+                graph(module.types(), node.position().0, &mut |foreign| pending.push(foreign.clone()))?;
             }
         }
         Ok(())
@@ -154,19 +147,10 @@ pub(super) fn metadata_of(module: &Module) -> Result<()> {
         nodes.iter().try_for_each(&mut check).map_err(|fault| fault.within(name))?;
     }
     for (_, symbol) in module.symbols() {
-        roots(symbol).try_for_each(&mut check).map_err(|fault| fault.within(&symbol.name))?;
+        let body = symbol.as_function().and_then(|function| function.body.as_ref()?.loaded());
+        let attached = symbol.attachments.iter().map(|(_, node)| node);
+        let mut roots = attached.chain(body.into_iter().flat_map(|body| body.metadata()));
+        roots.try_for_each(&mut check).map_err(|fault| fault.within(&symbol.name))?;
     }
     Ok(())
-}
-
-fn roots(symbol: &Symbol) -> impl Iterator<Item = &Metadata> {
-    let body = symbol.as_function().and_then(|function| function.body.as_ref()?.loaded());
-    let details = body.into_iter().flat_map(|body| body.all_details());
-    let attached = details.map(|details| &details.attachments).chain([&symbol.attachments]);
-    let arguments =
-        body.into_iter().flat_map(|body| body.constants()).filter_map(|constant| match &constant.kind {
-            ConstantKind::Metadata(node) => Some(node),
-            _ => None,
-        });
-    attached.flat_map(|attachments| attachments.iter().map(|(_, node)| node)).chain(arguments)
 }

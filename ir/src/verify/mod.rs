@@ -80,6 +80,11 @@ pub fn body(
     Scope { types, address_space }.body(ty, body).map_err(|fault| fault.within(name))
 }
 
+/// Checks a graph of metadata by itself, or says what is wrong with it.
+pub(crate) fn graph(types: &Types, graph: &crate::metadata::Graph) -> Result<(), String> {
+    constants::graph(types, graph, &mut |_| {}).map_err(|fault| fault.0.1)
+}
+
 fn address_space(module: &Module, id: SymbolId) -> Option<u32> {
     module.get(id).map(|symbol| symbol.address_space)
 }
@@ -99,7 +104,7 @@ impl Scope<'_> {
     /// Can a value of the type be loaded and stored?
     #[inline]
     fn is_sized(self, ty: Type) -> bool {
-        ty.is_scalar() || self.types.is_well_formed(ty) && self.types.layout(ty).is_some()
+        self.types.is_well_formed(ty) && (ty.is_scalar() || self.types.layout(ty).is_some())
     }
 
     #[inline]
@@ -119,7 +124,7 @@ impl Scope<'_> {
 
     fn well_formed(self, ty: Type) -> Check {
         ensure!(self.types.owns(ty), "a type belongs to another context; clone its module into this one");
-        ensure!(self.types.is_well_formed(ty), "{} is not a valid type", self.spell(ty));
+        ensure!(self.types.is_well_formed(ty), "{} is not a valid type, or is past a limit", self.spell(ty));
         Ok(())
     }
 

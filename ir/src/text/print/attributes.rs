@@ -47,13 +47,10 @@ impl Writer<'_> {
     }
 
     pub(super) fn convention(&mut self, convention: Convention) {
-        match convention {
-            Convention::C => {}
-            Convention::FAST => put!(self, "fastcc "),
-            Convention::COLD => put!(self, "coldcc "),
-            Convention::PRESERVE_ALL => put!(self, "preserve_allcc "),
-            Convention::TAIL => put!(self, "tailcc "),
-            Convention(number) => put!(self, "cc ", u64::from(number), " "),
+        match convention.keyword() {
+            _ if convention == Convention::C => {}
+            Some(keyword) => put!(self, keyword, " "),
+            None => put!(self, "cc ", u64::from(convention.0), " "),
         }
     }
 

@@ -66,20 +66,20 @@ impl Writer<'_> {
         self.list(node.operands.iter().enumerate(), |writer, (position, operand)| {
             let label = node.labels.as_ref().and_then(|labels| labels.get(position));
             put!(writer, label.map(|label| (label.as_str(), ": ")));
-            writer.operand(metadata, operand, label.map(|label| label.as_str()));
+            writer.operand(metadata, operand, label.is_some());
         });
         put!(self, close);
         self.node = outer;
     }
 
-    fn operand(&mut self, owner: &Metadata, operand: &Operand, label: Option<&str>) {
+    fn operand(&mut self, owner: &Metadata, operand: &Operand, is_labelled: bool) {
         match operand {
             Operand::Sibling(_) | Operand::Foreign(_) => match owner.follow(operand) {
                 Some(node) => self.node_reference(&node),
                 None => put!(self, "null"),
             },
             Operand::String(bytes) => {
-                put!(self, When(label.is_none_or(holds_any_metadata), "!"), Quoted(bytes))
+                put!(self, When(!is_labelled, "!"), Quoted(bytes))
             }
             Operand::Constant(constant) if self.has_symbols_of(constant) => {
                 put!(self, constant.ty, " ", constant)
@@ -89,7 +89,7 @@ impl Writer<'_> {
             Operand::Words(words) => put!(self, words.as_str()),
             Operand::List(operands) => {
                 put!(self, "{");
-                self.list(operands, |writer, operand| writer.operand(owner, operand, None));
+                self.list(operands, |writer, operand| writer.operand(owner, operand, false));
                 put!(self, "}");
             }
         }
@@ -104,12 +104,4 @@ impl Writer<'_> {
             _ => constant.parts().iter().all(|part| self.has_symbols_of(part)),
         }
     }
-}
-
-/// Most fields of debug information take a bare string. These take any metadata, so a string has its `!`.
-fn holds_any_metadata(label: &str) -> bool {
-    matches!(
-        label,
-        "extraData" | "scope" | "type" | "baseType" | "entity" | "containingType" | "vtableHolder"
-    )
 }
