@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use jit_host_ir::{Body, Module, SymbolId, Types};
+use jit_host_ir::{Body, Module, SymbolId, Types, verify};
 
 use crate::Program;
 use crate::analysis::returns_twice;
@@ -13,21 +13,60 @@ use crate::passes::*;
 pub const PASSES: &[Pass] = &[
     Pass::host("prepare",     |job, body| prepare(&job.types, body)),
     Pass::host("promote",     |job, body| promote_allocas(&job.types, body)),
-    Pass::any("merge-blocks", |_, body| merge_blocks(body)),
+    Pass::host("simplify",    |job, body| simplify(&job.types, Some(job.program), body)),
     Pass::any("dead-code",    |_, body| remove_dead_code(body)),
+    Pass::any("merge-blocks", |_, body| merge_blocks(body)),
+    Pass::any("estimate",     |_, body| estimate_frequencies(body)),
+    Pass::host("inline",      inline),
+    Pass::host("number",      |job, body| number_values(job.program.module(), job.function, body)),
+    Pass::host("thread",      |job, body| _ = thread_jumps(&job.types, body, 8)),
+    Pass::any("rotate",       |_, body| rotate_loops(body)),
+    Pass::host("hoist",       |job, body| hoist_invariants(job.program.module(), job.function, body)),
+    Pass::host("select",      |_, body| convert_branches(body)),
 ];
 
 /// What [`optimize`] runs.
-const PIPELINE: &str = "promote,dead-code,merge-blocks";
+const PIPELINE: &str = "
+    estimate inline
+    promote simplify dead-code merge-blocks
+    number simplify dead-code merge-blocks
+    thread simplify dead-code merge-blocks
+    thread simplify dead-code merge-blocks
+    select merge-blocks rotate simplify merge-blocks hoist
+    number simplify dead-code merge-blocks";
+
+/// How deeply calls are inlined into inlined calls.
+const INLINING_LEVELS: usize = 8;
 
 /// Readies a body for the baseline tier, at a fraction of what compiling it costs.
 pub fn prepare(types: &Types, body: &mut Body) {
-    if !returns_twice(None, body) {
+    let is_plain = !returns_twice(None, body);
+    if is_plain {
         promote_allocas(types, body);
     }
+    simplify(types, None, body);
     remove_dead_code(body);
     merge_blocks(body);
+    if is_plain && thread_jumps(types, body, 1) {
+        simplify(types, None, body);
+        remove_dead_code(body);
+        merge_blocks(body);
+    }
     compact(body);
+}
+
+/// Inlines level by level, and folds each level's arguments before the next is judged.
+fn inline(job: &mut Job, body: &mut Body) {
+    let mut inliner = Inliner::new(job.function);
+    for _ in 0..INLINING_LEVELS {
+        if !inliner.inline_calls(job.program, body) {
+            break;
+        }
+        promote_allocas(&job.types, body);
+        simplify(&job.types, Some(job.program), body);
+        remove_dead_code(body);
+        merge_blocks(body);
+    }
 }
 
 /// Runs the whole pipeline over a function's body, guided by its blocks' frequencies.
@@ -49,6 +88,17 @@ struct Job<'a> {
     program: &'a mut dyn Program,
     function: SymbolId,
     types: Types,
+}
+
+impl Job<'_> {
+    fn verify(&self, body: &Body, after: &Pass) {
+        let module = self.program.module();
+        let (symbol, address_space) = (&module[self.function], |id| Some(module.get(id)?.address_space));
+        if let Err(error) = verify::body(&self.types, &symbol.name, symbol.value_type(), body, &address_space)
+        {
+            panic!("`{}` left invalid code: {error}", after.name);
+        }
+    }
 }
 
 impl Pass {
@@ -85,13 +135,21 @@ impl Pipeline {
         for pass in self.0.iter().filter(|pass| has_host_layout || !pass.needs_host_layout) {
             let _span = tracing::trace_span!("pass", name = pass.name).entered();
             (pass.run)(&mut job, body);
+            if cfg!(debug_assertions) {
+                job.verify(body, pass);
+            }
         }
         compact(body);
     }
 
     /// Runs the passes over every function of a module.
     pub fn run_on_module(&self, module: &mut Module) -> jit_host_ir::Result<()> {
-        for function in module.defined_functions().collect::<Vec<_>>() {
+        let functions: Vec<_> = module.defined_functions().collect();
+        // The inliner expects its callees prepared, as a runtime's are.
+        if module.has_host_layout() && self.0.iter().any(|pass| pass.name == "inline") {
+            Self(vec![&PASSES[0]]).run_on_module(module)?;
+        }
+        for function in functions {
             let mut body = Body::clone(module.body(function)?);
             self.run(module, function, &mut body);
             module.set_body(function, body)?;

@@ -32,15 +32,6 @@ pub(crate) fn homes(body: &Body) -> Table<Inst, Block> {
     homes
 }
 
-/// How many operands name each instruction.
-pub(crate) fn use_counts(body: &Body) -> Table<Inst, u32> {
-    let mut counts = per_inst(body, 0);
-    for inst in body.all_insts() {
-        body.operands(inst).iter().filter_map(|operand| operand.as_inst()).for_each(|used| counts[used] += 1);
-    }
-    counts
-}
-
 /// The first `N` operands of an instruction that has at least as many.
 #[inline]
 pub(crate) fn operands<const N: usize>(body: &Body, inst: Inst) -> [Value; N] {

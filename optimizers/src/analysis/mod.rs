@@ -1,6 +1,40 @@
 //! What passes know about a body: facts that are computed on demand, and outdated by edits.
 
-use jit_host_ir::{Body, Inst, Known, Module, Op, Type, Types};
+mod alias;
+mod conditions;
+mod known_bits;
+mod loops;
+mod range;
+mod tbaa;
+
+pub use alias::{Aliases, Location, effects};
+pub(crate) use conditions::{Fact, comparable_mask, edge_frequency, facts_on_edge, implied};
+use jit_host_ir::{Body, Inst, Known, Module, Op, Type, Types, Value};
+pub(crate) use known_bits::mask_of;
+pub use known_bits::{Bits, KnownBits};
+pub use loops::{Loop, Loops};
+pub(crate) use range::Range;
+
+/// The base and the `i64` offset of an address in the simplifier's canonical form.
+#[inline]
+pub(crate) fn as_sum(body: &Body, address: Value) -> Option<(Value, Value)> {
+    match body.definition(address)? {
+        (Op::Gep(Type::I8), &[base, offset])
+            if body.type_of(offset) == Type::I64 && body.type_of(base) == Type::PTR =>
+        {
+            Some((base, offset))
+        }
+        _ => None,
+    }
+}
+
+/// An address in canonical form as another and a constant number of bytes.
+#[inline]
+pub(crate) fn split_offset(body: &Body, address: Value) -> (Value, i64) {
+    as_sum(body, address)
+        .and_then(|(base, offset)| Some((base, body.as_i64(offset)?)))
+        .unwrap_or((address, 0))
+}
 
 /// The bytes that an `alloca` reserves, if that is a constant.
 pub fn alloca_size(types: &Types, body: &Body, inst: Inst) -> Option<u64> {

@@ -1,8 +1,10 @@
 //! Edits that several passes share. Each works on a whole batch in one sweep, so that a block with
 //! thousands of predecessors does not make a pass quadratic.
 
+mod duplicate;
 mod ssa;
 
+pub(crate) use duplicate::{Duplicator, can_duplicate};
 use jit_host_ir::{Block, Body, Builder, CastOp, Cfg, Inst, InstData, Op, Type, Types, Value};
 pub(crate) use ssa::{Ssa, Variable};
 
@@ -129,4 +131,13 @@ pub(crate) fn reinterpret(build: &mut Builder, mut value: Value, to: Type) -> Va
         step(CastOp::IntToPtr, to);
     }
     value
+}
+
+/// The index, offset and type of each member of an aggregate.
+pub(crate) fn members(types: &Types, ty: Type) -> impl Iterator<Item = (u32, u32, Type)> {
+    (0..types.member_count(ty).unwrap_or(0)).filter_map(move |index| {
+        let member = types.member(ty, index)?;
+        let field = types.field_offsets(ty).get(index as usize).copied();
+        Some((index as u32, field.or_else(|| Some(index * types.layout(member)?.size))? as u32, member))
+    })
 }

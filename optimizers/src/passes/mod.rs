@@ -2,8 +2,24 @@
 
 mod blocks;
 mod dead_code;
+mod estimate;
+mod hoist;
+mod inline;
+mod numbering;
 mod promote;
+mod rotate;
+mod select;
+mod simplify;
+mod thread;
 
 pub use blocks::{compact, merge_blocks};
 pub use dead_code::remove_dead_code;
+pub use estimate::estimate_frequencies;
+pub use hoist::hoist_invariants;
+pub use inline::Inliner;
+pub use numbering::number_values;
 pub use promote::promote_allocas;
+pub use rotate::rotate_loops;
+pub use select::convert_branches;
+pub use simplify::simplify;
+pub use thread::thread_jumps;

@@ -7,10 +7,10 @@ mod slots;
 use jit_host_ir::{
     Access, Align, Body, Builder, CastOp, Constant, Inst, Intrinsic, Op, Substitution, Type, Types, Value,
 };
-use slots::{Piece, Place, Slots, members};
+use slots::{Piece, Place, Slots};
 use smallvec::SmallVec;
 
-use crate::edit::{Ssa, Variable, prune};
+use crate::edit::{Ssa, Variable, members, prune};
 use crate::table::{Table, operands};
 
 /// Replaces each alloca whose address does not escape with SSA values, and drops debug records and

@@ -8,7 +8,7 @@ use std::ops::Range;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use jit_host_ir::{Align, Block, Body, Cfg, Inst, Intrinsic, Op, Type, Types, Value, fold};
 
-use crate::edit::{Ssa, Variable};
+use crate::edit::{Ssa, Variable, members};
 use crate::table::{Lists, Table, per_inst};
 
 /// Larger objects stay in memory.
@@ -194,15 +194,6 @@ impl Slots {
         }
         self.slots[slot].pieces = start..self.pieces.len();
     }
-}
-
-/// The index, offset and type of each member of an aggregate.
-pub(super) fn members(types: &Types, ty: Type) -> impl Iterator<Item = (u32, u32, Type)> {
-    (0..types.member_count(ty).unwrap_or(0)).filter_map(move |index| {
-        let member = types.member(ty, index)?;
-        let field = types.field_offsets(ty).get(index as usize).copied();
-        Some((index as u32, field.or_else(|| Some(index * types.layout(member)?.size))? as u32, member))
-    })
 }
 
 /// Sorted spans that cover the given ones without overlapping.

@@ -1,0 +1,141 @@
+//! Which bits of an integer are the same on every run.
+
+use jit_host_ir::{BinaryOp, Body, CastOp, Inst, Intrinsic, Op, Type, Value};
+
+use crate::table::{Table, per_inst};
+
+/// The known bits of an integer of up to 64 bits. Nothing is known of any other value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Bits {
+    /// The bits that are zero, among them all beyond the integer's width.
+    pub zeros: u64,
+    /// The bits that are one.
+    pub ones: u64,
+}
+
+impl Bits {
+    fn exactly(value: u64) -> Self {
+        Self { zeros: !value, ones: value }
+    }
+
+    fn at_most(largest: u64) -> Self {
+        Self { zeros: !u64::MAX.unbounded_shr(largest.leading_zeros()), ones: 0 }
+    }
+
+    fn either(self, other: Self) -> Self {
+        Self { zeros: self.zeros & other.zeros, ones: self.ones & other.ones }
+    }
+
+    /// The bits that may be one, which is also the largest value.
+    pub fn possible(self) -> u64 {
+        !self.zeros
+    }
+
+    /// The value, if every bit is known.
+    pub fn constant(self) -> Option<u64> {
+        (self.possible() == self.ones).then_some(self.ones)
+    }
+
+    /// A bit of a sum is known where both addends' are, and the carry is the same for the extremes.
+    fn plus(self, other: Self) -> Self {
+        let (least, most) =
+            (self.ones.wrapping_add(other.ones), self.possible().wrapping_add(other.possible()));
+        let same_carry = !((least ^ self.ones ^ other.ones) ^ (most ^ self.possible() ^ other.possible()));
+        let known = (self.zeros | self.ones) & (other.zeros | other.ones) & same_carry;
+        Self { zeros: !least & known, ones: least & known }
+    }
+
+    /// The same bits with the sign of a `width`-bit integer copied upwards, and then shifted right.
+    fn signed(self, width: u32, shift: u32) -> Self {
+        let extend = |bits: u64| ((bits << (64 - width)) as i64 >> (64 - width) >> shift) as u64;
+        Self { zeros: extend(self.zeros), ones: extend(self.ones) }
+    }
+}
+
+/// The mask of an integer type of up to 64 bits.
+#[inline]
+pub(crate) fn mask_of(ty: Type) -> Option<u64> {
+    ty.int_bits().filter(|&width| width <= 64).map(|width| u64::MAX >> (64 - width))
+}
+
+/// The known bits of a body's values, learned one instruction at a time, operands first.
+pub struct KnownBits(Table<Inst, Bits>);
+
+impl KnownBits {
+    /// Nothing learned yet.
+    pub fn new(body: &Body) -> Self {
+        Self(per_inst(body, Bits::default()))
+    }
+
+    /// What is known of a value.
+    #[inline]
+    pub fn of(&self, body: &Body, value: Value) -> Bits {
+        let known = match value.as_inst() {
+            Some(inst) => self.0[inst],
+            None => body.as_u64(value).map_or(Bits::default(), Bits::exactly),
+        };
+        mask_of(body.type_of(value))
+            .map_or(Bits::default(), |mask| Bits { zeros: known.zeros | !mask, ..known })
+    }
+
+    /// Is the sign bit of a value known to be clear?
+    pub fn is_non_negative(&self, body: &Body, value: Value) -> bool {
+        mask_of(body.type_of(value)).is_some_and(|mask| self.of(body, value).possible() <= mask >> 1)
+    }
+
+    /// Works out an instruction's bits from those of its operands.
+    #[inline]
+    pub fn learn(&mut self, body: &Body, inst: Inst) -> Bits {
+        let Some(mask) = mask_of(body[inst].ty) else { return Bits::default() };
+        let Some(bits) = self.derive(body, inst, mask.count_ones()) else { return Bits::default() };
+        self.0[inst] = Bits { zeros: bits.zeros | !mask, ones: bits.ones & mask };
+        self.0[inst]
+    }
+
+    #[inline]
+    fn derive(&self, body: &Body, inst: Inst, width: u32) -> Option<Bits> {
+        let operands = body.operands(inst);
+        let of = |position: usize| self.of(body, operands[position]);
+        Some(match body[inst].op {
+            Op::Binary(op) => Self::binary(op, width, of(0), of(1))?,
+            Op::Cast(CastOp::Trunc | CastOp::ZExt) => of(0),
+            Op::Cast(CastOp::SExt) => of(0).signed(body.type_of(operands[0]).int_bits()?, 0),
+            Op::Select => of(1).either(of(2)),
+            Op::Phi => body.incoming(inst).map(|(value, _)| self.of(body, value)).reduce(Bits::either)?,
+            Op::Intrinsic(Intrinsic::Ctpop | Intrinsic::Ctlz | Intrinsic::Cttz) => {
+                Bits::at_most(width.into())
+            }
+            Op::Intrinsic(Intrinsic::UMin) => Bits::at_most(of(0).possible().min(of(1).possible())),
+            _ => return None,
+        })
+    }
+
+    fn binary(op: BinaryOp, width: u32, left: Bits, right: Bits) -> Option<Bits> {
+        let shift = || right.constant().filter(|&amount| amount < width.into()).map(|amount| amount as u32);
+        Some(match op {
+            BinaryOp::And => Bits { zeros: left.zeros | right.zeros, ones: left.ones & right.ones },
+            BinaryOp::Or => Bits { zeros: left.zeros & right.zeros, ones: left.ones | right.ones },
+            BinaryOp::Xor => Bits {
+                zeros: left.zeros & right.zeros | left.ones & right.ones,
+                ones: left.zeros & right.ones | left.ones & right.zeros,
+            },
+            BinaryOp::Add => left.plus(right),
+            BinaryOp::Mul => {
+                let low = !u64::MAX.unbounded_shl(left.zeros.trailing_ones() + right.zeros.trailing_ones());
+                Bits {
+                    zeros: Bits::at_most(left.possible().saturating_mul(right.possible())).zeros | low,
+                    ones: 0,
+                }
+            }
+            BinaryOp::Shl => Bits { zeros: !(left.possible() << shift()?), ones: left.ones << shift()? },
+            BinaryOp::LShr => match shift() {
+                Some(amount) => Bits { zeros: !(left.possible() >> amount), ones: left.ones >> amount },
+                None => Bits::at_most(left.possible()),
+            },
+            BinaryOp::AShr => left.signed(width, shift()?),
+            BinaryOp::UDiv => Bits::at_most(left.possible() / right.ones.max(1)),
+            BinaryOp::URem => Bits::at_most(left.possible().min(right.possible())),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! Moves what does not change in a loop to before it.
+//!
+//! A hoisted value occupies a register throughout the loop, and one that is spilled costs as much as the
+//! load that it replaced. So only innermost loops without hot calls hoist, and only from blocks that run
+//! on most iterations.
+
+use jit_host_ir::{Block, Body, Cfg, Dominators, Effects, Inst, Module, Op, SymbolId};
+
+use crate::analysis::{Aliases, Loop, Loops, edge_frequency, effects};
+use crate::edit::{last, prune};
+use crate::table::{Table, homes};
+
+/// The most writes that a loop may have for its loads to be compared with them.
+const MOST_WRITES: usize = 64;
+/// The most loads that leave one loop.
+const MOST_LOADS: usize = 8;
+
+/// Hoists invariant computations and loads out of loops.
+pub fn hoist_invariants(module: &Module, function: SymbolId, body: &mut Body) {
+    let cfg = prune(body);
+    let loops = Loops::new(body, &cfg, &Dominators::new(&cfg));
+    let mut candidates = loops.inside_out().filter(|&around| loops.is_innermost(around)).peekable();
+    if candidates.peek().is_none() {
+        return;
+    }
+    let (aliases, homes) = (Aliases::new(module, function, body, &cfg), homes(body));
+    let mut hoister = Hoister { module, cfg: &cfg, loops: &loops, aliases, homes };
+    let hoisted: Vec<_> = candidates.filter_map(|around| hoister.take_invariants(body, around)).collect();
+    for (entry, header, frequency, insts) in hoisted {
+        let preheader =
+            if body[last(body, entry)].op == Op::Jump { entry } else { body.split_edge(entry, header) };
+        body.set_frequency(preheader, Some(frequency));
+        let end = body.insts(preheader).len() - 1;
+        body.insts_mut(preheader).splice(end..end, insts);
+    }
+}
+
+struct Hoister<'a> {
+    module: &'a Module,
+    cfg: &'a Cfg,
+    loops: &'a Loops,
+    aliases: Aliases<'a>,
+    homes: Table<Inst, Block>,
+}
+
+impl Hoister<'_> {
+    /// Takes a loop's invariants out of it, and gives them with the edge that they belong on.
+    fn take_invariants(&mut self, body: &mut Body, around: Loop) -> Option<(Block, Block, f32, Vec<Inst>)> {
+        let (header, blocks) = (self.loops.header(around), self.loops.own_blocks(around));
+        let mut entries =
+            self.cfg.predecessors(header).iter().filter(|&&from| self.loops.around(from) != Some(around));
+        let (&entry, None) = (entries.next()?, entries.next()) else { return None };
+        let (entered, trips) = (edge_frequency(body, self.cfg, entry, header)?, body.frequency(header)?);
+        let is_hot =
+            |body: &Body, block| body.frequency(block).is_some_and(|runs| runs > entered.max(trips / 4.0));
+        let calls =
+            |block: Block| body.insts(block).iter().any(|&inst| body[inst].op.callee_type().is_some());
+        if !matches!(body[last(body, entry)].op, Op::Jump | Op::Branch)
+            || blocks.iter().any(|&block| is_hot(body, block) && calls(block))
+        {
+            return None;
+        }
+        let insts = blocks.iter().flat_map(|&block| body.insts(block)).copied();
+        let writes: Vec<Inst> =
+            insts.filter(|&inst| effects(self.module, body, inst).contains(Effects::WRITES)).collect();
+        let (mut hoisted, mut loads) = (Vec::new(), 0);
+        for &block in blocks {
+            if !is_hot(body, block) {
+                continue;
+            }
+            let mut is_certain = block == header;
+            let mut insts = body.take_insts(block);
+            insts.retain(|&inst| {
+                let mut inputs = body.operands(inst).iter().filter_map(|operand| operand.as_inst());
+                let is_invariant = inputs.all(|input| self.loops.around(self.homes[input]) != Some(around));
+                let can_move = is_invariant
+                    && match body[inst].op {
+                        Op::Load(_) => {
+                            loads < MOST_LOADS && self.can_hoist_load(body, inst, &writes, is_certain)
+                        }
+                        _ => body.effects(inst) == Effects::PURE,
+                    };
+                is_certain &= !body.effects(inst).intersects(Effects::EXITS | Effects::KEPT);
+                if can_move {
+                    loads += usize::from(matches!(body[inst].op, Op::Load(_)));
+                    self.homes[inst] = Block::ENTRY;
+                    hoisted.push(inst);
+                }
+                !can_move
+            });
+            *body.insts_mut(block) = insts;
+        }
+        (!hoisted.is_empty()).then_some((entry, header, entered, hoisted))
+    }
+
+    fn can_hoist_load(&self, body: &Body, load: Inst, writes: &[Inst], is_certain: bool) -> bool {
+        self.aliases.location(body, load).is_some_and(|location| {
+            (is_certain || self.aliases.is_dereferenceable(body, &location))
+                && writes.len() <= MOST_WRITES
+                && !writes.iter().any(|&write| self.aliases.may_write(body, write, &location))
+        })
+    }
+}

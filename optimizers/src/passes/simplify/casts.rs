@@ -1,0 +1,85 @@
+//! Rules for conversions, most of which undo or absorb another.
+
+use jit_host_ir::CastOp::{self, *};
+use jit_host_ir::{BinaryOp, IntPredicate, Op, Type, Value};
+
+use super::Simplifier;
+use crate::analysis::mask_of;
+
+impl Simplifier<'_> {
+    pub(super) fn conversion(&mut self, op: CastOp, value: Value, ty: Type) -> Option<Value> {
+        let from = self.body.type_of(value);
+        if from == ty {
+            return Some(value);
+        }
+        if let Some(shorter) =
+            self.as_cast(value).and_then(|(first, source)| self.cast_pair(first, op, source, value, ty))
+        {
+            return Some(shorter);
+        }
+        match op {
+            // Widening with zeros is often free.
+            SExt if self.known.is_non_negative(self.body, value) => Some(self.cast(ZExt, value, ty)),
+            UiToFp if self.known.is_non_negative(self.body, value) => Some(self.cast(SiToFp, value, ty)),
+            Trunc => self.truncation(value, ty),
+            _ => None,
+        }
+    }
+
+    /// `second(first(source))`, of type `ty`, where `middle` is `first(source)`.
+    fn cast_pair(
+        &mut self,
+        first: CastOp,
+        second: CastOp,
+        source: Value,
+        middle: Value,
+        ty: Type,
+    ) -> Option<Value> {
+        let (start, middle) = (self.body.type_of(source), self.body.type_of(middle));
+        match (first, second) {
+            (Bitcast, Bitcast) | (ZExt, ZExt | SExt) | (SExt, SExt) | (Trunc, Trunc) => {
+                Some(self.cast(first, source, ty))
+            }
+            (ZExt | SExt, Trunc) if ty.is_int() => Some(self.resize(first, source, ty)),
+            (Trunc, ZExt) if self.bits(source).possible() <= mask_of(middle)? && mask_of(start).is_some() => {
+                Some(self.resize(ZExt, source, ty))
+            }
+            (PtrToInt, IntToPtr) if start == ty && middle == Type::I64 => Some(source),
+            (IntToPtr, PtrToInt) if start == Type::I64 => Some(self.resize(ZExt, source, ty)),
+            (FpExt, FpTrunc) if start == ty => Some(source),
+            _ => None,
+        }
+    }
+
+    fn truncation(&mut self, value: Value, ty: Type) -> Option<Value> {
+        let wide = self.body.type_of(value);
+        if let Some(simpler) =
+            mask_of(wide).and(mask_of(ty)).and_then(|demanded| self.same_in(value, demanded))
+        {
+            return Some(self.cast(Trunc, simpler, ty));
+        }
+        // The low bits of these depend only on the operands' low bits. Narrower than `i32` is no faster.
+        use BinaryOp::*;
+        match self.body.definition(value)? {
+            (Op::Binary(op @ (Add | Sub | Mul | And | Or | Xor)), &[left, right])
+                if matches!(ty, Type::I32 | Type::I64) =>
+            {
+                let is_free = |operand: Value| {
+                    let source = self.as_cast(operand).filter(|(op, _)| matches!(op, ZExt | SExt));
+                    operand.is_constant() || source.is_some_and(|(_, source)| self.body.type_of(source) == ty)
+                };
+                if !is_free(left) || !is_free(right) {
+                    return None;
+                }
+                let (left, right) = (self.cast(Trunc, left, ty), self.cast(Trunc, right, ty));
+                Some(self.binary(op, left, right))
+            }
+            (Op::Phi | Op::Select, _)
+                if ty == Type::I1 && self.bits(value).possible() == 1 && mask_of(wide).is_some() =>
+            {
+                Some(self.compare_with(IntPredicate::Ne, value, 0))
+            }
+            _ => None,
+        }
+    }
+}
