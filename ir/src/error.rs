@@ -63,6 +63,21 @@ pub enum Error {
         reason: String,
     },
 
+    /// Two inputs of a link disagree.
+    #[error("{what}: in {first} and in {second}")]
+    Conflict {
+        /// What they disagree about.
+        what: String,
+        /// The name of the earlier one.
+        first: Name,
+        /// The name of the later one.
+        second: Name,
+    },
+
+    /// What was asked cannot be done, for this reason.
+    #[error("{0}")]
+    Refused(String),
+
     /// A value map or a materializer asked for something impossible.
     #[error("the move is impossible: {0}")]
     BadMapping(&'static str),

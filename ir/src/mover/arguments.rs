@@ -1,14 +1,15 @@
 //! Puts constants in the place of a copied function's parameters.
 
 use crate::{
-    Attributes, Block, Body, Cloner, Constant, Error, Flags, Known, Linkage, Module, Result, Signature, Symbol,
-    SymbolKind, TypeKind, Value, verify,
+    Attributes, Block, Body, Cloner, Constant, Error, Flags, Known, Linkage, Module, Result, Signature,
+    Symbol, SymbolKind, TypeKind, Value, verify,
 };
 
 /// Specializes a function that has been mapped into `destination`.
 pub(super) fn bind(symbol: &mut Symbol, arguments: &[(u32, &Constant)], destination: &Module) -> Result<()> {
     let (types, name) = (destination.types(), symbol.name.clone());
-    let refuse = |reason: String| Err(Error::Refused(format!("cannot fix the arguments of @{name}: {reason}")));
+    let refuse =
+        |reason: String| Err(Error::Refused(format!("cannot fix the arguments of @{name}: {reason}")));
     let SymbolKind::Function(function) = &mut symbol.kind else { return Err(Error::NoBody(name)) };
     let (Some(body), Some(signature)) = (&function.body, types.signature(function.ty)) else {
         return Err(Error::NoBody(name));
@@ -22,14 +23,17 @@ pub(super) fn bind(symbol: &mut Symbol, arguments: &[(u32, &Constant)], destinat
     }
     for &(position, constant) in arguments {
         verify::constant(destination, &name, constant)?;
-        let is_copied = [Known::ByVal, Known::InAlloca].iter().any(|&it| attributes.param(position as usize).has(it));
+        let is_copied =
+            [Known::ByVal, Known::InAlloca].iter().any(|&it| attributes.param(position as usize).has(it));
         match signature.params.get(position as usize) {
             None => return refuse(format!("it has no parameter {position}")),
             Some(&ty) if ty != constant.ty => {
                 let (expected, found) = (types.display(ty), types.display(constant.ty));
                 return refuse(format!("parameter {position} is {expected}, and the constant is {found}"));
             }
-            Some(_) if is_copied => return refuse(format!("parameter {position} is a copy that the call makes")),
+            Some(_) if is_copied => {
+                return refuse(format!("parameter {position} is a copy that the call makes"));
+            }
             Some(_) => {}
         }
     }
@@ -47,7 +51,8 @@ pub(super) fn bind(symbol: &mut Symbol, arguments: &[(u32, &Constant)], destinat
     cloner.copy_identity(&mut copy);
 
     // `allocsize` names parameters by their positions.
-    let own = attributes.function().iter().filter(|attribute| attribute.name != "allocsize").cloned().collect();
+    let own =
+        attributes.function().iter().filter(|attribute| attribute.name != "allocsize").cloned().collect();
     let of_params = kept.iter().map(|&position| attributes.param(position as usize).clone());
     function.attributes = Attributes::new(own, attributes.result().clone(), of_params);
     function.ty = types.intern(TypeKind::Function(Signature { params, ..*signature }));

@@ -38,7 +38,8 @@ pub fn extract(source: &Module, functions: &[SymbolId], reach: Reach) -> Result<
 
     // A part of a comdat would displace the whole of it in a link.
     let outsiders = source.symbols().filter(|(id, _)| !members.contains(id));
-    let split: FxHashSet<_> = outsiders.filter_map(|(_, symbol)| Some(&symbol.comdat.as_ref()?.name)).collect();
+    let split: FxHashSet<_> =
+        outsiders.filter_map(|(_, symbol)| Some(&symbol.comdat.as_ref()?.name)).collect();
     for copy in members.iter().filter_map(|&id| values.symbol(id)) {
         module.edit(copy, |symbol| _ = symbol.comdat.take_if(|comdat| split.contains(&comdat.name)))?;
     }
@@ -70,7 +71,8 @@ fn members(source: &Module, functions: &[SymbolId], reach: Reach) -> Result<BTre
                 ConstantKind::Symbol(other) if considered.insert(other) => {
                     let symbol = &source[other];
                     let initializer = symbol.as_global().and_then(|global| global.initializer.as_ref());
-                    let is_needed = symbol.is_mergeable_constant() || initializer.is_some_and(has_block_address);
+                    let is_needed =
+                        symbol.is_mergeable_constant() || initializer.is_some_and(has_block_address);
                     if reach == Reach::Declare && !is_needed {
                         continue;
                     }

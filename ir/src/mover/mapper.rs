@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use super::{TypeMap, ValueMap};
 use crate::metadata::{Graph, Operand};
 use crate::{
-    Attachments, Body, Constant, ConstantKind, Error, Expression, Metadata, Result, Symbol, SymbolId,
-    SymbolKind,
+    Attachments, Body, CastOp, Constant, ConstantKind, Error, Expression, Inst, Metadata, Op, Result,
+    Substitution, Symbol, SymbolId, SymbolKind, Value,
 };
 
 pub(super) struct Mapper<'a> {
@@ -47,6 +47,7 @@ impl<'a> Mapper<'a> {
             }
             SymbolKind::Global(global) => {
                 global.ty = self.types.map(global.ty);
+                global.attributes = global.attributes.map_types(&mut |ty| self.types.map(ty));
                 global.initializer =
                     global.initializer.as_ref().map(|value| self.constant(value)).transpose()?;
             }
@@ -75,6 +76,9 @@ impl<'a> Mapper<'a> {
                 details.attributes = details.attributes.map_types(&mut |ty| self.types.map(ty));
                 details.attachments = self.attachments(&details.attachments);
             });
+            if self.types.has_rule() {
+                drop_idle_casts(&mut copy);
+            }
         }
         Ok(copy)
     }
@@ -85,7 +89,7 @@ impl<'a> Mapper<'a> {
     }
 
     fn constant_of(&mut self, owner: Owner, constant: &Constant) -> Result<Constant> {
-        let ty = self.types.map(constant.ty);
+        let (ty, keeps_numbers) = (self.types.map(constant.ty), !self.types.has_rule());
         let mut parts =
             || constant.parts().iter().map(|part| self.constant_of(owner, part)).collect::<Result<Vec<_>>>();
         let kind = match &constant.kind {
@@ -96,19 +100,35 @@ impl<'a> Mapper<'a> {
                 ))?;
                 ConstantKind::BlockAddress(function, *label)
             }
+            ConstantKind::Aggregate(members) if keeps_numbers && members.iter().all(is_number) => {
+                constant.kind.clone()
+            }
             ConstantKind::Aggregate(_) => {
                 let members = parts()?;
                 return Ok(Constant::aggregate(self.types.destination(), ty, members));
             }
             ConstantKind::Expression(expression) => {
                 let Expression { mut op, flags, in_range, .. } = **expression;
-                let operands = parts()?.into();
+                let operands: Box<[_]> = parts()?.into();
+                if let (ADDRESS_SPACE_CAST, [pointer]) = (op, &*operands)
+                    && pointer.ty == ty
+                {
+                    return Ok(pointer.clone());
+                }
                 if let Some(inner) = op.type_mut() {
                     *inner = self.types.map(*inner);
                 }
                 ConstantKind::Expression(Arc::new(Expression { op, flags, operands, in_range }))
             }
             ConstantKind::Metadata(node) => ConstantKind::Metadata(self.metadata(node)),
+            ConstantKind::Asm(_) => return Ok(constant.clone()),
+            _ if ty != constant.ty && constant.is_zero() => return Ok(Constant::zero(ty)),
+            _ if ty != constant.ty
+                && is_number(constant)
+                && ty.scalar_bits() != constant.ty.scalar_bits() =>
+            {
+                return Err(Error::BadMapping("a type map cannot change the width of a constant number"));
+            }
             leaf => leaf.clone(),
         };
         Ok(Constant { ty, kind })
@@ -120,7 +140,7 @@ impl<'a> Mapper<'a> {
     }
 
     fn attachments(&mut self, attachments: &Attachments) -> Attachments {
-        if self.types.is_identity() {
+        if self.types.is_identity() || attachments.iter().all(|(_, node)| self.is_shared(node)) {
             return attachments.clone();
         }
         attachments.iter().map(|(kind, node)| (kind.clone(), self.metadata(node))).collect()
@@ -132,12 +152,19 @@ impl<'a> Mapper<'a> {
             return node.clone();
         }
         let (graph, index) = node.position();
+        Metadata::in_graph(self.counterpart_of(graph), index).expect("a mapped graph keeps its nodes")
+    }
+
+    fn is_shared(&mut self, node: &Metadata) -> bool {
+        Arc::ptr_eq(node.position().0, self.counterpart_of(node.position().0))
+    }
+
+    fn counterpart_of(&mut self, graph: &Arc<Graph>) -> &Arc<Graph> {
         if !self.graphs.contains_key(&Arc::as_ptr(graph)) {
             let mapped = self.graph(graph).map_or_else(|| Arc::clone(graph), Arc::new);
             self.graphs.insert(Arc::as_ptr(graph), (Arc::clone(graph), mapped));
         }
-        Metadata::in_graph(&self.graphs[&Arc::as_ptr(graph)].1, index)
-            .expect("a mapped graph keeps its nodes")
+        &self.graphs[&Arc::as_ptr(graph)].1
     }
 
     fn graph(&mut self, graph: &Graph) -> Option<Graph> {
@@ -170,4 +197,28 @@ impl<'a> Mapper<'a> {
             | Operand::Words(_) => None,
         }
     }
+}
+
+const ADDRESS_SPACE_CAST: Op = Op::Cast(CastOp::AddrSpaceCast);
+
+fn is_number(constant: &Constant) -> bool {
+    matches!(constant.kind, ConstantKind::Bits(_) | ConstantKind::WideBits(_))
+}
+
+/// Removes the casts between address spaces that a type map has made one.
+fn drop_idle_casts(body: &mut Body) {
+    let is_idle = |body: &Body, inst| matches!(body.definition(Value::from(inst)), Some((ADDRESS_SPACE_CAST, &[from])) if body.type_of(from) == body[inst].ty);
+    let mut substitution = Substitution::default();
+    for block in body.blocks() {
+        let (idle, kept): (Vec<Inst>, _) = body.insts(block).iter().partition(|&&inst| is_idle(body, inst));
+        for cast in idle {
+            let pointer = substitution.resolve(body.operands(cast)[0]);
+            // Casts can form a ring only where no control reaches.
+            let stand_in =
+                if pointer == cast.into() { body.constant(Constant::poison(body[cast].ty)) } else { pointer };
+            substitution.insert(cast, stand_in);
+        }
+        *body.insts_mut(block) = kept;
+    }
+    body.substitute(&substitution);
 }

@@ -52,6 +52,7 @@ impl Materializer for BringAlong {
         let Reference { symbol, destination, .. } = *reference;
         match reference.counterpart {
             _ if symbol.is_mergeable_constant() => Ok(Resolution::Merge),
+            None if reference.is_alias_of_declaration() => Ok(Resolution::Declare),
             None => Ok(Resolution::Copy),
             // Nobody else will supply a definition that the source may drop.
             Some(id)
@@ -76,6 +77,20 @@ impl Materializer for DeclareOnly {
 }
 
 impl Reference<'_> {
+    /// Is it an alias or an ifunc of something that the destination expects to be defined elsewhere?
+    fn is_alias_of_declaration(&self) -> bool {
+        let (SymbolKind::Alias(indirect) | SymbolKind::IFunc(indirect)) = &self.symbol.kind else {
+            return false;
+        };
+        let mut is_declared = false;
+        indirect.target.for_each_symbol(&mut |id| {
+            let target = self.source.get(id).filter(|target| !target.linkage.is_discardable());
+            let counterpart = target.and_then(|target| self.destination.lookup(target.scope(), &target.name));
+            is_declared |= counterpart.is_some_and(|id| !self.destination[id].is_defined());
+        });
+        is_declared
+    }
+
     /// Uses this symbol of the destination, unless it cannot be the same thing.
     pub fn matched_with(&self, id: SymbolId) -> Result<Resolution> {
         let (ours, theirs) = (self.symbol, &self.destination[id]);

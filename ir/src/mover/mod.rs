@@ -4,16 +4,25 @@
 //! [`Materializer`]. A move borrows its source, and it [plans](Mover::plan) before it
 //! [commits](Plan::commit), so on any error the destination is untouched.
 
+mod arguments;
+mod extract;
+mod link;
 mod mapper;
 mod materializer;
 mod plan;
+mod renumber;
 mod type_map;
 mod value_map;
+mod whole;
 
+pub use extract::{Reach, extract};
+pub use link::link;
 pub use materializer::{BringAlong, DeclareOnly, Materializer, Reference, Resolution};
 pub use plan::Plan;
+pub use renumber::renumber;
 pub use type_map::TypeMap;
 pub use value_map::ValueMap;
+pub use whole::{clone_into, map_types};
 
 use crate::{Module, Result, SymbolId};
 
@@ -63,6 +72,6 @@ impl<'a> Mover<'a> {
     /// A root always gives the destination its definition: to the symbol that the value map names, or else
     /// to the one with its identity, or else to a new one.
     pub fn plan(self, destination: &Module, roots: &[SymbolId]) -> Result<Plan> {
-        plan::make(self, destination, roots)
+        plan::make(self, destination, roots, |_| ()).map(|(plan, ())| plan)
     }
 }

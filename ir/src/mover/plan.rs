@@ -3,11 +3,14 @@
 //! A symbol gets its handle in the destination when it is first met, and its definition later, from a
 //! worklist. So cycles need no recursion, and the order in which things are met does not matter.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::hash_map::Entry;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
+use smol_str::format_smolstr;
 
 use super::mapper::Mapper;
-use super::{Materializer, Mover, Reference, Resolution, TypeMap, ValueMap};
+use super::{Materializer, Mover, Reference, Resolution, TypeMap, ValueMap, arguments};
 use crate::{Constant, ConstantKind, Error, Module, Name, Result, Symbol, SymbolId, Type, Unit};
 
 /// Tables of tables are matched by content to this depth, and copied beyond it.
@@ -61,7 +64,13 @@ impl Plan {
     }
 }
 
-pub(super) fn make(mover: Mover<'_>, destination: &Module, roots: &[SymbolId]) -> Result<Plan> {
+/// Plans a move. `extra` may map more with the same mapper, such as metadata that no symbol refers to.
+pub(super) fn make<T>(
+    mover: Mover<'_>,
+    destination: &Module,
+    roots: &[SymbolId],
+    extra: impl FnOnce(&mut Mapper) -> T,
+) -> Result<(Plan, T)> {
     let Mover { source, values, types, materializer } = mover;
     let types = types.unwrap_or_else(|| TypeMap::between(source.types(), source.types()));
     if !types.connects(source.types(), destination.types()) {
@@ -73,18 +82,23 @@ pub(super) fn make(mover: Mover<'_>, destination: &Module, roots: &[SymbolId]) -
         mapper: Mapper::new(values, types),
         materializer,
         handles: Box::new(destination.upcoming_ids()),
-        taken: FxHashSet::default(),
+        taken: FxHashMap::with_capacity_and_hasher(roots.len(), FxBuildHasher),
         merging: Vec::new(),
         merged: FxHashMap::default(),
-        tasks: Vec::new(),
+        tasks: Vec::with_capacity(roots.len()),
     };
-    let mut distinct = FxHashSet::default();
-    for &root in roots.iter().filter(|&&root| distinct.insert(root)) {
-        planner.enter_root(root)?;
+    planner.mapper.values.reserve(roots.len());
+    let mut entered = FxHashMap::with_capacity_and_hasher(roots.len(), FxBuildHasher);
+    let mut copies = Vec::with_capacity(roots.len());
+    for &root in roots {
+        copies.push(match entered.entry(root) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => *place.insert(planner.enter_root(root)?),
+        });
     }
-    let roots = roots.iter().filter_map(|&root| planner.mapper.values.symbol(root)).collect();
     planner.discover()?;
-    planner.finish(roots)
+    let extra = extra(&mut planner.mapper);
+    Ok((planner.finish(copies)?, extra))
 }
 
 struct Planner<'a> {
@@ -93,8 +107,8 @@ struct Planner<'a> {
     mapper: Mapper<'a>,
     materializer: Box<dyn Materializer + 'a>,
     handles: Box<dyn Iterator<Item = SymbolId> + 'a>,
-    /// The identities of the symbols to be added.
-    taken: FxHashSet<(Option<Unit>, Name)>,
+    /// The identities of the symbols to be added, each with its task.
+    taken: FxHashMap<(Option<Unit>, Name), usize>,
     /// The constants whose content is being worked out, outermost first.
     merging: Vec<SymbolId>,
     /// The new copies of mergeable constants, by content.
@@ -108,7 +122,15 @@ struct Task {
     to: SymbolId,
     /// The name of a new symbol, or `None` for one that the destination has.
     new_name: Option<Name>,
-    with_definition: bool,
+    form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Declaration,
+    Definition,
+    /// A definition with constants for some of its parameters.
+    Specialization,
 }
 
 impl<'a> Planner<'a> {
@@ -116,21 +138,37 @@ impl<'a> Planner<'a> {
         self.source.get(id).ok_or(Error::BadMapping("a handle names no symbol of the source"))
     }
 
-    fn counterpart(&self, symbol: &Symbol) -> Option<SymbolId> {
-        self.destination.lookup(symbol.scope(), &symbol.name)
+    /// The name that a symbol goes by in the destination.
+    fn name(&self, id: SymbolId) -> &Name {
+        self.mapper.values.name(id).unwrap_or(&self.source[id].name)
     }
 
-    fn enter_root(&mut self, root: SymbolId) -> Result<()> {
+    fn counterpart(&self, id: SymbolId) -> Option<SymbolId> {
+        self.destination.lookup(self.source[id].scope(), self.name(id))
+    }
+
+    /// Returns the root's handle in the destination.
+    fn enter_root(&mut self, root: SymbolId) -> Result<SymbolId> {
         let symbol = self.symbol(root)?;
-        let target = self.mapper.values.symbol(root).or_else(|| self.counterpart(symbol));
-        self.apply(root, target.map_or(Resolution::Copy, Resolution::Replace))
+        if self.mapper.values.arguments(root).next().is_none() {
+            let target = self.mapper.values.symbol(root).or_else(|| self.counterpart(root));
+            let to = self.schedule(root, target, Form::Definition, self.name(root).clone())?;
+            self.bind(root, to);
+            return Ok(to);
+        }
+        // The entries for the function say where its specialization goes, and not what references to it mean.
+        let target = self.mapper.values.remove(root).and_then(|target| target.as_symbol());
+        let name = self.mapper.values.take_name(root);
+        let target = target.or_else(|| self.destination.lookup(symbol.scope(), name.as_ref()?));
+        let name = name.unwrap_or_else(|| format_smolstr!("{}.specialized", symbol.name));
+        self.schedule(root, target, Form::Specialization, name)
     }
 
     /// Resolves everything that the definitions to be moved refer to.
     fn discover(&mut self) -> Result<()> {
         let mut next = 0;
         while let Some(task) = self.tasks.get(next) {
-            if task.with_definition {
+            if task.form != Form::Declaration {
                 self.resolve_all(self.source[task.from].constants()?)?;
             }
             next += 1;
@@ -153,31 +191,63 @@ impl<'a> Planner<'a> {
             return self.apply(id, Resolution::Copy);
         }
         let (source, destination, symbol) = (self.source, self.destination, self.symbol(id)?);
-        let reference = Reference { source, destination, id, symbol, counterpart: self.counterpart(symbol) };
+        let reference = Reference { source, destination, id, symbol, counterpart: self.counterpart(id) };
         let resolution = self.materializer.materialize(&reference)?;
         self.apply(id, resolution)
     }
 
     fn apply(&mut self, from: SymbolId, resolution: Resolution) -> Result<()> {
-        let with_definition = !matches!(resolution, Resolution::Declare);
-        let (to, new_name) = match resolution {
+        let (target, form) = match resolution {
             Resolution::Use(constant) => {
                 self.mapper.values.insert(from, constant);
                 return Ok(());
             }
             Resolution::Merge => return self.merge(from),
-            Resolution::Replace(to) if self.destination.get(to).is_some() => (to, None),
-            Resolution::Replace(_) => {
-                return Err(Error::BadMapping("a handle names no symbol of the destination"));
-            }
-            Resolution::Declare | Resolution::Copy => {
-                let name = self.free_name(&self.source[from])?;
-                (self.handles.next().expect("handles do not run out"), Some(name))
-            }
+            Resolution::Replace(to) => (Some(to), Form::Definition),
+            Resolution::Copy => (None, Form::Definition),
+            Resolution::Declare => (None, Form::Declaration),
         };
+        let to = self.schedule(from, target, form, self.name(from).clone())?;
         self.bind(from, to);
-        self.tasks.push(Task { from, to, new_name, with_definition });
         Ok(())
+    }
+
+    /// Adds the task of filling in `target`, or else a new symbol called `name`, and returns that one's handle.
+    fn schedule(
+        &mut self,
+        from: SymbolId,
+        target: Option<SymbolId>,
+        form: Form,
+        name: Name,
+    ) -> Result<SymbolId> {
+        if let Some(to) = target {
+            self.destination
+                .get(to)
+                .ok_or(Error::BadMapping("a handle names no symbol of the destination"))?;
+            self.tasks.push(Task { from, to, new_name: None, form });
+            return Ok(to);
+        }
+        let (symbol, mut free) = (&self.source[from], name.clone());
+        // Counting from the number of symbols finds a free suffix at once, however many were taken before.
+        for suffix in self.destination.len() + self.taken.len().. {
+            let holder = match self.taken.entry((symbol.scope(), free.clone())) {
+                Entry::Occupied(taken) => Some(&self.tasks[*taken.get()]),
+                Entry::Vacant(_) if self.destination.lookup(symbol.scope(), &free).is_some() => None,
+                Entry::Vacant(place) => {
+                    place.insert(self.tasks.len());
+                    break;
+                }
+            };
+            if symbol.scope().is_none() && form != Form::Specialization {
+                // A declaration that is renamed into another's name is that other symbol.
+                let same = holder.filter(|_| !symbol.is_defined()).map(|task| task.to);
+                return same.ok_or(Error::DuplicateSymbol(name));
+            }
+            free = format_smolstr!("{name}.{suffix}");
+        }
+        let to = self.handles.next().expect("handles do not run out");
+        self.tasks.push(Task { from, to, new_name: Some(free), form });
+        Ok(to)
     }
 
     fn bind(&mut self, from: SymbolId, to: SymbolId) {
@@ -202,7 +272,7 @@ impl<'a> Planner<'a> {
         let serves = |other: &Symbol| other.align >= symbol.align && other.section == symbol.section;
         // Its namesake is the likeliest match, and trying that first spares building the index.
         let namesake =
-            self.counterpart(symbol).filter(|&id| self.destination[id].mergeable_content() == Some(&content));
+            self.counterpart(from).filter(|&id| self.destination[id].mergeable_content() == Some(&content));
         let known = namesake.or_else(|| self.destination.find_constant(&content));
         let known = known.filter(|&id| {
             serves(&self.destination[id]) && self.destination[id].address_space == address_space
@@ -220,31 +290,18 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// The symbol's own name, or for a local symbol whose name is taken, one made from it.
-    fn free_name(&mut self, symbol: &Symbol) -> Result<Name> {
-        let scope = symbol.scope();
-        let mut name = symbol.name.clone();
-        // Counting from the number of symbols finds a free suffix at once, however many were taken before.
-        for suffix in self.destination.len() + self.taken.len().. {
-            if self.destination.lookup(scope, &name).is_none() && self.taken.insert((scope, name.clone())) {
-                break;
-            }
-            if scope.is_none() {
-                return Err(Error::DuplicateSymbol(name));
-            }
-            name = smol_str::format_smolstr!("{}.{suffix}", symbol.name);
-        }
-        Ok(name)
-    }
-
     fn finish(mut self, roots: Vec<SymbolId>) -> Result<Plan> {
         let (mut added, mut replaced) = (Vec::with_capacity(self.tasks.len()), Vec::new());
         for task in self.tasks {
             let original = &self.source[task.from];
-            let mut symbol = match task.with_definition {
-                true => self.mapper.symbol(original)?,
-                false => self.mapper.symbol(&original.declaration())?,
+            let mut symbol = match task.form {
+                Form::Declaration => self.mapper.symbol(&original.declaration())?,
+                Form::Definition | Form::Specialization => self.mapper.symbol(original)?,
             };
+            if task.form == Form::Specialization {
+                let constants: Vec<_> = self.mapper.values.arguments(task.from).collect();
+                arguments::bind(&mut symbol, &constants, self.destination)?;
+            }
             if let Some(name) = task.new_name {
                 added.push((task.to, Symbol { name, ..symbol }));
                 continue;

@@ -139,7 +139,8 @@ impl<'a> Layout<'a> {
 /// The space of a rule such as `p270:32:32`, with its flags and what follows the first colon.
 fn pointer_rule(rule: &str) -> Option<(u32, (&str, &str))> {
     let (head, shape) = rule.strip_prefix('p')?.split_once(':')?;
-    let (flags, number) = head.split_at(head.find(|letter: char| letter.is_ascii_digit()).unwrap_or(head.len()));
+    let (flags, number) =
+        head.split_at(head.find(|letter: char| letter.is_ascii_digit()).unwrap_or(head.len()));
     Some((if number.is_empty() { 0 } else { number.parse().ok()? }, (flags, shape)))
 }
 
@@ -149,7 +150,8 @@ pub(super) fn intrinsic_name(source: &Types, symbol: &Symbol, types: &mut TypeMa
     let mut respellings = BTreeMap::new();
     let overloads = [signature.result].into_iter().chain(signature.params.iter().copied());
     for ty in overloads.filter(|&ty| ty.is_scalar() || ty.is_interned()) {
-        respellings.insert(source.mangled(ty), { let mapped = types.map(ty); types.destination().mangled(mapped) });
+        let mapped = types.map(ty);
+        respellings.insert(source.mangled(ty), types.destination().mangled(mapped));
     }
     // Only trailing parts are types: `llvm.amdgcn.interp.p1.f16` keeps its `p1`, having no such pointer.
     let mut parts: Vec<&str> = symbol.name.split('.').collect();

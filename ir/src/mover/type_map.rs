@@ -54,6 +54,11 @@ impl<'a> TypeMap<'a> {
         self.rule.is_none() && self.source == self.destination
     }
 
+    #[inline]
+    pub(super) fn has_rule(&self) -> bool {
+        self.rule.is_some()
+    }
+
     pub(super) fn connects(&self, source: &Types, destination: &Types) -> bool {
         self.source == *source && self.destination == *destination
     }

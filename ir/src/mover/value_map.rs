@@ -67,7 +67,8 @@ impl ValueMap {
         pairs.sort_unstable();
         let mut inverse = Self::default();
         for (from, to) in pairs {
-            let symbol = source.get(from).ok_or(Error::BadMapping("a handle names no symbol of the source"))?;
+            let symbol =
+                source.get(from).ok_or(Error::BadMapping("a handle names no symbol of the source"))?;
             match inverse.symbol(to) {
                 None => inverse.insert(to, source.address_of(from)),
                 Some(first) if source[first].is_mergeable_constant() && symbol.is_mergeable_constant() => {}
@@ -96,6 +97,10 @@ impl ValueMap {
 
     pub(super) fn name(&self, from: SymbolId) -> Option<&Name> {
         self.names.get(&from)
+    }
+
+    pub(super) fn take_name(&mut self, from: SymbolId) -> Option<Name> {
+        self.names.remove(&from)
     }
 
     pub(super) fn reserve(&mut self, symbols: usize) {

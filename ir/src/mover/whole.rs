@@ -36,7 +36,9 @@ fn copy(source: &Module, types: TypeMap<'_>, values: ValueMap) -> Result<Module>
     let roots: Vec<_> = source.symbols().map(|(id, _)| id).collect();
     let mover = Mover::new(source).types(types).values(values);
     let map_named = |mapper: &mut Mapper| {
-        let map_list = |(name, nodes): &(_, Vec<_>)| (Clone::clone(name), nodes.iter().map(|it| mapper.metadata(it)).collect());
+        let map_list = |(name, nodes): &(_, Vec<_>)| {
+            (Clone::clone(name), nodes.iter().map(|it| mapper.metadata(it)).collect())
+        };
         source.named_metadata.iter().map(map_list).collect()
     };
     let (plan, named_metadata) = super::plan::make(mover, &copy, &roots, map_named)?;

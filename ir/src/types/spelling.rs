@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::{StructType, Type, TypeKind, Types};
+use super::{FloatKind, StructType, Type, TypeKind, Types};
 
 impl Types {
     /// A type as IR text spells it.
@@ -77,6 +77,27 @@ impl Types {
         write!(out, "{}{space}", if shape.packed { "<{" } else { "{" })?;
         self.write_list(out, fields, named)?;
         write!(out, "{space}{}", if shape.packed { "}>" } else { "}" })
+    }
+
+    /// A type as the name of an intrinsic spells it: `v4f32`.
+    pub(crate) fn mangled(&self, ty: Type) -> String {
+        match (self.kind(ty), ty.address_space(), ty.float_kind()) {
+            (Some(&TypeKind::Vector { element, length, scalable }), ..) => {
+                format!("{}v{length}{}", if scalable { "nx" } else { "" }, self.mangled(element))
+            }
+            (Some(&TypeKind::Array { element, length }), ..) => format!("a{length}{}", self.mangled(element)),
+            (Some(TypeKind::Struct(StructType { name: Some(name), .. })), ..) => format!("s_{name}s"),
+            (Some(TypeKind::Struct(shape)), ..) => {
+                let fields: String =
+                    shape.fields.iter().flatten().map(|&field| self.mangled(field)).collect();
+                format!("sl_{fields}s")
+            }
+            (_, Some(space), _) => format!("p{space}"),
+            (.., Some(FloatKind::BFloat)) => "bf16".into(),
+            (.., Some(FloatKind::PpcFp128)) => "ppcf128".into(),
+            (.., Some(format)) => format!("f{}", format.bits()),
+            _ => format!("{ty:?}"),
+        }
     }
 
     fn write_list<W: Write>(

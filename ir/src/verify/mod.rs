@@ -80,6 +80,12 @@ pub fn body(
     Scope { types, address_space }.body(ty, body).map_err(|fault| fault.within(name))
 }
 
+/// Checks a constant that is to be part of the symbol `name` in this module.
+pub(crate) fn constant(module: &Module, name: &Name, constant: &crate::Constant) -> Result<()> {
+    let scope = Scope { types: module.types(), address_space: &|id| address_space(module, id) };
+    scope.constant(constant).map_err(|fault| fault.within(name))
+}
+
 /// Checks a graph of metadata by itself, or says what is wrong with it.
 pub(crate) fn graph(types: &Types, graph: &crate::metadata::Graph) -> Result<(), String> {
     constants::graph(types, graph, &mut |_| {}).map_err(|fault| fault.0.1)

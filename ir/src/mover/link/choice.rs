@@ -51,7 +51,10 @@ impl<'a> Choices<'a> {
     }
 
     fn origins(&self) -> impl Iterator<Item = Origin> + use<'a> {
-        self.inputs.iter().enumerate().flat_map(|(input, module)| module.symbols().map(move |(id, _)| (input, id)))
+        self.inputs
+            .iter()
+            .enumerate()
+            .flat_map(|(input, module)| module.symbols().map(move |(id, _)| (input, id)))
     }
 
     pub(super) fn symbol(&self, (input, id): Origin) -> &'a Symbol {
@@ -83,7 +86,9 @@ impl<'a> Choices<'a> {
     /// The definitions that come whether or not anything refers to them.
     pub(super) fn roots(&self) -> impl Iterator<Item = Origin> {
         self.origins().filter(|&origin| {
-            !self.symbol(origin).linkage.is_discardable() && self.defines(origin) && self.chosen(origin) == origin
+            !self.symbol(origin).linkage.is_discardable()
+                && self.defines(origin)
+                && self.chosen(origin) == origin
         })
     }
 
@@ -108,7 +113,9 @@ impl<'a> Choices<'a> {
         let elements = (0..).map_while(move |index| Some((index, initializer?.member(types, index)?)));
         elements.filter(move |(_, element)| {
             let key = element.member(types, 2).and_then(|key| key.as_symbol()).filter(|_| has_keys);
-            key.is_none_or(|key| self.chosen((array.0, key)) == (array.0, key) && !self.is_discarded((array.0, key)))
+            key.is_none_or(|key| {
+                self.chosen((array.0, key)) == (array.0, key) && !self.is_discarded((array.0, key))
+            })
         })
     }
 
@@ -121,7 +128,9 @@ impl<'a> Choices<'a> {
             return;
         }
         let is_defined = symbol.is_defined();
-        for other in self.namesakes[&(None, &self.symbol(origin).name)].iter().map(|&other| self.symbol(other)) {
+        for other in
+            self.namesakes[&(None, &self.symbol(origin).name)].iter().map(|&other| self.symbol(other))
+        {
             symbol.visibility = symbol.visibility.max(other.visibility);
             symbol.unnamed_address = symbol.unnamed_address.min(other.unnamed_address);
             if symbol.linkage == Linkage::Common && other.linkage == Linkage::Common {
@@ -152,7 +161,8 @@ impl<'a> Choices<'a> {
         if keeper == input {
             return Ok(());
         }
-        let refuse = |reason| Err(self.conflict(&format!("the comdat ${}", comdat.name), reason, keeper, input));
+        let refuse =
+            |reason| Err(self.conflict(&format!("the comdat ${}", comdat.name), reason, keeper, input));
         let leader = |input: usize| {
             let module = self.inputs[input];
             let global = object_behind(module, module.find(&comdat.name).ok()?).as_global()?;
@@ -169,7 +179,9 @@ impl<'a> Choices<'a> {
         };
         match kind {
             SameSize if old_size != new_size => return refuse("must have one size, but differs"),
-            ExactMatch if !old.zip(new).is_some_and(|(old, new)| self.are_equal((keeper, old), (input, new))) => {
+            ExactMatch
+                if !old.zip(new).is_some_and(|(old, new)| self.are_equal((keeper, old), (input, new))) =>
+            {
                 return refuse("must have one content, but differs");
             }
             _ => {}
@@ -211,7 +223,9 @@ impl<'a> Choices<'a> {
         let element = |symbol: &Symbol| self.inputs[0].types().member(symbol.value_type(), 0);
         match [rival, symbol].map(|symbol| symbol.linkage == Linkage::Appending) {
             _ if symbol.linkage.is_local() => {}
-            [true, true] if element(rival) != element(symbol) => return refuse("has different element types"),
+            [true, true] if element(rival) != element(symbol) => {
+                return refuse("has different element types");
+            }
             [true, true] => {}
             [true, false] | [false, true] if rival.is_defined() && symbol.is_defined() => {
                 return refuse("is `appending` in only one of its definitions");
@@ -239,9 +253,9 @@ impl<'a> Choices<'a> {
             Linkage::AvailableExternally => Claim::AvailableExternally,
             Linkage::LinkOnce | Linkage::LinkOnceOdr => Claim::LinkOnce,
             Linkage::Weak | Linkage::WeakOdr => Claim::Weak,
-            Linkage::Common => {
-                Claim::Common(self.inputs[origin.0].types().layout(symbol.value_type()).map_or(0, |it| it.size))
-            }
+            Linkage::Common => Claim::Common(
+                self.inputs[origin.0].types().layout(symbol.value_type()).map_or(0, |it| it.size),
+            ),
             Linkage::External | Linkage::Appending | Linkage::Private | Linkage::Internal => Claim::Strong,
         }
     }

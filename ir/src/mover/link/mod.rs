@@ -100,7 +100,8 @@ impl Linker<'_> {
                 (symbol.linkage, symbol.visibility) = (Linkage::Private, Visibility::Default);
             }
             while symbol.scope().is_some() && linked.lookup(symbol.scope(), &symbol.name).is_some() {
-                symbol.unit = Unit::derived_from([symbol.unit.0, origin.0 as u64].map(u64::to_le_bytes).as_flattened());
+                symbol.unit =
+                    Unit::derived_from([symbol.unit.0, origin.0 as u64].map(u64::to_le_bytes).as_flattened());
             }
             *handle = Some(linked.add(symbol)?);
         }
@@ -125,7 +126,8 @@ impl Linker<'_> {
             }
         }
         let arrays: Vec<_> = choices.appending().filter(|array| array.0 == input).collect();
-        ordinary.extend(arrays.iter().filter_map(|&array| Some((array.1, self.handle(choices.chosen(array))?))));
+        ordinary
+            .extend(arrays.iter().filter_map(|&array| Some((array.1, self.handle(choices.chosen(array))?))));
         // Only aliases see a displaced definition, so they move by themselves.
         self.move_into_places(input, &ordinary, linked)?;
         self.move_into_places(input, &aliased, linked)?;
@@ -133,13 +135,19 @@ impl Linker<'_> {
         for array in arrays {
             let Some(handle) = self.handle(choices.chosen(array)) else { continue };
             let moved = linked[handle].constants()?.first();
-            let elements = choices.kept_elements(array).filter_map(|(index, _)| moved?.member(linked.types(), index));
+            let elements =
+                choices.kept_elements(array).filter_map(|(index, _)| moved?.member(linked.types(), index));
             self.appended.entry(handle).or_default().extend(elements);
         }
         Ok(())
     }
 
-    fn move_into_places(&self, input: usize, places: &[(SymbolId, SymbolId)], linked: &mut Module) -> Result<()> {
+    fn move_into_places(
+        &self,
+        input: usize,
+        places: &[(SymbolId, SymbolId)],
+        linked: &mut Module,
+    ) -> Result<()> {
         let mut values = ValueMap::default();
         places.iter().for_each(|&(id, handle)| values.insert(id, linked.address_of(handle)));
         let use_chosen = |reference: &Reference| {
@@ -150,7 +158,9 @@ impl Linker<'_> {
             };
             Ok(Resolution::Use(match reference.destination.address_of(handle) {
                 address if address.ty == ty => address,
-                address => Constant::expression(ty, Op::Cast(CastOp::AddrSpaceCast), Flags::empty(), [address]),
+                address => {
+                    Constant::expression(ty, Op::Cast(CastOp::AddrSpaceCast), Flags::empty(), [address])
+                }
             }))
         };
         let roots: Vec<_> = places.iter().map(|&(id, _)| id).collect();
@@ -166,8 +176,11 @@ impl Linker<'_> {
             let handle = handle.ok_or(Error::BadMapping("a needed symbol has no place"))?;
             linked.edit(handle, |symbol: &mut Symbol| {
                 self.choices.settle(origin, symbol);
-                if let (Some(elements), SymbolKind::Global(global)) = (self.appended.remove(&handle), &mut symbol.kind) {
-                    global.ty = types.array(types.member(global.ty, 0).unwrap_or(Type::I8), elements.len() as u64);
+                if let (Some(elements), SymbolKind::Global(global)) =
+                    (self.appended.remove(&handle), &mut symbol.kind)
+                {
+                    global.ty =
+                        types.array(types.member(global.ty, 0).unwrap_or(Type::I8), elements.len() as u64);
                     global.initializer = Some(Constant::aggregate(&types, global.ty, elements));
                 }
             })?;

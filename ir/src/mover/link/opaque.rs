@@ -7,7 +7,8 @@ use crate::{Module, Name, Result, StructType, SymbolKind, Type, TypeKind, Types}
 
 pub(super) fn complete(module: &mut Module) -> Result<()> {
     let types = module.types().clone();
-    let declared: Vec<_> = module.symbols().filter(|(_, symbol)| !symbol.is_defined()).map(|(id, _)| id).collect();
+    let declared: Vec<_> =
+        module.symbols().filter(|(_, symbol)| !symbol.is_defined()).map(|(id, _)| id).collect();
     let opaque = named_structs(&types, declared.iter().map(|&id| module[id].value_type()).collect(), false);
     if opaque.is_empty() {
         return Ok(());

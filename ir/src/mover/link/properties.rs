@@ -16,14 +16,20 @@ pub(super) fn merged(inputs: &[&Module]) -> Result<Module> {
         return Err(Error::ContextMismatch);
     }
     let mut module = Module::new(first.types(), first.name.clone());
-    module.set_unit(Unit::derived_from(inputs.iter().flat_map(|it| it.unit().0.to_le_bytes()).collect::<Vec<_>>()));
+    module.set_unit(Unit::derived_from(
+        inputs.iter().flat_map(|it| it.unit().0.to_le_bytes()).collect::<Vec<_>>(),
+    ));
     module.source_filename = first.source_filename.clone();
     module.assembly = inputs.iter().flat_map(|input| input.assembly.iter().cloned()).collect();
-    module.data_layout = inputs.iter().find_map(|input| input.data_layout.clone().filter(|it| !it.is_empty()));
+    module.data_layout =
+        inputs.iter().find_map(|input| input.data_layout.clone().filter(|it| !it.is_empty()));
 
-    let mut triples = inputs.iter().filter_map(|input| Some((input, input.triple.as_ref().filter(|it| !it.is_empty())?)));
+    let mut triples =
+        inputs.iter().filter_map(|input| Some((input, input.triple.as_ref().filter(|it| !it.is_empty())?)));
     if let Some((owner, triple)) = triples.next() {
-        if let Some((rival, other)) = triples.find(|(_, other)| other.split('-').next() != triple.split('-').next()) {
+        if let Some((rival, other)) =
+            triples.find(|(_, other)| other.split('-').next() != triple.split('-').next())
+        {
             return Err(conflict(&format!("the processors differ, {triple} and {other}"), owner, rival));
         }
         module.triple = Some(triple.clone());
@@ -66,7 +72,8 @@ struct Flag<'a> {
 }
 
 fn merged_flags(inputs: &[&Module]) -> Result<Vec<Metadata>> {
-    let (mut flags, mut requirements, mut flagged) = (IndexMap::<Operand, Flag>::new(), Vec::<Flag>::new(), 0);
+    let (mut flags, mut requirements, mut flagged) =
+        (IndexMap::<Operand, Flag>::new(), Vec::<Flag>::new(), 0);
     for &owner in inputs {
         let lists = || owner.named_metadata.iter().filter(|(name, _)| name == FLAGS);
         flagged += usize::from(lists().next().is_some());
@@ -97,7 +104,11 @@ fn merged_flags(inputs: &[&Module]) -> Result<Vec<Metadata>> {
         let found = flags.get(key);
         if !found.is_some_and(|flag| are_equal(&flag.value, value)) {
             let what = format!("the module flag {} lacks a value that is required", spell(key));
-            return Err(conflict(&what, requirement.owner, found.map_or(requirement.owner, |flag| flag.owner)));
+            return Err(conflict(
+                &what,
+                requirement.owner,
+                found.map_or(requirement.owner, |flag| flag.owner),
+            ));
         }
     }
     let node = |Flag { behavior, key, value, .. }| {
@@ -120,7 +131,9 @@ impl<'a> Flag<'a> {
 
     fn merge(&mut self, other: Self) -> Result<()> {
         use behavior::*;
-        let refuse = |reason| Err(conflict(&format!("the module flag {} {reason}", spell(&other.key)), self.owner, other.owner));
+        let refuse = |reason| {
+            Err(conflict(&format!("the module flag {} {reason}", spell(&other.key)), self.owner, other.owner))
+        };
         self.count += 1;
         match (self.behavior, other.behavior) {
             (ERROR, ERROR) | (OVERRIDE, OVERRIDE) if !are_equal(&self.value, &other.value) => {
@@ -165,7 +178,9 @@ fn are_equal(one: &Operand, other: &Operand) -> bool {
     let (mut pending, mut assumed) = (vec![(one.clone(), other.clone())], FxHashSet::default());
     while let Some((one, other)) = pending.pop() {
         match (&one, &other) {
-            (Operand::Foreign(first), Operand::Foreign(second)) if first.node().kind == second.node().kind => {
+            (Operand::Foreign(first), Operand::Foreign(second))
+                if first.node().kind == second.node().kind =>
+            {
                 if first.node().operands.len() != second.node().operands.len() {
                     return false;
                 }

@@ -1,15 +1,13 @@
 //! Instructions. One whose operands do not fit its opcode is printed as a plain list, for debugging.
 
 use super::writer::{Hole, Named, Quoted, When, Writer};
-use crate::{
-    Access, Body, Constant, Flags, FloatKind, Inst, Intrinsic, Op, Ordering, Overload, Type, TypeKind, Types,
-    Value,
-};
+use crate::{Access, Body, Constant, Flags, Inst, Intrinsic, Op, Ordering, Overload, Type, TypeKind, Value};
 
 impl Writer<'_> {
     pub(super) fn instruction(&mut self, body: &Body, inst: Inst) {
         let (data, operands) = (&body[inst], body.operands(inst));
         match (data.op, operands) {
+            (Op::DebugRecord(..), _) if self.is_undescribed => return,
             (Op::DebugRecord(kind, list), _) => {
                 return self.debug_record(body, kind.keyword(), list, operands);
             }
@@ -210,10 +208,7 @@ impl Writer<'_> {
     /// Writes an intrinsic's full name, and asks for its declaration.
     fn intrinsic(&mut self, intrinsic: Intrinsic, result: Type, arguments: Vec<Type>) {
         let (types, mut name) = (self.globals.module.types(), String::from(intrinsic.keyword()));
-        let mut suffix = |ty| {
-            name.push('.');
-            mangle(types, ty, &mut name);
-        };
+        let mut suffix = |ty| name.extend([".", &types.mangled(ty)]);
         for overload in intrinsic.overloads() {
             match (*overload, types.kind(result)) {
                 (Overload::Arg(position), _) => {
@@ -269,24 +264,4 @@ impl Writer<'_> {
 #[inline]
 fn type_of(body: &Body, value: Value) -> Type {
     if body.contains(value) { body.type_of(value) } else { Type::VOID }
-}
-
-/// Appends a type as the name of an intrinsic spells it.
-fn mangle(types: &Types, ty: Type, name: &mut String) {
-    let (lead, parts, end): (_, &[Type], _) = match (types.kind(ty), ty.address_space(), ty.float_kind()) {
-        (Some(TypeKind::Vector { element, length, .. }), ..) => (format!("v{length}"), &[*element], ""),
-        (Some(TypeKind::Array { element, length }), ..) => (format!("a{length}"), &[*element], ""),
-        (Some(TypeKind::Struct(shape)), ..) => match &shape.name {
-            Some(own) => (format!("s_{own}"), &[], "s"),
-            None => ("sl_".into(), shape.fields.as_deref().unwrap_or_default(), "s"),
-        },
-        (_, Some(space), _) => (format!("p{space}"), &[], ""),
-        (.., Some(FloatKind::BFloat)) => ("bf16".into(), &[], ""),
-        (.., Some(FloatKind::PpcFp128)) => ("ppcf128".into(), &[], ""),
-        (.., Some(format)) => (format!("f{}", format.bits()), &[], ""),
-        _ => (format!("{ty:?}"), &[], ""),
-    };
-    name.push_str(&lead);
-    parts.iter().for_each(|&part| mangle(types, part, name));
-    name.push_str(end);
 }

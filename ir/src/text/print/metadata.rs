@@ -31,6 +31,9 @@ impl Writer<'_> {
             return;
         }
         let mut sorted: SmallVec<[_; 4]> = attachments.iter().collect();
+        if self.is_undescribed {
+            sorted.retain(|(kind, _)| !matches!(kind.as_str(), "dbg" | "DIAssignID"));
+        }
         sorted.sort_by_key(|&(kind, _)| (kind != "dbg", kind));
         for (kind, node) in sorted {
             put!(self, separator, MetadataName(kind), " ");

@@ -20,6 +20,8 @@ pub(super) struct Globals<'a> {
     renamed: FxHashMap<SymbolId, Name>,
     /// The blocks that some constant names. `None` stands for all that have a label.
     addressed: Option<FxHashSet<(SymbolId, Label)>>,
+    /// The copies of a function whose debug information describes an earlier one. LLVM lets it describe only one.
+    pub(super) undescribed: FxHashSet<SymbolId>,
     /// Whether the data layout puts functions in an address space other than 0.
     pub(super) has_program_space: bool,
 }
@@ -34,6 +36,7 @@ impl<'a> Globals<'a> {
             owners: FxHashMap::default(),
             renamed: FxHashMap::default(),
             addressed: None,
+            undescribed: FxHashSet::default(),
             has_program_space,
         }
     }
@@ -62,7 +65,14 @@ impl<'a> Globals<'a> {
                 find_block_addresses(symbol.constants().unwrap_or_default(), &mut addressed);
             }
         }
-        Self { addressed: Some(addressed), ..globals }
+        let mut subprograms = FxHashSet::default();
+        let is_second =
+            |&id: &SymbolId| module[id].attachments.get("dbg").is_some_and(|node| !subprograms.insert(node));
+        Self {
+            addressed: Some(addressed),
+            undescribed: module.defined_functions().filter(is_second).collect(),
+            ..globals
+        }
     }
 
     /// The symbol that metadata means by this name.

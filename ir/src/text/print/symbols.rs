@@ -130,6 +130,7 @@ impl Writer<'_> {
         let body = expanded.as_ref().or(body);
         match body {
             Some(body) => {
+                self.is_undescribed = self.globals.undescribed.contains(&id);
                 self.locals = Locals::new(self.globals, id, body);
                 put!(self, "define ");
             }

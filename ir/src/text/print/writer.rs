@@ -56,13 +56,21 @@ pub(super) struct Writer<'a> {
     pub(super) out: Fragment,
     /// The names in the function being printed.
     pub(super) locals: Locals,
+    /// Whether to leave out debug information.
+    pub(super) is_undescribed: bool,
     /// The node being printed, whose graph has the names of the symbols in its constants.
     pub(super) node: Option<Metadata>,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn capture(globals: &'a Globals<'a>, write: impl FnOnce(&mut Self)) -> Fragment {
-        let mut writer = Self { globals, out: Fragment::default(), locals: Locals::default(), node: None };
+        let mut writer = Self {
+            globals,
+            out: Fragment::default(),
+            locals: Locals::default(),
+            is_undescribed: false,
+            node: None,
+        };
         write(&mut writer);
         writer.out
     }
