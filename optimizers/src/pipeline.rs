@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use jit_host_ir::{Body, Module, SymbolId, Types, verify};
+use jit_host_ir::{Body, Module, Substitution, SymbolId, Types, verify};
 
 use crate::Program;
 use crate::analysis::returns_twice;
+use crate::edit::prune;
 use crate::passes::*;
 
 /// Every pass that has a name.
@@ -16,6 +17,7 @@ pub const PASSES: &[Pass] = &[
     Pass::host("simplify",    |job, body| simplify(&job.types, Some(job.program), body)),
     Pass::any("dead-code",    |_, body| remove_dead_code(body)),
     Pass::any("merge-blocks", |_, body| merge_blocks(body)),
+    Pass::host("tidy",        |job, body| tidy(&job.types, Some(job.program), body, true)),
     Pass::any("estimate",     |_, body| estimate_frequencies(body)),
     Pass::host("inline",      inline),
     Pass::host("number",      |job, body| number_values(job.program.module(), job.function, body)),
@@ -27,32 +29,26 @@ pub const PASSES: &[Pass] = &[
 
 /// What [`optimize`] runs.
 const PIPELINE: &str = "
-    estimate inline
-    promote simplify dead-code merge-blocks
-    number simplify dead-code merge-blocks
-    thread simplify dead-code merge-blocks
-    thread simplify dead-code merge-blocks
-    select merge-blocks rotate simplify merge-blocks hoist
-    number simplify dead-code merge-blocks";
+    tidy estimate thread inline
+    tidy number tidy thread tidy thread tidy
+    select merge-blocks rotate tidy hoist number tidy";
 
 /// How deeply calls are inlined into inlined calls.
 const INLINING_LEVELS: usize = 8;
 
 /// Readies a body for the baseline tier, at a fraction of what compiling it costs.
 pub fn prepare(types: &Types, body: &mut Body) {
-    let is_plain = !returns_twice(None, body);
-    if is_plain {
-        promote_allocas(types, body);
-    }
-    simplify(types, None, body);
-    remove_dead_code(body);
-    merge_blocks(body);
-    if is_plain && thread_jumps(types, body, 1) {
-        simplify(types, None, body);
-        remove_dead_code(body);
-        merge_blocks(body);
-    }
+    tidy(types, None, body, !returns_twice(None, body));
     compact(body);
+}
+
+/// `promote`, `simplify`, `dead-code` and `merge-blocks`, sharing one graph.
+fn tidy(types: &Types, program: Option<&mut dyn Program>, body: &mut Body, promotes: bool) {
+    let cfg = prune(body);
+    let substitution = if promotes { promote_in(types, body, &cfg) } else { Substitution::default() };
+    let cfg = simplify_in(types, program, body, cfg, substitution);
+    remove_dead_code(body);
+    merge_in(body, cfg);
 }
 
 /// Inlines level by level, and folds each level's arguments before the next is judged.
@@ -62,10 +58,7 @@ fn inline(job: &mut Job, body: &mut Body) {
         if !inliner.inline_calls(job.program, body) {
             break;
         }
-        promote_allocas(&job.types, body);
-        simplify(&job.types, Some(job.program), body);
-        remove_dead_code(body);
-        merge_blocks(body);
+        tidy(&job.types, Some(job.program), body, true);
     }
 }
 

@@ -4,6 +4,7 @@ use super::{Block, Body};
 
 const UNREACHABLE: u32 = u32::MAX;
 
+#[inline]
 fn index(block: Block) -> usize {
     block.as_u32() as usize
 }
@@ -48,18 +49,28 @@ impl Cfg {
     pub fn new(body: &Body) -> Self {
         let count = body.blocks().len();
         let mut edges = Vec::with_capacity(2 * count);
-        body.blocks().for_each(|from| edges.extend(body.successors(from).map(|to| (to, from))));
+        let mut first_edges = Vec::with_capacity(count + 1);
+        for from in body.blocks() {
+            first_edges.push(edges.len() as u32);
+            body.successors(from).for_each(|to| edges.push((to, from)));
+        }
+        first_edges.push(edges.len() as u32);
+        let edges_of = |block| first_edges[index(block)]..first_edges[index(block) + 1];
 
         let mut positions = vec![UNREACHABLE; count];
         let mut order = Vec::with_capacity(count);
         // Visiting the last successor first puts the first one next in reverse postorder.
-        let mut path = vec![(Block::ENTRY, body.successors(Block::ENTRY))];
+        let mut path = Vec::with_capacity(count);
+        path.push((Block::ENTRY, edges_of(Block::ENTRY)));
         positions[index(Block::ENTRY)] = 0;
-        while let Some((block, successors)) = path.last_mut() {
-            match successors.rfind(|&next| positions[index(next)] == UNREACHABLE) {
+        while let Some((block, unseen)) = path.last_mut() {
+            match unseen
+                .map(|edge| edges[edge as usize].0)
+                .rfind(|&next| positions[index(next)] == UNREACHABLE)
+            {
                 Some(next) => {
                     positions[index(next)] = 0;
-                    path.push((next, body.successors(next)));
+                    path.push((next, edges_of(next)));
                 }
                 None => {
                     order.push(*block);

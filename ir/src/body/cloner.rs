@@ -1,5 +1,5 @@
-//! Copies blocks from one body into another. Inlining, specialization, loop duplication, loop-entry
-//! continuations and compaction are all this one mechanism under different maps.
+//! Copies blocks from one body into another. Inlining, specialization and loop-entry
+//! continuations are all this one mechanism under different maps.
 
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
@@ -132,25 +132,5 @@ impl<'source> Cloner<'source> {
                 destination.set_name(copy, name.clone());
             }
         }
-    }
-}
-
-impl Body {
-    /// A copy that has only these blocks, in this order, starting with the entry. Dead instructions and
-    /// unused constants are gone, and handles are numbered in layout order.
-    pub fn reordered(&self, blocks: &[Block]) -> Body {
-        let mut copy = Body::new(self.params());
-        copy.reserve(self.size(), 2 * self.size(), blocks.len());
-        let mut cloner = Cloner::new(self);
-        cloner.bind(Block::ENTRY, Block::ENTRY);
-        (0..self.params().len() as u32).map(Value::param).for_each(|param| cloner.bind(param, param));
-        cloner.copy(blocks, &mut copy);
-        cloner.copy_identity(&mut copy);
-        copy
-    }
-
-    /// A copy without the blocks, instructions and constants that edits left behind.
-    pub fn compacted(&self) -> Body {
-        self.reordered(&self.blocks().filter(|&block| !self.insts(block).is_empty()).collect::<Vec<_>>())
     }
 }

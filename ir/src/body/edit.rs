@@ -10,13 +10,18 @@ use crate::{Op, Type};
 pub struct Substitution(Vec<Option<Value>>);
 
 impl Substitution {
+    /// No replacements yet, with room for one for each instruction of a body.
+    pub fn for_body(body: &Body) -> Self {
+        Self(Vec::with_capacity(2 * body.inst_bound()))
+    }
+
     /// Records that users of `inst` should use `value`, which must not resolve to `inst` itself.
     #[inline]
     pub fn insert(&mut self, inst: Inst, value: Value) {
         debug_assert_ne!(self.resolve(value), inst.into(), "a value cannot stand for itself");
         let index = inst.as_u32() as usize;
         if index >= self.0.len() {
-            self.0.resize(index + 1, None);
+            self.0.resize((index + 1).next_multiple_of(64), None);
         }
         self.0[index] = Some(value);
     }

@@ -10,6 +10,7 @@
 mod builder;
 mod cfg;
 mod cloner;
+mod compact;
 mod edit;
 mod effects;
 mod handles;

@@ -46,7 +46,7 @@ impl Duplicator {
             let inst = body.insts(block)[position];
             let data = body[inst];
             operands.clear();
-            operands.extend(body.operands(inst).iter().take_while(|_| data.op != Op::Phi));
+            operands.extend(body.operands(inst).iter().take_while(|_| !matches!(data.op, Op::Phi)));
             let twin = body.push(copy, data, &operands);
             if data.ty != Type::VOID {
                 self.variables[twin] =
@@ -109,7 +109,7 @@ impl Duplicator {
         for &block in cfg.reverse_postorder() {
             for position in 0..body.insts(block).len() {
                 let inst = body.insts(block)[position];
-                let count = if body[inst].op == Op::Phi { 0 } else { body.operands(inst).len() };
+                let count = if matches!(body[inst].op, Op::Phi) { 0 } else { body.operands(inst).len() };
                 (0..count).for_each(|operand| self.read(body, &current, block, (inst, operand)));
                 if let Some(variable) = self.variables[inst] {
                     current[variable] = Some((block, inst.into()));

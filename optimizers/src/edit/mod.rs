@@ -33,7 +33,7 @@ pub fn prune(body: &mut Body) -> Cfg {
     for &block in cfg.reverse_postorder() {
         let predecessors = cfg.predecessors(block);
         let first = body.insts(block)[0];
-        if body[first].op != Op::Phi || body.operands(first).len() == 2 * predecessors.len() {
+        if !matches!(body[first].op, Op::Phi) || body.operands(first).len() == 2 * predecessors.len() {
             continue;
         }
         let edges = edges.get_or_insert_with(|| per_block(body, 0u32));

@@ -43,6 +43,12 @@ impl Ssa {
 
     /// Adds the phis, and replaces the stand-ins along with whatever else `substitution` holds.
     pub(crate) fn finish(self, body: &mut Body, cfg: &Cfg, mut substitution: Substitution) {
+        self.resolve(body, cfg, &mut substitution);
+        body.substitute(&substitution);
+    }
+
+    /// Adds the phis, and records what each stand-in stands for.
+    pub(crate) fn resolve(self, body: &mut Body, cfg: &Cfg, substitution: &mut Substitution) {
         if !self.reads.is_empty() {
             let writes = Lists::new(self.types.len(), &self.writes);
             let reads = Lists::new(self.types.len(), &self.reads);
@@ -59,7 +65,6 @@ impl Ssa {
                 body.insts_mut(block).splice(..0, phis[block].iter().copied());
             }
         }
-        body.substitute(&substitution);
     }
 }
 

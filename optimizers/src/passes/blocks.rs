@@ -7,7 +7,11 @@ use crate::table::{Table, per_block, per_inst};
 
 /// Removes unreachable blocks, merges straight lines, and bypasses blocks that hold only phis and a jump.
 pub fn merge_blocks(body: &mut Body) {
-    let mut cfg = prune(body);
+    let cfg = prune(body);
+    merge_in(body, cfg);
+}
+
+pub(crate) fn merge_in(body: &mut Body, mut cfg: Cfg) {
     if merge_lines(body, &cfg) {
         cfg = Cfg::new(body);
     }
@@ -19,12 +23,12 @@ pub fn compact(body: &mut Body) {
     let cfg = prune(body);
     let mut order = cfg.reverse_postorder().to_vec();
     order.extend(body.labels().map(|(_, block)| block).filter(|&block| !cfg.is_reachable(block)));
-    *body = body.reordered(&order);
+    body.reorder(&order);
 }
 
 fn jump_target(body: &Body, block: Block) -> Option<Block> {
     let &jump = body.insts(block).last()?;
-    (body[jump].op == Op::Jump).then(|| body.operands(jump)[0].as_block())?
+    (matches!(body[jump].op, Op::Jump)).then(|| body.operands(jump)[0].as_block())?
 }
 
 fn merge_lines(body: &mut Body, cfg: &Cfg) -> bool {
@@ -128,7 +132,7 @@ fn find_forwarders(body: &Body, cfg: &Cfg) -> (Table<Block, bool>, Table<jit_hos
         let operands = body.operands(user);
         for (position, operand) in operands.iter().enumerate() {
             if let Some(home) = operand.as_inst().and_then(|phi| phi_homes[phi])
-                && (body[user].op != Op::Phi || operands[position + 1] != home.into())
+                && (!matches!(body[user].op, Op::Phi) || operands[position + 1] != home.into())
             {
                 forwards[home] = false;
             }

@@ -21,9 +21,9 @@ pub fn estimate_frequencies(body: &mut Body) {
     let loops = Loops::new(body, &cfg, &Dominators::new(&cfg));
     let mut doomed = per_block(body, false);
     for &block in cfg.reverse_postorder().iter().rev() {
-        let is_pad = body[body.insts(block)[body.phis(block).len()]].op == Op::LandingPad;
+        let is_pad = matches!(body[body.insts(block)[body.phis(block).len()]].op, Op::LandingPad);
         let goes_on =
-            body[last(body, block)].op == Op::Ret || body.successors(block).any(|next| !doomed[next]);
+            matches!(body[last(body, block)].op, Op::Ret) || body.successors(block).any(|next| !doomed[next]);
         doomed[block] = is_pad || !goes_on;
     }
     let mut inflow = per_block(body, 0.0f32);

@@ -27,8 +27,11 @@ pub fn hoist_invariants(module: &Module, function: SymbolId, body: &mut Body) {
     let mut hoister = Hoister { module, cfg: &cfg, loops: &loops, aliases, homes };
     let hoisted: Vec<_> = candidates.filter_map(|around| hoister.take_invariants(body, around)).collect();
     for (entry, header, frequency, insts) in hoisted {
-        let preheader =
-            if body[last(body, entry)].op == Op::Jump { entry } else { body.split_edge(entry, header) };
+        let preheader = if matches!(body[last(body, entry)].op, Op::Jump) {
+            entry
+        } else {
+            body.split_edge(entry, header)
+        };
         body.set_frequency(preheader, Some(frequency));
         let end = body.insts(preheader).len() - 1;
         body.insts_mut(preheader).splice(end..end, insts);

@@ -12,6 +12,7 @@ mod select;
 mod simplify;
 mod thread;
 
+pub(crate) use blocks::merge_in;
 pub use blocks::{compact, merge_blocks};
 pub use dead_code::remove_dead_code;
 pub use estimate::estimate_frequencies;
@@ -19,7 +20,9 @@ pub use hoist::hoist_invariants;
 pub use inline::Inliner;
 pub use numbering::number_values;
 pub use promote::promote_allocas;
+pub(crate) use promote::promote_in;
 pub use rotate::rotate_loops;
 pub use select::convert_branches;
 pub use simplify::simplify;
+pub(crate) use simplify::simplify_in;
 pub use thread::thread_jumps;

@@ -19,8 +19,8 @@ pub fn rotate_loops(body: &mut Body) {
         let (latches, entries): (Vec<Block>, Vec<Block>) =
             cfg.predecessors(header).iter().partition(|&&from| loops.contains(around, from));
         let exits = |block| body.successors(block).any(|next| !loops.contains(around, next));
-        let is_jump = |&latch: &Block| body[last(body, latch)].op == Op::Jump;
-        if body[last(body, header)].op == Op::Branch
+        let is_jump = |&latch: &Block| matches!(body[last(body, latch)].op, Op::Jump);
+        if matches!(body[last(body, header)].op, Op::Branch)
             && exits(header)
             && (latches.iter().any(is_jump) || !latches.iter().any(|&latch| exits(latch)))
             && body.frequency(header) != Some(0.0)

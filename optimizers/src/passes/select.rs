@@ -27,14 +27,15 @@ pub fn convert_branches(body: &mut Body) {
 }
 
 fn convert(body: &mut Body, cfg: &Cfg, head: Block) -> Option<()> {
-    let branch = body.terminator(head).filter(|&branch| body[branch].op == Op::Branch)?;
+    let branch = body.terminator(head).filter(|&branch| matches!(body[branch].op, Op::Branch))?;
     let [condition, if_true, if_false] = operands(body, branch);
     // The block from which each side arrives, and where.
     let side = |target: Value| {
         let target = target.as_block()?;
         let jump = last(body, target);
-        let is_arm =
-            cfg.predecessors(target).len() == 1 && body[jump].op == Op::Jump && body.label(target).is_none();
+        let is_arm = cfg.predecessors(target).len() == 1
+            && matches!(body[jump].op, Op::Jump)
+            && body.label(target).is_none();
         Some(if is_arm { (target, body.operands(jump)[0].as_block()?) } else { (head, target) })
     };
     let ((one, join), (other, same)) = (side(if_true)?, side(if_false)?);

@@ -5,7 +5,8 @@
 mod slots;
 
 use jit_host_ir::{
-    Access, Align, Body, Builder, CastOp, Constant, Inst, Intrinsic, Op, Substitution, Type, Types, Value,
+    Access, Align, Body, Builder, CastOp, Cfg, Constant, Inst, Intrinsic, Op, Substitution, Type, Types,
+    Value,
 };
 use slots::{Piece, Place, Slots};
 use smallvec::SmallVec;
@@ -17,9 +18,17 @@ use crate::table::{Table, operands};
 /// lifetime markers.
 pub fn promote_allocas(types: &Types, body: &mut Body) {
     let cfg = prune(body);
+    let substitution = promote_in(types, body, &cfg);
+    body.substitute(&substitution);
+}
+
+/// Promotes, and leaves it to the caller to replace the loads.
+pub(crate) fn promote_in(types: &Types, body: &mut Body, cfg: &Cfg) -> Substitution {
     let mut ssa = Ssa::default();
-    let Some(slots) = Slots::find(types, body, &cfg, &mut ssa) else { return };
-    let (build, current, substitution) = (Builder::new(types, body), Table::new(), Substitution::default());
+    let Some(slots) = Slots::find(types, body, cfg, &mut ssa) else { return Substitution::default() };
+    body.reserve(body.inst_bound() / 2, body.inst_bound() / 2, 0);
+    let (substitution, build, current) =
+        (Substitution::for_body(body), Builder::new(types, body), Table::new());
     let mut promoter = Promoter { build, slots: &slots, ssa, current, substitution };
     let mut insts = Vec::new();
     for &block in cfg.reverse_postorder() {
@@ -31,8 +40,9 @@ pub fn promote_allocas(types: &Types, body: &mut Body) {
             }
         }
     }
-    let Promoter { ssa, substitution, .. } = promoter;
-    ssa.finish(body, &cfg, substitution);
+    let Promoter { ssa, mut substitution, .. } = promoter;
+    ssa.resolve(body, cfg, &mut substitution);
+    substitution
 }
 
 struct Promoter<'a> {

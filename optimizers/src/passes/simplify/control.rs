@@ -29,8 +29,10 @@ impl Simplifier<'_> {
         value
     }
 
-    pub(super) fn revisit_phis(&mut self, block: Block) {
-        for position in (0..self.body.phis(block).len()).rev() {
+    /// Says whether any of the block's phis went.
+    pub(super) fn revisit_phis(&mut self, block: Block) -> bool {
+        let count = self.body.phis(block).len();
+        for position in (0..count).rev() {
             let phi = self.body.insts(block)[position];
             self.resolve_operands(phi);
             if let Some(value) = self.sole_value(phi, block) {
@@ -38,6 +40,7 @@ impl Simplifier<'_> {
                 self.body.insts_mut(block).remove(position);
             }
         }
+        self.body.phis(block).len() < count
     }
 
     /// The one value that a phi receives over live edges.
@@ -170,6 +173,6 @@ impl Simplifier<'_> {
     /// Does the block promise, before doing anything, that it is never reached?
     fn is_dead_end(&self, target: Value) -> bool {
         let first = target.as_block().and_then(|block| self.body.insts(block).first());
-        first.is_some_and(|&inst| self.body[inst].op == Op::Unreachable)
+        first.is_some_and(|&inst| matches!(self.body[inst].op, Op::Unreachable))
     }
 }

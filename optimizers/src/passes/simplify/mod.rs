@@ -14,8 +14,8 @@ mod control;
 mod memory;
 
 use jit_host_ir::{
-    BinaryOp, Block, Body, CastOp, Constant, Flags, Inst, InstData, IntPredicate, Op, Substitution, Type,
-    Types, Value, fold,
+    BinaryOp, Block, Body, CastOp, Cfg, Constant, Flags, Inst, InstData, IntPredicate, Op, Substitution,
+    Type, Types, Value, fold,
 };
 use smallvec::SmallVec;
 
@@ -31,11 +31,30 @@ const DEEPEST_REWRITE: u32 = 12;
 /// constant globals and knows the C library.
 pub fn simplify(types: &Types, program: Option<&mut dyn Program>, body: &mut Body) {
     let cfg = prune(body);
+    simplify_in(types, program, body, cfg, Substitution::default());
+}
+
+/// Simplifies while making the replacements that an earlier pass left, and returns the new graph.
+pub(crate) fn simplify_in(
+    types: &Types,
+    program: Option<&mut dyn Program>,
+    body: &mut Body,
+    cfg: Cfg,
+    substitution: Substitution,
+) -> Cfg {
     let (known, edges) = (KnownBits::new(body), per_block(body, Edges::Unvisited));
-    let (substitution, kept) = Default::default();
     let program = program.map(|program| program as &mut dyn Program);
-    let mut simplifier = Simplifier { types, program, body, known, substitution, edges, kept, depth: 0 };
-    let mut lost_edges = false;
+    let mut simplifier = Simplifier {
+        types,
+        program,
+        body,
+        known,
+        substitution,
+        edges,
+        kept: Vec::with_capacity(64),
+        depth: 0,
+    };
+    let (mut lost_edges, mut lost_phis) = (false, false);
     for &block in cfg.reverse_postorder() {
         if block == Block::ENTRY
             || cfg.predecessors(block).iter().any(|&from| simplifier.may_lead(from, block))
@@ -48,14 +67,13 @@ pub fn simplify(types: &Types, program: Option<&mut dyn Program>, body: &mut Bod
     // What comes around a loop is known only now.
     for &block in cfg.reverse_postorder() {
         if cfg.predecessors(block).iter().any(|&from| cfg.is_back_edge(from, block)) {
-            simplifier.revisit_phis(block);
+            lost_phis |= simplifier.revisit_phis(block);
         }
     }
-    let substitution = simplifier.substitution;
-    body.substitute(&substitution);
-    if lost_edges {
-        prune(body);
+    if lost_phis {
+        simplifier.body.substitute(&simplifier.substitution);
     }
+    if lost_edges { prune(body) } else { cfg }
 }
 
 /// Which of a block's original edges may still be taken.
@@ -86,7 +104,7 @@ impl Simplifier<'_> {
         let terminator = insts.pop().expect("a reachable block is finished");
         for inst in insts.drain(..) {
             self.resolve_operands(inst);
-            let is_phi = self.body[inst].op == Op::Phi;
+            let is_phi = matches!(self.body[inst].op, Op::Phi);
             match if is_phi { self.visit_phi(inst, block) } else { self.visit(inst) } {
                 Some(value) if self.body[inst].ty != Type::VOID => self.substitution.insert(inst, value),
                 _ => {}
