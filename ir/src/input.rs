@@ -7,7 +7,7 @@ use std::path::Path;
 
 use memmap2::{Mmap, MmapOptions};
 
-use crate::{Error, Inst, Module, Result, Types, binary, text};
+use crate::{Error, Inst, Module, Result, Types, binary, bitcode, text};
 
 impl Module {
     /// Reads and verifies a module of LLVM IR text.
@@ -51,7 +51,7 @@ impl Module {
                 let units: Vec<_> = content.as_chunks().0.iter().map(|&unit| decode(unit)).collect();
                 read_text(types, name, String::from_utf16_lossy(&units).as_bytes())
             }
-            Form::Bitcode => refuse("bitcode is unsupported".into()),
+            Form::Bitcode => bitcode::module(types, name, content),
             Form::Binary => binary::open(types, name.into(), content),
             Form::Native(what) => refuse(format!(
                 "this is {what}, not LLVM IR; make IR from the source with `clang -O2 -c -emit-llvm FILE.c` \
@@ -187,6 +187,12 @@ impl Content {
         // changing a mapped file, so `Module::open` makes that its documented condition.
         let mapping = unsafe { MmapOptions::new().map(&file) };
         mapping.map(Self::Mapped).or_else(|_| Self::copied(file))
+    }
+}
+
+impl Default for Content {
+    fn default() -> Self {
+        Self::Owned(Vec::new())
     }
 }
 

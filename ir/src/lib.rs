@@ -14,6 +14,7 @@
 
 mod attributes;
 mod binary;
+mod bitcode;
 mod body;
 mod constant;
 mod error;

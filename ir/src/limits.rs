@@ -15,6 +15,8 @@ pub const LANES: u32 = 1 << 12;
 pub const TYPES: usize = 16_000_000;
 /// The bytes that one function takes in its file.
 pub const BODY_BYTES: usize = 1 << 28;
+/// The parts that one table of bitcode grows to once what it shares is spelled out at every use.
+pub const EXPANSION: u64 = 1 << 26;
 
 /// The integer type of this width, or why there is none.
 #[inline]

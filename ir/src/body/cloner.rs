@@ -116,12 +116,13 @@ impl<'source> Cloner<'source> {
         }
     }
 
-    /// Gives the destination the source's personality, and each copy its original's label and name: for
+    /// Gives the destination the source's personality and metadata, and each copy its original's label and name: for
     /// a destination that takes the source's place.
     pub fn copy_identity(&mut self, destination: &mut Body) {
         let source = self.source;
         let personality = source.personality().and_then(|function| self.import(function, destination));
         destination.set_personality(personality);
+        destination.set_attachments(source.attachments().clone());
         for (label, block) in source.labels() {
             if let Some(copy) = self.block(block) {
                 destination.set_label(copy, Some(label));

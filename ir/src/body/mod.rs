@@ -47,6 +47,8 @@ struct Code {
     blocks: PrimaryMap<Block, BlockData>,
     details: PrimaryMap<DetailsId, Details>,
     personality: Option<Value>,
+    /// The entry that holds the function's own attachments.
+    own_details: DetailsId,
     names: FxHashMap<Value, Name>,
 }
 
@@ -143,6 +145,7 @@ impl Body {
             blocks: [BlockData::default()].into_iter().collect(),
             details: details.into(),
             personality: None,
+            own_details: DetailsId::NONE,
             names: FxHashMap::default(),
         };
         Self::assemble(Held::Owned(Box::new(code)), constants.into())
@@ -230,6 +233,16 @@ impl Body {
     /// Names a parameter, an instruction or a block.
     pub fn set_name(&mut self, value: impl Into<Value>, name: impl Into<Name>) {
         self.code_mut().names.insert(value.into(), name.into());
+    }
+
+    /// The metadata of the function's definition as a whole, such as its `!dbg` subprogram.
+    pub fn attachments(&self) -> &Attachments {
+        &self.code.details[self.code.own_details].attachments
+    }
+
+    /// Sets the metadata of the function's definition as a whole.
+    pub fn set_attachments(&mut self, attachments: Attachments) {
+        self.code_mut().own_details = self.add_details(Details { attachments, ..Details::default() });
     }
 
     /// The function that interprets its landing pads, as a constant.

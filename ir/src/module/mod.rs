@@ -33,6 +33,9 @@ pub struct Module {
     pub assembly: Vec<Box<[u8]>>,
     /// Named metadata, such as `llvm.module.flags`.
     pub named_metadata: Vec<(Name, Vec<Metadata>)>,
+    /// Whether it was read from bitcode whose debug information had more than source lines, such as
+    /// variables and types. Those were left out, which a tool that writes the module should say.
+    pub lacks_rich_debug_info: bool,
     types: Types,
     unit: Unit,
     symbols: PrimaryMap<SymbolId, Option<Symbol>>,
@@ -52,6 +55,7 @@ impl Module {
             data_layout: None,
             assembly: Vec::new(),
             named_metadata: Vec::new(),
+            lacks_rich_debug_info: false,
             types: types.clone(),
             unit: Unit::fresh(),
             symbols: PrimaryMap::new(),

@@ -56,7 +56,7 @@ pub struct Symbol {
     pub comdat: Option<Comdat>,
     /// Properties that mean nothing to a JIT, each as IR text: `dllexport`, `gc "name"`, `partition "p"`.
     pub remarks: Box<[Name]>,
-    /// Its metadata.
+    /// Its metadata. That of a function's definition goes with its [body](Body::attachments).
     pub attachments: Attachments,
     /// What it is.
     pub kind: SymbolKind,

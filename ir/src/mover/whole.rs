@@ -51,6 +51,7 @@ fn copy(source: &Module, types: TypeMap<'_>, values: ValueMap) -> Result<Module>
 pub(super) fn emptied(source: &Module, types: &Types) -> Module {
     let mut module = Module::new(types, source.name.clone());
     module.set_unit(source.unit());
+    module.lacks_rich_debug_info = source.lacks_rich_debug_info;
     module.source_filename = source.source_filename.clone();
     module.triple = source.triple.clone();
     module.data_layout = source.data_layout.clone();

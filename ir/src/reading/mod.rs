@@ -5,14 +5,16 @@ mod assembler;
 mod attribute_names;
 pub(crate) mod upgrade;
 
+use std::sync::Arc;
+
 pub(crate) use assembler::Assembler;
 pub(crate) use attribute_names::AttributeName;
 use rustc_hash::FxHashMap;
 
 use crate::metadata::{Graph, Node, Operand};
 use crate::{
-    Align, CastOp, Constant, ConstantKind, Convention, Flags, Name, Op, Symbol, SymbolId, Type, Types,
-    Visibility, limits,
+    Align, CastOp, Constant, ConstantKind, Convention, Flags, Metadata, Module, Name, Op, Symbol, SymbolId,
+    Type, Types, Visibility, limits,
 };
 
 /// Why the instructions of funclets are refused.
@@ -138,6 +140,22 @@ pub(crate) fn graph(mut nodes: Vec<Node>, name_of: impl Fn(SymbolId) -> Name) ->
     Graph { nodes, symbols }
 }
 
+/// The node of a graph that was made from one.
+pub(crate) fn only_node(graph: &Arc<Graph>) -> Metadata {
+    Metadata::in_graph(graph, 0).expect("the graph has a node")
+}
+
+/// A node that only wraps a string or a constant.
+pub(crate) fn bare(operand: Operand) -> Node {
+    Node { kind: Name::new_static(Node::BARE), ..Node::tuple([operand]) }
+}
+
+/// The address space that the data layout gives to the stack (`A`), globals (`G`) or functions (`P`).
+pub(crate) fn default_address_space(module: &Module, letter: char) -> u64 {
+    let mut rules = module.data_layout.as_deref().unwrap_or_default().split('-');
+    rules.find_map(|rule| rule.strip_prefix(letter)?.parse().ok()).unwrap_or(0)
+}
+
 /// Visits the operands of a metadata node, also those in lists.
 pub(crate) fn for_each_operand(operands: &mut [Operand], visit: &mut impl FnMut(&mut Operand)) {
     for operand in operands {
@@ -153,8 +171,8 @@ fn map_symbols(constant: &mut Constant, map: &mut impl FnMut(SymbolId) -> Symbol
         ConstantKind::Symbol(symbol) | ConstantKind::BlockAddress(symbol, _) => {
             return *symbol = map(*symbol);
         }
-        ConstantKind::Aggregate(members) => std::sync::Arc::make_mut(members),
-        ConstantKind::Expression(expression) => &mut std::sync::Arc::make_mut(expression).operands,
+        ConstantKind::Aggregate(members) => Arc::make_mut(members),
+        ConstantKind::Expression(expression) => &mut Arc::make_mut(expression).operands,
         _ => return,
     };
     parts.iter_mut().for_each(|part| map_symbols(part, map));

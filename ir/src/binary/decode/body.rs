@@ -27,11 +27,15 @@ impl File {
         details.insert(0, Details::default());
         let mut body = Body::with_tables(params.into(), constants, details);
         self.code(&mut source, &mut body)?;
-        if let [true] = source.flags()? {
+        let [has_personality, has_attachments] = source.flags()?;
+        if has_personality {
             body.set_personality(Some(value(&mut source, 0)?));
         }
         for _ in 0..source.count()? {
             body.set_name(value(&mut source, 0)?, source.text()?);
+        }
+        if has_attachments {
+            body.set_attachments(values.attachments(&mut source)?);
         }
         source.finish()?;
 

@@ -84,7 +84,7 @@ impl Encoder<'_> {
                 operands.iter().for_each(|&operand| values.write(code, operand, user));
             }
         }
-        code.flags([body.personality().is_some()]);
+        code.flags([body.personality().is_some(), !body.attachments().is_empty()]);
         body.personality().into_iter().for_each(|personality| values.write(code, personality, 0));
         let mut names: Vec<_> = body.names().filter(|&(value, _)| values.is_saved(value)).collect();
         names.sort_unstable();
@@ -101,6 +101,9 @@ impl Encoder<'_> {
         out.count(details.order.len() - 1);
         details.order[1..].iter().for_each(|id| self.details(&mut out, &body.all_details()[id.index()]));
         out.raw(&code.0);
+        if !body.attachments().is_empty() {
+            self.attachments(&mut out, body.attachments());
+        }
         out
     }
 

@@ -167,7 +167,8 @@ impl Writer<'_> {
             put!(self, " personality ");
             self.typed(body, personality);
         }
-        self.attachments(&symbol.attachments, " ");
+        let inherited = symbol.attachments.iter().filter(|(kind, _)| body.attachments().get(kind).is_none());
+        self.attachments(&inherited.chain(body.attachments().iter()).cloned().collect(), " ");
         put!(self, " {\n");
         self.out.text.reserve(48 * body.inst_bound());
         for block in body.blocks().filter(|&block| !body.insts(block).is_empty()) {

@@ -59,6 +59,7 @@ impl<'a> Parser<'a> {
         }
         let personality = opening.personality.clone().map(|personality| self.code.constant(personality));
         self.code.body.set_personality(personality);
+        self.code.body.set_attachments(opening.attachments.clone());
 
         self.at = opening.at;
         self.expect(b'{')?;

@@ -187,7 +187,7 @@ impl Parser<'_> {
 
     fn spelled_flags(&mut self) -> Flags {
         let mut flags = Flags::empty();
-        while matches!(self.peek(), b'a'..=b'z') {
+        while self.peek().is_ascii_lowercase() {
             let word = self.peek_word();
             flags |= match word {
                 b"nuw" => Flags::NUW,

@@ -70,7 +70,7 @@ impl<'a> Parser<'a> {
         }
         self.at = start;
         let node = match self.peek_second() {
-            b'"' => bare(self.tuple_operand()?),
+            b'"' => reading::bare(self.tuple_operand()?),
             _ => self.node()?,
         };
         let is_shared = !node.distinct;
@@ -84,11 +84,11 @@ impl<'a> Parser<'a> {
     /// A constant as a metadata argument.
     pub(super) fn wrapped_constant(&mut self) -> Parsed<Metadata> {
         let constant = self.typed_constant()?;
-        Ok(self.standalone(bare(Operand::Constant(constant))))
+        Ok(self.standalone(reading::bare(Operand::Constant(constant))))
     }
 
     fn standalone(&self, node: Node) -> Metadata {
-        Metadata::in_graph(&self.scope.graph_of(vec![node]), 0).expect("the graph has this one node")
+        reading::only_node(&self.scope.graph_of(vec![node]))
     }
 
     fn finished_node(&self, index: u32, at: usize) -> Parsed<Metadata> {
@@ -213,7 +213,7 @@ impl<'a> Parser<'a> {
             // Here `!"text"` is not `"text"`.
             b'!' if self.peek_second() == b'"' => {
                 let string = self.tuple_operand()?;
-                self.adopt(bare(string))
+                self.adopt(reading::bare(string))
             }
             b'{' => Operand::List(self.tuple_operands()?),
             b'!' | b'%' | b'[' | b'<' => self.tuple_operand()?,
@@ -296,8 +296,4 @@ impl<'a> Parser<'a> {
         }
         Ok(nodes)
     }
-}
-
-fn bare(operand: Operand) -> Node {
-    Node { kind: Name::new_static(Node::BARE), ..Node::tuple([operand]) }
 }

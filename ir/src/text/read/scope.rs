@@ -101,10 +101,8 @@ impl<'a> Scope<'a> {
             Kind::Triple => module.triple = assigned()?,
             Kind::DataLayout => {
                 module.data_layout = assigned()?;
-                let rules = module.data_layout.as_deref().unwrap_or_default().split('-');
-                let space = |key| rules.clone().find_map(|rule| rule.strip_prefix(key)?.parse().ok());
                 [self.stack_space, self.global_space, self.program_space] =
-                    ['A', 'G', 'P'].map(|key| space(key).unwrap_or(0));
+                    ['A', 'G', 'P'].map(|letter| crate::reading::default_address_space(module, letter));
             }
             Kind::SourceFilename => {
                 cursor.expect(b'=')?;

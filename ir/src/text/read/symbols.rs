@@ -19,6 +19,7 @@ pub(super) struct Opening<'a> {
     /// Each parameter's name, if it has one, and where it stands.
     pub(super) params: Vec<(Option<Local<'a>>, usize)>,
     pub(super) personality: Option<Constant>,
+    pub(super) attachments: crate::Attachments,
     /// Where the body's `{` should be.
     pub(super) at: usize,
 }
@@ -230,12 +231,11 @@ impl<'a> Parser<'a> {
         positions[0] = self.function_attributes()?;
         while self.placement(draft)? {}
         let personality = if self.eat_word("personality") { Some(self.typed_constant()?) } else { None };
-        while has_body && self.peek() == b'!' {
-            draft.attachments.push(self.attachment()?);
-        }
+        let attachments = std::iter::from_fn(|| (has_body && self.peek() == b'!').then(|| self.attachment()));
+        let attachments = attachments.collect::<Parsed<_>>()?;
         let attributes = self.attributes.join(&positions);
         let attributes = self.attributes.list(attributes);
         draft.symbol.kind = SymbolKind::Function(Function { ty, convention, attributes, body: None });
-        Ok(Opening { params, personality, at: self.at })
+        Ok(Opening { params, personality, attachments, at: self.at })
     }
 }

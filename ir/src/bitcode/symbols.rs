@@ -1,0 +1,217 @@
+//! The module's own records: its header, and its globals, functions, aliases and ifuncs.
+
+use super::codes::{self, module as code};
+use super::stream::Fields;
+use super::{Decoded, File, corrupt, pick, to_name, unknown_record};
+use crate::{
+    Comdat, ComdatKind, Constant, Function, Global, Indirect, Linkage, Module, Name, Symbol, SymbolKind,
+    ThreadLocalModel, Type, UnnamedAddress, Visibility, limits, reading,
+};
+
+/// A symbol whose constants are still numbers.
+pub(super) struct Draft {
+    pub(super) symbol: Symbol,
+    /// The initializer, the target or the personality.
+    pub(super) constant: Option<u64>,
+    pub(super) has_body: bool,
+}
+
+/// What the module's records have said so far.
+pub(super) struct Declarations<'a> {
+    /// The string table.
+    strings: &'a [u8],
+    sections: Vec<Name>,
+    collectors: Vec<Name>,
+    comdats: Vec<Comdat>,
+    /// In the order of their values.
+    pub(super) drafts: Vec<Draft>,
+}
+
+impl<'a> Declarations<'a> {
+    pub(super) fn new(strings: &'a [u8]) -> Self {
+        Self {
+            strings,
+            sections: Vec::new(),
+            collectors: Vec::new(),
+            comdats: Vec::new(),
+            drafts: Vec::new(),
+        }
+    }
+
+    pub(super) fn record(
+        &mut self,
+        file: &File,
+        module: &mut Module,
+        record: u32,
+        mut fields: Fields<'_>,
+    ) -> Decoded<()> {
+        match record {
+            code::VERSION if fields.next()? != 2 => return Err("its format is older than LLVM 15's".into()),
+            code::VERSION | code::NAMES_OFFSET | code::HASH => {}
+            code::TRIPLE => module.triple = Some(fields.name()?),
+            code::DATA_LAYOUT => module.data_layout = Some(fields.name()?),
+            code::SOURCE_FILENAME => {
+                module.source_filename = Some(String::from_utf8_lossy(&fields.bytes::<Vec<_>>()).into());
+            }
+            code::ASSEMBLY => {
+                let text: Vec<_> = fields.bytes();
+                let lines = text.strip_suffix(b"\n").unwrap_or(&text).split(|&byte| byte == b'\n');
+                module.assembly.extend(lines.map(Box::from));
+            }
+            code::SECTION => self.sections.push(fields.name()?),
+            code::COLLECTOR => self.collectors.push(reading::quoted_remark("gc", &fields.bytes::<Vec<_>>())),
+            code::COMDAT => {
+                let name = to_name(self.string(fields.array()?)?)?;
+                let kind = *pick(ComdatKind::ALL, fields.next()?.wrapping_sub(1), "kind of comdat")?;
+                self.comdats.push(Comdat { name, kind });
+            }
+            code::GLOBAL | code::FUNCTION | code::ALIAS | code::IFUNC => {
+                let (name, ty) =
+                    (to_name(self.string(fields.array()?)?)?, file.type_table.get(fields.next()?)?);
+                let symbol = Symbol::new(name, module.unit(), SymbolKind::Function(Function::new(ty)));
+                let mut draft = Draft { symbol, constant: None, has_body: false };
+                match record {
+                    code::GLOBAL => self.global(file, &mut draft, ty, fields)?,
+                    code::FUNCTION => self.function(file, &mut draft, ty, fields)?,
+                    _ => self.indirect(&mut draft, ty, record == code::ALIAS, fields)?,
+                }
+                reading::settle_locality(&mut draft.symbol);
+                self.drafts.push(draft);
+            }
+            _ => return Err(unknown_record(record, "the module")),
+        }
+        Ok(())
+    }
+
+    fn string(&self, [offset, length]: [u64; 2]) -> Decoded<&'a [u8]> {
+        let string = self.strings.get(offset as usize..).and_then(|rest| rest.get(..length as usize));
+        string.ok_or_else(|| corrupt("a name lies outside the string table"))
+    }
+
+    fn global(&self, file: &File, draft: &mut Draft, ty: Type, mut fields: Fields<'_>) -> Decoded<()> {
+        let [bits, initializer, linkage, align, section] = fields.array()?;
+        let [visibility, model, unnamed, foreign, storage, comdat, attributes, local] = optional(&mut fields);
+        let (partition, [sanitizers, code_model]) = (optional(&mut fields), optional(&mut fields));
+        let symbol = &mut draft.symbol;
+        link(symbol, [linkage, visibility, unnamed, local], bits >> 2)?;
+        self.place(symbol, [align, section, comdat])?;
+        symbol.thread_local = numbered(ThreadLocalModel::ALL, model, "TLS model")?;
+
+        let mut remarks = self.remarks(storage, partition)?;
+        let code_model = numbered(&["tiny", "small", "kernel", "medium", "large"], code_model, "code model")?;
+        remarks.extend(code_model.map(|model| reading::quoted_remark("code_model", model.as_bytes())));
+        let sanitizers =
+            reading::SANITIZER_REMARKS.into_iter().zip(0..).filter(|(_, bit)| sanitizers >> bit & 1 != 0);
+        symbol.remarks = remarks.into_iter().chain(sanitizers.map(|(remark, _)| remark.into())).collect();
+
+        let (constant, externally_initialized) = (bits & 1 != 0, foreign != 0);
+        let attributes = file.attributes.get(attributes)?;
+        symbol.kind = SymbolKind::Global(Global {
+            ty,
+            constant,
+            externally_initialized,
+            attributes,
+            initializer: None,
+        });
+        draft.constant = initializer.checked_sub(1);
+        Ok(())
+    }
+
+    fn function(&self, file: &File, draft: &mut Draft, ty: Type, mut fields: Fields<'_>) -> Decoded<()> {
+        let [convention, is_declaration, linkage, attributes, align, section, visibility] = fields.array()?;
+        let [collector, unnamed, prologue, storage, comdat, prefix, personality, local, space] =
+            optional(&mut fields);
+        let symbol = &mut draft.symbol;
+        if prologue != 0 || prefix != 0 {
+            let which = if prefix != 0 { "prefix" } else { "prologue" };
+            return Err(format!("in @{}: {which} data is unsupported", symbol.name));
+        }
+        link(symbol, [linkage, visibility, unnamed, local], space)?;
+        self.place(symbol, [align, section, comdat])?;
+        let mut remarks = self.remarks(storage, optional(&mut fields))?;
+        remarks.extend(numbered(&self.collectors, collector, "collector")?);
+        symbol.remarks = remarks.into();
+
+        let (convention, attributes) = (reading::convention(convention)?, file.attributes.get(attributes)?);
+        symbol.kind = SymbolKind::Function(Function { ty, convention, attributes, body: None });
+        (draft.constant, draft.has_body) = (personality.checked_sub(1), is_declaration == 0);
+        Ok(())
+    }
+
+    fn indirect(&self, draft: &mut Draft, ty: Type, is_alias: bool, mut fields: Fields<'_>) -> Decoded<()> {
+        let [space, target, linkage, visibility] = fields.array()?;
+        let [storage, model, unnamed] = if is_alias { optional(&mut fields) } else { [0; 3] };
+        let symbol = &mut draft.symbol;
+        link(symbol, [linkage, visibility, unnamed, fields.optional()], space)?;
+        symbol.thread_local = numbered(ThreadLocalModel::ALL, model, "TLS model")?;
+        symbol.remarks = self.remarks(storage, optional(&mut fields))?.into();
+        let indirect = Indirect { ty, target: Constant::poison(Type::PTR) };
+        symbol.kind = if is_alias { SymbolKind::Alias(indirect) } else { SymbolKind::IFunc(indirect) };
+        draft.constant = Some(target);
+        Ok(())
+    }
+
+    fn place(&self, symbol: &mut Symbol, [align, section, comdat]: [u64; 3]) -> Decoded<()> {
+        symbol.align = codes::alignment(align)?;
+        symbol.section = numbered(&self.sections, section, "section")?;
+        symbol.comdat = numbered(&self.comdats, comdat, "comdat")?;
+        Ok(())
+    }
+
+    fn remarks(&self, storage: u64, partition: [u64; 2]) -> Decoded<Vec<Name>> {
+        let storage = numbered(&["dllimport", "dllexport"], storage, "storage class")?.map(Name::new_static);
+        let partition = Some(self.string(partition)?).filter(|name| !name.is_empty());
+        Ok(storage
+            .into_iter()
+            .chain(partition.map(|name| reading::quoted_remark("partition", name)))
+            .collect())
+    }
+
+    /// Gives each unnamed symbol the number that it has in text, where functions come last.
+    pub(super) fn name_the_unnamed(&mut self) {
+        let unnamed =
+            self.drafts.iter_mut().map(|draft| &mut draft.symbol).filter(|symbol| symbol.name.is_empty());
+        let (functions, others): (Vec<_>, Vec<_>) =
+            unnamed.partition(|symbol| symbol.as_function().is_some());
+        for (number, symbol) in others.into_iter().chain(functions).enumerate() {
+            symbol.name = number.to_string().into();
+        }
+    }
+}
+
+fn optional<const N: usize>(fields: &mut Fields<'_>) -> [u64; N] {
+    std::array::from_fn(|_| fields.optional())
+}
+
+/// The entry that a field numbers from 1, where 0 is none.
+fn numbered<T: Clone>(entries: &[T], field: u64, what: &str) -> Decoded<Option<T>> {
+    field.checked_sub(1).map(|index| pick(entries, index, what).cloned()).transpose()
+}
+
+fn link(
+    symbol: &mut Symbol,
+    [linkage, visibility, unnamed, local]: [u64; 4],
+    address_space: u64,
+) -> Decoded<()> {
+    symbol.linkage = match linkage {
+        0 => Linkage::External,
+        2 => Linkage::Appending,
+        3 => Linkage::Internal,
+        7 => Linkage::ExternWeak,
+        8 => Linkage::Common,
+        9 => Linkage::Private,
+        12 => Linkage::AvailableExternally,
+        16 => Linkage::Weak,
+        17 => Linkage::WeakOdr,
+        18 => Linkage::LinkOnce,
+        19 => Linkage::LinkOnceOdr,
+        _ => return Err(corrupt(format_args!("there is no linkage {linkage}"))),
+    };
+    let visibilities = [Visibility::Default, Visibility::Hidden, Visibility::Protected];
+    symbol.visibility = *pick(&visibilities, visibility, "visibility")?;
+    symbol.unnamed_address =
+        numbered(&[UnnamedAddress::Global, UnnamedAddress::Local], unnamed, "kind of address")?;
+    symbol.dso_local = local != 0;
+    symbol.address_space = limits::pointer_type(address_space)?.address_space().unwrap_or(0);
+    Ok(())
+}
