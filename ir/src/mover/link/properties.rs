@@ -20,6 +20,7 @@ pub(super) fn merged(inputs: &[&Module]) -> Result<Module> {
         inputs.iter().flat_map(|it| it.unit().0.to_le_bytes()).collect::<Vec<_>>(),
     ));
     module.source_filename = first.source_filename.clone();
+    module.lacks_rich_debug_info = inputs.iter().any(|input| input.lacks_rich_debug_info);
     module.assembly = inputs.iter().flat_map(|input| input.assembly.iter().cloned()).collect();
     module.data_layout =
         inputs.iter().find_map(|input| input.data_layout.clone().filter(|it| !it.is_empty()));
