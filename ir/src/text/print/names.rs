@@ -66,8 +66,9 @@ impl<'a> Globals<'a> {
             }
         }
         let mut subprograms = FxHashSet::default();
-        let is_second =
-            |&id: &SymbolId| module[id].attachments.get("dbg").is_some_and(|node| !subprograms.insert(node));
+        let subprogram =
+            |id| module.body(id).ok()?.attachments().get("dbg").or(module[id].attachments.get("dbg"));
+        let is_second = |&id: &SymbolId| subprogram(id).is_some_and(|node| !subprograms.insert(node));
         Self {
             addressed: Some(addressed),
             undescribed: module.defined_functions().filter(is_second).collect(),

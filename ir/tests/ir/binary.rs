@@ -1,0 +1,98 @@
+//! The `.jhm` form.
+
+use jit_host_ir::mover;
+use jit_host_ir::{Module, Result, Types};
+
+use crate::samples::{EVERYTHING, assert_has, assert_is, packed, parse};
+
+const FORMAT_1: &[u8] = include_bytes!("files/format1.jhm");
+
+fn read_whole(bytes: &[u8]) -> Result<Module> {
+    let module = Module::read(&Types::new(), "test.jhm", bytes)?;
+    module.load_bodies().map(|()| module)
+}
+
+/// The file holds every tag and flag of the format, so this fails if any changes its meaning.
+#[test]
+fn a_file_of_format_1_still_opens() {
+    assert_eq!(FORMAT_1[8..12], [1, 0, 0, 0]);
+    assert_is(&read_whole(FORMAT_1).unwrap(), EVERYTHING);
+}
+
+#[test]
+fn packing_keeps_everything_and_always_gives_the_same_bytes() {
+    let module = parse(&Types::new(), EVERYTHING);
+    let reloaded = packed(&module, &Types::new());
+    assert_is(&reloaded, EVERYTHING);
+    assert_eq!(module.to_bytes().unwrap(), parse(&Types::new(), EVERYTHING).to_bytes().unwrap());
+    assert_eq!(reloaded.unit(), module.unit());
+    assert!(reloaded.lookup(Some(module.unit()), "labels").is_some());
+}
+
+#[test]
+fn a_body_is_read_only_when_it_is_used() {
+    let mut bytes = FORMAT_1.to_vec();
+    *bytes.last_mut().unwrap() ^= 1;
+    let module = Module::read(&Types::new(), "test.jhm", &bytes).unwrap();
+    let body = |name| module.body(module.find(name).unwrap());
+    assert_eq!(body("jumps").unwrap().size(), 7);
+    let error = "test.jhm: the file is damaged in the body of @described: the checksum does not match";
+    assert_eq!(body("described").unwrap_err().to_string(), error);
+    assert_eq!(module.to_text().unwrap_err().to_string(), error);
+    assert_has(&module, &format!("; {error}\ndeclare void @described"));
+}
+
+#[test]
+fn every_truncation_and_every_altered_byte_is_an_error() {
+    for position in 1..FORMAT_1.len() {
+        assert_has(read_whole(&FORMAT_1[..position]).unwrap_err(), "the file is truncated");
+        let mut altered = FORMAT_1.to_vec();
+        altered[position] ^= 0x10;
+        assert_has(read_whole(&altered).unwrap_err(), "test.jhm:");
+    }
+    assert_has(read_whole(&[FORMAT_1, b"more"].concat()).unwrap_err(), "its header says");
+}
+
+#[test]
+fn a_newer_format_says_so() {
+    let mut bytes = FORMAT_1.to_vec();
+    bytes[8] = 2;
+    assert_has(read_whole(&bytes).unwrap_err(), "of format 2, and this release reads up to format 1");
+}
+
+#[test]
+fn saving_replaces_a_file_whole_or_not_at_all() {
+    let (folder, types) = (tempfile::tempdir().unwrap(), Types::new());
+    let (everything, small) = (parse(&types, EVERYTHING), parse(&types, "@g = global i8 1"));
+    for name in ["module.jhm", "module.ll"] {
+        let path = folder.path().join(name);
+        everything.save(&path).unwrap();
+        let opened = Module::open(&types, &path).unwrap();
+        small.save(&path).unwrap();
+        assert_is(&opened, EVERYTHING);
+        assert_is(&Module::open(&types, &path).unwrap(), "@g = global i8 1");
+    }
+    assert_has(small.save(folder.path().join("module.bc")).unwrap_err(), "must end in .ll for text or .jhm");
+    assert_has(small.save(folder.path().join("missing/module.ll")).unwrap_err(), "cannot write");
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 2, "no draft is left behind");
+}
+
+/// M1: equal named types are one handle in any order of loading.
+#[test]
+fn files_saved_apart_share_their_types_in_any_order_and_thread() {
+    let file = |index| {
+        let text = format!(
+            "%own = type {{ [{index} x i8] }}\n%s = type {{ i32, ptr }}\n@own{index} = global %own undef\n@g = weak global %s undef"
+        );
+        parse(&Types::new(), &text).to_bytes().unwrap()
+    };
+    let (files, types) = ((0..8).map(file).collect::<Vec<_>>(), Types::new());
+    let modules: Vec<Module> = std::thread::scope(|scope| {
+        let readers: Vec<_> =
+            files.iter().rev().map(|bytes| scope.spawn(|| Module::read(&types, "", bytes))).collect();
+        readers.into_iter().map(|reader| reader.join().unwrap().unwrap()).collect()
+    });
+    let shared = |module: &Module| module[module.find("g").unwrap()].value_type();
+    assert!(modules.iter().all(|module| shared(module) == shared(&modules[0])));
+    assert_eq!(mover::link(&modules).unwrap().to_string().matches("%s").count(), 2);
+}
