@@ -229,8 +229,9 @@ impl Decoder<'_> {
     }
 
     fn call(&mut self, code: u32, fields: &mut Fields<'_>) -> Decoded<Option<Inst>> {
+        // A `musttail` call has the bit of `tail` too.
         const MARKERS: [(u64, Flags); 3] =
-            [(1, Flags::TAIL), (1 << 14, Flags::MUSTTAIL), (1 << 16, Flags::NOTAIL)];
+            [(1 << 14, Flags::MUSTTAIL), (1, Flags::TAIL), (1 << 16, Flags::NOTAIL)];
         const HAS_FAST_MATH: u64 = 1 << 17;
         let (file, [attributes, bits]) = (self.file, fields.array()?);
         let convention = reading::convention(if code == inst::INVOKE { bits } else { bits >> 1 } & 0x3ff)?;
@@ -238,7 +239,7 @@ impl Decoder<'_> {
         let opcode = match code {
             inst::CALL => {
                 flags = codes::flags(Op::FNeg, if bits & HAS_FAST_MATH != 0 { fields.next()? } else { 0 })?;
-                flags.extend(MARKERS.iter().filter(|(bit, _)| bits & bit != 0).map(|(_, marker)| *marker));
+                flags.extend(MARKERS.iter().find(|(bit, _)| bits & bit != 0).map(|(_, marker)| *marker));
                 Op::Call
             }
             inst::INVOKE => {
