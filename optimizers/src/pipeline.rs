@@ -31,7 +31,7 @@ pub const PASSES: &[Pass] = &[
 const PIPELINE: &str = "
     tidy estimate thread inline
     tidy number tidy thread tidy thread tidy
-    select merge-blocks rotate tidy hoist number tidy";
+    dead-code select merge-blocks rotate tidy hoist number tidy";
 
 /// How deeply calls are inlined into inlined calls.
 const INLINING_LEVELS: usize = 8;
