@@ -25,13 +25,14 @@ pub const PASSES: &[Pass] = &[
     Pass::any("rotate",       |_, body| rotate_loops(body)),
     Pass::host("hoist",       |job, body| hoist_invariants(job.program.module(), job.function, body)),
     Pass::host("select",      |_, body| convert_branches(body)),
+    Pass::any("sink",         |_, body| sink_values(body)),
 ];
 
 /// What [`optimize`] runs.
 const PIPELINE: &str = "
     tidy estimate thread inline
     tidy number tidy thread tidy thread tidy
-    dead-code select merge-blocks rotate tidy hoist number tidy";
+    dead-code select merge-blocks rotate tidy hoist number tidy sink";
 
 /// How deeply calls are inlined into inlined calls.
 const INLINING_LEVELS: usize = 8;

@@ -10,6 +10,7 @@ mod promote;
 mod rotate;
 mod select;
 mod simplify;
+mod sink;
 mod thread;
 
 pub(crate) use blocks::merge_in;
@@ -25,4 +26,5 @@ pub use rotate::rotate_loops;
 pub use select::convert_branches;
 pub use simplify::simplify;
 pub(crate) use simplify::simplify_in;
+pub use sink::sink_values;
 pub use thread::thread_jumps;
