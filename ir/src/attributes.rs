@@ -121,6 +121,27 @@ pub struct AttributeSet {
     all: Option<Arc<[Attribute]>>,
 }
 
+/// The bit of [`AttributeSet::known`] that no attribute has.
+const NOT_PLAIN: u64 = 1 << 63;
+const _: () = assert!(Known::ALL.len() < 63);
+
+/// Some known attributes, to be tested together.
+#[derive(Clone, Copy)]
+pub(crate) struct KnownGroup(u64);
+
+impl KnownGroup {
+    pub(crate) const fn of(members: &[Known]) -> Self {
+        match members {
+            [] => Self(0),
+            [first, rest @ ..] => Self(1 << *first as u8 | Self::of(rest).0),
+        }
+    }
+
+    pub(crate) fn contains(self, known: Known) -> bool {
+        self.0 >> known as u8 & 1 != 0
+    }
+}
+
 static NO_ATTRIBUTES: AttributeSet = AttributeSet { known: 0, all: None };
 
 impl AttributeSet {
@@ -128,6 +149,24 @@ impl AttributeSet {
     #[inline]
     pub fn has(&self, known: Known) -> bool {
         self.known >> known as u8 & 1 != 0
+    }
+
+    /// The first of these attributes that is present, in the order of [`Known`].
+    #[inline]
+    pub(crate) fn first_of(&self, group: KnownGroup) -> Option<Known> {
+        Known::ALL.get((self.known & group.0).trailing_zeros() as usize).copied()
+    }
+
+    /// How many of these attributes are present.
+    #[inline]
+    pub(crate) fn count_of(&self, group: KnownGroup) -> u32 {
+        (self.known & group.0).count_ones()
+    }
+
+    /// Is it well formed in any type context? Most sets are, and being shared, they are looked at only once.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.known & NOT_PLAIN == 0
     }
 
     /// The attribute's value, if it is present.
@@ -181,7 +220,8 @@ impl AttributeSet {
     }
 
     fn types(&self) -> impl Iterator<Item = Type> {
-        self.iter().filter_map(|attribute| match attribute.value {
+        let candidates = if self.is_plain() { [].iter() } else { self.iter() };
+        candidates.filter_map(|attribute| match attribute.value {
             AttributeValue::Type(ty) => Some(ty),
             _ => None,
         })
@@ -192,6 +232,7 @@ impl<A: Into<Attribute>> FromIterator<A> for AttributeSet {
     fn from_iter<I: IntoIterator<Item = A>>(attributes: I) -> Self {
         let all: Vec<Attribute> = attributes.into_iter().map(A::into).collect();
         let known = all.iter().filter_map(Attribute::known).fold(0, |bits, known| bits | 1 << known as u8);
+        let known = if all.iter().all(crate::verify::is_plain) { known } else { known | NOT_PLAIN };
         Self { known, all: (!all.is_empty()).then(|| all.into()) }
     }
 }
@@ -256,7 +297,7 @@ impl Attributes {
     }
 
     #[inline]
-    fn sets(&self) -> &[AttributeSet] {
+    pub(crate) fn sets(&self) -> &[AttributeSet] {
         self.0.as_deref().unwrap_or_default()
     }
 

@@ -202,6 +202,13 @@ impl Attachments {
     }
 }
 
+impl From<(Name, Metadata)> for Attachments {
+    #[inline]
+    fn from(only: (Name, Metadata)) -> Self {
+        Self(Some(Arc::new([only])))
+    }
+}
+
 impl FromIterator<(Name, Metadata)> for Attachments {
     fn from_iter<I: IntoIterator<Item = (Name, Metadata)>>(attachments: I) -> Self {
         let all: smallvec::SmallVec<[_; 2]> = attachments.into_iter().collect();

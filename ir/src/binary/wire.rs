@@ -99,21 +99,12 @@ impl<'a> Source<'a> {
                 self.0 = rest;
                 Ok(u64::from(first & 0x7f) | u64::from(second) << 7)
             }
-            _ => self.long_number(),
-        }
-    }
-
-    #[inline(never)]
-    fn long_number(&mut self) -> Decoded<u64> {
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(number);
+            _ => {
+                let (number, rest) = long_number(self.0)?;
+                self.0 = rest;
+                Ok(number)
             }
         }
-        Err("a number is too long".into())
     }
 
     /// A number that must fit a narrower type.
@@ -193,4 +184,17 @@ impl<'a> Source<'a> {
 #[inline]
 pub(super) fn narrow<T: TryFrom<u64>>(number: u64) -> Decoded<T> {
     Ok(T::try_from(number).map_err(|_| "a number is out of range")?)
+}
+
+/// It takes the bytes by value, so that no [`Source`] has to leave its registers.
+#[inline(never)]
+fn long_number(bytes: &[u8]) -> Decoded<(u64, &[u8])> {
+    let mut number = 0;
+    for (position, &byte) in bytes.iter().enumerate().take(10) {
+        number |= u64::from(byte & 0x7f) << (7 * position);
+        if byte < 0x80 {
+            return Ok((number, &bytes[position + 1..]));
+        }
+    }
+    Err("a number does not end".into())
 }

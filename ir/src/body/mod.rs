@@ -106,6 +106,23 @@ impl InstData {
     }
 }
 
+/// Instructions in layout order, as a decoder gathers them without the checks that editing a body needs.
+pub(crate) struct FlatCode {
+    pub(crate) insts: Vec<InstData>,
+    pub(crate) operands: Vec<Value>,
+    /// Each block's label and instructions. There is at least one.
+    pub(crate) blocks: Vec<(Option<Label>, Range<u32>)>,
+}
+
+impl FlatCode {
+    /// Adds an instruction whose operands are the last `count`.
+    #[inline]
+    pub(crate) fn push(&mut self, data: InstData, count: u32) {
+        let first_operand = self.operands.len() as u32 - count;
+        self.insts.push(InstData { first_operand, operand_count: count, ..data });
+    }
+}
+
 /// The parts of an instruction that most lack. Instructions with equal details may share one entry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Details {
@@ -369,6 +386,18 @@ impl Body {
         code.insts.push(data)
     }
 
+    /// Gives a body without instructions all of them at once.
+    pub(crate) fn set_code(&mut self, code: FlatCode) {
+        let block = |(label, insts): (_, Range<u32>)| BlockData {
+            insts: insts.map(Inst::from_u32).collect(),
+            label,
+            frequency: None,
+        };
+        let own = self.code_mut();
+        (own.insts, own.operands) = (code.insts.into(), code.operands);
+        own.blocks = code.blocks.into_iter().map(block).collect::<Vec<_>>().into();
+    }
+
     /// Makes an instruction at the end of a block.
     #[inline]
     pub fn push(&mut self, block: Block, data: InstData, operands: &[Value]) -> Inst {
@@ -476,14 +505,14 @@ impl Body {
         self.code.details.as_values_slice()
     }
 
-    /// The metadata in its details and among its constants.
+    /// Its own metadata, and that in its details and among its constants.
     pub(crate) fn metadata(&self) -> impl Iterator<Item = &crate::Metadata> {
         let attached = self.all_details().iter().flat_map(|details| details.attachments.iter());
         let arguments = self.constants().iter().filter_map(|constant| match &constant.kind {
             crate::ConstantKind::Metadata(node) => Some(node),
             _ => None,
         });
-        attached.map(|(_, node)| node).chain(arguments)
+        attached.chain(self.attachments().iter()).map(|(_, node)| node).chain(arguments)
     }
 
     /// Adds an entry for any number of instructions to share.

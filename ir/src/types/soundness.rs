@@ -1,7 +1,7 @@
 //! Which types LLVM IR can spell. Interning takes anything; the verdict is stored with each type, so that
 //! the verifier never walks one.
 
-use super::{Type, TypeKind, Types};
+use super::{Entry, Type, TypeKind, Types};
 use crate::limits;
 
 /// How many words a type's spelling may have. Without a bound, forty nested pairs would spell terabytes.
@@ -38,6 +38,15 @@ impl Types {
         if !ty.is_interned() {
             return ty.int_bits().is_none_or(|bits| bits <= limits::INT_BITS);
         }
-        self.entry(ty).is_some_and(|entry| entry.soundness.well_formed && ty.has(entry.kind.tag()))
+        self.sound_entry(ty).is_some()
+    }
+
+    /// Is it a well-formed compound type that has a layout?
+    pub(crate) fn is_sound_and_sized(&self, ty: Type) -> bool {
+        self.sound_entry(ty).is_some_and(|entry| entry.layout.is_some())
+    }
+
+    fn sound_entry(&self, ty: Type) -> Option<&Entry> {
+        self.entry(ty).filter(|entry| entry.soundness.well_formed && ty.has(entry.kind.tag()))
     }
 }

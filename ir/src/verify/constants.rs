@@ -22,6 +22,7 @@ impl Scope<'_> {
         match constant.kind {
             ConstantKind::Metadata(_) => self.same("the type of metadata", constant.ty, Type::METADATA),
             ConstantKind::Asm(_) => self.same("the type of inline assembly", constant.ty, Type::PTR),
+            _ if is_small_number(constant) => Ok(()),
             _ => self.constant(constant),
         }
     }
@@ -37,12 +38,12 @@ impl Scope<'_> {
             ensure!(depth < NESTING, "a constant nests more than {NESTING} deep");
             ensure!(parts.len() <= *budget, "a constant has more than {MAX_PARTS} parts");
             *budget -= parts.len();
-            parts.iter().try_for_each(|part| self.part(part, depth + 1, budget))?;
+            for part in parts.iter().filter(|part| !is_small_number(part)) {
+                self.part(part, depth + 1, budget)?;
+            }
         }
         let fits = match &constant.kind {
-            ConstantKind::Bits(bits) => {
-                ty.scalar_bits().is_some_and(|width| width <= 64 && u64::BITS - bits.leading_zeros() <= width)
-            }
+            ConstantKind::Bits(_) => is_small_number(constant),
             ConstantKind::WideBits(bits) => {
                 ty.scalar_bits().is_some_and(|width| width > 64 && bits.bits() <= width.into())
             }
@@ -59,12 +60,14 @@ impl Scope<'_> {
                     self.spell(ty),
                     members.len()
                 );
-                for (member, index) in members.iter().zip(0..) {
-                    self.same(
-                        "a member's type",
-                        member.ty,
-                        self.types.member(ty, index).unwrap_or(Type::VOID),
-                    )?;
+                let (fields, element) = match self.types.kind(ty) {
+                    Some(TypeKind::Struct(shape)) => {
+                        (shape.fields.as_deref().unwrap_or_default(), Type::VOID)
+                    }
+                    _ => (&[][..], self.types.member(ty, 0).unwrap_or(Type::VOID)),
+                };
+                for (index, member) in members.iter().enumerate() {
+                    self.same("a member's type", member.ty, fields.get(index).copied().unwrap_or(element))?;
                 }
                 true
             }
@@ -100,6 +103,15 @@ impl Scope<'_> {
         ensure!(fits, "a constant does not fit its type, {}", self.spell(ty));
         Ok(())
     }
+}
+
+/// Is it a well-formed scalar of up to 64 bits, as most constants are?
+#[inline]
+fn is_small_number(constant: &Constant) -> bool {
+    let (ConstantKind::Bits(bits), Some(width)) = (&constant.kind, constant.ty.scalar_bits()) else {
+        return false;
+    };
+    width <= u64::BITS && u64::BITS - bits.leading_zeros() <= width
 }
 
 /// Checks one graph of metadata, and visits the nodes of other graphs that it refers to.

@@ -32,6 +32,7 @@ mod typing;
 
 use std::fmt;
 
+pub(crate) use attributes::is_plain;
 use rayon::prelude::*;
 
 use crate::{Body, Error, Inst, Module, Name, Result, SymbolId, Type, Types};
@@ -108,18 +109,24 @@ impl Scope<'_> {
     }
 
     /// Can a value of the type be loaded and stored?
-    #[inline]
+    #[inline(always)]
     fn is_sized(self, ty: Type) -> bool {
-        self.types.is_well_formed(ty) && (ty.is_scalar() || self.types.layout(ty).is_some())
+        if ty.is_interned() {
+            self.types.is_sound_and_sized(ty)
+        } else {
+            ty.is_scalar() && self.types.is_well_formed(ty)
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn sized(self, ty: Type) -> Check {
-        if !self.is_sized(ty) {
-            self.well_formed(ty)?;
-            return Err(fault!("{} has no size that is fixed and below 2^61 bytes", self.spell(ty)));
-        }
-        Ok(())
+        if self.is_sized(ty) { Ok(()) } else { self.refuse_unsized(ty) }
+    }
+
+    #[cold]
+    fn refuse_unsized(self, ty: Type) -> Check {
+        self.well_formed(ty)?;
+        Err(fault!("{} has no size that is fixed and below 2^61 bytes", self.spell(ty)))
     }
 
     /// Checks the type of an SSA value.
@@ -128,10 +135,13 @@ impl Scope<'_> {
         if ty == Type::TOKEN { Ok(()) } else { self.sized(ty) }
     }
 
+    #[inline]
     fn well_formed(self, ty: Type) -> Check {
+        if self.types.is_well_formed(ty) {
+            return Ok(());
+        }
         ensure!(self.types.owns(ty), "a type belongs to another context; clone its module into this one");
-        ensure!(self.types.is_well_formed(ty), "{} is not a valid type, or is past a limit", self.spell(ty));
-        Ok(())
+        Err(fault!("{} is not a valid type, or is past a limit", self.spell(ty)))
     }
 
     #[inline]

@@ -30,6 +30,12 @@ fn packing_keeps_everything_and_always_gives_the_same_bytes() {
 }
 
 #[test]
+fn metadata_that_only_a_definition_itself_names_is_saved() {
+    let text = "define void @f() !prof !0 { ret void }\n!0 = !{!\"function_entry_count\", i64 3}";
+    assert_is(&packed(&parse(&Types::new(), text), &Types::new()), text);
+}
+
+#[test]
 fn a_body_is_read_only_when_it_is_used() {
     let mut bytes = FORMAT_1.to_vec();
     *bytes.last_mut().unwrap() ^= 1;

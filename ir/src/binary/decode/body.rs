@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Chunk, File, Values};
 use crate::binary::wire::{Decoded, Source, unzigzag};
 use crate::binary::{Tier, value_tag};
+use crate::body::FlatCode;
 use crate::metadata::Graph;
 use crate::{
     Block, Body, Bundle, ConstantId, Convention, Details, DetailsId, Error, Inst, Label, Name, Type, Value,
@@ -23,10 +24,14 @@ impl File {
 
         let params = types.signature(ty).map_or(&[][..], |signature| &signature.params);
         let constants = source.list(|source| values.constant(source))?;
-        let mut details = source.list(|source| details(source, &values))?;
-        details.insert(0, Details::default());
-        let mut body = Body::with_tables(params.into(), constants, details);
-        self.code(&mut source, &mut body)?;
+        let count = source.count()?;
+        let mut table = Vec::with_capacity(1 + count);
+        table.push(Details::default());
+        for _ in 0..count {
+            table.push(details(&mut source, &values)?);
+        }
+        let mut body = Body::with_tables(params.into(), constants, table);
+        body.set_code(self.code(&mut source)?);
         let [has_personality, has_attachments] = source.flags()?;
         if has_personality {
             body.set_personality(Some(value(&mut source, 0)?));
@@ -53,31 +58,33 @@ impl File {
         Ok(graph.as_ref().map_err(|cause| format!("in the metadata that bodies share, {cause}"))?.as_ref())
     }
 
-    fn code(&self, source: &mut Source, body: &mut Body) -> Decoded<()> {
-        let (insts, operand_count, blocks) = (source.count()?, source.count()?, source.count()?);
-        body.reserve(insts, operand_count, blocks);
-        let (mut operands, mut user) = (Vec::with_capacity(16), 0);
-        for position in 0..blocks {
-            let block = if position == 0 { Block::ENTRY } else { body.add_block() };
-            body.set_label(block, source.optional()?.map(Label));
-            let count = source.count()?;
-            let mut list = Vec::with_capacity(count);
-            for _ in 0..count {
-                let head = source.entry(&self.tables.heads)?;
+    fn code(&self, source: &mut Source) -> Decoded<FlatCode> {
+        let (insts, operands, blocks) = (source.count()?, source.count()?, source.count()?);
+        let mut code = FlatCode {
+            insts: Vec::with_capacity(insts),
+            operands: Vec::with_capacity(operands),
+            blocks: Vec::with_capacity(blocks),
+        };
+        // A copy of the cursor can stay in registers.
+        let mut rest = Source(source.0);
+        for _ in 0..blocks.max(1) {
+            let (label, first) = (rest.optional()?.map(Label), code.insts.len() as u32);
+            let block = first..first + rest.count()? as u32;
+            for user in block.clone() {
+                let head = rest.entry(&self.tables.heads)?;
                 let mut data = head.data;
                 if head.has_details {
-                    data.details = DetailsId::from_u32(index(source.number()?));
+                    data.details = DetailsId::from_u32(index(rest.number()?));
                 }
-                operands.clear();
                 for _ in 0..head.operands {
-                    operands.push(value(source, user)?);
+                    code.operands.push(value(&mut rest, user.into())?);
                 }
-                list.push(body.create(data, &operands));
-                user += 1;
+                code.push(data, head.operands);
             }
-            *body.insts_mut(block) = list;
+            code.blocks.push((label, block));
         }
-        Ok(())
+        *source = rest;
+        Ok(code)
     }
 }
 

@@ -80,11 +80,11 @@ impl Values<'_> {
 
     #[inline]
     pub(super) fn attachments(&self, source: &mut Source) -> Decoded<Attachments> {
+        let attachment = |source: &mut Source| Ok((self.tables.name(source)?.clone(), self.node(source)?));
         match source.count()? {
             0 => Ok(Attachments::default()),
-            count => {
-                (0..count).map(|_| Ok((self.tables.name(source)?.clone(), self.node(source)?))).collect()
-            }
+            1 => Ok(attachment(source)?.into()),
+            count => (0..count).map(|_| attachment(source)).collect(),
         }
     }
 
