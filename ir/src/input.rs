@@ -20,7 +20,7 @@ impl Module {
     /// # Ok::<(), jit_host_ir::Error>(())
     /// ```
     pub fn parse(types: &Types, text: &str) -> Result<Self> {
-        text::read::module(types, "<text>", text.as_bytes())
+        text::read::module(types, "<text>", text.as_bytes()).map(Self::marked_as_read)
     }
 
     /// Reads a module of any form from memory. Messages call it `name`.
@@ -32,6 +32,7 @@ impl Module {
             Form::Text => read_text(types, name, bytes),
             _ => Self::from_content(types, name, Content::Owned(bytes.into())),
         }
+        .map(Self::marked_as_read)
     }
 
     /// Reads a module of any form from a file, or from standard input if the path is `-`.
@@ -40,7 +41,7 @@ impl Module {
     /// renaming another over it, as compilers do, and not by writing into it.
     pub fn open(types: &Types, path: impl AsRef<Path>) -> Result<Self> {
         let (name, content) = Content::of_file(path.as_ref())?;
-        Self::from_content(types, &name, content)
+        Self::from_content(types, &name, content).map(Self::marked_as_read)
     }
 
     fn from_content(types: &Types, name: &str, content: Content) -> Result<Self> {

@@ -12,6 +12,7 @@ pub mod passes;
 mod pipeline;
 mod program;
 mod table;
+pub mod tiering;
 
 pub use pipeline::{PASSES, Pass, Pipeline, UnknownPass, optimize, prepare};
 pub use program::{Definition, Program};

@@ -1,1 +1,64 @@
-//! The runtime.
+//! A concurrent JIT runtime for LLVM IR, to embed in a language runtime, a query engine or a live-coding
+//! tool.
+//!
+//! A [`Host`] holds the *main module*, and compiles each function when it is first called. Any thread may
+//! build or optimize code in a [`WorkingModule`] of its own and publish it while the program runs. Old code
+//! is freed once no thread can be in it.
+//!
+//! ```
+//! use jit_host::{Host, ir::Module};
+//!
+//! let host = Host::new()?;
+//! let version = |factor| format!("define i64 @score(i64 %x) {{ %y = mul i64 %x, {factor} \n ret i64 %y }}");
+//! host.load(Module::parse(host.types(), &version(2))?)?;
+//! let score = host.function::<fn(i64) -> i64>("score")?;
+//! assert_eq!(unsafe { score.call(20) }?, 40);
+//!
+//! host.redefine(Module::parse(host.types(), &version(3))?)?;
+//! assert_eq!(unsafe { score.call(20) }?, 60);
+//! # Ok::<(), jit_host::Error>(())
+//! ```
+//!
+//! IR can do whatever C can, and a host is no sandbox. So running code is `unsafe`; reading, building,
+//! optimizing and publishing it are safe on any input.
+
+#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
+compile_error!("jit-host runs only on x86-64 Linux");
+
+mod compile;
+mod config;
+mod error;
+mod fault;
+mod fork;
+mod handles;
+mod host;
+mod inspect;
+mod program;
+mod publish;
+mod reclaim;
+mod registry;
+mod stats;
+mod sync;
+mod threads;
+mod tiering;
+mod unit;
+mod working;
+mod x86_64_linux;
+
+pub use config::{Config, Tiering};
+pub use error::{Error, Result};
+pub use fault::{Fault, FaultKind, Frame, backtrace, on_fatal_error};
+pub use handles::{DynamicFunction, HostFunction, Passable, Scalar, Signature, TypedFunction};
+pub use host::Host;
+pub use inspect::{Listing, Problem};
+pub use jit_host_ir as ir;
+pub use jit_host_optimizers as optimizers;
+pub use program::SymbolName;
+pub use publish::{Change, Prepared};
+pub use reclaim::KeepCode;
+pub use stats::{Event, Stats};
+pub use threads::Interrupter;
+pub use tiering::{Hot, Optimizer, Tier};
+pub use unit::LoadedUnit;
+pub use working::{Version, WorkingModule};
+use x86_64_linux as platform;

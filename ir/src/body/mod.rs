@@ -11,6 +11,7 @@ mod builder;
 mod cfg;
 mod cloner;
 mod compact;
+mod compare;
 mod edit;
 mod effects;
 mod handles;

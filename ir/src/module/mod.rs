@@ -43,6 +43,7 @@ pub struct Module {
     by_identity: FxHashMap<(Option<Unit>, Name), SymbolId>,
     /// Mergeable constants by content. It is built on first use, and edits may leave wrong entries.
     by_content: OnceLock<FxHashMap<Constant, SymbolId>>,
+    is_as_read: bool,
 }
 
 impl Module {
@@ -62,6 +63,7 @@ impl Module {
             vacant: Vec::new(),
             by_identity: FxHashMap::default(),
             by_content: OnceLock::new(),
+            is_as_read: false,
         }
     }
 
@@ -78,11 +80,22 @@ impl Module {
 
     /// Makes it, and its own symbols, another unit. No symbol in it may belong to that unit yet.
     pub fn set_unit(&mut self, unit: Unit) {
-        let old = std::mem::replace(&mut self.unit, unit);
+        let (old, is_as_read) = (std::mem::replace(&mut self.unit, unit), self.is_as_read);
         let own: Vec<_> = self.symbols().filter(|(_, symbol)| symbol.unit == old).map(|(id, _)| id).collect();
         for id in own {
             self.edit(id, |symbol| symbol.unit = unit).expect("the new unit has no symbols to collide with");
         }
+        self.is_as_read = is_as_read;
+    }
+
+    /// Did a reader make it, with no symbol changed since? Then it needs no verifying: its bodies have been
+    /// verified, or will be as they are loaded.
+    pub fn is_as_read(&self) -> bool {
+        self.is_as_read
+    }
+
+    pub(crate) fn marked_as_read(self) -> Self {
+        Self { is_as_read: true, ..self }
     }
 
     /// Do [`Types::layout`] and [`Types::field_offsets`] describe this module's memory?
@@ -104,15 +117,33 @@ impl Module {
 
     /// Adds a symbol, unless its identity is taken.
     pub fn add(&mut self, symbol: Symbol) -> Result<SymbolId> {
+        let id = self.claim_handle();
+        self.fill(id, symbol).inspect_err(|_| self.release_handle(id))?;
+        Ok(id)
+    }
+
+    /// Sets the next handle aside, to be [filled](Self::fill) or [released](Self::release_handle) later.
+    pub fn claim_handle(&mut self) -> SymbolId {
+        self.vacant.pop().unwrap_or_else(|| self.symbols.push(None))
+    }
+
+    /// Gives back a handle that was claimed and not filled.
+    pub fn release_handle(&mut self, id: SymbolId) {
+        self.vacant.push(id);
+    }
+
+    /// Adds a symbol under a claimed handle, unless its identity is taken.
+    pub fn fill(&mut self, id: SymbolId, symbol: Symbol) -> Result<()> {
         let Entry::Vacant(entry) = self.by_identity.entry((symbol.scope(), symbol.name.clone())) else {
             return Err(Error::DuplicateSymbol(symbol.name));
         };
-        let id = self.vacant.pop().unwrap_or_else(|| self.symbols.push(None));
+        self.is_as_read = false;
         if let Some((index, content)) = self.by_content.get_mut().zip(symbol.mergeable_content()) {
             index.insert(content.clone(), id);
         }
         self.symbols[id] = Some(symbol);
-        Ok(*entry.insert(id))
+        entry.insert(id);
+        Ok(())
     }
 
     /// Makes room for this many more symbols.
@@ -142,6 +173,7 @@ impl Module {
     /// Removes a symbol, whose handle may then be reused. Nothing may still refer to it.
     pub fn remove(&mut self, id: SymbolId) -> Option<Symbol> {
         let symbol = self.symbols.get_mut(id)?.take()?;
+        self.is_as_read = false;
         self.by_identity.remove(&(symbol.scope(), symbol.name.clone()));
         if let Some((index, content)) = self.by_content.get_mut().zip(symbol.mergeable_content())
             && index.get(content) == Some(&id)
@@ -154,6 +186,7 @@ impl Module {
 
     /// Changes a symbol in any way. If its new identity is taken, it keeps its old one.
     pub fn edit<T>(&mut self, id: SymbolId, change: impl FnOnce(&mut Symbol) -> T) -> Result<T> {
+        self.is_as_read = false;
         let symbol = self.symbols[id].as_mut().expect("the symbol was removed");
         let (old, unit, linkage) = ((symbol.scope(), symbol.name.clone()), symbol.unit, symbol.linkage);
         let outcome = change(symbol);
@@ -170,6 +203,7 @@ impl Module {
 
     /// What a symbol is, for changes that leave its identity alone.
     pub fn kind_mut(&mut self, id: SymbolId) -> &mut SymbolKind {
+        self.is_as_read = false;
         &mut self.symbols[id].as_mut().expect("the symbol was removed").kind
     }
 
@@ -209,6 +243,11 @@ impl Module {
     /// Every symbol, in order of its handle.
     pub fn symbols(&self) -> impl Iterator<Item = (SymbolId, &Symbol)> {
         self.symbols.iter().filter_map(|(id, symbol)| Some((id, symbol.as_ref()?)))
+    }
+
+    /// Takes it apart into its symbols, in order of their handles.
+    pub fn into_symbols(self) -> impl Iterator<Item = (SymbolId, Symbol)> {
+        self.symbols.into_iter().filter_map(|(id, symbol)| Some((id, symbol?)))
     }
 
     /// Every function that has a body.

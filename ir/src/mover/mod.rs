@@ -24,7 +24,7 @@ pub use type_map::TypeMap;
 pub use value_map::ValueMap;
 pub use whole::{clone_into, map_types};
 
-use crate::{Module, Result, SymbolId};
+use crate::{Module, Result, Symbol, SymbolId};
 
 /// Copies one function into `destination`, and returns its handle there.
 ///
@@ -42,6 +42,7 @@ pub fn copy_function(source: &Module, function: SymbolId, destination: &mut Modu
 pub struct Mover<'a> {
     source: &'a Module,
     values: ValueMap,
+    stand_in: Option<(SymbolId, Symbol)>,
     types: Option<TypeMap<'a>>,
     materializer: Box<dyn Materializer + 'a>,
 }
@@ -49,12 +50,24 @@ pub struct Mover<'a> {
 impl<'a> Mover<'a> {
     /// A move within one type context, which [brings along](BringAlong) what the destination lacks.
     pub fn new(source: &'a Module) -> Self {
-        Self { source, values: ValueMap::default(), types: None, materializer: Box::new(BringAlong) }
+        Self {
+            source,
+            values: ValueMap::default(),
+            stand_in: None,
+            types: None,
+            materializer: Box::new(BringAlong),
+        }
     }
 
     /// Starts from these decisions about what stands for what.
     pub fn values(self, values: ValueMap) -> Self {
         Self { values, ..self }
+    }
+
+    /// Moves `symbol` as if it were the source's symbol `id`: another version of a function, say. Its
+    /// definition refers to symbols of the source.
+    pub fn standing_in(self, id: SymbolId, symbol: Symbol) -> Self {
+        Self { stand_in: Some((id, symbol)), ..self }
     }
 
     /// Maps every type, perhaps into another context.

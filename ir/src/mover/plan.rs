@@ -16,6 +16,8 @@ use crate::{Constant, ConstantKind, Error, Module, Name, Result, Symbol, SymbolI
 /// Tables of tables are matched by content to this depth, and copied beyond it.
 const MAX_MERGE_DEPTH: usize = 16;
 
+type Symbols = Vec<(SymbolId, Symbol)>;
+
 /// A move that has been worked out in full and can no longer fail.
 #[derive(Debug)]
 pub struct Plan {
@@ -46,6 +48,12 @@ impl Plan {
         &self.values
     }
 
+    /// The added symbols, the replaced ones and the value map, for a destination that takes them in by
+    /// its own rules.
+    pub fn into_parts(self) -> (Symbols, Symbols, ValueMap) {
+        (self.added, self.replaced, self.values)
+    }
+
     /// Makes the move, and returns the filled value map.
     ///
     /// # Panics
@@ -71,13 +79,14 @@ pub(super) fn make<T>(
     roots: &[SymbolId],
     extra: impl FnOnce(&mut Mapper) -> T,
 ) -> Result<(Plan, T)> {
-    let Mover { source, values, types, materializer } = mover;
+    let Mover { source, stand_in, values, types, materializer } = mover;
     let types = types.unwrap_or_else(|| TypeMap::between(source.types(), source.types()));
     if !types.connects(source.types(), destination.types()) {
         return Err(Error::ContextMismatch);
     }
     let mut planner = Planner {
         source,
+        stand_in: stand_in.as_ref(),
         destination,
         mapper: Mapper::new(values, types),
         materializer,
@@ -103,6 +112,7 @@ pub(super) fn make<T>(
 
 struct Planner<'a> {
     source: &'a Module,
+    stand_in: Option<&'a (SymbolId, Symbol)>,
     destination: &'a Module,
     mapper: Mapper<'a>,
     materializer: Box<dyn Materializer + 'a>,
@@ -135,7 +145,8 @@ enum Form {
 
 impl<'a> Planner<'a> {
     fn symbol(&self, id: SymbolId) -> Result<&'a Symbol> {
-        self.source.get(id).ok_or(Error::BadMapping("a handle names no symbol of the source"))
+        let stand_in = self.stand_in.filter(|(other, _)| *other == id).map(|(_, symbol)| symbol);
+        stand_in.or(self.source.get(id)).ok_or(Error::BadMapping("a handle names no symbol of the source"))
     }
 
     /// The name that a symbol goes by in the destination.
@@ -169,7 +180,7 @@ impl<'a> Planner<'a> {
         let mut next = 0;
         while let Some(task) = self.tasks.get(next) {
             if task.form != Form::Declaration {
-                self.resolve_all(self.source[task.from].constants()?)?;
+                self.resolve_all(self.symbol(task.from)?.constants()?)?;
             }
             next += 1;
         }
@@ -292,8 +303,8 @@ impl<'a> Planner<'a> {
 
     fn finish(mut self, roots: Vec<SymbolId>) -> Result<Plan> {
         let (mut added, mut replaced) = (Vec::with_capacity(self.tasks.len()), Vec::new());
-        for task in self.tasks {
-            let original = &self.source[task.from];
+        for task in std::mem::take(&mut self.tasks) {
+            let original = self.symbol(task.from)?;
             let mut symbol = match task.form {
                 Form::Declaration => self.mapper.symbol(&original.declaration())?,
                 Form::Definition | Form::Specialization => self.mapper.symbol(original)?,

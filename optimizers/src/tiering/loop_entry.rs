@@ -1,0 +1,173 @@
+//! The baseline's side of moving a running loop up a tier.
+//!
+//! At a loop header, baseline code may be offered a *continuation*: a function that finishes this call
+//! from that point on. It writes the live values into a buffer, calls the continuation on it, and returns
+//! the result. Its frame stays, so both share its allocas.
+
+use std::cmp::Reverse;
+
+use jit_host_ir::{
+    Access, Align, Block, Body, Builder, Cfg, Constant, Dominators, Flags, InstData, IntPredicate, Intrinsic,
+    Known, Op, Type, Types, Value, ValueKind,
+};
+
+use super::address;
+
+/// One bit of a word stands for each candidate loop.
+const MAX_ENTRIES: usize = 64;
+/// Saving live values may add this many instructions to a body, and a quarter of its size.
+const BASE_BUDGET: usize = 64;
+
+/// A loop header at which running code can move to a continuation.
+#[derive(Debug)]
+pub struct LoopEntry {
+    header: Block,
+    /// What the rest of the call may use, each with its offset in the buffer.
+    pub(super) live: Vec<(Value, u64)>,
+    buffer_size: u64,
+}
+
+/// The buffer is only aligned for words.
+pub(super) const BUFFER_ACCESS: Access = Access::plain(Align::EIGHT);
+
+impl LoopEntry {
+    /// The block at whose start, after its phis, the move happens.
+    pub fn header(&self) -> Block {
+        self.header
+    }
+
+    /// The function type of a continuation of a function that returns `result`.
+    pub fn continuation_type(types: &Types, result: Type) -> Type {
+        types.function(result, [Type::PTR])
+    }
+
+    /// Chooses among the headers, the widest loops first, for as long as the budget lasts.
+    pub(super) fn plan(types: &Types, body: &Body, cfg: &Cfg, headers: &[(Block, u32)]) -> Vec<Self> {
+        if headers.is_empty() || depends_on_its_frame(body) {
+            return Vec::new();
+        }
+        let mut headers = headers.to_vec();
+        headers.retain(|&(header, _)| body[body.insts(header)[body.phis(header).len()]].op != Op::LandingPad);
+        headers.sort_by_key(|&(_, span)| Reverse(span));
+        let headers: Vec<_> = headers.into_iter().take(MAX_ENTRIES).map(|(header, _)| header).collect();
+
+        let mut budget = BASE_BUDGET + body.size() / 4;
+        let mut entries = Vec::new();
+        for (&header, values) in headers.iter().zip(live_values(body, cfg, &headers)) {
+            if entries.is_empty() || values.len() <= budget {
+                budget = budget.saturating_sub(values.len());
+                entries.extend(Self::lay_out(types, body, header, values));
+            }
+        }
+        entries
+    }
+
+    fn lay_out(types: &Types, body: &Body, header: Block, values: Vec<Value>) -> Option<Self> {
+        let mut end = 0u64;
+        let place = |value| {
+            let next = end.checked_add(Align::EIGHT.round_up(types.layout(body.type_of(value))?.size))?;
+            Some((value, std::mem::replace(&mut end, next)))
+        };
+        let live = values.into_iter().map(place).collect::<Option<_>>()?;
+        Some(Self { header, live, buffer_size: end })
+    }
+
+    /// Reserves one buffer in the frame for all the entries.
+    pub(super) fn add_buffer(body: &mut Body, entries: &[Self]) -> Option<Value> {
+        let size = entries.iter().map(|entry| entry.buffer_size).max()?;
+        let size = body.constant(Constant::bits(Type::I64, size));
+        let buffer =
+            body.create(InstData::new(Op::Alloca(Type::I8, BUFFER_ACCESS.align), Type::PTR), &[size]);
+        body.insts_mut(Block::ENTRY).insert(0, buffer);
+        Some(buffer.into())
+    }
+
+    /// Ends the builder's block: goes on at `stay` if `offer` is null, and otherwise finishes in it.
+    pub(super) fn leave_if_offered(
+        &self,
+        build: &mut Builder<'_>,
+        offer: Value,
+        buffer: Value,
+        result: Type,
+        stay: Block,
+    ) {
+        let (null, leave) = (address(build, 0), build.add_block());
+        let is_offered = build.icmp(IntPredicate::Ne, offer, null);
+        build.branch(is_offered, leave, stay);
+        build.body.set_frequency(leave, Some(0.0));
+        build.switch_to(leave);
+        for &(value, offset) in &self.live {
+            let place = build.offset(buffer, offset as i64);
+            build.inst(Op::Store(BUFFER_ACCESS), Type::VOID, &[value, place]);
+        }
+        let returned = build.call_address(Self::continuation_type(build.types, result), offer, &[buffer]);
+        build.ret((result != Type::VOID).then_some(returned));
+    }
+}
+
+/// Would the rest of a call mean something else in a frame of its own?
+fn depends_on_its_frame(body: &Body) -> bool {
+    use Intrinsic::{FrameAddress, ReturnAddress, VaStart};
+    body.all_details().iter().any(|details| details.attributes.function().has(Known::ReturnsTwice))
+        || body.all_insts().any(|inst| {
+            body[inst].flags.contains(Flags::MUSTTAIL)
+                || matches!(
+                    body[inst].op,
+                    Op::Intrinsic(VaStart | FrameAddress | ReturnAddress) | Op::CallBr(_)
+                )
+        })
+}
+
+/// For each header: its phis, and each value defined above it that has a use in reach of it.
+///
+/// That includes a few values that an outer loop would define again before their use, which is harmless
+/// and takes one sweep for all the headers together.
+fn live_values(body: &Body, cfg: &Cfg, headers: &[Block]) -> Vec<Vec<Value>> {
+    let index = |block: Block| block.as_u32() as usize;
+    let dominators = Dominators::new(cfg);
+    // For each block: the headers that reach it, and the headers that it strictly dominates.
+    let (mut reached_from, mut above) = (vec![0u64; body.blocks().len()], vec![0u64; body.blocks().len()]);
+    for (bit, &header) in headers.iter().enumerate() {
+        reached_from[index(header)] |= 1 << bit;
+        let ancestors = std::iter::successors(dominators.parent(header), |&block| dominators.parent(block));
+        ancestors.for_each(|block| above[index(block)] |= 1 << bit);
+    }
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for &block in cfg.reverse_postorder() {
+            let all = cfg.predecessors(block).iter().fold(0, |all, &from| all | reached_from[index(from)]);
+            changed |= all & !reached_from[index(block)] != 0;
+            reached_from[index(block)] |= all;
+        }
+    }
+
+    let mut homes = vec![Block::ENTRY; body.inst_bound()];
+    body.blocks()
+        .for_each(|block| body.insts(block).iter().for_each(|inst| homes[inst.as_u32() as usize] = block));
+    let mut live_at = vec![0u64; body.inst_bound() + body.params().len()];
+    let mut live: Vec<Vec<Value>> =
+        headers.iter().map(|&header| body.phis(header).iter().map(|&phi| phi.into()).collect()).collect();
+    let mut note_use = |value: Value, user: Block| {
+        let (slot, home) = match value.kind() {
+            ValueKind::Inst(inst) => (inst.as_u32() as usize, homes[inst.as_u32() as usize]),
+            ValueKind::Param(position) => (body.inst_bound() + position as usize, Block::ENTRY),
+            ValueKind::Constant(_) | ValueKind::Block(_) => return,
+        };
+        let mut new =
+            if home == user { 0 } else { reached_from[index(user)] & above[index(home)] & !live_at[slot] };
+        live_at[slot] |= new;
+        while new != 0 {
+            live[new.trailing_zeros() as usize].push(value);
+            new &= new - 1;
+        }
+    };
+    for block in body.blocks() {
+        for &inst in body.insts(block) {
+            match body[inst].op {
+                Op::Phi => body.incoming(inst).for_each(|(value, from)| note_use(value, from)),
+                _ => body.operands(inst).iter().for_each(|&value| note_use(value, block)),
+            }
+        }
+    }
+    live
+}

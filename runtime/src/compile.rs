@@ -1,0 +1,284 @@
+//! From a body to installed code, and the first call that asks for it.
+
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use jit_host_backend::{Effort, Source};
+use jit_host_ir::{
+    Access, Align, Body, Constant, Function, IntPredicate, Name, Op, Symbol, SymbolId, SymbolKind, Type,
+};
+use jit_host_optimizers::tiering::{insert_safepoints, resolve_guards};
+use rayon::prelude::*;
+
+use crate::error::contain;
+use crate::host::Shared;
+use crate::platform::system::BlockedSignals;
+use crate::platform::{calls, trampolines};
+use crate::program::gate::{self, NO_CODE};
+use crate::program::linker::Resolver;
+use crate::program::{Entry, Slot};
+use crate::registry::NamedCode;
+use crate::tiering::{self, Profile};
+use crate::{Error, Result, Tier, Tiering, WorkingModule, fork, threads};
+
+/// Compiling moves to a stack of its own if less than this is left.
+const STACK_NEEDED: usize = 512 << 10;
+const STACK_GIVEN: usize = 8 << 20;
+
+/// One function's machine code, in the heap.
+pub(crate) struct Installed {
+    code: NamedCode,
+    /// The addresses of the symbols that it refers to.
+    pub(crate) uses: Box<[usize]>,
+    /// What its counters and ticks belong to.
+    pub(crate) profile: Option<Arc<Profile>>,
+    /// The functions that it is likely to call first, until they have been queued for compiling.
+    callees: Vec<SymbolId>,
+}
+
+impl Installed {
+    pub(crate) fn address(&self) -> usize {
+        self.range().start
+    }
+
+    pub(crate) fn range(&self) -> Range<usize> {
+        self.code.range()
+    }
+}
+
+/// Adds what the runtime needs in every tier: version checks and safepoints.
+pub(crate) fn add_runtime_checks(resolver: &Resolver<'_>, body: &mut Body) {
+    let host = resolver.host;
+    resolve_guards(&host.types, body, |build, callee, version| {
+        match callee.and_then(|id| resolver.version_word(id)) {
+            Some(word) => {
+                let word = build.constant(Constant::bits(Type::PTR, word as u64));
+                let access = Access { volatile: true, ..Access::plain(Align::EIGHT) };
+                let current = build.inst(Op::Load(access), Type::I64, &[word]).into();
+                build.icmp(IntPredicate::Eq, current, version)
+            }
+            None => build.constant(Constant::bool(false)),
+        }
+    });
+    let hooks = trampolines::safepoint_hooks(host.heap.range(), host.has_polls(), !host.config.sealed);
+    insert_safepoints(&host.types, body, &hooks, |callee| resolver.callee(callee));
+}
+
+/// Compiles and installs a body that has its [runtime checks](add_runtime_checks).
+fn install(
+    resolver: &Resolver<'_>,
+    name: &Name,
+    function: &Function,
+    body: &Body,
+    tier: Tier,
+) -> Result<Installed> {
+    let host = resolver.host;
+    let source = Source { name, types: &host.types, function, body };
+    let compiled = host.compiler.compile(&source, resolver, &host.heap, effort(tier))?;
+    let code = host.heap.install(&compiled).or_else(|_| {
+        host.reclaim();
+        host.heap.install(&compiled)
+    })?;
+    host.counters.functions_compiled.add(1);
+    host.perf_map.as_ref().inspect(|map| map.add(code.range(), name, tier));
+    let code = NamedCode::new(&host.code_index, name.clone(), code);
+    Ok(Installed { code, uses: resolver.take_uses(), profile: None, callees: Vec::new() })
+}
+
+pub(crate) fn effort(tier: Tier) -> Effort {
+    match tier {
+        Tier::Baseline => Effort::Fast,
+        Tier::Optimized => Effort::Best,
+    }
+}
+
+/// The function and its body, of a symbol that must have one.
+pub(crate) fn definition(symbol: &Symbol) -> Result<(&Function, &Arc<Body>)> {
+    let defined = symbol.as_function().and_then(|function| Some((function, function.body.as_ref()?)));
+    let (function, body) = defined.ok_or_else(|| jit_host_ir::Error::NoBody(symbol.name.clone()))?;
+    Ok((function, body.load()?))
+}
+
+/// Compiles a definition for the baseline tier.
+pub(crate) fn baseline(
+    resolver: &Resolver<'_>,
+    id: SymbolId,
+    symbol: &Symbol,
+    version: u64,
+) -> Result<Installed> {
+    let (host, _span) = (resolver.host, tracing::info_span!("baseline", function = &*symbol.name).entered());
+    let (function, pristine) = definition(symbol)?;
+    let mut body = Body::clone(pristine);
+    jit_host_optimizers::prepare(&host.types, &mut body);
+    let callees = if host.scheduler.has_workers() { tiering::likely_callees(&body) } else { Vec::new() };
+    let prepared = body.finish();
+    let profile = Profile::plan(host, id, symbol, version, &prepared)?;
+    let mut body = Arc::unwrap_or_clone(prepared);
+    add_runtime_checks(resolver, &mut body);
+    profile.as_ref().inspect(|profile| profile.instrument(host, &mut body));
+    let code = install(resolver, &symbol.name, function, &body, Tier::Baseline)?;
+    Ok(Installed { profile, callees, ..code })
+}
+
+/// Compiles a body that has been optimized.
+pub(crate) fn optimized(resolver: &Resolver<'_>, symbol: &Symbol) -> Result<Installed> {
+    let _span = tracing::info_span!("compile optimized", function = &*symbol.name).entered();
+    let (function, body) = definition(symbol)?;
+    let mut body = Body::clone(body);
+    add_runtime_checks(resolver, &mut body);
+    install(resolver, &symbol.name, function, &body, Tier::Optimized)
+}
+
+/// Runs the runtime's own work on a thread that JIT code lent it, whatever state that thread is in.
+pub(crate) fn on_borrowed_thread(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    threads::while_parked(|| {
+        let _signals = BlockedSignals::new();
+        stacker::maybe_grow(STACK_NEEDED, STACK_GIVEN, || contain(work))
+    })
+}
+
+/// The code for a call that has found its slot pointing at the detour.
+pub(crate) fn code_for(slot: &Slot) -> Result<usize> {
+    let host = slot.host();
+    loop {
+        // Only a running thread may hold an address of code that is on no stack.
+        match slot.gate.current(&host.epoch) {
+            NO_CODE => on_borrowed_thread(|| first_call(host, slot))?,
+            code => return Ok(code),
+        }
+    }
+}
+
+/// Makes progress towards a slot having code.
+fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
+    let id = slot.symbol;
+    let (symbol, entry, version) = {
+        let program = host.program();
+        let live = program.live(id).filter(|live| live.entry.is(slot)).ok_or(Error::Unloaded)?;
+        (program.module[id].clone(), live.entry.clone(), live.version)
+    };
+    let address = match &symbol.kind {
+        SymbolKind::Function(Function { body: Some(_), .. }) => {
+            return now(
+                host,
+                id,
+                if host.config.tiering == Tiering::Optimized { Tier::Optimized } else { Tier::Baseline },
+            );
+        }
+        SymbolKind::IFunc(ifunc) => {
+            let resolver = Resolver::new(host, None).evaluate(&ifunc.target)?;
+            // SAFETY: calling an ifunc runs its resolver, and the embedder has vouched for that call.
+            unsafe { calls::call(resolver, std::iter::empty()) }.integer as usize
+        }
+        _ => match host.find_native(&symbol.name) {
+            Some(address) => address,
+            None => return generate(host, id, &symbol.name, version),
+        },
+    };
+    if address == NO_CODE {
+        return Err(Error::UndefinedSymbol(symbol.name));
+    }
+    let program = host.program_mut();
+    if program.version(id) == Some(version) {
+        gate::switch(&host.epoch, &[entry.switch_to(address)], || ());
+    }
+    Ok(())
+}
+
+fn generate(host: &Shared, id: SymbolId, name: &Name, version: u64) -> Result<()> {
+    let generated =
+        host.config.generator.as_ref().map(|generate| generate(&mut WorkingModule::new(&host.arc()), name));
+    if host.program().version(id) != Some(version) {
+        return Ok(());
+    }
+    generated.transpose()?;
+    Err(Error::UndefinedSymbol(name.clone()))
+}
+
+/// Gives a function code of at least this tier.
+pub(crate) fn now(host: &Shared, id: SymbolId, tier: Tier) -> Result<()> {
+    let _busy = fork::postpone();
+    if tier == Tier::Optimized {
+        let entry = entry_of(host, id)?;
+        let _turn = entry.compiling.lock();
+        return tiering::optimize_now(host, id);
+    }
+    while !has_code(host, id) {
+        ahead(host, id)?;
+    }
+    let mut program = host.program_mut();
+    let baseline = program.live_mut(id).and_then(|live| live.baseline.as_mut());
+    let callees = baseline.map(|code| std::mem::take(&mut code.callees)).unwrap_or_default();
+    let is_waiting = |&callee: &SymbolId| program.live(callee).is_some_and(|live| live.best_code().is_none());
+    let callees: Vec<_> = callees.into_iter().filter(is_waiting).collect();
+    if program.live(id).is_some_and(|live| live.best_code().is_some()) {
+        program.switch_to_best_code(host, &[id]);
+    }
+    drop(program);
+    host.scheduler.compile_ahead(&callees);
+    Ok(())
+}
+
+fn has_code(host: &Shared, id: SymbolId) -> bool {
+    host.program().live(id).is_some_and(|live| live.best_code().is_some())
+}
+
+fn entry_of(host: &Shared, id: SymbolId) -> Result<Entry> {
+    let program = host.program();
+    let not_a_function = || {
+        program
+            .module
+            .get(id)
+            .map_or(Error::Unloaded, |symbol| jit_host_ir::Error::NoBody(symbol.name.clone()).into())
+    };
+    program.live(id).map(|live| live.entry.clone()).ok_or_else(not_a_function)
+}
+
+/// Gives a function baseline code, unless it is redefined meanwhile. Its slot does not learn of that yet, so
+/// its first call still comes by and has its own callees compiled ahead.
+pub(crate) fn ahead(host: &Shared, id: SymbolId) -> Result<()> {
+    let (_busy, entry) = (fork::postpone(), entry_of(host, id)?);
+    let _turn = entry.compiling.lock();
+    let (symbol, version) = {
+        let program = host.program();
+        match program.live(id).filter(|live| live.entry.is(&entry) && live.baseline.is_none()) {
+            Some(live) => (program.module[id].clone(), live.version),
+            None => return Ok(()),
+        }
+    };
+    let compiled = baseline(&Resolver::new(host, None), id, &symbol, version);
+    match host.program_mut().live_mut(id).filter(|live| live.version == version) {
+        Some(live) => live.baseline = Some(compiled?),
+        None => host.counters.stale_rejected.add(1),
+    }
+    Ok(())
+}
+
+pub(crate) fn everything(host: &Shared, tier: Tier) -> Result<()> {
+    let functions: Vec<_> = host.program().module.defined_functions().collect();
+    functions.into_par_iter().try_for_each(|id| match now(host, id, tier) {
+        Err(Error::Unloaded) => Ok(()),
+        outcome => outcome,
+    })
+}
+
+/// The file in which `perf` looks for the names of generated code.
+pub(crate) struct PerfMap(File);
+
+impl PerfMap {
+    pub(crate) fn open() -> Result<Self> {
+        let path = format!("/tmp/perf-{}.map", std::process::id());
+        let opened = File::options().create(true).append(true).open(&path);
+        opened.map(Self).map_err(|cause| Error::System(format!("cannot write {path}: {cause}")))
+    }
+
+    fn add(&self, range: Range<usize>, name: &str, tier: Tier) {
+        let suffix = if tier == Tier::Baseline { " (baseline)" } else { "" };
+        // A profile that lacks a name is no reason to stop the program.
+        _ = (&self.0).write_all(
+            format!("{:x} {:x} {}{suffix}\n", range.start, range.len(), name.escape_debug()).as_bytes(),
+        );
+    }
+}

@@ -1,0 +1,189 @@
+//! Faults of running code, and how they get back to the embedder.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use jit_host_ir::Name;
+
+use crate::platform::frames::{self, Cursor};
+use crate::platform::signals;
+use crate::{Error, registry, threads};
+
+/// The stack that describing a fault may need.
+pub(crate) const STACK_FOR_REPORTS: usize = 128 << 10;
+/// A backtrace keeps this many of its innermost frames.
+const MAX_FRAMES: usize = 100;
+
+/// Something that stopped JIT code. No cleanups ran on the way out, and the host is still usable.
+///
+/// ```
+/// use jit_host::{Error, FaultKind, Host, ir::Module};
+///
+/// let host = Host::new()?;
+/// let source = "define i32 @ratio(i32 %a, i32 %b) { %q = sdiv i32 %a, %b \n ret i32 %q }";
+/// host.load(Module::parse(host.types(), source)?)?;
+/// let ratio = host.function::<fn(i32, i32) -> i32>("ratio")?;
+///
+/// let Err(Error::Fault(fault)) = (unsafe { ratio.call(1, 0) }) else { panic!("no fault") };
+/// assert_eq!(fault.kind, FaultKind::Division);
+/// assert_eq!(fault.backtrace[0].function, "ratio");
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Fault {
+    /// What happened.
+    pub kind: FaultKind,
+    /// The calls of JIT code that were under way, the innermost first. Inlined calls have no frame.
+    pub backtrace: Vec<Frame>,
+    /// How many further frames the backtrace leaves out.
+    pub omitted_frames: usize,
+}
+
+/// What stopped JIT code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// It called `llvm.trap`.
+    #[error("trap")]
+    Trap,
+    /// It reached `unreachable`.
+    #[error("unreachable code was reached")]
+    Unreachable,
+    /// It divided an integer by zero, or the least one by -1.
+    #[error("integer division by zero or overflow")]
+    Division,
+    /// It touched memory that it may not.
+    #[error("bad memory access at {address:#x}")]
+    BadAccess {
+        /// Where.
+        address: usize,
+    },
+    /// It used up the stack.
+    #[error("stack overflow")]
+    StackOverflow,
+    /// It jumped to a block address of another function, or of an older definition.
+    #[error("jump to a block address that is not this function's")]
+    BadBlockAddress,
+    /// An [`Interrupter`](crate::Interrupter) asked it to stop.
+    #[error("interrupted")]
+    Interrupted,
+    /// It raised another signal, such as `SIGBUS`.
+    #[error("signal {0}")]
+    Signal(i32),
+}
+
+impl FaultKind {
+    /// The number of the signal that a native program would have died of.
+    pub fn signal(self) -> i32 {
+        signals::signal_of(self)
+    }
+}
+
+/// One call in a backtrace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The function's name.
+    pub function: Name,
+    /// The source file, if the IR has debug information.
+    pub file: Option<Name>,
+    /// The source line, if the IR has debug information.
+    pub line: Option<u32>,
+}
+
+impl Fault {
+    fn new(kind: FaultKind) -> Self {
+        Self { kind, backtrace: Vec::new(), omitted_frames: 0 }
+    }
+
+    fn add_frame(&mut self, pc: usize, returns: bool) {
+        let pc = pc - usize::from(returns);
+        if self.backtrace.len() == MAX_FRAMES {
+            self.omitted_frames += 1;
+        } else if let Some(code) = registry::code_at(pc) {
+            self.backtrace.push(code.frame_at(pc));
+        }
+    }
+
+    fn traced(kind: FaultKind) -> Self {
+        let mut fault = Self::new(kind);
+        frames::trace(|pc, returns| {
+            if registry::is_jit_code(pc) {
+                fault.add_frame(pc, returns);
+            }
+        });
+        fault
+    }
+}
+
+/// The calls of JIT code that are under way on this thread, the innermost first, and at most 100.
+///
+/// A host function can use it to say where a language's error happened.
+pub fn backtrace() -> Vec<Frame> {
+    Fault::traced(FaultKind::Trap).backtrace
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.kind)?;
+        for repeats in self.backtrace.chunk_by(|a, b| a == b) {
+            write!(out, "\n    in {}", repeats[0])?;
+            if repeats.len() > 1 {
+                write!(out, " ({} times)", repeats.len())?;
+            }
+        }
+        match self.omitted_frames {
+            0 => Ok(()),
+            more => write!(out, "\n    and {more} more"),
+        }
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.function.escape_debug())?;
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(out, " at {}:{line}", file.escape_debug()),
+            (None, Some(line)) => write!(out, " at line {line}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+static FATAL_HANDLER: OnceLock<fn(&Error)> = OnceLock::new();
+
+/// Names the function that hears of an error which no host call can return, because native frames are in
+/// the way or the thread is not in a host call. Only the first one named in a process counts.
+///
+/// For a fault, it runs in a signal handler, and if it returns the signal goes to the previous handler.
+/// For a first call that cannot be compiled, the process aborts if it returns.
+pub fn on_fatal_error(handler: fn(&Error)) {
+    FATAL_HANDLER.get_or_init(|| handler);
+}
+
+/// Leaves a fault for the innermost host call and returns its frame, if only JIT frames are in the way.
+pub(crate) fn raise(kind: FaultKind, at: Cursor) -> Option<usize> {
+    // Until that is known, this thread might have been stopped inside the allocator.
+    at.unwind(registry::is_jit_code, |_| ())?;
+    let mut fault = Fault::new(kind);
+    let host_call = at.unwind(registry::is_jit_code, |frame| fault.add_frame(frame.pc, frame.returns));
+    threads::with_current(|thread| thread.fail_with(Error::Fault(Box::new(fault))));
+    host_call
+}
+
+/// Leaves an error for the innermost host call and returns its frame, or else ends the process.
+pub(crate) fn fail(error: Error, at: Cursor) -> usize {
+    let Some(host_call) = at.unwind(registry::is_jit_code, |_| ()) else {
+        FATAL_HANDLER.get().inspect(|handler| handler(&error));
+        eprintln!("jit-host: {error}");
+        std::process::abort();
+    };
+    threads::with_current(|thread| thread.fail_with(error));
+    host_call
+}
+
+/// Tells the fatal handler of a fault on this thread that no host call can return.
+pub(crate) fn report_uncaught(kind: FaultKind) {
+    FATAL_HANDLER.get().inspect(|handler| handler(&Error::Fault(Box::new(Fault::traced(kind)))));
+}

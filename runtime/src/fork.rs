@@ -1,0 +1,79 @@
+//! Lets a program `fork` at any moment.
+//!
+//! Whatever takes one of the runtime's locks first [postpones](postpone) forking. So a fork needs only to
+//! wait for that one gate, and the child inherits no lock that is held or waited for. It gets a copy of
+//! each code heap, made beforehand, and does its own optimizing.
+
+use std::cell::{Cell, RefCell};
+use std::sync::{Arc, LazyLock, PoisonError};
+
+use crossbeam::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
+use jit_host_backend::{ForkGuard, Heap};
+
+use crate::host::Shared;
+use crate::platform::system;
+use crate::{registry, threads};
+
+static GATE: LazyLock<ShardedLock<()>> = LazyLock::new(|| {
+    system::around_fork(before, in_parent, in_child);
+    ShardedLock::new(())
+});
+
+thread_local! {
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+    static FORKING: RefCell<Option<Forking>> = const { RefCell::new(None) };
+}
+
+/// While one of these lives, no other thread forks.
+pub(crate) struct Postponement {
+    _gate: Option<ShardedLockReadGuard<'static, ()>>,
+}
+
+pub(crate) fn postpone() -> Postponement {
+    let is_outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
+    Postponement { _gate: is_outermost.then(|| GATE.read().unwrap_or_else(PoisonError::into_inner)) }
+}
+
+impl Drop for Postponement {
+    fn drop(&mut self) {
+        DEPTH.set(DEPTH.get() - 1);
+    }
+}
+
+/// The fields drop in order: each copy before the host whose heap it borrows, and the gate last.
+struct Forking {
+    copies: Vec<jit_host_backend::Result<ForkGuard<'static>>>,
+    hosts: Vec<Arc<Shared>>,
+    _gate: Option<ShardedLockWriteGuard<'static, ()>>,
+}
+
+extern "C" fn before() {
+    // A callback of the embedder's may fork while this very thread is inside the gate.
+    let is_outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
+    let gate = is_outermost.then(|| GATE.write().unwrap_or_else(PoisonError::into_inner));
+    let hosts = registry::hosts();
+    // SAFETY: `Forking` keeps each host, and so its heap, for longer than the guard.
+    let copies =
+        hosts.iter().map(|host| unsafe { &*std::ptr::from_ref::<Heap>(&host.heap) }.prepare_fork()).collect();
+    FORKING.set(Some(Forking { copies, hosts, _gate: gate }));
+}
+
+extern "C" fn in_parent() {
+    drop(FORKING.take());
+    DEPTH.set(DEPTH.get() - 1);
+}
+
+extern "C" fn in_child() {
+    if let Some(mut forking) = FORKING.take() {
+        for copy in forking.copies.drain(..) {
+            // Going on would overwrite code that the parent is running.
+            if let Err(error) = copy.and_then(ForkGuard::in_child) {
+                eprintln!("jit-host: a forked child has no code of its own: {error}");
+                std::process::abort();
+            }
+        }
+        forking.hosts.iter().for_each(|host| host.scheduler.lose_workers());
+        threads::forget_others();
+    }
+    DEPTH.set(DEPTH.get() - 1);
+}

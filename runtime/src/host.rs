@@ -1,0 +1,348 @@
+//! The host: the handle that an embedder holds, and the state that its threads share.
+
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+
+use jit_host_backend::{Compiler, Heap, Libraries};
+use jit_host_ir::{Module, Name, Types, Unit};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use rustc_hash::FxHashMap;
+
+use crate::compile::PerfMap;
+use crate::fork::{self, Postponement};
+use crate::platform::signals;
+use crate::program::{Program, lifecycle, load};
+use crate::reclaim::Reclaimer;
+use crate::registry::{self, CodeIndex};
+use crate::stats::Counters;
+use crate::threads::{self, Census};
+use crate::tiering::Scheduler;
+use crate::{
+    Config, DynamicFunction, Error, HostFunction, Interrupter, KeepCode, LoadedUnit, Result, Signature,
+    Stats, SymbolName, Tier, TypedFunction, WorkingModule, compile, publish,
+};
+
+/// A running program: its main module, its machine code and its optimizer threads.
+///
+/// Clones are handles to one host, and every method may be called from any thread at any time. The host
+/// lives until its last handle is dropped, function handles and units included. Then it joins its
+/// threads, runs the program's exit handlers and destructors, and frees everything, unless native code
+/// may still call into it.
+///
+/// See the [crate's documentation](crate) for an example.
+#[derive(Clone)]
+pub struct Host(Arc<Owner>);
+
+/// Counts the embedder's handles apart from those of the host's own threads.
+struct Owner(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) this: Weak<Shared>,
+    pub(crate) config: Config,
+    pub(crate) types: Types,
+    /// Its write lock is the commit lock.
+    program: RwLock<Program>,
+    pub(crate) epoch: AtomicU64,
+    serials: AtomicU64,
+    pub(crate) next_label: AtomicU64,
+    /// Set once the program imports something through which native code may keep its addresses.
+    pub(crate) lends_code: AtomicBool,
+    natives: Mutex<FxHashMap<Name, usize>>,
+    pub(crate) scheduler: Scheduler,
+    pub(crate) reclaimer: Reclaimer,
+    pub(crate) counters: Counters,
+    pub(crate) compiler: Compiler,
+    pub(crate) libraries: Libraries,
+    pub(crate) code_index: Arc<CodeIndex>,
+    pub(crate) perf_map: Option<PerfMap>,
+    pub(crate) heap: Heap,
+}
+
+impl Host {
+    /// A host with the [default settings](Config).
+    pub fn new() -> Result<Self> {
+        Config::new().build()
+    }
+
+    pub(crate) fn start(config: Config) -> Result<Self> {
+        let _busy = fork::postpone();
+        signals::install();
+        let (types, heap, compiler) = (Types::new(), Heap::new(config.code_limit)?, Compiler::new()?);
+        let perf_map = config.perf_map.then(PerfMap::open).transpose()?;
+        let shared = Arc::new_cyclic(|this| Shared {
+            this: this.clone(),
+            program: RwLock::new(Program::new(&types)),
+            epoch: AtomicU64::new(0),
+            serials: AtomicU64::new(1),
+            next_label: AtomicU64::new(1),
+            lends_code: AtomicBool::new(false),
+            natives: Mutex::default(),
+            scheduler: Scheduler::new(),
+            reclaimer: Reclaimer::default(),
+            counters: Counters::default(),
+            libraries: Libraries::new(),
+            code_index: Arc::default(),
+            config,
+            types,
+            compiler,
+            perf_map,
+            heap,
+        });
+        registry::add_host(&shared);
+        let host = Self(Arc::new(Owner(shared)));
+        Scheduler::start(host.shared())?;
+        Ok(host)
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.0.0
+    }
+
+    /// The type context, which every module for this host must use.
+    pub fn types(&self) -> &Types {
+        &self.shared().types
+    }
+
+    /// Its figures so far.
+    pub fn stats(&self) -> Stats {
+        self.shared().stats()
+    }
+}
+
+/// Adding code and data.
+impl Host {
+    /// Adds a module to the program for good, and returns its unit. Nothing is compiled yet.
+    ///
+    /// Its external names join those of the program. Defining one again is an error, unless the new
+    /// definition is weak and gives way.
+    pub fn load(&self, module: Module) -> Result<Unit> {
+        load::shared(self.shared(), module)
+    }
+
+    /// Adds a module whose definitions have a namespace of their own, until the unit is dropped.
+    pub fn load_unit(&self, module: Module) -> Result<LoadedUnit> {
+        Ok(LoadedUnit::new(self.clone(), load::private(self.shared(), module)?))
+    }
+
+    /// Runs the constructors of the modules [loaded](Self::load) so far, by priority, each once.
+    ///
+    /// # Safety
+    ///
+    /// This runs the program's code.
+    pub unsafe fn run_constructors(&self) -> Result<()> {
+        // SAFETY: the caller vouches for the code.
+        unsafe { lifecycle::construct(self.shared(), None) }
+    }
+
+    /// Runs the destructors that are due, each once. Dropping the host does so too.
+    ///
+    /// # Safety
+    ///
+    /// This runs the program's code.
+    pub unsafe fn run_destructors(&self) -> Result<()> {
+        // SAFETY: the caller vouches for the code.
+        unsafe { lifecycle::destruct(self.shared(), None) }
+    }
+
+    /// Lets modules that are loaded from now on call a native function by this name.
+    ///
+    /// ```
+    /// extern "C" fn twice(x: i64) -> i64 { 2 * x }
+    ///
+    /// let host = jit_host::Host::new()?;
+    /// host.define_function("twice", twice as extern "C" fn(i64) -> i64);
+    /// # Ok::<(), jit_host::Error>(())
+    /// ```
+    pub fn define_function(&self, name: &str, function: impl HostFunction) {
+        self.define_symbol(name, function.address());
+    }
+
+    /// Lets modules that are loaded from now on refer to native data, or any other address, by this name.
+    pub fn define_symbol<T>(&self, name: &str, address: *const T) {
+        let _busy = fork::postpone();
+        self.shared().natives.lock().insert(name.into(), address as usize);
+    }
+
+    /// Lets modules that are loaded from now on use a shared library's symbols. The C and maths libraries
+    /// are always there.
+    ///
+    /// # Safety
+    ///
+    /// The library's initializers run.
+    pub unsafe fn open_library(&self, path: impl AsRef<Path>) -> Result<()> {
+        // SAFETY: the caller vouches for the library.
+        Ok(unsafe { self.shared().libraries.open(path) }?)
+    }
+}
+
+/// Calling.
+impl Host {
+    /// A handle to a function, checked against its signature in the IR. It follows every publication.
+    pub fn function<S: Signature>(&self, name: impl Into<SymbolName>) -> Result<TypedFunction<S>> {
+        self.dynamic_function(name)?.typed()
+    }
+
+    /// A handle to a function whose signature is known only at run time.
+    pub fn dynamic_function(&self, name: impl Into<SymbolName>) -> Result<DynamicFunction> {
+        DynamicFunction::find(self, &name.into())
+    }
+
+    /// The address of a variable, or the stable address of a function, which C code may call from any thread.
+    /// It is valid until its unit is unloaded or the host is dropped.
+    pub fn address(&self, name: impl Into<SymbolName>) -> Result<*mut u8> {
+        self.shared().expose(&name.into()).map(|address| address as *mut u8)
+    }
+
+    /// Compiles a function now, so that its first call does not wait. Code of a higher tier stays.
+    pub fn compile(&self, name: impl Into<SymbolName>, tier: Tier) -> Result<()> {
+        let symbol = self.shared().program().find(&name.into())?;
+        compile::now(self.shared(), symbol, tier)
+    }
+
+    /// Compiles every function now, on all cores.
+    pub fn compile_all(&self, tier: Tier) -> Result<()> {
+        compile::everything(self.shared(), tier)
+    }
+
+    /// Does now what this thread's first call would do, so that no call of compiled code allocates.
+    pub fn attach_thread(&self) {
+        threads::attach();
+    }
+
+    /// The means to stop JIT code that the calling thread runs.
+    pub fn interrupter(&self) -> Result<Interrupter> {
+        self.shared().has_polls().then(|| Interrupter(threads::attach())).ok_or(Error::NotInterruptible)
+    }
+}
+
+/// Changing code.
+impl Host {
+    /// An empty module in which to build or change code for this host. It costs the same whatever the size
+    /// of the program.
+    pub fn working_module(&self) -> WorkingModule {
+        WorkingModule::new(self.shared())
+    }
+
+    /// Makes a working module of any module, such as one that another process saved.
+    pub fn adopt(&self, module: Module) -> Result<WorkingModule> {
+        WorkingModule::adopt(self.shared(), module)
+    }
+
+    /// Publishes every external function that a module defines, as one group.
+    pub fn redefine(&self, module: Module) -> Result<()> {
+        let functions: Vec<_> =
+            module.defined_functions().filter(|&id| !module[id].linkage.is_discardable()).collect();
+        self.adopt(module)?.publish(&functions)
+    }
+
+    /// Takes a module as the next version of a loaded unit. The functions that changed are published as one
+    /// group, and their names returned. Variables keep their values.
+    pub fn reload(&self, unit: Unit, module: Module) -> Result<Vec<Name>> {
+        publish::reload(self.shared(), unit, module)
+    }
+
+    /// Drops a function's optimized code, so that it runs its pristine body again.
+    pub fn revert(&self, name: impl Into<SymbolName>) -> Result<()> {
+        publish::revert(self.shared(), &name.into())
+    }
+
+    /// Promises that a function will not be redefined, so that its callers may inline it without a check.
+    pub fn seal(&self, name: impl Into<SymbolName>) -> Result<()> {
+        let mut program = self.shared().program_mut();
+        let symbol = program.find(&name.into())?;
+        program.module.body(symbol)?;
+        program.live_mut(symbol).into_iter().for_each(|live| live.sealed = true);
+        Ok(())
+    }
+
+    /// Frees the retired code that no thread is in, now. Otherwise that waits until enough has piled up.
+    pub fn reclaim(&self) {
+        self.shared().reclaim();
+    }
+
+    /// Keeps all retired code for as long as the guard lives. Hold one while a coroutine is suspended inside
+    /// JIT code, since its stack cannot be seen.
+    pub fn keep_code(&self) -> KeepCode {
+        KeepCode::new(self.shared())
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let host = &self.0;
+        host.scheduler.stop();
+        // SAFETY: exit handlers and destructors are due only if the embedder has vouched for the program by
+        // running its code.
+        unsafe {
+            host.libraries.run_exit_handlers();
+            _ = lifecycle::destruct(host, None);
+        }
+        // No handle is left, so a thread can only have come in through a stable address.
+        let is_occupied =
+            || Census::take(vec![host.heap.code_range()]).is_none_or(|census| census.found().count() > 0);
+        if host.lends_code.load(Relaxed) || (!host.config.sealed && is_occupied()) {
+            std::mem::forget(Arc::clone(host));
+        }
+    }
+}
+
+/// The program under one of its locks.
+pub(crate) struct Locked<G> {
+    guard: G,
+    _busy: Postponement,
+}
+
+impl<G: Deref> Deref for Locked<G> {
+    type Target = G::Target;
+
+    fn deref(&self) -> &G::Target {
+        &self.guard
+    }
+}
+
+impl<G: DerefMut> DerefMut for Locked<G> {
+    fn deref_mut(&mut self) -> &mut G::Target {
+        &mut self.guard
+    }
+}
+
+impl Shared {
+    pub(crate) fn program(&self) -> Locked<RwLockReadGuard<'_, Program>> {
+        let _busy = fork::postpone();
+        Locked { guard: self.program.read(), _busy }
+    }
+
+    pub(crate) fn program_mut(&self) -> Locked<RwLockWriteGuard<'_, Program>> {
+        let _busy = fork::postpone();
+        Locked { guard: self.program.write(), _busy }
+    }
+
+    pub(crate) fn arc(&self) -> Arc<Self> {
+        self.this.upgrade().expect("a host is alive while it is borrowed")
+    }
+
+    /// The first of `count` numbers that are never handed out again.
+    pub(crate) fn fresh_serials(&self, count: usize) -> u64 {
+        self.serials.fetch_add(count as u64, Relaxed)
+    }
+
+    pub(crate) fn has_polls(&self) -> bool {
+        !self.config.sealed || self.config.interruptible
+    }
+
+    /// Has the embedder given this name a meaning of its own?
+    pub(crate) fn overrides(&self, name: &str) -> bool {
+        self.natives.lock().contains_key(name)
+    }
+
+    /// The address that the embedder or a library gives a name.
+    pub(crate) fn find_native(&self, name: &str) -> Option<usize> {
+        // A leading byte 1 tells a native code generator to take the name as it is.
+        let (_busy, name) = (fork::postpone(), name.strip_prefix('\u{1}').unwrap_or(name));
+        let defined = self.natives.lock().get(name).copied();
+        defined.or_else(|| self.libraries.find(name)).or_else(|| self.config.resolver.as_ref()?(name))
+    }
+}

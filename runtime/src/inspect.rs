@@ -1,0 +1,170 @@
+//! Looks into a running program: its IR, its machine code, and what is wrong with it.
+
+use jit_host_backend::{self as backend, Source};
+use jit_host_ir::{Body, Constant, Inst, Intrinsic, Module, Name, Op, SymbolId};
+use jit_host_optimizers::tiering::resolve_guards;
+use rustc_hash::FxHashSet;
+
+use crate::program::lifecycle::Lifecycle;
+use crate::program::linker::Resolver;
+use crate::program::{Place, Program};
+use crate::{Error, Host, Result, SymbolName, Tier, Version, compile, fork};
+
+/// One function as each stage of a tier sees it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Listing {
+    /// The IR that the back end is given, but for counters.
+    pub ir: String,
+    /// What Cranelift is given.
+    pub cranelift_ir: String,
+    /// The machine instructions.
+    pub machine_code: String,
+}
+
+/// Something that would stop a program if it ran that far.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The function or variable that has it.
+    pub symbol: Name,
+    /// The instruction at fault, where there is one. [`ir::locate`](jit_host_ir::locate) finds it in a text file.
+    pub inst: Option<Inst>,
+    /// What it is.
+    pub error: Error,
+}
+
+impl Problem {
+    /// Every construct in a module that this host cannot run.
+    pub fn unsupported_in(module: &Module) -> Result<Vec<Self>> {
+        let mut problems = Vec::new();
+        for id in module.defined_functions() {
+            let (name, (function, body)) = (&module[id].name, compile::definition(&module[id])?);
+            for error in backend::check(&Source { name, types: module.types(), function, body }, module) {
+                let inst = if let backend::Error::Unsupported { inst, .. } = error { inst } else { None };
+                problems.push(Self { symbol: name.clone(), inst, error: error.into() });
+            }
+        }
+        Ok(problems)
+    }
+}
+
+/// Looking inside.
+impl Host {
+    /// A copy of the program with every function's pristine body and every variable's first value.
+    pub fn pristine_module(&self) -> Result<Module> {
+        snapshot(&self.shared().program(), Version::Pristine)
+    }
+
+    /// A copy of the program with the body that each function runs now. It is plain IR too: it has no
+    /// counters, no version checks and no addresses of this process.
+    pub fn current_module(&self) -> Result<Module> {
+        snapshot(&self.shared().program(), Version::Current)
+    }
+
+    /// Shows a function in a tier. That compiles it again, and installs nothing. For the optimized tier, the
+    /// function is optimized first if it has not been.
+    pub fn listing(&self, name: impl Into<SymbolName>, tier: Tier) -> Result<Listing> {
+        let (host, name, _busy) = (self.shared(), name.into(), fork::postpone());
+        if tier == Tier::Optimized {
+            self.compile(name.clone(), tier)?;
+        }
+        let program = host.program();
+        let id = program.find(&name)?;
+        let (symbol, optimized) =
+            (program.module[id].clone(), program.live(id).and_then(|live| live.optimized.as_ref()));
+        let (function, pristine) = compile::definition(&symbol)?;
+        let mut body = Body::clone(
+            optimized.filter(|_| tier == Tier::Optimized).map_or(pristine, |optimized| &optimized.body),
+        );
+        if tier == Tier::Baseline {
+            jit_host_optimizers::prepare(&host.types, &mut body);
+        }
+        let ir = program.module.display_body(id, &body).to_string();
+        drop(program);
+
+        let resolver = Resolver::new(host, None);
+        compile::add_runtime_checks(&resolver, &mut body);
+        let source = Source { name: &symbol.name, types: &host.types, function, body: &body };
+        let compiled = host.compiler.compile_listed(&source, &resolver, &host.heap, compile::effort(tier))?;
+        let listed = compiled.listing().expect("a listing was asked for");
+        Ok(Listing {
+            ir,
+            cranelift_ir: listed.cranelift_ir.clone(),
+            machine_code: listed.disassembly.clone(),
+        })
+    }
+
+    /// The symbols that nothing defines, and that can be reached from `entry` or from a constructor or
+    /// destructor. Each comes with one of its users. If all symbols are defined, no body is looked at.
+    pub fn undefined_symbols(&self, entry: impl Into<SymbolName>) -> Result<Vec<Problem>> {
+        let program = self.shared().program();
+        let is_undefined = |id| {
+            !program.module[id].is_defined()
+                && !program.module[id].name.starts_with("llvm.")
+                && program
+                    .binding(id)
+                    .is_some_and(|binding| matches!(binding.place, Place::Function(_) | Place::Derived))
+        };
+        let mut pending = vec![program.find(&entry.into())?];
+        if !program.module.symbols().any(|(id, _)| is_undefined(id)) {
+            return Ok(Vec::new());
+        }
+        pending.extend(program.lifecycle.functions());
+        let (mut seen, mut problems) = (pending.iter().copied().collect::<FxHashSet<_>>(), Vec::new());
+        while let Some(user) = pending.pop() {
+            let user = &program.module[user];
+            for constant in user.constants()? {
+                constant.for_each_symbol(&mut |id| match seen.insert(id) {
+                    true if is_undefined(id) => {
+                        let inst =
+                            compile::definition(user).ok().and_then(|(_, body)| first_use(body, constant));
+                        let error = Error::UndefinedSymbol(program.module[id].name.clone());
+                        problems.push(Problem { symbol: user.name.clone(), inst, error });
+                    }
+                    true => pending.push(id),
+                    false => {}
+                });
+            }
+        }
+        Ok(problems)
+    }
+}
+
+fn first_use(body: &Body, constant: &Constant) -> Option<Inst> {
+    body.all_insts()
+        .find(|&inst| body.operands(inst).iter().any(|&operand| body.as_constant(operand) == Some(constant)))
+}
+
+fn snapshot(program: &Program, version: Version) -> Result<Module> {
+    let mut module = program.module.clone();
+    if version == Version::Current {
+        for id in program.module.defined_functions() {
+            if let Some(optimized) = program.live(id).and_then(|live| live.optimized.as_ref()) {
+                module.set_body(id, optimized.body.clone())?;
+            }
+        }
+    }
+    let lifecycles = program.private_units.values().map(|unit| &unit.lifecycle);
+    Lifecycle::restore([&program.lifecycle].into_iter().chain(lifecycles), &mut module)?;
+    settle_guards(&mut module, |callee, version| program.version(callee) == Some(version))?;
+    Ok(module)
+}
+
+/// Replaces each check of an inlined callee's version with its answer.
+pub(crate) fn settle_guards(module: &mut Module, is_current: impl Fn(SymbolId, u64) -> bool) -> Result<()> {
+    for id in module.defined_functions().collect::<Vec<_>>() {
+        let body = module.body(id)?;
+        if body.all_insts().any(|inst| body[inst].op == Op::Intrinsic(Intrinsic::IsCurrent)) {
+            let mut body = Body::clone(body);
+            resolve_guards(module.types(), &mut body, |build, callee, version| {
+                let answer = callee
+                    .zip(build.body.as_u64(version))
+                    .is_some_and(|(callee, version)| is_current(callee, version));
+                build.constant(Constant::bool(answer))
+            });
+            module.set_body(id, body)?;
+        }
+    }
+    Ok(())
+}

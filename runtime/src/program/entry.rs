@@ -1,0 +1,151 @@
+//! A function's permanent front: its slot, and the stub that gives it a stable address.
+
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use jit_host_backend::{Code, Data, Target, stack_argument_bytes};
+use jit_host_ir::{Function, SymbolId, Types};
+use parking_lot::Mutex;
+
+use super::gate::{Gate, Switch};
+use crate::Result;
+use crate::host::Shared;
+use crate::platform::stubs;
+
+/// The words of one function that JIT code and the trampolines read.
+#[repr(C, align(64))]
+pub(crate) struct Slot {
+    pub(crate) gate: Gate,
+    /// The version of its definition, which code that has inlined it checks.
+    pub(crate) version: AtomicU64,
+    host: *const Shared,
+    pub(crate) symbol: SymbolId,
+    /// The bytes of arguments that it takes on the stack, rounded to keep the stack aligned.
+    pub(crate) stack_bytes: AtomicU32,
+    /// Set once handles may no longer call it.
+    pub(crate) closed: AtomicBool,
+    pub(crate) has_safepoints: bool,
+    /// Set once the embedder has its address.
+    pub(crate) is_exposed: AtomicBool,
+    /// Held while its first code is compiled, so that threads do not repeat each other's work.
+    pub(crate) compiling: Mutex<()>,
+}
+
+impl Slot {
+    /// The `stack_bytes` of a function that takes any number of arguments.
+    pub(crate) const VARIADIC: u32 = u32::MAX;
+
+    /// The host, for a thread that has come through this slot's stub.
+    pub(crate) fn host(&self) -> &Shared {
+        // SAFETY: a host is freed only when no thread is in its code. See `Owner::drop`.
+        unsafe { &*self.host }
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed)
+    }
+
+    pub(crate) fn set_signature(&self, types: &Types, function: &Function) {
+        let bytes = stack_argument_bytes(types, function).map(|bytes| bytes.next_multiple_of(16));
+        self.stack_bytes.store(bytes.unwrap_or(Self::VARIADIC), Relaxed);
+    }
+}
+
+/// The slots and stubs of functions that arrived together.
+struct Table {
+    slots: Data,
+    stubs: Code,
+}
+
+/// A handle to one function's slot and stub, which it keeps alive.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    table: Arc<Table>,
+    index: usize,
+}
+
+impl Entry {
+    /// An entry without code for each of these functions.
+    pub(crate) fn for_each(host: &Shared, functions: &[(SymbolId, Function)]) -> Result<Vec<Self>> {
+        if functions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let slots = host.heap.data(functions.len() * size_of::<Slot>(), align_of::<Slot>())?;
+        let addresses = (0..functions.len()).map(|index| slots.address() + index * size_of::<Slot>());
+        let size = (functions.len() + 1) * stubs::SIZE;
+        let stubs =
+            host.heap.raw_code(size, |address, bytes| stubs::write_table(address, bytes, addresses))?;
+        let table = Arc::new(Table { slots, stubs });
+        let make = |(index, (symbol, function)): (usize, &(SymbolId, Function))| {
+            let entry = Self { table: Arc::clone(&table), index };
+            let slot = Slot {
+                gate: Gate::new(entry.stub() + stubs::DETOUR),
+                version: AtomicU64::new(0),
+                host: host.this.as_ptr(),
+                symbol: *symbol,
+                stack_bytes: AtomicU32::new(0),
+                closed: AtomicBool::new(false),
+                has_safepoints: !host.config.sealed,
+                is_exposed: AtomicBool::new(false),
+                compiling: Mutex::new(()),
+            };
+            slot.set_signature(&host.types, function);
+            // SAFETY: the table has room for this slot, aligned, and nobody else knows of it yet.
+            unsafe { (entry.slot_address() as *mut Slot).write(slot) };
+            entry
+        };
+        Ok(functions.iter().enumerate().map(make).collect())
+    }
+
+    fn stub(&self) -> usize {
+        self.table.stubs.address() + (self.index + 1) * stubs::SIZE
+    }
+
+    fn slot_address(&self) -> usize {
+        self.table.slots.address() + self.index * size_of::<Slot>()
+    }
+
+    /// The addresses of its stub. Code that calls the function, or holds its address, uses one of them.
+    pub(crate) fn stub_range(&self) -> Range<usize> {
+        self.stub()..self.stub() + stubs::SIZE
+    }
+
+    /// The function's value as a pointer.
+    pub(crate) fn address(&self) -> usize {
+        self.stub() + stubs::stable(self.has_safepoints)
+    }
+
+    /// Where a handle calls.
+    pub(crate) fn host_entry(&self) -> usize {
+        self.stub() + stubs::HOST
+    }
+
+    pub(crate) fn target(&self) -> Target {
+        Target::Function {
+            address: self.address(),
+            slot: self.slot_address(),
+            jump: self.stub() + stubs::JUMP,
+        }
+    }
+
+    /// Its part in a switch to this code.
+    pub(crate) fn switch_to(&self, code: usize) -> Switch<'_> {
+        Switch { gate: &self.gate, code, detour: self.stub() + stubs::DETOUR }
+    }
+
+    pub(crate) fn is(&self, slot: &Slot) -> bool {
+        std::ptr::eq(&**self, slot)
+    }
+}
+
+impl Deref for Entry {
+    type Target = Slot;
+
+    #[inline]
+    fn deref(&self) -> &Slot {
+        // SAFETY: the slot was written before this entry was handed out, and the table keeps its memory.
+        unsafe { &*(self.slot_address() as *const Slot) }
+    }
+}

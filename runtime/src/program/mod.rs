@@ -1,0 +1,243 @@
+//! The main module, and what stands behind each of its symbols at run time.
+
+mod entry;
+pub(crate) mod gate;
+pub(crate) mod lifecycle;
+pub(crate) mod linker;
+pub(crate) mod load;
+pub(crate) mod staging;
+pub(crate) mod unload;
+
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use entry::{Entry, Slot};
+use jit_host_backend::{Data, Libraries, ThreadLocal};
+use jit_host_ir::{Body, Module, Name, SymbolId, SymbolKind, Types, Unit};
+use lifecycle::Lifecycle;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Result;
+use crate::compile::Installed;
+
+/// Names a symbol of a running program. A plain `&str` converts to one, and means an external symbol, or
+/// else an internal one of a module that was [loaded](crate::Host::load) for good.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SymbolName {
+    /// The unit to look in first.
+    pub unit: Option<Unit>,
+    /// The name, without `@`.
+    pub name: Name,
+}
+
+impl<S: AsRef<str>> From<S> for SymbolName {
+    fn from(name: S) -> Self {
+        Self { unit: None, name: name.as_ref().into() }
+    }
+}
+
+impl From<&SymbolName> for SymbolName {
+    fn from(name: &SymbolName) -> Self {
+        name.clone()
+    }
+}
+
+pub(crate) struct Program {
+    /// Every symbol, with its pristine body.
+    pub(crate) module: Module,
+    bindings: Vec<Option<Binding>>,
+    by_address: FxHashMap<usize, SymbolId>,
+    /// The units that were loaded for good, in order.
+    pub(crate) permanent_units: Vec<Unit>,
+    pub(crate) lifecycle: Lifecycle,
+    pub(crate) private_units: FxHashMap<Unit, PrivateUnit>,
+    /// Private units whose handles are gone, and which wait for their last user to go.
+    pub(crate) orphans: Vec<Unit>,
+}
+
+/// A unit that can be unloaded.
+#[derive(Default)]
+pub(crate) struct PrivateUnit {
+    pub(crate) symbols: Vec<SymbolId>,
+    /// Symbols of other owners that may refer to it.
+    pub(crate) importers: FxHashSet<SymbolId>,
+    pub(crate) lifecycle: Lifecycle,
+    /// What its calls of `atexit` register with, if it makes any.
+    pub(crate) exit_handlers: Option<Arc<Libraries>>,
+    /// Whether native code may keep its addresses.
+    pub(crate) lends_code: bool,
+}
+
+/// What a symbol stands for.
+pub(crate) struct Binding {
+    /// Changes whenever the symbol's address does, and is never reused.
+    pub(crate) serial: u64,
+    /// The private unit that it is unloaded with.
+    pub(crate) owner: Option<Unit>,
+    pub(crate) place: Place,
+    /// Its earlier homes, into which pointers may still be around.
+    pub(crate) former: Vec<Data>,
+}
+
+pub(crate) enum Place {
+    Function(Box<Live>),
+    Data(Data),
+    ThreadLocal(ThreadLocal),
+    /// Outside the program; at 0 for a missing weak symbol.
+    Native(usize),
+    /// Wherever its definition says: an alias, an intrinsic, or a variable that nothing defines yet.
+    Derived,
+}
+
+/// One definition of a function, and the code that has been made of it.
+pub(crate) struct Live {
+    pub(crate) entry: Entry,
+    /// Never reused, by any function.
+    pub(crate) version: u64,
+    pub(crate) sealed: bool,
+    pub(crate) label_base: OnceLock<u64>,
+    /// It stays when optimized code comes, so that going back never waits for a compiler.
+    pub(crate) baseline: Option<Installed>,
+    pub(crate) optimized: Option<Optimized>,
+    pub(crate) continuations: Vec<Optimized>,
+    /// Functions whose optimized code may rest on this definition.
+    pub(crate) dependents: FxHashSet<SymbolId>,
+}
+
+/// Optimized code, with what it was made of.
+pub(crate) struct Optimized {
+    pub(crate) code: Installed,
+    pub(crate) body: Arc<Body>,
+    /// Each definition that its maker read, by its version.
+    pub(crate) reads: Vec<(SymbolId, u64)>,
+    pub(crate) is_builtin: bool,
+}
+
+impl Live {
+    pub(crate) fn new(entry: Entry, version: u64, sealed: bool) -> Self {
+        Self {
+            entry,
+            version,
+            sealed,
+            label_base: OnceLock::new(),
+            baseline: None,
+            optimized: None,
+            continuations: Vec::new(),
+            dependents: FxHashSet::default(),
+        }
+    }
+
+    /// The code that calls should run.
+    pub(crate) fn best_code(&self) -> Option<&Installed> {
+        self.optimized.as_ref().map(|optimized| &optimized.code).or(self.baseline.as_ref())
+    }
+
+    pub(crate) fn optimizations(&self) -> impl Iterator<Item = &Optimized> {
+        self.optimized.iter().chain(&self.continuations)
+    }
+
+    pub(crate) fn all_code(&self) -> impl Iterator<Item = &Installed> {
+        self.baseline.iter().chain(self.optimizations().map(|optimized| &optimized.code))
+    }
+}
+
+impl Place {
+    pub(crate) fn live(&self) -> Option<&Live> {
+        match self {
+            Self::Function(live) => Some(live),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn live_mut(&mut self) -> Option<&mut Live> {
+        match self {
+            Self::Function(live) => Some(live),
+            _ => None,
+        }
+    }
+}
+
+impl Program {
+    pub(crate) fn new(types: &Types) -> Self {
+        Self {
+            module: Module::new(types, "main"),
+            bindings: Vec::new(),
+            by_address: FxHashMap::default(),
+            permanent_units: Vec::new(),
+            lifecycle: Lifecycle::default(),
+            private_units: FxHashMap::default(),
+            orphans: Vec::new(),
+        }
+    }
+
+    pub(crate) fn find(&self, SymbolName { unit, name }: &SymbolName) -> Result<SymbolId> {
+        let within = |unit: &Unit| self.module.lookup(Some(*unit), name);
+        let found = match unit {
+            Some(unit) if self.private_units.contains_key(unit) => within(unit),
+            Some(unit) => within(unit)
+                .or_else(|| self.module.lookup(None, name).filter(|&id| self.module[id].unit == *unit)),
+            None => self.module.lookup(None, name).or_else(|| self.permanent_units.iter().find_map(within)),
+        };
+        Ok(found.ok_or_else(|| jit_host_ir::Error::NoSuchSymbol(name.clone()))?)
+    }
+
+    /// The symbol at the end of a chain of plain aliases.
+    pub(crate) fn unaliased(&self, mut id: SymbolId) -> SymbolId {
+        while let SymbolKind::Alias(alias) = &self.module[id].kind
+            && let Some(target) = alias.target.as_symbol()
+        {
+            id = target;
+        }
+        id
+    }
+
+    pub(crate) fn binding(&self, id: SymbolId) -> Option<&Binding> {
+        self.bindings.get(id.as_u32() as usize)?.as_ref()
+    }
+
+    pub(crate) fn binding_mut(&mut self, id: SymbolId) -> Option<&mut Binding> {
+        self.bindings.get_mut(id.as_u32() as usize)?.as_mut()
+    }
+
+    pub(crate) fn live(&self, id: SymbolId) -> Option<&Live> {
+        self.binding(id)?.place.live()
+    }
+
+    pub(crate) fn live_mut(&mut self, id: SymbolId) -> Option<&mut Live> {
+        self.binding_mut(id)?.place.live_mut()
+    }
+
+    pub(crate) fn version(&self, id: SymbolId) -> Option<u64> {
+        self.live(id).map(|live| live.version)
+    }
+
+    pub(crate) fn owner(&self, id: SymbolId) -> Option<Unit> {
+        self.binding(id)?.owner
+    }
+
+    /// The function that has this stable address.
+    pub(crate) fn function_at(&self, address: usize) -> Option<SymbolId> {
+        self.by_address.get(&address).copied()
+    }
+
+    /// Sets what a symbol stands for, and returns what it stood for.
+    pub(crate) fn bind(&mut self, id: SymbolId, binding: Option<Binding>) -> Option<Binding> {
+        let index = id.as_u32() as usize;
+        if index >= self.bindings.len() {
+            self.bindings.resize_with(index + 1, || None);
+        }
+        let address = |binding: &Option<Binding>| Some(binding.as_ref()?.place.live()?.entry.address());
+        let (old, new) = (address(&self.bindings[index]), address(&binding));
+        if old != new {
+            old.and_then(|old| self.by_address.remove(&old));
+            new.and_then(|new| self.by_address.insert(new, id));
+        }
+        std::mem::replace(&mut self.bindings[index], binding)
+    }
+
+    pub(crate) fn lifecycle_mut(&mut self, owner: Option<Unit>) -> Option<&mut Lifecycle> {
+        match owner {
+            None => Some(&mut self.lifecycle),
+            Some(unit) => self.private_units.get_mut(&unit).map(|unit| &mut unit.lifecycle),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Publication: the move from a working module into the running program.
+
+mod optimization;
+mod redefinition;
+mod reload;
+mod signature;
+
+use jit_host_ir::mover::Plan;
+use jit_host_ir::{Module, SymbolId, verify};
+use optimization::Optimization;
+use redefinition::Redefinition;
+pub(crate) use reload::reload;
+use rustc_hash::FxHashSet;
+
+use crate::host::Shared;
+use crate::program::staging::{Staged, stale};
+use crate::program::{Program, unload};
+use crate::working::Read;
+use crate::{Error, Result, SymbolName, WorkingModule, compile, fork};
+
+/// What a publication does to a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// It replaces the function's code and keeps its meaning. The pristine body stays.
+    Optimization,
+    /// It replaces the function's definition, or adds the function.
+    Redefinition,
+}
+
+/// A publication that has been mapped, verified and compiled. Dropping it changes nothing.
+///
+/// ```
+/// use jit_host::{Change, Host, ir::Module};
+///
+/// let host = Host::new()?;
+/// host.load(Module::parse(host.types(), "define i32 @gain() { ret i32 1 }")?)?;
+/// let gain = host.function::<fn() -> i32>("gain")?;
+///
+/// let mut working = host.adopt(Module::parse(host.types(), "define i32 @gain() { ret i32 2 }")?)?;
+/// let function = working.find("gain")?;
+/// let louder = working.prepare(Change::Redefinition, &[function])?;
+/// assert_eq!(unsafe { gain.call() }?, 1);
+/// louder.commit()?;
+/// assert_eq!(unsafe { gain.call() }?, 2);
+/// # Ok::<(), jit_host::Error>(())
+/// ```
+#[must_use]
+pub struct Prepared {
+    staged: Staged,
+    reads: Vec<Read>,
+    work: Work,
+}
+
+enum Work {
+    Optimization(Optimization),
+    Redefinition(Redefinition),
+}
+
+impl Prepared {
+    pub(crate) fn new(working: &mut WorkingModule, change: Change, roots: &[SymbolId]) -> Result<Self> {
+        let _busy = fork::postpone();
+        working.host.reclaim_if_due();
+        let reads = working.reads.clone();
+        let fresh = check_reads(&working.host.program(), &reads);
+        let prepared =
+            fresh.and_then(|()| match change {
+                Change::Optimization => Optimization::prepare(working, roots)
+                    .map(|(staged, work)| (staged, Work::Optimization(work))),
+                Change::Redefinition => Redefinition::prepare(working, roots)
+                    .map(|(staged, work)| (staged, Work::Redefinition(work))),
+            });
+        let (staged, work) = count_stale(&working.host, prepared)?;
+        Ok(Self { staged, reads, work })
+    }
+
+    /// Makes it take effect: every call that starts from now on runs the new code, on every thread. This is
+    /// short and compiles nothing. It fails only if something that the work rests on has changed.
+    pub fn commit(self) -> Result<()> {
+        let (busy, span) = (fork::postpone(), tracing::info_span!("commit").entered());
+        let Self { mut staged, reads, work } = self;
+        let (host, mut events) = (staged.host.clone(), Vec::new());
+        let mut program = host.program_mut();
+        let checked = check_reads(&program, &reads).and_then(|()| staged.check(&program));
+        let retired = checked.and_then(|()| match work {
+            Work::Optimization(work) => work.commit(&mut staged, &mut program, &reads, &mut events),
+            Work::Redefinition(work) => work.commit(&mut staged, &mut program, &mut events),
+        });
+        let has_orphans = !program.orphans.is_empty();
+        drop(program);
+        host.retire(count_stale(&host, retired)?);
+        drop((span, busy));
+        events.into_iter().for_each(|event| host.announce(|| event));
+        if has_orphans {
+            unload::orphans(&host);
+        }
+        Ok(())
+    }
+}
+
+/// Prepares and commits.
+pub(crate) fn at_once(working: &mut WorkingModule, change: Change, roots: &[SymbolId]) -> Result<()> {
+    loop {
+        let outcome = Prepared::new(working, change, roots).and_then(Prepared::commit);
+        if !matches!(outcome, Err(Error::Stale(_))) {
+            return outcome;
+        }
+        // Unless the work itself is outdated, only the plan of the move was.
+        let is_outdated = check_reads(&working.host.program(), &working.reads).is_err();
+        if is_outdated || change == Change::Optimization {
+            working.clear();
+            return outcome;
+        }
+    }
+}
+
+/// Sends a function back to its baseline code.
+pub(crate) fn revert(host: &Shared, name: &SymbolName) -> Result<()> {
+    let id = host.program().find(name)?;
+    compile::ahead(host, id)?;
+    let mut program = host.program_mut();
+    let retired = program.live_mut(id).map(|live| live.withdraw_optimizations());
+    program.switch_to_best_code(host, &[id]);
+    drop(program);
+    host.retire(retired);
+    Ok(())
+}
+
+fn check_reads(program: &Program, reads: &[Read]) -> Result<()> {
+    let is_outdated = |read: &&Read| {
+        program.version(read.function).is_none_or(|now| now != read.version && Some(now) != read.successor)
+    };
+    reads.iter().find(is_outdated).map_or(Ok(()), |read| Err(stale(program, read.function)))
+}
+
+fn count_stale<T>(host: &Shared, outcome: Result<T>) -> Result<T> {
+    outcome.inspect_err(|error| host.counters.stale_rejected.add(matches!(error, Error::Stale(_)).into()))
+}
+
+/// Verifies whatever a plan takes from the source: its roots, and all that they bring along.
+fn verify_moved(source: &Module, plan: &Plan) -> Result<()> {
+    let moved: FxHashSet<_> = plan.added().iter().chain(plan.replaced()).map(|&(id, _)| id).collect();
+    let mut sources = plan.values().symbols().filter(|(_, to)| !source.is_as_read() && moved.contains(to));
+    Ok(sources.try_for_each(|(from, _)| verify::symbol(source, from))?)
+}

@@ -1,0 +1,148 @@
+//! Publishes faster code for definitions that stay as they are.
+
+use std::sync::Arc;
+
+use jit_host_ir::mover::{BringAlong, Materializer, Mover, Plan, Reference, ValueMap};
+use jit_host_ir::{Body, Name, SymbolId};
+
+use super::{signature, verify_moved};
+use crate::compile::{self, Installed};
+use crate::program::linker::Resolver;
+use crate::program::staging::{Arrival, Staged, stale};
+use crate::program::{Optimized, Program};
+use crate::reclaim::Retired;
+use crate::tiering::Profile;
+use crate::working::Read;
+use crate::{Change, Error, Event, Result, WorkingModule};
+
+pub(super) struct Optimization {
+    members: Vec<Member>,
+    is_builtin: bool,
+}
+
+struct Member {
+    function: SymbolId,
+    name: Name,
+    body: Arc<Body>,
+    code: Installed,
+    continues: Option<(Arc<Profile>, usize)>,
+}
+
+impl Optimization {
+    pub(super) fn prepare(working: &WorkingModule, roots: &[SymbolId]) -> Result<(Staged, Self)> {
+        let host = &working.host;
+        let mut roots = roots.to_vec();
+        roots.sort_unstable();
+        roots.dedup();
+        let first_owner =
+            |program: &Program, plan: &Plan| Ok(plan.roots().first().and_then(|&root| program.owner(root)));
+        let (mut staged, plan, owner) =
+            Staged::plan(host, |program| plan(working, program, &roots), first_owner)?;
+        verify_moved(&working.module, &plan)?;
+        let (added, replaced, _) = plan.into_parts();
+        if let Some((_, other)) = replaced.get(roots.len()) {
+            return Err(Error::refused(&other.name, "an optimization cannot give it a definition"));
+        }
+        staged.stage(
+            added.into_iter().map(|(id, symbol)| Arrival::brought_along(id, symbol, owner)).collect(),
+            None,
+        )?;
+
+        let mut members = Vec::new();
+        for (root, (function, symbol)) in roots.iter().zip(replaced) {
+            // An embedder may have inlined without a check, so there must be code to go back to at any time.
+            if !working.is_builtin {
+                compile::ahead(host, function)?;
+            }
+            let code = compile::optimized(&Resolver::new(host, Some(&staged)), &symbol)?;
+            let (body, continues) =
+                (Arc::clone(compile::definition(&symbol)?.1), working.continuations.get(root).cloned());
+            members.push(Member { function, name: symbol.name, body, code, continues });
+        }
+        Ok((staged, Self { members, is_builtin: working.is_builtin }))
+    }
+
+    pub(super) fn commit(
+        self,
+        staged: &mut Staged,
+        program: &mut Program,
+        reads: &[Read],
+        events: &mut Vec<Event>,
+    ) -> Result<Vec<Retired>> {
+        // A module's own later redefinition outdates its optimizations as much as anybody else's does.
+        if let Some(read) = reads.iter().find(|read| program.version(read.function) != Some(read.version)) {
+            return Err(stale(program, read.function));
+        }
+        let mut retired = staged.commit(program);
+        let unsealed =
+            reads.iter().filter(|read| program.live(read.function).is_some_and(|live| !live.sealed));
+        let reads: Vec<_> = unsealed.map(|read| (read.function, read.version)).collect();
+        let mut switched = Vec::new();
+        for Member { function, name, body, code, continues } in self.members {
+            staged.note_imports(program, function, program.owner(function));
+            for &(read, _) in reads.iter().filter(|&&(read, _)| read != function) {
+                program.live_mut(read).map(|live| live.dependents.insert(function));
+            }
+            let live = program.live_mut(function).expect("its version has been checked");
+            let (enters_loop, code_bytes) = (continues.is_some(), code.range().len());
+            let optimized = Optimized { code, body, reads: reads.clone(), is_builtin: self.is_builtin };
+            match continues {
+                Some((profile, site)) => {
+                    profile.offer(site, optimized.code.address());
+                    live.continuations.push(optimized);
+                }
+                None if self.is_builtin && live.optimized.as_ref().is_some_and(|other| !other.is_builtin) => {
+                    continue;
+                }
+                None => {
+                    retired.extend(
+                        live.optimized.replace(optimized).map(|old| Retired::optimizations(vec![old])),
+                    );
+                    switched.push(function);
+                }
+            }
+            staged.host.counters.optimizations.add(1);
+            events.push(Event::Published {
+                function: name,
+                change: Change::Optimization,
+                enters_loop,
+                code_bytes,
+            });
+        }
+        program.switch_to_best_code(&staged.host, &switched);
+        Ok(retired)
+    }
+}
+
+fn plan(working: &WorkingModule, program: &Program, roots: &[SymbolId]) -> Result<Plan> {
+    let mut values = ValueMap::default();
+    for &root in roots {
+        values.insert(root, program.module.address_of(target_of(working, program, root)?));
+    }
+    // A constant that the passes looked into is the program's own, and stays one thing.
+    let policy = |reference: &Reference<'_>| match reference.counterpart {
+        Some(id) if reference.symbol.unit != working.unit() => reference.matched_with(id),
+        _ => BringAlong.materialize(reference),
+    };
+    Ok(Mover::new(working).values(values).materializer(policy).plan(&program.module, roots)?)
+}
+
+/// The function of the main module that a root is faster code for.
+fn target_of(working: &WorkingModule, program: &Program, root: SymbolId) -> Result<SymbolId> {
+    let symbol =
+        working.get(root).ok_or(jit_host_ir::Error::BadMapping("a handle names no symbol of the source"))?;
+    let (function, _) = compile::definition(symbol)?;
+    if let Some((profile, _)) = working.continuations.get(&root) {
+        let is_current = program.version(profile.symbol) == Some(profile.version);
+        return is_current.then_some(profile.symbol).ok_or_else(|| Error::Stale(profile.name.name.clone()));
+    }
+    let was_read = |&id: &SymbolId| working.reads.iter().any(|read| read.function == id);
+    let id = program.module.lookup(symbol.scope(), &symbol.name).filter(was_read);
+    let id = id.ok_or_else(|| {
+        Error::refused(&symbol.name, "only a function that was checked out can be optimized")
+    })?;
+    match program.module[id].as_function() {
+        Some(old) if signature::is_passed_alike(working.types(), old, function) => Ok(id),
+        _ => Err(Error::refused(&symbol.name, "an optimization cannot change its signature")),
+    }
+}

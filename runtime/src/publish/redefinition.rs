@@ -1,0 +1,177 @@
+//! Publishes new definitions, and new symbols.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use jit_host_ir::mover::{BringAlong, Materializer, Mover, Plan, Reference, Resolution};
+use jit_host_ir::{Constant, ConstantKind, Module, Name, Symbol, SymbolId, SymbolKind, Unit};
+use rustc_hash::FxHashSet;
+
+use super::{signature, verify_moved};
+use crate::program::linker::Resolver;
+use crate::program::staging::{Arrival, Staged, lends_code, stale};
+use crate::program::{Entry, Place, Program};
+use crate::reclaim::Retired;
+use crate::{Change, Error, Event, Result, Tier, WorkingModule, compile};
+
+pub(super) struct Redefinition {
+    /// The functions that were asked for, each with the size of its code.
+    functions: Vec<(Name, usize)>,
+    /// Those whose signature changes, each with the version that old frames go on calling.
+    new_signatures: Vec<(SymbolId, u64)>,
+}
+
+/// What a replaced symbol keeps.
+struct Inherited {
+    owner: Option<Unit>,
+    entry: Option<Entry>,
+    version: Option<u64>,
+}
+
+impl Redefinition {
+    pub(super) fn prepare(working: &mut WorkingModule, roots: &[SymbolId]) -> Result<(Staged, Self)> {
+        let (host, source) = (&working.host, &working.module);
+        let look = |program: &Program, plan: &Plan| {
+            let inherited = plan.replaced().iter().map(|(id, symbol)| inherit(program, *id, symbol));
+            Ok((inherited.collect::<Result<Vec<_>>>()?, label_tables(program, plan)?))
+        };
+        let (mut staged, plan, (inherited, tables)) =
+            Staged::plan(host, |program| Ok(plan(source, &program.module, roots)?), look)?;
+        verify_moved(source, &plan)?;
+        let roots = plan.roots().to_vec();
+        let (added, replaced, _) = plan.into_parts();
+        if added.iter().any(|(_, symbol)| !symbol.is_defined() && lends_code(&symbol.name)) {
+            host.lends_code.store(true, Relaxed);
+        }
+
+        // What comes along is unloaded with those that brought it, if they all go together.
+        let owner = inherited
+            .first()
+            .and_then(|first| first.owner)
+            .filter(|&unit| inherited.iter().all(|old| old.owner == Some(unit)));
+        let (mut arrivals, mut new_signatures) = (tables, Vec::new());
+        for ((id, symbol), Inherited { owner, entry, version }) in replaced.into_iter().zip(inherited) {
+            if let Some(version) = version.filter(|_| entry.is_none()) {
+                // Old frames may yet call the old function, and by then its body is gone.
+                compile::now(host, id, Tier::Baseline)?;
+                new_signatures.push((id, version));
+            }
+            // The module has come to rest on its own earlier publication.
+            let own = working.reads.iter_mut().filter(|read| version.is_some() && read.successor == version);
+            own.for_each(|read| read.version = read.successor.unwrap_or(read.version));
+            arrivals.push(Arrival { id, symbol, owner, entry });
+        }
+        arrivals.extend(added.into_iter().map(|(id, symbol)| Arrival::brought_along(id, symbol, owner)));
+        staged.stage(arrivals, None)?;
+
+        let mut functions = Vec::new();
+        for id in roots {
+            let function = staged.item(id).filter(|item| compile::definition(&item.symbol).is_ok());
+            let uncompiled = function.and_then(|item| {
+                Some((item, item.binding.place.live().filter(|live| live.baseline.is_none())?))
+            });
+            let Some((item, live)) = uncompiled else { continue };
+            let code =
+                compile::baseline(&Resolver::new(host, Some(&staged)), id, &item.symbol, live.version)?;
+            working
+                .reads
+                .iter_mut()
+                .filter(|read| read.function == id)
+                .for_each(|read| read.successor = Some(live.version));
+            functions.push((item.symbol.name.clone(), code.range().len()));
+            staged.live_mut(id).expect("it was just seen").baseline = Some(code);
+        }
+        Ok((staged, Self { functions, new_signatures }))
+    }
+
+    pub(super) fn commit(
+        self,
+        staged: &mut Staged,
+        program: &mut Program,
+        events: &mut Vec<Event>,
+    ) -> Result<Vec<Retired>> {
+        if let Some(item) =
+            staged.items.iter().find(|item| program.live(item.id).is_some_and(|live| live.sealed))
+        {
+            return Err(Error::Sealed(item.symbol.name.clone()));
+        }
+        for &(id, version) in &self.new_signatures {
+            if program.version(id) != Some(version) {
+                return Err(stale(program, id));
+            }
+            signature::check_callers(program, staged, id)?;
+        }
+        staged.host.counters.redefinitions.add(self.functions.len());
+        let published = |(function, code_bytes)| Event::Published {
+            function,
+            change: Change::Redefinition,
+            enters_loop: false,
+            code_bytes,
+        };
+        events.extend(
+            self.functions.into_iter().filter(|_| staged.host.config.observer.is_some()).map(published),
+        );
+        Ok(staged.commit(program))
+    }
+}
+
+/// Moves the roots. A table of their labels goes with them, since a new definition has new label numbers.
+pub(super) fn plan(source: &Module, main: &Module, roots: &[SymbolId]) -> jit_host_ir::Result<Plan> {
+    let policy = |reference: &Reference<'_>| match reference.counterpart {
+        Some(id) if holds_labels(reference.symbol, |function| roots.contains(&function)) => {
+            Ok(Resolution::Replace(id))
+        }
+        _ => BringAlong.materialize(reference),
+    };
+    Mover::new(source).materializer(policy).plan(main, roots)
+}
+
+/// Is it a variable that starts out with block addresses of such a function?
+pub(super) fn holds_labels(symbol: &Symbol, of: impl Fn(SymbolId) -> bool) -> bool {
+    fn search(constant: &Constant, of: &impl Fn(SymbolId) -> bool) -> bool {
+        matches!(constant.kind, ConstantKind::BlockAddress(function, _) if of(function))
+            || constant.parts().iter().any(|part| search(part, of))
+    }
+    symbol
+        .as_global()
+        .and_then(|global| global.initializer.as_ref())
+        .is_some_and(|content| search(content, &of))
+}
+
+/// The main module's own tables of the redefined functions' labels, to be written anew.
+fn label_tables(program: &Program, plan: &Plan) -> Result<Vec<Arrival>> {
+    let has_labels =
+        |symbol| compile::definition(symbol).is_ok_and(|(_, body)| body.labels().next().is_some());
+    let with_labels: Vec<_> =
+        plan.replaced().iter().filter(|(_, symbol)| has_labels(symbol)).map(|&(id, _)| id).collect();
+    if with_labels.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut kept: FxHashSet<_> = plan.values().symbols().map(|(_, id)| id).collect();
+    plan.replaced().iter().for_each(|(id, _)| _ = kept.remove(id));
+    let kept = kept.into_iter().filter_map(|id| Some((id, program.module.get(id)?)));
+    let tables = kept.filter(|(_, table)| holds_labels(table, |id| with_labels.contains(&id)));
+    Ok(tables
+        .map(|(id, table)| Arrival { id, symbol: table.clone(), owner: program.owner(id), entry: None })
+        .collect())
+}
+
+fn inherit(program: &Program, id: SymbolId, new: &Symbol) -> Result<Inherited> {
+    let (old, binding) = (&program.module[id], program.binding(id).ok_or(Error::Unloaded)?);
+    let refuse = |reason| Err(Error::refused(&old.name, reason));
+    let entry = match (&binding.place, &old.kind, &new.kind) {
+        _ if !new.is_defined() => return Err(jit_host_ir::Error::NoBody(new.name.clone()).into()),
+        (Place::Function(live), ..) if live.sealed => return Err(Error::Sealed(old.name.clone())),
+        (Place::Function(live), SymbolKind::Function(before), SymbolKind::Function(after)) => {
+            (before.body.is_none() || signature::serves_callers(program.module.types(), before, after))
+                .then(|| live.entry.clone())
+        }
+        (Place::Derived, SymbolKind::Global(_), SymbolKind::Global(_)) => None,
+        (Place::Data(_), _, SymbolKind::Global(_)) if holds_labels(new, |_| true) => None,
+        (Place::Native(_), ..) => return refuse("it is native, and code may have its address already"),
+        (_, SymbolKind::Global(_), SymbolKind::Global(_)) => {
+            return refuse("a variable keeps its address and its value");
+        }
+        _ => return refuse("only a function can be redefined, and only as a function"),
+    };
+    Ok(Inherited { owner: binding.owner, entry, version: program.version(id) })
+}

@@ -1,0 +1,115 @@
+//! Takes a new version of a whole module, and publishes the functions that differ.
+
+use std::sync::Arc;
+
+use jit_host_ir::mover::Plan;
+use jit_host_ir::{Constant, ConstantKind, Module, Name, Symbol, SymbolId, Unit};
+use rustc_hash::FxHashMap;
+
+use super::redefinition::{self, holds_labels};
+use super::signature;
+use crate::host::Shared;
+use crate::{Error, Result, WorkingModule, compile};
+
+/// Tables of tables that are nested deeper than this count as changed unless they are the same symbol.
+const MAX_DEPTH: usize = 16;
+
+pub(crate) fn reload(host: &Arc<Shared>, unit: Unit, mut module: Module) -> Result<Vec<Name>> {
+    if module.unit() != unit {
+        module.set_unit(unit);
+    }
+    let mut working = WorkingModule::adopt(host, module)?;
+    let main = host.program().module.clone();
+    let is_compared = |symbol: &Symbol| {
+        let is_known = main.lookup(symbol.scope(), &symbol.name).is_some_and(|old| main[old].is_defined());
+        match symbol.as_global() {
+            Some(global) => {
+                is_known
+                    && global.constant
+                    && !symbol.is_mergeable_constant()
+                    && !holds_labels(symbol, |_| true)
+            }
+            // A new function that nobody else can name comes along if something needs it.
+            None => symbol.as_function().is_some() && (is_known || !symbol.linkage.is_discardable()),
+        }
+    };
+    let compared = working.symbols().filter(|(_, symbol)| symbol.is_defined() && is_compared(symbol));
+    let compared: Vec<_> = compared.map(|(id, _)| id).collect();
+
+    // Planning the move of everything puts both versions in terms of the same symbols.
+    let plan = redefinition::plan(&working, &main, &compared)?;
+    let difference = Difference::new(&main, &plan);
+    let changed = compared.iter().zip(plan.roots()).filter(|&(_, &there)| difference.is_changed(there));
+    let changed: Vec<_> = changed.map(|(&id, _)| id).collect();
+    if let Some(&constant) = changed.iter().find(|&&id| working[id].as_global().is_some()) {
+        return Err(Error::refused(
+            &working[constant].name,
+            "a constant keeps the content that it was loaded with",
+        ));
+    }
+    let names = changed.iter().map(|&id| working[id].name.clone()).collect();
+    working.publish(&changed)?;
+    Ok(names)
+}
+
+struct Difference<'a> {
+    main: &'a Module,
+    planned: FxHashMap<SymbolId, &'a Symbol>,
+}
+
+impl<'a> Difference<'a> {
+    fn new(main: &'a Module, plan: &'a Plan) -> Self {
+        Self {
+            main,
+            planned: plan.replaced().iter().chain(plan.added()).map(|(id, symbol)| (*id, symbol)).collect(),
+        }
+    }
+
+    fn is_changed(&self, id: SymbolId) -> bool {
+        let (Some(old), new) = (self.main.get(id), self.planned[&id]) else { return true };
+        match (compile::definition(old), compile::definition(new)) {
+            (Ok((before, old_body)), Ok((after, new_body))) => {
+                !signature::serves_callers(self.main.types(), before, after)
+                    || !old_body.is_equivalent(new_body, |a, b| self.is_same(a, b, 0))
+            }
+            _ => !self.has_same_content(old, new, 0),
+        }
+    }
+
+    fn has_same_content(&self, old: &Symbol, new: &Symbol, depth: usize) -> bool {
+        let contents = old
+            .as_global()
+            .zip(new.as_global())
+            .and_then(|(a, b)| a.initializer.as_ref().zip(b.initializer.as_ref()));
+        contents.is_some_and(|(old, new)| self.is_same(old, new, depth + 1))
+    }
+
+    fn is_same(&self, old: &Constant, new: &Constant, depth: usize) -> bool {
+        let same_parts = || {
+            old.parts().len() == new.parts().len()
+                && old.parts().iter().zip(new.parts()).all(|(a, b)| self.is_same(a, b, depth))
+        };
+        match (&old.kind, &new.kind) {
+            (&ConstantKind::Symbol(a), &ConstantKind::Symbol(b)) => {
+                let (before, after) =
+                    (&self.main[a], self.planned.get(&b).copied().unwrap_or_else(|| &self.main[b]));
+                // Equal strings may be several symbols, and a table of labels may change under its old name.
+                let goes_by_content = match a == b {
+                    true => self.planned.contains_key(&b) && holds_labels(after, |_| true),
+                    false => before.is_mergeable_constant() && after.is_mergeable_constant(),
+                };
+                if goes_by_content && depth < MAX_DEPTH {
+                    self.has_same_content(before, after, depth)
+                } else {
+                    a == b
+                }
+            }
+            (ConstantKind::Metadata(_), ConstantKind::Metadata(_)) => true,
+            (ConstantKind::Aggregate(_), ConstantKind::Aggregate(_)) => same_parts(),
+            (ConstantKind::Expression(a), ConstantKind::Expression(b)) => {
+                (old.ty, a.op) == (new.ty, b.op) && same_parts()
+            }
+            _ => old == new,
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Finds the host, and the function, that an address of code belongs to.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use jit_host_backend::{Code, CodeMap, Trap};
+use jit_host_ir::Name;
+use parking_lot::{Mutex, RwLock};
+
+use crate::fault::Frame;
+use crate::fork;
+use crate::host::Shared;
+
+static HOSTS: RwLock<Vec<(Range<usize>, Weak<Shared>, Arc<CodeIndex>)>> = RwLock::new(Vec::new());
+
+pub(crate) fn add_host(host: &Arc<Shared>) {
+    let _busy = fork::postpone();
+    let mut hosts = HOSTS.write();
+    hosts.retain(|(_, other, _)| other.strong_count() > 0);
+    hosts.push((host.heap.code_range(), Arc::downgrade(host), Arc::clone(&host.code_index)));
+}
+
+pub(crate) fn hosts() -> Vec<Arc<Shared>> {
+    HOSTS.read().iter().filter_map(|(_, host, _)| host.upgrade()).collect()
+}
+
+fn index_at<T>(pc: usize, use_it: impl FnOnce(&CodeIndex) -> T) -> Option<T> {
+    let _busy = fork::postpone();
+    let hosts = HOSTS.read_recursive();
+    let found = hosts.iter().find(|(range, host, _)| range.contains(&pc) && host.strong_count() > 0);
+    found.map(|(.., index)| use_it(index))
+}
+
+pub(crate) fn is_jit_code(pc: usize) -> bool {
+    index_at(pc, |_| ()).is_some()
+}
+
+/// The compiled function that holds an address.
+pub(crate) fn code_at(pc: usize) -> Option<CodeInfo> {
+    index_at(pc, |index| index.0.lock().range(..=pc).next_back().map(|(_, code)| code.clone()))?
+        .filter(|code| code.range.contains(&pc))
+}
+
+/// One host's compiled functions, by their first address.
+#[derive(Default)]
+pub(crate) struct CodeIndex(Mutex<BTreeMap<usize, CodeInfo>>);
+
+#[derive(Clone)]
+pub(crate) struct CodeInfo {
+    name: Name,
+    range: Range<usize>,
+    map: Option<Arc<CodeMap>>,
+}
+
+impl CodeInfo {
+    pub(crate) fn start(&self) -> usize {
+        self.range.start
+    }
+
+    pub(crate) fn trap_at(&self, pc: usize) -> Option<Trap> {
+        self.map.as_ref()?.trap(pc - self.start())
+    }
+
+    pub(crate) fn frame_at(&self, pc: usize) -> Frame {
+        let location = self.map.as_ref().and_then(|map| map.location(pc - self.start()));
+        let line = location.and_then(|location| location.node().field("line")?.as_u64());
+        let file = location.and_then(|location| location.child("scope")?.child("file"));
+        let file = file.as_ref().and_then(|file| file.node().field("filename")?.as_bytes());
+        Frame {
+            function: self.name.clone(),
+            file: file.map(|file| String::from_utf8_lossy(file).into()),
+            line: line.and_then(|line| line.try_into().ok()).filter(|&line| line != 0),
+        }
+    }
+}
+
+/// Code that the index knows by name for as long as it lives.
+pub(crate) struct NamedCode {
+    code: Code,
+    index: Arc<CodeIndex>,
+}
+
+impl NamedCode {
+    pub(crate) fn new(index: &Arc<CodeIndex>, name: Name, code: Code) -> Self {
+        index
+            .0
+            .lock()
+            .insert(code.address(), CodeInfo { name, range: code.range(), map: code.map().cloned() });
+        Self { code, index: Arc::clone(index) }
+    }
+
+    pub(crate) fn range(&self) -> Range<usize> {
+        self.code.range()
+    }
+}
+
+impl Drop for NamedCode {
+    fn drop(&mut self) {
+        let _busy = fork::postpone();
+        self.index.0.lock().remove(&self.code.address());
+    }
+}

@@ -1,0 +1,101 @@
+//! What a host counts and announces.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use jit_host_ir::Name;
+
+use crate::host::Shared;
+use crate::{Change, Error};
+
+/// Something that a host's [observer](crate::Config::observer) hears of.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// New code took effect.
+    Published {
+        /// The function that it belongs to.
+        function: Name,
+        /// What kind of change it is.
+        change: Change,
+        /// Whether it is the continuation of one of the function's loops.
+        enters_loop: bool,
+        /// Its size.
+        code_bytes: usize,
+    },
+    /// An optimizer failed or panicked. The function goes on in the code that it has.
+    OptimizerFailed {
+        /// The function that was hot.
+        function: Name,
+        /// What went wrong.
+        error: Error,
+    },
+}
+
+macro_rules! statistics {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// A host's figures so far.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+        #[non_exhaustive]
+        pub struct Stats {
+            $($(#[$doc])* pub $name: u64,)*
+            /// Optimizations and redefinitions together.
+            pub publications: u64,
+            /// The bytes of machine code that exist now, retired code and stubs included.
+            pub code_bytes_live: u64,
+            /// The bytes of machine code that have been freed.
+            pub code_bytes_freed: u64,
+        }
+
+        #[derive(Default)]
+        pub(crate) struct Counters {
+            $(pub(crate) $name: Counter,)*
+        }
+
+        impl Counters {
+            fn read(&self) -> Stats {
+                Stats { $($name: self.$name.0.load(Relaxed),)* ..Stats::default() }
+            }
+        }
+    };
+}
+
+statistics! {
+    /// Compilations, in any tier.
+    functions_compiled,
+    /// Optimized functions and loop continuations that took effect.
+    optimizations,
+    /// Definitions that were published.
+    redefinitions,
+    /// The times that a running loop moved into optimized code.
+    loop_entries,
+    /// Pieces of work that were refused because a definition had changed meanwhile.
+    stale_rejected,
+    /// The times that an optimizer failed or panicked.
+    optimizer_failures,
+}
+
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub(crate) fn add(&self, amount: usize) {
+        self.0.fetch_add(amount as u64, Relaxed);
+    }
+}
+
+impl Shared {
+    pub(crate) fn stats(&self) -> Stats {
+        let _busy = crate::fork::postpone();
+        let counted = self.counters.read();
+        Stats {
+            publications: counted.optimizations + counted.redefinitions,
+            code_bytes_live: self.heap.code_bytes_live() as u64,
+            code_bytes_freed: self.heap.code_bytes_freed() as u64,
+            ..counted
+        }
+    }
+
+    pub(crate) fn announce(&self, event: impl FnOnce() -> Event) {
+        self.config.observer.as_ref().inspect(|observe| observe(&event()));
+    }
+}

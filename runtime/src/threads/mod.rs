@@ -1,0 +1,270 @@
+//! The threads that run JIT code. One registry serves every host in the process.
+
+pub(crate) mod protocol;
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use protocol::Participant;
+
+use crate::platform::system::{self, SignalStack};
+use crate::platform::{frames, trampolines};
+use crate::{Error, fault, fork};
+
+/// How long a reclaimer waits for a running thread to reach a poll.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// The most stack that is kept free for native callees.
+const MAX_NATIVE_RESERVE: usize = 64 << 10;
+/// The bit of a thread's attention that asks it to stop.
+const INTERRUPT: usize = 2;
+
+/// The number of requests that polls should notice. JIT code reads it.
+pub(crate) static POLLS_WANTED: AtomicU32 = AtomicU32::new(0);
+
+/// Held for a whole round of scans, which keeps rounds apart and their threads alive.
+static ATTACHED: Mutex<Vec<Arc<Thread>>> = Mutex::new(Vec::new());
+
+/// Stands in for the record of every thread that has none, so that fast paths need no test for null.
+pub(crate) static UNATTACHED: Thread = Thread::new(
+    Participant {
+        state: AtomicUsize::new(protocol::UNATTACHED),
+        attention: AtomicUsize::new(0),
+        stack: 0..0,
+        request: Mutex::new(None),
+    },
+    0,
+);
+
+/// What the runtime knows of one thread. It has its cache lines to itself.
+#[repr(C, align(128))]
+pub(crate) struct Thread {
+    pub(crate) participant: Participant<Census>,
+    /// Below this, native code might not have enough stack.
+    pub(crate) stack_limit: usize,
+    has_failed: AtomicBool,
+    failure: Mutex<Option<Error>>,
+    signal_stack: Mutex<Option<SignalStack>>,
+}
+
+impl Thread {
+    const fn new(participant: Participant<Census>, stack_limit: usize) -> Self {
+        Self {
+            participant,
+            stack_limit,
+            has_failed: AtomicBool::new(false),
+            failure: Mutex::new(None),
+            signal_stack: Mutex::new(None),
+        }
+    }
+
+    /// Leaves an error for the host call that is about to return.
+    pub(crate) fn fail_with(&self, error: Error) {
+        *self.failure.lock() = Some(error);
+        self.has_failed.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.participant.attention.load(Relaxed) & INTERRUPT != 0
+    }
+
+    pub(crate) fn withdraw_interrupt(&self) {
+        if self.participant.attention.fetch_and(!INTERRUPT, SeqCst) & INTERRUPT != 0 {
+            POLLS_WANTED.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+/// Uses this thread's record.
+#[inline]
+pub(crate) fn with_current<T>(use_it: impl FnOnce(&Thread) -> T) -> T {
+    // SAFETY: the record is static, or else it is freed only by `detach`, when this thread ends.
+    use_it(unsafe { &*trampolines::thread_record() })
+}
+
+/// How the host call that just returned went.
+#[inline]
+pub(crate) fn outcome() -> Result<(), Error> {
+    #[cold]
+    fn take(thread: &Thread) -> Result<(), Error> {
+        thread.has_failed.store(false, Relaxed);
+        thread.failure.lock().take().map_or(Ok(()), Err)
+    }
+    with_current(|thread| if thread.has_failed.load(Relaxed) { take(thread) } else { Ok(()) })
+}
+
+/// Gives this thread a record, unless it has one, and returns it.
+pub(crate) fn attach() -> Arc<Thread> {
+    let _busy = fork::postpone();
+    let current = trampolines::thread_record();
+    if !std::ptr::eq(current, &UNATTACHED) {
+        // SAFETY: the pointer came from `Arc::into_raw` below, and this thread still owns that count.
+        return unsafe {
+            Arc::increment_strong_count(current);
+            Arc::from_raw(current)
+        };
+    }
+    let _signals = system::BlockedSignals::new();
+    let stack = system::stack_bounds();
+    let stack_limit = stack.start + MAX_NATIVE_RESERVE.min(stack.len() / 8);
+    let thread = Arc::new(Thread::new(Participant::new(stack), stack_limit));
+    *thread.signal_stack.lock() = SignalStack::ensure(fault::STACK_FOR_REPORTS);
+    ATTACHED.lock().push(Arc::clone(&thread));
+    // SAFETY: the raw count keeps the record alive until `detach` replaces it.
+    unsafe { trampolines::set_thread_record(Arc::into_raw(Arc::clone(&thread))) };
+    system::at_thread_exit(detach);
+    thread
+}
+
+/// Runs when an attached thread ends. If a later destructor enters JIT code, that attaches it again.
+unsafe extern "C" fn detach(_: *mut c_void) {
+    let (_busy, _signals) = (fork::postpone(), system::BlockedSignals::new());
+    // SAFETY: only `attach` asks for this call, so the pointer carries a count; the stand-in is static.
+    let thread = unsafe {
+        let thread = Arc::from_raw(trampolines::thread_record());
+        trampolines::set_thread_record(&UNATTACHED);
+        thread
+    };
+    // It may have ended inside JIT code, and a round under way must not wait for it.
+    thread.participant.state.store(thread.participant.stack.end, SeqCst);
+    ATTACHED.lock().retain(|other| !Arc::ptr_eq(other, &thread));
+    thread.signal_stack.lock().take();
+    thread.withdraw_interrupt();
+}
+
+/// In a forked child: forgets the threads that did not come along.
+pub(crate) fn forget_others() {
+    let mut attached = ATTACHED.lock();
+    attached.extract_if(.., |thread| !std::ptr::eq(&**thread, trampolines::thread_record())).for_each(
+        |gone| {
+            gone.withdraw_interrupt();
+            std::mem::forget(gone);
+        },
+    );
+}
+
+/// Scans this thread's stack, if a reclaimer has asked.
+pub(crate) fn answer_scan() {
+    with_current(|thread| thread.participant.answer(frames::stack_pointer()));
+}
+
+/// Does slow work that JIT code asked for, without keeping a reclaimer waiting.
+#[inline(never)]
+pub(crate) fn while_parked<T>(work: impl FnOnce() -> T) -> T {
+    with_current(|Thread { participant, .. }| {
+        if participant.state.load(Relaxed) != protocol::RUNNING {
+            return work();
+        }
+        participant.state.store(frames::stack_pointer(), SeqCst);
+        let outcome = work();
+        participant.state.store(protocol::RUNNING, SeqCst);
+        answer_scan();
+        outcome
+    })
+}
+
+/// Which of some ranges of addresses the threads' stacks point into.
+pub(crate) struct Census {
+    ranges: Vec<Range<usize>>,
+    found: Box<[AtomicBool]>,
+    missed_a_stack: AtomicBool,
+}
+
+impl Census {
+    /// Scans every stack for these ranges, which must be sorted and apart, and no longer reachable by new
+    /// calls. Returns `None` unless every stack was seen.
+    pub(crate) fn take(ranges: Vec<Range<usize>>) -> Option<Arc<Self>> {
+        let found = ranges.iter().map(|_| AtomicBool::new(false)).collect();
+        let census = Arc::new(Self { ranges, found, missed_a_stack: AtomicBool::new(false) });
+        let _busy = fork::postpone();
+        let threads = ATTACHED.lock();
+        let start = Instant::now();
+        POLLS_WANTED.fetch_add(1, SeqCst);
+        let complete =
+            protocol::scan_all(threads.iter().map(|thread| &thread.participant).collect(), &census, || {
+                // JIT code may have called us without parking.
+                answer_scan();
+                match start.elapsed() {
+                    waited if waited < Duration::from_micros(20) => std::hint::spin_loop(),
+                    _ => std::thread::sleep(Duration::from_micros(50)),
+                }
+                start.elapsed() < PATIENCE
+            });
+        POLLS_WANTED.fetch_sub(1, SeqCst);
+        (complete && !census.missed_a_stack.load(Relaxed)).then_some(census)
+    }
+
+    /// The position of the range that holds an address.
+    pub(crate) fn position_of(&self, address: usize) -> Option<usize> {
+        let position = self.ranges.partition_point(|range| range.end <= address);
+        self.ranges.get(position).filter(|range| range.start <= address).map(|_| position)
+    }
+
+    /// The positions of the ranges that some stack points into.
+    pub(crate) fn found(&self) -> impl Iterator<Item = usize> {
+        (0..self.found.len()).filter(|&position| self.found[position].load(Relaxed))
+    }
+}
+
+impl protocol::Request for Census {
+    fn scan(&self, stack: Option<Range<usize>>) {
+        let Some(stack) = stack else { return self.missed_a_stack.store(true, Relaxed) };
+        let all =
+            self.ranges.first().zip(self.ranges.last()).map_or(0..0, |(first, last)| first.start..last.end);
+        let note = |word: usize| {
+            // A return address follows its call, which may be the last instruction of its range.
+            for address in [word, word.wrapping_sub(1)].into_iter().filter(|address| all.contains(address)) {
+                self.position_of(address).inspect(|&position| self.found[position].store(true, Relaxed));
+            }
+        };
+        // SAFETY: this is part of a thread's stack, and no thread ends during a round.
+        unsafe { frames::scan(stack, note) };
+    }
+}
+
+/// Stops the JIT code that one thread is running. Any thread may use it, and so may a signal handler.
+///
+/// The thread's host call returns a fault of kind [`Interrupted`](crate::FaultKind::Interrupted) at its next
+/// poll. A thread in a native call notices when that returns.
+///
+/// ```
+/// use jit_host::{Error, FaultKind, Host, ir::Module};
+///
+/// let host = Host::new()?;
+/// host.load(Module::parse(host.types(), "define void @spin() { br label %again \n again: br label %again }")?)?;
+/// let spin = host.function::<fn()>("spin")?;
+///
+/// let interrupter = host.interrupter()?;
+/// std::thread::spawn(move || interrupter.interrupt());
+/// let outcome = unsafe { spin.call() };
+/// assert!(matches!(outcome, Err(Error::Fault(fault)) if fault.kind == FaultKind::Interrupted));
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Interrupter(pub(crate) Arc<Thread>);
+
+impl Interrupter {
+    /// Asks the thread to stop. If it is outside JIT code, the request waits for its next call.
+    pub fn interrupt(&self) {
+        // Counting first keeps the count from dipping below the number of requests.
+        POLLS_WANTED.fetch_add(1, SeqCst);
+        if self.0.participant.attention.fetch_or(INTERRUPT, SeqCst) & INTERRUPT != 0 {
+            POLLS_WANTED.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// Withdraws a request that has not been noticed yet.
+    pub fn cancel(&self) {
+        self.0.withdraw_interrupt();
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.withdraw_interrupt();
+    }
+}

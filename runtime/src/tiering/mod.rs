@@ -1,0 +1,170 @@
+//! The optimizer threads, and what they work on next.
+//!
+//! Hot code comes first, the hottest for its size before the rest. With nothing hot, a thread compiles the
+//! likely callees of what has just been called. A caller that needs code compiles it itself, so it never
+//! queues behind either.
+
+mod optimizer;
+mod profile;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle, Thread};
+
+use crossbeam::queue::ArrayQueue;
+use jit_host_ir::{Body, Op, SymbolId};
+pub(crate) use optimizer::optimize_now;
+pub use optimizer::{Hot, Optimizer};
+use parking_lot::Mutex;
+pub(crate) use profile::{Job, Profile};
+
+use crate::error::contain;
+use crate::host::Shared;
+use crate::platform::system::BlockedSignals;
+use crate::{Error, Result, compile, fork};
+
+const MAX_DEFAULT_THREADS: usize = 4;
+const WORKER_STACK: usize = 32 << 20;
+/// Code that turns hot while this many reports are unread reports again later.
+const REPORTS: usize = 256;
+/// Older guesses than these are unlikely to be called soon.
+const MAX_GUESSES: usize = 256;
+
+/// How much work goes into a function's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    /// Compiled quickly.
+    Baseline,
+    /// Compiled well, after the optimizer's passes.
+    Optimized,
+}
+
+/// The functions that a body calls directly, in order, but for those on the way to a failure.
+pub(crate) fn likely_callees(body: &Body) -> Vec<SymbolId> {
+    let goes_on = |&block: &_| {
+        body.terminator(block).is_some_and(|end| !matches!(body[end].op, Op::Unreachable | Op::Resume))
+    };
+    let calls = body.blocks().filter(goes_on).flat_map(|block| body.insts(block));
+    calls.filter_map(|&inst| body.direct_callee(inst)).take(MAX_GUESSES).collect()
+}
+
+pub(crate) struct Scheduler {
+    /// Running code reports here without locking or allocating.
+    reports: ArrayQueue<Arc<Profile>>,
+    hot: Mutex<Vec<Arc<Profile>>>,
+    /// The latest guess is the likeliest, and is last.
+    guesses: Mutex<Vec<SymbolId>>,
+    workers: OnceLock<Vec<Thread>>,
+    joins: Mutex<Vec<JoinHandle<()>>>,
+    has_workers: AtomicBool,
+    is_stopping: AtomicBool,
+}
+
+impl Scheduler {
+    pub(crate) fn new() -> Self {
+        Self {
+            reports: ArrayQueue::new(REPORTS),
+            hot: Mutex::default(),
+            guesses: Mutex::default(),
+            workers: OnceLock::new(),
+            joins: Mutex::default(),
+            has_workers: AtomicBool::new(false),
+            is_stopping: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn start(host: &Arc<Shared>) -> Result<()> {
+        let spare_cores = || thread::available_parallelism().map_or(1, |cores| cores.get() - 1);
+        let count = host.config.threads.unwrap_or_else(|| spare_cores().clamp(1, MAX_DEFAULT_THREADS));
+        // Threads inherit this, so the program's signals never land on them.
+        let _signals = BlockedSignals::new();
+        let mut joins = host.scheduler.joins.lock();
+        for number in 1..=count {
+            let (builder, host) =
+                (thread::Builder::new().name(format!("optimizer {number}")), Arc::clone(host));
+            let spawned = builder.stack_size(WORKER_STACK).spawn(move || work(&host));
+            joins.push(spawned.map_err(|cause| Error::System(format!("cannot start a thread: {cause}")))?);
+        }
+        host.scheduler.workers.get_or_init(|| joins.iter().map(|join| join.thread().clone()).collect());
+        host.scheduler.has_workers.store(count > 0, Relaxed);
+        Ok(())
+    }
+
+    pub(crate) fn has_workers(&self) -> bool {
+        self.has_workers.load(Relaxed)
+    }
+
+    /// In a forked child, which has no threads but its own.
+    pub(crate) fn lose_workers(&self) {
+        self.has_workers.store(false, Relaxed);
+        std::mem::forget(std::mem::take(&mut *self.joins.lock()));
+        std::iter::from_fn(|| self.take_hottest()).for_each(|profile| profile.cool_down());
+    }
+
+    /// Ends the threads, once each has finished what it is doing.
+    pub(crate) fn stop(&self) {
+        self.is_stopping.store(true, Relaxed);
+        let joins = std::mem::take(&mut *self.joins.lock());
+        for join in joins.into_iter().filter(|join| join.thread().id() != thread::current().id()) {
+            join.thread().unpark();
+            _ = join.join();
+        }
+        self.has_workers.store(false, Relaxed);
+    }
+
+    fn wake(&self) {
+        self.workers.get().into_iter().flatten().for_each(Thread::unpark);
+    }
+
+    /// Called by running code that has turned hot.
+    fn report(host: &Arc<Shared>, profile: Arc<Profile>) {
+        if !host.scheduler.has_workers() {
+            _ = compile::on_borrowed_thread(|| {
+                optimizer::serve(host, profile);
+                Ok(())
+            });
+        } else if let Err(profile) = host.scheduler.reports.push(profile) {
+            profile.cool_down();
+        } else {
+            host.scheduler.wake();
+        }
+    }
+
+    pub(crate) fn compile_ahead(&self, callees: &[SymbolId]) {
+        if self.has_workers() && !callees.is_empty() {
+            let mut guesses = self.guesses.lock();
+            guesses.extend(callees.iter().rev());
+            let excess = guesses.len().saturating_sub(MAX_GUESSES);
+            guesses.drain(..excess);
+            drop(guesses);
+            self.wake();
+        }
+    }
+
+    fn take_hottest(&self) -> Option<Arc<Profile>> {
+        let _busy = fork::postpone();
+        let mut hot = self.hot.lock();
+        hot.extend(std::iter::from_fn(|| self.reports.pop()));
+        let (hottest, _) = hot.iter().enumerate().max_by_key(|(_, profile)| profile.heat())?;
+        Some(hot.swap_remove(hottest))
+    }
+
+    fn take_guess(&self) -> Option<SymbolId> {
+        let _busy = fork::postpone();
+        self.guesses.lock().pop()
+    }
+}
+
+fn work(host: &Arc<Shared>) {
+    let scheduler = &host.scheduler;
+    while !scheduler.is_stopping.load(Relaxed) {
+        if let Some(profile) = scheduler.take_hottest() {
+            optimizer::serve(host, profile);
+        } else if let Some(guess) = scheduler.take_guess() {
+            // If the function is ever called, its caller will meet the same error.
+            _ = contain(|| compile::ahead(host, guess));
+        } else {
+            thread::park();
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Optimizers: the embedder's and the built-in one, which has no other means than theirs.
+
+use std::sync::Arc;
+
+use jit_host_ir::SymbolId;
+
+use super::Profile;
+use super::profile::Job;
+use crate::error::contain;
+use crate::host::Shared;
+use crate::{Error, Event, Result, SymbolName, Version, WorkingModule};
+
+/// Makes hot code faster. A host's optimizer threads call it with an empty working module.
+///
+/// The built-in optimizer is this much:
+///
+/// ```
+/// let host = jit_host::Config::new()
+///     .builtin_optimizer(false)
+///     .on_hot(|working, hot| {
+///         let function = working.check_out_hot(hot)?;
+///         working.optimize(function)?;
+///         working.publish_optimized(&[function])
+///     })
+///     .build()?;
+/// # Ok::<(), jit_host::Error>(())
+/// ```
+pub trait Optimizer: Send + Sync {
+    /// Publishes better code for `hot`, or leaves it alone. An error or a panic is contained and
+    /// [reported](crate::Event::OptimizerFailed), and the program runs on.
+    fn optimize(&self, working: &mut WorkingModule, hot: &Hot) -> Result<()>;
+}
+
+impl<F: Fn(&mut WorkingModule, &Hot) -> Result<()> + Send + Sync> Optimizer for F {
+    fn optimize(&self, working: &mut WorkingModule, hot: &Hot) -> Result<()> {
+        self(working, hot)
+    }
+}
+
+/// A function that has turned hot, or one of its loops that is running now.
+pub struct Hot {
+    pub(crate) profile: Arc<Profile>,
+    pub(crate) job: Job,
+}
+
+impl Hot {
+    /// The function.
+    pub fn function(&self) -> &SymbolName {
+        &self.profile.name
+    }
+
+    /// How often it has been called in the baseline tier.
+    pub fn calls(&self) -> u64 {
+        self.profile.calls()
+    }
+
+    /// Is it a running loop that wants faster code, and not future calls?
+    pub fn is_loop(&self) -> bool {
+        self.job != Job::Function
+    }
+}
+
+fn improve(working: &mut WorkingModule, function: SymbolId) -> Result<()> {
+    working.optimize(function)?;
+    working.publish_optimized(&[function])
+}
+
+fn builtin(working: &mut WorkingModule, hot: &Hot) -> Result<()> {
+    working.check_out_hot(hot).and_then(|function| improve(working, function))
+}
+
+/// Optimizes a function on this thread, unless it has optimized code.
+pub(crate) fn optimize_now(host: &Shared, id: SymbolId) -> Result<()> {
+    while host.program().live(id).is_some_and(|live| live.optimized.is_none()) {
+        let mut working = WorkingModule::builtin(&host.arc());
+        match working
+            .check_out_symbol(id, Version::Profiled)
+            .and_then(|function| improve(&mut working, function))
+        {
+            Err(Error::Stale(_)) => {}
+            outcome => return outcome,
+        }
+    }
+    Ok(())
+}
+
+/// Offers one piece of hot code to each optimizer in turn.
+pub(super) fn serve(host: &Arc<Shared>, profile: Arc<Profile>) {
+    let Some(job) = profile.take_job() else { return profile.cool_down() };
+    let hot = Hot { profile, job };
+    let function = &hot.function().name;
+    let _span = tracing::info_span!("optimize", function = &**function, is_loop = hot.is_loop()).entered();
+    let is_wanted =
+        || match host.program().live(hot.profile.symbol).filter(|live| live.version == hot.profile.version) {
+            Some(live) if job == Job::Function => live.optimized.is_none(),
+            Some(_) => !hot.profile.has_offer(job),
+            None => false,
+        };
+    let attempt =
+        |optimizer: &dyn Optimizer, mut working| match contain(|| optimizer.optimize(&mut working, &hot)) {
+            Ok(()) | Err(Error::Unloaded) => {}
+            Err(Error::Stale(_)) => hot.profile.reopen(job),
+            Err(error) => {
+                host.counters.optimizer_failures.add(1);
+                _ = contain(|| {
+                    host.announce(|| Event::OptimizerFailed { function: function.clone(), error });
+                    Ok(())
+                });
+            }
+        };
+    for optimizer in host.config.optimizers.iter().filter(|_| is_wanted()) {
+        attempt(&**optimizer, WorkingModule::new(host));
+    }
+    if host.config.builtin_optimizer && is_wanted() {
+        attempt(&builtin, WorkingModule::builtin(host));
+    }
+    hot.profile.cool_down();
+}

@@ -1,0 +1,332 @@
+//! Working modules: where one thread builds and changes code for a host.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use jit_host_ir::mover::{DeclareOnly, Mover};
+use jit_host_ir::{
+    Body, Builder, Constant, Function, Linkage, Module, Symbol, SymbolId, SymbolKind, Type, verify,
+};
+use jit_host_optimizers::{Definition, Pipeline};
+use rustc_hash::FxHashMap;
+
+use crate::host::Shared;
+use crate::program::staging::stale;
+use crate::program::{Place, Program, load};
+use crate::tiering::{Job, Profile};
+use crate::{Change, Error, Hot, Prepared, Result, SymbolName, compile, fork, publish};
+
+/// Which of a function's bodies to check out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    /// Its definition, as it was loaded or last redefined.
+    Pristine,
+    /// Its definition in SSA form, with each block's [frequency](jit_host_ir::Body::frequency) if it has run in
+    /// the baseline tier.
+    Profiled,
+    /// What it runs now: its optimized body, or else its definition.
+    Current,
+}
+
+/// A module of one thread's own, which shares the host's types. Nothing done to it affects the running
+/// program until it is published.
+///
+/// It dereferences to a plain [`Module`]. It also remembers the version of each body that was checked out,
+/// and a publication is refused as [stale](Error::Stale) if any of those has been redefined since.
+///
+/// ```
+/// use jit_host::{Host, ir::Type};
+///
+/// let host = Host::new()?;
+/// let mut working = host.working_module();
+/// let triple = working.define("triple", Type::I64, &[Type::I64], |build, _| {
+///     let (x, three) = (build.param(0), build.int(Type::I64, 3));
+///     let product = build.mul(x, three);
+///     build.ret(product);
+/// })?;
+/// working.publish(&[triple])?;
+/// assert_eq!(unsafe { host.function::<fn(i64) -> i64>("triple")?.call(14) }?, 42);
+/// # Ok::<(), jit_host::Error>(())
+/// ```
+pub struct WorkingModule {
+    pub(crate) host: Arc<Shared>,
+    pub(crate) module: Module,
+    pub(crate) reads: Vec<Read>,
+    /// The functions here that continue a loop, with that loop.
+    pub(crate) continuations: FxHashMap<SymbolId, (Arc<Profile>, usize)>,
+    /// The callees' bodies that the passes have asked for.
+    callees: FxHashMap<SymbolId, Option<Definition>>,
+    pub(crate) is_builtin: bool,
+}
+
+/// A definition that the work in a module may rest on.
+#[derive(Clone, Copy)]
+pub(crate) struct Read {
+    /// Its handle in the main module.
+    pub(crate) function: SymbolId,
+    pub(crate) version: u64,
+    /// The version that this very module has prepared to follow it, which is no news to it.
+    pub(crate) successor: Option<u64>,
+}
+
+impl WorkingModule {
+    pub(crate) fn new(host: &Arc<Shared>) -> Self {
+        Self {
+            host: Arc::clone(host),
+            module: Module::new(&host.types, "working module"),
+            reads: Vec::new(),
+            continuations: FxHashMap::default(),
+            callees: FxHashMap::default(),
+            is_builtin: false,
+        }
+    }
+
+    pub(crate) fn builtin(host: &Arc<Shared>) -> Self {
+        Self { is_builtin: true, ..Self::new(host) }
+    }
+
+    pub(crate) fn adopt(host: &Arc<Shared>, mut module: Module) -> Result<Self> {
+        load::admit(host, &module)?;
+        // Versions mean something only to the host that gave them out.
+        crate::inspect::settle_guards(&mut module, |_, _| false)?;
+        Ok(Self { module, ..Self::new(host) })
+    }
+
+    /// Empties it, and forgets what it has read.
+    pub fn clear(&mut self) {
+        *self = Self { is_builtin: self.is_builtin, ..Self::new(&self.host) };
+    }
+
+    /// Builds an external function, or a new body for one that this module has already.
+    pub fn define(
+        &mut self,
+        name: &str,
+        result: Type,
+        params: &[Type],
+        build: impl FnOnce(&mut Builder<'_>, &mut Self),
+    ) -> Result<SymbolId> {
+        let types = self.host.types.clone();
+        let function = self.module.declare_function(name, types.function(result, params))?;
+        let mut body = Body::new(params);
+        build(&mut Builder::new(&types, &mut body), self);
+        self.module.set_body(function, body)?;
+        Ok(function)
+    }
+
+    /// Declares one of the program's symbols here, so that code can refer to it.
+    pub fn import(&mut self, name: impl Into<SymbolName>) -> Result<SymbolId> {
+        let host = Arc::clone(&self.host);
+        let program = host.program();
+        let id = program.find(&name.into())?;
+        self.declare(&program.module[id])
+    }
+
+    /// Copies a function's pristine body here. What it refers to is only declared.
+    pub fn check_out(&mut self, name: impl Into<SymbolName>) -> Result<SymbolId> {
+        self.check_out_version(name, Version::Pristine)
+    }
+
+    /// Copies one of a function's bodies here.
+    pub fn check_out_version(&mut self, name: impl Into<SymbolName>, version: Version) -> Result<SymbolId> {
+        let id = self.host.program().find(&name.into())?;
+        self.check_out_symbol(id, version)
+    }
+
+    /// Copies hot code here, with its profile. For a loop, that is a new function which finishes the running
+    /// call; [`Self::publish_optimized`] hands it to that call.
+    pub fn check_out_hot(&mut self, hot: &Hot) -> Result<SymbolId> {
+        let (host, profile) = (Arc::clone(&self.host), &hot.profile);
+        let is_current = host.program().version(profile.symbol) == Some(profile.version);
+        if !is_current {
+            host.counters.stale_rejected.add(1);
+            return Err(Error::Stale(profile.name.name.clone()));
+        }
+        let Job::Loop(site) = hot.job else {
+            return self.check_out_symbol(profile.symbol, Version::Profiled);
+        };
+        let (ty, body) = profile.continuation(&host, site);
+        let (_, moved) = self.fetch(profile.symbol, Some(profile.version), Some(body.finish()))?;
+        let body = Some(Arc::clone(compile::definition(&moved)?.1).into());
+        let kind = SymbolKind::Function(Function { body, ..Function::new(ty) });
+        let name = format!("{}.loop.{}", profile.name.name, self.module.len());
+        let id = self
+            .module
+            .add(Symbol { linkage: Linkage::Internal, ..Symbol::new(name, self.module.unit(), kind) })?;
+        self.continuations.insert(id, (Arc::clone(profile), site));
+        Ok(id)
+    }
+
+    /// Runs the built-in passes over a function here. They check out its callees as they see fit.
+    pub fn optimize(&mut self, function: SymbolId) -> Result<()> {
+        self.run_passes(function, &Pipeline::default())
+    }
+
+    /// Runs some passes over a function here.
+    pub fn run_passes(&mut self, function: SymbolId, passes: &Pipeline) -> Result<()> {
+        let (_busy, _span) = (fork::postpone(), tracing::info_span!("passes").entered());
+        if !self.is_builtin {
+            verify::symbol(&self.module, function)?;
+        }
+        let mut body = Body::clone(self.module.body(function)?);
+        passes.run(self, function, &mut body);
+        Ok(self.module.set_body(function, body)?)
+    }
+
+    /// Publishes these functions as the new definitions of those with their names, or as new functions.
+    ///
+    /// They take effect as one group, and whatever they need and the program lacks comes along. If the work
+    /// is stale, the module is [cleared](Self::clear), ready for another try.
+    pub fn publish(&mut self, symbols: &[SymbolId]) -> Result<()> {
+        publish::at_once(self, Change::Redefinition, symbols)
+    }
+
+    /// Publishes these checked-out functions as faster code with the same meaning. Their definitions stay.
+    pub fn publish_optimized(&mut self, functions: &[SymbolId]) -> Result<()> {
+        publish::at_once(self, Change::Optimization, functions)
+    }
+
+    /// Does all the slow work of a publication, with no lock held, and leaves only its commit.
+    pub fn prepare(&mut self, change: Change, symbols: &[SymbolId]) -> Result<Prepared> {
+        Prepared::new(self, change, symbols)
+    }
+
+    pub(crate) fn check_out_symbol(&mut self, id: SymbolId, version: Version) -> Result<SymbolId> {
+        let (here, mut symbol) = self.fetch_version(id, version)?;
+        self.module.edit(here, |declared| std::mem::swap(declared, &mut symbol))?;
+        Ok(here)
+    }
+
+    fn fetch_version(&mut self, id: SymbolId, version: Version) -> Result<(SymbolId, Symbol)> {
+        let (host, _busy) = (Arc::clone(&self.host), fork::postpone());
+        let program = host.program();
+        let symbol = program.module.get(id).ok_or(Error::Unloaded)?.clone();
+        let live = program.live(id).ok_or_else(|| jit_host_ir::Error::NoBody(symbol.name.clone()))?;
+        let (read, profile) = (live.version, live.profile().cloned());
+        let optimized = live.optimized.as_ref().filter(|_| version == Version::Current).map(|optimized| {
+            optimized.reads.iter().for_each(|&(function, version)| self.note_read(function, version));
+            Arc::clone(&optimized.body)
+        });
+        drop(program);
+
+        let (_, pristine) = compile::definition(&symbol)?;
+        let body = match (version, profile) {
+            (Version::Profiled, Some(profile)) => Some(profile.annotated(&host).finish()),
+            (Version::Profiled, None) => {
+                let mut body = Body::clone(pristine);
+                jit_host_optimizers::prepare(&host.types, &mut body);
+                Some(body.finish())
+            }
+            _ => optimized,
+        };
+        self.fetch(id, Some(read), body)
+    }
+
+    /// Maps a definition of the main module into this one, perhaps with another body. Returns the symbol's
+    /// handle here, where it is at least declared, and the mapped definition.
+    fn fetch(
+        &mut self,
+        id: SymbolId,
+        version: Option<u64>,
+        body: Option<Arc<Body>>,
+    ) -> Result<(SymbolId, Symbol)> {
+        let host = Arc::clone(&self.host);
+        let program = host.program();
+        if program.version(id) != version {
+            return Err(stale(&program, id));
+        }
+        let mut symbol = program.module.get(id).ok_or(Error::Unloaded)?.clone();
+        if let (SymbolKind::Function(function), Some(body)) = (&mut symbol.kind, body) {
+            function.body = Some(body.into());
+        }
+        let here = self.declare(&symbol)?;
+        let mover = Mover::new(&program.module).standing_in(id, symbol).materializer(DeclareOnly);
+        let (added, mut replaced, _) = mover.plan(&self.module, &[id])?.into_parts();
+        drop(program);
+        added.into_iter().try_for_each(|(_, declaration)| self.module.add(declaration).map(drop))?;
+        version.inspect(|&version| self.note_read(id, version));
+        Ok((here, replaced.pop().expect("the root was declared here").1))
+    }
+
+    fn declare(&mut self, symbol: &Symbol) -> Result<SymbolId> {
+        let known = self.module.lookup(symbol.scope(), &symbol.name);
+        Ok(known.map_or_else(|| self.module.add(symbol.declaration()), Ok)?)
+    }
+
+    fn note_read(&mut self, function: SymbolId, version: u64) {
+        let read = Read { function, version, successor: None };
+        match self.reads.iter_mut().find(|old| old.version == version || old.successor == Some(version)) {
+            Some(old) => *old = read,
+            None => self.reads.push(read),
+        }
+    }
+
+    /// The main module's handle for a symbol of this one.
+    fn counterpart(&self, program: &Program, id: SymbolId) -> Option<SymbolId> {
+        program.module.lookup(self.module[id].scope(), &self.module[id].name)
+    }
+
+    fn fetch_callee(&mut self, function: SymbolId) -> Option<Definition> {
+        let (id, guard) = {
+            let program = self.host.program();
+            let id = program.unaliased(self.counterpart(&program, function)?);
+            let live = program.live(id).filter(|_| program.module[id].is_defined())?;
+            // A guard names the callee as the call does, which for an alias is not the function.
+            let is_aliased = Some(id) != self.counterpart(&program, function);
+            (id, (live.sealed || !is_aliased).then(|| (!live.sealed).then_some(live.version))?)
+        };
+        let (_, symbol) = self.fetch_version(id, Version::Profiled).ok()?;
+        let body = Arc::clone(compile::definition(&symbol).ok()?.1);
+        // Had it been redefined between the two looks, the guard would name another version than the body's.
+        guard.inspect(|&version| self.note_read(id, version));
+        Some(Definition { body, guard })
+    }
+}
+
+impl jit_host_optimizers::Program for WorkingModule {
+    fn module(&self) -> &Module {
+        &self.module
+    }
+
+    fn definition(&mut self, function: SymbolId) -> Option<Definition> {
+        if !self.callees.contains_key(&function) {
+            let definition = self.fetch_callee(function);
+            self.callees.insert(function, definition);
+        }
+        self.callees[&function].clone()
+    }
+
+    fn initializer(&mut self, global: SymbolId) -> Option<Constant> {
+        let variable = self.module[global]
+            .as_global()
+            .filter(|variable| variable.constant && !variable.externally_initialized)?;
+        if variable.initializer.is_none() {
+            let program = self.host.program();
+            let id = self.counterpart(&program, global).filter(|&id| program.module[id].is_defined())?;
+            drop(program);
+            let (_, defined) = self.fetch(id, None, None).ok()?;
+            *self.module.kind_mut(global) = defined.kind;
+        }
+        self.module[global].as_global().filter(|variable| variable.constant)?.initializer.clone()
+    }
+
+    fn is_native(&self, symbol: SymbolId) -> bool {
+        let program = self.host.program();
+        let binding = self.counterpart(&program, symbol).and_then(|id| program.binding(id));
+        binding.is_some_and(|binding| matches!(binding.place, Place::Native(_)))
+            && !self.host.overrides(&self.module[symbol].name)
+    }
+}
+
+impl Deref for WorkingModule {
+    type Target = Module;
+
+    fn deref(&self) -> &Module {
+        &self.module
+    }
+}
+
+impl DerefMut for WorkingModule {
+    fn deref_mut(&mut self) -> &mut Module {
+        &mut self.module
+    }
+}

@@ -1,0 +1,103 @@
+//! Reads thread stacks: precisely along frame pointers, and conservatively word by word.
+
+use std::arch::asm;
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+
+use super::trampolines;
+
+/// A place in the chain of calls.
+#[derive(Clone, Copy)]
+pub(crate) struct Cursor {
+    /// Where that call is in its code.
+    pub(crate) pc: usize,
+    /// Whether `pc` is a return address, and so already belongs to the next instruction.
+    pub(crate) returns: bool,
+    frame: usize,
+}
+
+impl Cursor {
+    /// # Safety
+    ///
+    /// If `pc` is in JIT code or a trampoline, `frame` must be the live frame of that very call.
+    pub(super) unsafe fn new(pc: usize, returns: bool, frame: usize) -> Self {
+        Self { pc, returns, frame }
+    }
+
+    /// # Safety
+    ///
+    /// `frame` must be the live frame of a function that keeps a frame pointer.
+    pub(super) unsafe fn caller_of(frame: usize) -> Self {
+        // SAFETY: such a frame starts with the caller's frame pointer and the return address.
+        let [frame, pc] = unsafe { *(frame as *const [usize; 2]) };
+        Self { pc, returns: true, frame }
+    }
+
+    /// Visits each frame of JIT code from here outwards. If the innermost host call is reached before any
+    /// native frame, returns its frame.
+    pub(crate) fn unwind(
+        mut self,
+        is_jit_code: impl Fn(usize) -> bool,
+        mut visit: impl FnMut(Self),
+    ) -> Option<usize> {
+        while self.pc != trampolines::return_to_host() {
+            if is_jit_code(self.pc) {
+                visit(self);
+            } else if !in_trampolines(self.pc) {
+                return None;
+            }
+            // Frames only lead up the stack, unless the program has overwritten them.
+            // SAFETY: JIT code and the trampolines keep frame pointers, and this frame is one of theirs.
+            self = Some(unsafe { Self::caller_of(self.frame) })
+                .filter(|caller| caller.frame > self.frame || !is_jit_code(caller.pc))?;
+        }
+        Some(self.frame)
+    }
+}
+
+pub(super) fn in_trampolines(pc: usize) -> bool {
+    (trampolines::start()..trampolines::end()).contains(&pc)
+}
+
+/// Visits where each call on this thread's stack is, through native frames and signal handlers too.
+pub(crate) fn trace(mut visit: impl FnMut(usize, bool)) {
+    type Visit<'a> = &'a mut dyn FnMut(usize, bool);
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(
+            step: extern "C" fn(*mut c_void, &mut Visit<'_>) -> c_int,
+            visit: &mut Visit<'_>,
+        ) -> c_int;
+        fn _Unwind_GetIPInfo(context: *mut c_void, is_exact: &mut c_int) -> usize;
+    }
+    extern "C" fn step(context: *mut c_void, visit: &mut Visit<'_>) -> c_int {
+        let mut is_exact = 0;
+        // SAFETY: the unwinder passes its own live context.
+        visit(unsafe { _Unwind_GetIPInfo(context, &mut is_exact) }, is_exact == 0);
+        0
+    }
+    // SAFETY: the unwinder only hands the second argument to `step`.
+    unsafe { _Unwind_Backtrace(step, &mut (&mut visit as Visit<'_>)) };
+}
+
+/// This thread's stack pointer.
+#[inline]
+pub(crate) fn stack_pointer() -> usize {
+    let pointer;
+    // SAFETY: this only reads a register.
+    unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack)) };
+    pointer
+}
+
+/// Visits each word of part of a stack, which its thread may be changing meanwhile.
+///
+/// # Safety
+///
+/// The range must be aligned, and stay mapped.
+pub(crate) unsafe fn scan(range: Range<usize>, mut visit: impl FnMut(usize)) {
+    for address in range.step_by(size_of::<usize>()) {
+        let word;
+        // SAFETY: the word is mapped. Rust has no load that may race and see padding; the processor has.
+        unsafe { asm!("mov {}, [{}]", out(reg) word, in(reg) address, options(readonly, nostack)) };
+        visit(word);
+    }
+}

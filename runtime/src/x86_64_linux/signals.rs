@@ -1,0 +1,118 @@
+//! Turns the signals that faulting code raises into errors of the innermost host call.
+
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::{mem, ptr};
+
+use jit_host_backend::Trap;
+use libc::{
+    REG_RAX, REG_RBP, REG_RIP, REG_RSP, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, siginfo_t, ucontext_t,
+};
+
+use super::frames::{Cursor, in_trampolines};
+use super::trampolines;
+use crate::fault::{self, FaultKind};
+use crate::{registry, threads};
+
+/// The signals that an instruction can raise. No thread of ours blocks them.
+pub(super) const FAULTS: [c_int; 5] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP];
+
+/// How far below its stack a thread may touch before it notices.
+const GUARD_REACH: usize = 1 << 16;
+
+static PREVIOUS: OnceLock<[libc::sigaction; FAULTS.len()]> = OnceLock::new();
+
+/// Installs the handler, once for the process.
+pub(crate) fn install() {
+    // SAFETY: both structures are plain data, and the handler has the type that `SA_SIGINFO` asks for.
+    PREVIOUS.get_or_init(|| unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        action.sa_sigaction = handle as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
+        FAULTS.map(|signal| {
+            let mut previous = mem::zeroed();
+            libc::sigaction(signal, &action, &mut previous);
+            previous
+        })
+    });
+}
+
+/// The signal that a native program would die of.
+pub(crate) fn signal_of(kind: FaultKind) -> c_int {
+    match kind {
+        FaultKind::Trap | FaultKind::Unreachable | FaultKind::BadBlockAddress => SIGILL,
+        FaultKind::Division => SIGFPE,
+        FaultKind::BadAccess { .. } | FaultKind::StackOverflow => SIGSEGV,
+        FaultKind::Interrupted => libc::SIGINT,
+        FaultKind::Signal(signal) => signal,
+    }
+}
+
+/// A thread that faults in JIT code with no native frame above holds none of our locks and is not inside
+/// the allocator, so this handler may use both.
+extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
+    // A signal that somebody sent is no fault.
+    if info.si_code > 0 {
+        let registers = &mut context.uc_mcontext.gregs;
+        let [pc, stack, frame] =
+            [REG_RIP, REG_RSP, REG_RBP].map(|register| registers[register as usize] as usize);
+        // SAFETY: every fault has this field.
+        let address = unsafe { info.si_addr() } as usize;
+        let code = registry::code_at(pc);
+        let trap = code.as_ref().and_then(|code| code.trap_at(pc));
+        let kind = classify(signal, address, trap);
+
+        let jumped_astray = signal == SIGSEGV && address == pc;
+        let in_prologue = code.is_some_and(|code| code.start() == pc);
+        // SAFETY: the last call pushed its return address at the stack pointer, or a frame lies there.
+        let top = || unsafe { *(stack as *const usize) };
+        let has_no_frame = jumped_astray
+            || in_prologue
+            || in_trampolines(pc) && (in_trampolines(top()) || registry::is_jit_code(top()));
+        // SAFETY: JIT code that has opened its frame keeps it in rbp. Until then, rbp is its caller's.
+        let cursor = unsafe { Cursor::new(if has_no_frame { top() } else { pc }, has_no_frame, frame) };
+        if let Some(host_call) = fault::raise(kind, cursor) {
+            registers[REG_RAX as usize] = host_call as i64;
+            registers[REG_RIP as usize] = trampolines::escape() as i64;
+            return;
+        }
+        fault::report_uncaught(kind);
+    }
+    pass_on(signal, info, context);
+}
+
+fn classify(signal: c_int, address: usize, trap: Option<Trap>) -> FaultKind {
+    let stack = threads::with_current(|thread| thread.participant.stack.clone());
+    let near_stack_end = !stack.is_empty() && address.abs_diff(stack.start) < GUARD_REACH;
+    match (trap, signal) {
+        (Some(Trap::Explicit), _) => FaultKind::Trap,
+        (Some(Trap::Unreachable), _) => FaultKind::Unreachable,
+        (Some(Trap::BadBlockAddress), _) => FaultKind::BadBlockAddress,
+        (Some(Trap::StackOverflow), _) => FaultKind::StackOverflow,
+        (Some(Trap::Division), _) | (_, SIGFPE) => FaultKind::Division,
+        (_, SIGSEGV) if near_stack_end => FaultKind::StackOverflow,
+        (_, SIGSEGV) => FaultKind::BadAccess { address },
+        _ => FaultKind::Signal(signal),
+    }
+}
+
+fn pass_on(signal: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
+    let position = FAULTS.iter().position(|&fault| fault == signal);
+    let Some((all, position)) = PREVIOUS.get().zip(position) else { return };
+    let previous = &all[position];
+    // SAFETY: `previous` came from the kernel, and its flags tell the type of its handler.
+    unsafe {
+        match previous.sa_sigaction {
+            libc::SIG_IGN if info.si_code <= 0 => {}
+            libc::SIG_DFL | libc::SIG_IGN => {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
+            handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
+                let handler: extern "C" fn(c_int, *mut siginfo_t, *mut c_void) = mem::transmute(handler);
+                handler(signal, info, ptr::from_mut(context).cast());
+            }
+            handler => mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The hand-written routines between JIT code and the runtime, and the Rust functions behind them.
+//!
+//! | routine | reached from | job |
+//! |---|---|---|
+//! | `enter_from_host` | a handle | attaches the thread, marks it running, and is where faults return to |
+//! | `enter_from_native` | a stable address | the same for a C caller, to which no fault can return |
+//! | `detour` | a slot without settled code | compiles on a first call, and is the gate of a group |
+//! | `tick` | baseline code | reports heat |
+//! | `park`, `unpark` | around native calls | let others scan this thread's stack meanwhile |
+//! | `poll` | loops and entries | answers scans and interruptions |
+//! | `check_stack` | before native calls | makes an overflow land in JIT code |
+//!
+//! The first three take the function's slot in `r11`.
+
+use std::arch::{asm, global_asm};
+use std::mem::offset_of;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use jit_host_optimizers::tiering::SafepointHooks;
+
+use super::frames::Cursor;
+use super::system::PreservedErrno;
+use crate::fault::{self, FaultKind};
+use crate::program::Slot;
+use crate::threads::{self, Thread, protocol};
+use crate::tiering::Profile;
+use crate::{Error, compile};
+
+global_asm!(
+    include_str!("trampolines.s"),
+    UNATTACHED = const protocol::UNATTACHED,
+    RUNNING = const protocol::RUNNING,
+    STATE = const offset_of!(Thread, participant.state),
+    ATTENTION = const offset_of!(Thread, participant.attention),
+    STACK_LIMIT = const offset_of!(Thread, stack_limit),
+    STACK_BYTES = const offset_of!(Slot, stack_bytes),
+    VARIADIC = const Slot::VARIADIC as i32,
+    HAS_SAFEPOINTS = const offset_of!(Slot, has_safepoints),
+    CLOSED = const offset_of!(Slot, closed),
+    unattached = sym threads::UNATTACHED,
+    heap_size = sym HEAP_SIZE,
+    attach = sym attach,
+    admit = sym admit,
+    answer = sym answer,
+    attend = sym attend,
+    detour = sym detour,
+    overflow = sym overflow,
+    tick = sym tick,
+);
+
+/// Declares labels of the assembly, each as a function that gives its address.
+macro_rules! labels {
+    ($($function:ident = $label:ident,)*) => {
+        unsafe extern "C" { $(fn $label();)* }
+        $(#[inline] pub(crate) fn $function() -> usize { $label as *const () as usize })*
+    };
+}
+
+labels! {
+    start = jit_host_trampolines_start,
+    end = jit_host_trampolines_end,
+    enter_from_host = jit_host_enter_from_host,
+    enter_from_native = jit_host_enter_from_native,
+    return_to_host = jit_host_return_to_host,
+    escape = jit_host_escape,
+    detour_routine = jit_host_detour,
+    tick_routine = jit_host_tick,
+    park = jit_host_park,
+    unpark = jit_host_unpark,
+    poll = jit_host_poll,
+    check_stack = jit_host_check_stack,
+}
+
+/// No heap is smaller. A callee within this distance of its caller's heap is JIT code.
+static HEAP_SIZE: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// What code in this heap calls at its safepoints.
+pub(crate) fn safepoint_hooks(heap: Range<usize>, polls: bool, parks: bool) -> SafepointHooks {
+    HEAP_SIZE.fetch_min(heap.len(), Relaxed);
+    SafepointHooks {
+        poll: polls.then(|| (threads::POLLS_WANTED.as_ptr() as usize, poll())),
+        parking: parks.then(|| (park(), unpark())),
+        check_stack: check_stack(),
+        heap: heap.start,
+    }
+}
+
+/// Where the pointer to a thread's record is, counted from its thread pointer: the same on every thread.
+#[inline]
+pub(crate) fn thread_record_offset() -> isize {
+    let offset;
+    // SAFETY: this reads an entry that the dynamic loader filled in before any code ran.
+    unsafe {
+        asm!("mov {}, [rip + jit_host_thread@gottpoff]", out(reg) offset, options(pure, nomem, nostack))
+    };
+    offset
+}
+
+/// This thread's record, or the one that all unattached threads share.
+#[inline]
+pub(crate) fn thread_record() -> *const Thread {
+    let record;
+    // SAFETY: the offset is that of a thread-local word that the assembly defines.
+    unsafe {
+        asm!("mov {}, fs:[{}]", out(reg) record, in(reg) thread_record_offset(), options(readonly, nostack))
+    };
+    record
+}
+
+/// # Safety
+///
+/// The record must live until it is replaced.
+pub(crate) unsafe fn set_thread_record(record: *const Thread) {
+    // SAFETY: the offset is that of a thread-local word that the assembly defines.
+    unsafe { asm!("mov fs:[{}], {}", in(reg) thread_record_offset(), in(reg) record, options(nostack)) };
+}
+
+/// The frame of a routine that called into Rust. Only the assembly makes one.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+struct Frame(usize);
+
+impl Frame {
+    fn caller(self) -> Cursor {
+        // SAFETY: the routine opened this frame, and it is live while the routine waits for us.
+        unsafe { Cursor::caller_of(self.0) }
+    }
+}
+
+/// A routine's answer: go on, or else the frame of the host call to return from.
+type Escape = usize;
+const GO_ON: Escape = 0;
+
+extern "C" fn attach() -> Escape {
+    let _errno = PreservedErrno::new();
+    threads::attach();
+    GO_ON
+}
+
+extern "C" fn answer() -> Escape {
+    let _errno = PreservedErrno::new();
+    threads::answer_scan();
+    GO_ON
+}
+
+extern "C" fn admit(frame: Frame, slot: &&Slot) -> Escape {
+    answer();
+    if !slot.is_closed() {
+        return GO_ON;
+    }
+    threads::with_current(|thread| thread.fail_with(Error::Unloaded));
+    frame.0
+}
+
+extern "C" fn attend(frame: Frame) -> Escape {
+    answer();
+    threads::with_current(|thread| {
+        // Under native frames there is no way out yet, so the request stays for a later poll.
+        let escape = thread.is_interrupted().then(|| fault::raise(FaultKind::Interrupted, frame.caller()));
+        escape.flatten().inspect(|_| thread.withdraw_interrupt()).unwrap_or(GO_ON)
+    })
+}
+
+extern "C" fn overflow(frame: Frame) -> Escape {
+    // A coroutine's stack may lie below the thread's own.
+    if !threads::with_current(|thread| thread.participant.stack.contains(&frame.0)) {
+        return GO_ON;
+    }
+    let _errno = PreservedErrno::new();
+    let raise = || fault::raise(FaultKind::StackOverflow, frame.caller());
+    stacker::grow(fault::STACK_FOR_REPORTS, raise).unwrap_or(GO_ON)
+}
+
+/// `r11` holds the slot on the way in, and the code to run on the way out.
+extern "C" fn detour(frame: Frame, r11: &mut usize) -> Escape {
+    let _errno = PreservedErrno::new();
+    // SAFETY: a stub put its own slot there, which lives as long as the stub.
+    let slot = unsafe { &*(*r11 as *const Slot) };
+    match compile::code_for(slot) {
+        Ok(code) => {
+            *r11 = code;
+            GO_ON
+        }
+        Err(error) => fault::fail(error, frame.caller()),
+    }
+}
+
+extern "C" fn tick(profile: &Profile, site: u32) -> usize {
+    let _errno = PreservedErrno::new();
+    profile.tick(site as usize)
+}

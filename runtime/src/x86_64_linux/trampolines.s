@@ -1,0 +1,218 @@
+# The ways into and out of JIT code. trampolines.rs says what each is for.
+
+.macro SYMBOL name
+    .globl \name
+    .hidden \name
+\name:
+.endm
+
+.macro ROUTINE name
+    .p2align 4
+    .type \name, @function
+    SYMBOL \name
+    .cfi_startproc
+.endm
+
+.macro OPEN_FRAME
+    push rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset rbp, -16
+    mov rbp, rsp
+    .cfi_def_cfa_register rbp
+.endm
+
+.macro CLOSE_FRAME
+    leave
+    .cfi_def_cfa rsp, 8
+    .cfi_restore rbp
+.endm
+
+.macro LOAD_THREAD register
+    mov \register, qword ptr [rip + jit_host_thread@gottpoff]
+    mov \register, qword ptr fs:[\register]
+.endm
+
+# Calls `routine(rbp, &mut r11)` and changes no other register. The stack must be aligned.
+# If the routine answers with the frame of a host call, that call returns at once.
+.macro PRESERVING routine
+    .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, r11
+        push \register
+    .endr
+    mov rsi, rsp
+    sub rsp, 256
+    .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+        movaps xmmword ptr [rsp + 16 * \number], xmm\number
+    .endr
+    mov rdi, rbp
+    call \routine
+    test rax, rax
+    jnz jit_host_escape
+    .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+        movaps xmm\number, xmmword ptr [rsp + 16 * \number]
+    .endr
+    add rsp, 256
+    .irp register, r11, r10, r10, r9, r8, rdi, rsi, rdx, rcx, rax
+        pop \register
+    .endr
+.endm
+
+# Leaves the thread's record, attached, in r10.
+.macro ATTACH
+    LOAD_THREAD r10
+    cmp qword ptr [r10 + {STATE}], {UNATTACHED}
+    jne 1f
+    PRESERVING {attach}
+    LOAD_THREAD r10
+1:
+.endm
+
+# Repeats the caller's stack arguments, and calls the code in the slot at r11.
+.macro FORWARD_CALL
+    mov eax, dword ptr [r11 + {STACK_BYTES}]
+    test eax, eax
+    jz 2f
+1:  push qword ptr [rbp + rax + 8]
+    sub eax, 8
+    jnz 1b
+2:  call qword ptr [r11]
+.endm
+
+# Both kinds of entry keep the thread's record and its former state in these two words.
+.macro SAVE_STATE
+    push r10
+    push qword ptr [r10 + {STATE}]
+.endm
+
+.macro RESTORE_STATE
+    mov r10, qword ptr [rbp - 8]
+    mov r11, qword ptr [rbp - 16]
+    mov qword ptr [r10 + {STATE}], r11
+.endm
+
+.pushsection .tdata.jit_host_thread, "awT", @progbits
+.p2align 3
+.type jit_host_thread, @tls_object
+SYMBOL jit_host_thread
+    .quad {unattached}
+.popsection
+
+.pushsection .text.jit_host_trampolines, "ax", @progbits
+SYMBOL jit_host_trampolines_start
+
+ROUTINE jit_host_enter_from_host
+    OPEN_FRAME
+    ATTACH
+    SAVE_STATE
+    .irp register, rbx, r12, r13, r14, r15, r15
+        push \register
+    .endr
+    .cfi_offset rbx, -40
+    .cfi_offset r12, -48
+    .cfi_offset r13, -56
+    .cfi_offset r14, -64
+    .cfi_offset r15, -72
+    cmp byte ptr [r11 + {HAS_SAFEPOINTS}], 0
+    je 3f
+    mov qword ptr [r10 + {STATE}], {RUNNING}
+3:  movzx eax, byte ptr [r11 + {CLOSED}]
+    or rax, qword ptr [r10 + {ATTENTION}]
+    jnz 5f
+4:  FORWARD_CALL
+SYMBOL jit_host_return_to_host
+    RESTORE_STATE
+    .cfi_remember_state
+    CLOSE_FRAME
+    ret
+    .cfi_restore_state
+5:  PRESERVING {admit}
+    jmp 4b
+SYMBOL jit_host_escape
+    mov rbp, rax
+    mov rbx, qword ptr [rbp - 24]
+    mov r12, qword ptr [rbp - 32]
+    mov r13, qword ptr [rbp - 40]
+    mov r14, qword ptr [rbp - 48]
+    mov r15, qword ptr [rbp - 56]
+    jmp jit_host_return_to_host
+    .cfi_endproc
+
+ROUTINE jit_host_enter_from_native
+    OPEN_FRAME
+    ATTACH
+    SAVE_STATE
+    mov qword ptr [r10 + {STATE}], {RUNNING}
+    cmp qword ptr [r10 + {ATTENTION}], 0
+    je 3f
+    PRESERVING {answer}
+3:  cmp dword ptr [r11 + {STACK_BYTES}], {VARIADIC}
+    je 4f
+    FORWARD_CALL
+SYMBOL jit_host_return_to_native
+    RESTORE_STATE
+    .cfi_remember_state
+    CLOSE_FRAME
+    ret
+    .cfi_restore_state
+    # Nobody knows how many arguments to repeat, so the thread counts as running from here on.
+4:  CLOSE_FRAME
+    jmp qword ptr [r11]
+    .cfi_endproc
+
+ROUTINE jit_host_detour
+    OPEN_FRAME
+    call jit_host_check_stack
+    PRESERVING {detour}
+    CLOSE_FRAME
+    jmp r11
+    .cfi_endproc
+
+ROUTINE jit_host_tick
+    OPEN_FRAME
+    call jit_host_check_stack
+    CLOSE_FRAME
+    jmp {tick}
+    .cfi_endproc
+
+# The routines below keep rax in the red zone, so that their return address stays at the stack pointer.
+
+ROUTINE jit_host_park
+    cmp rdi, qword ptr [rip + {heap_size}]
+    jae 1f
+    ret
+1:  mov qword ptr [rsp - 8], rax
+    LOAD_THREAD rax
+    mov qword ptr [rax + {STATE}], rsp
+    jmp 2f
+SYMBOL jit_host_check_stack
+    mov qword ptr [rsp - 8], rax
+    LOAD_THREAD rax
+2:  cmp rsp, qword ptr [rax + {STACK_LIMIT}]
+    mov rax, qword ptr [rsp - 8]
+    jb 3f
+    ret
+3:  OPEN_FRAME
+    PRESERVING {overflow}
+    CLOSE_FRAME
+    ret
+    .cfi_endproc
+
+ROUTINE jit_host_unpark
+    mov qword ptr [rsp - 8], rax
+    LOAD_THREAD rax
+    mov qword ptr [rax + {STATE}], {RUNNING}
+    jmp 1f
+SYMBOL jit_host_poll
+    mov qword ptr [rsp - 8], rax
+    LOAD_THREAD rax
+1:  cmp qword ptr [rax + {ATTENTION}], 0
+    mov rax, qword ptr [rsp - 8]
+    jne 2f
+    ret
+2:  OPEN_FRAME
+    PRESERVING {attend}
+    CLOSE_FRAME
+    ret
+    .cfi_endproc
+
+SYMBOL jit_host_trampolines_end
+.popsection
