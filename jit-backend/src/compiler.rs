@@ -1,28 +1,82 @@
-//! Compiles one function.
-#![allow(missing_docs, dead_code)]
-use crate::{Compiled, Error, Heap, Linker, Result};
-use jit_host_ir::{Body, Function, Types};
+//! Takes one function through legalization, lowering and Cranelift.
 
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Mutex};
+
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::ExternalName;
+use cranelift_codegen::{CompiledCode, Context, FinalizedMachExceptionHandler, FinalizedRelocTarget};
+use jit_host_ir::{Body, Function, Inst, Module, SymbolId, Types};
+
+use crate::compiled::Relocation;
+use crate::host::{self, CallSite, SavedRegisters};
+use crate::legalize::legalize;
+use crate::lower::{self, Lowered};
+use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal};
+
+/// Cranelift needs this much stack, and a first call may come from a thread that has far less.
+const STACK_NEEDED: usize = if cfg!(debug_assertions) { 2 << 20 } else { 512 << 10 };
+const NEW_STACK: usize = 8 << 20;
+
+/// A context that has compiled a larger function than this holds too much memory to keep.
+const MOST_INSTS_KEPT: usize = 20_000;
+
+/// A verified function to compile.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
+    /// Its name, for errors.
     pub name: &'a str,
+    /// The function whose [labels](Linker::label_base) its blocks carry.
+    pub symbol: SymbolId,
+    /// The context of its types.
     pub types: &'a Types,
+    /// Its type, convention and attributes. The body in it is not read.
     pub function: &'a Function,
+    /// Its body. Block frequencies guide the layout, and a frequency of 0 marks a block as cold.
     pub body: &'a Body,
 }
+
+impl Source<'_> {
+    pub(crate) fn unsupported(&self, inst: Option<Inst>, construct: impl Into<String>) -> Error {
+        Error::Unsupported { function: self.name.into(), inst, construct: construct.into() }
+    }
+}
+
+/// What compiling strives for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
+    /// To be done soon.
     Fast,
+    /// Fast code.
     Best,
 }
-pub struct Compiler {}
+
+/// Compiles functions for this processor, on any number of threads at once.
+pub struct Compiler {
+    #[expect(clippy::vec_box, reason = "a context is large, and moves on every use")]
+    contexts: Mutex<Vec<Box<Context>>>,
+}
+
 impl Compiler {
+    /// A compiler for this processor.
     pub fn new() -> Result<Self> {
-        Ok(Self {})
+        host::isa(false)?;
+        Ok(Self { contexts: Mutex::default() })
     }
-    pub fn compile(&self, source: &Source, _: &dyn Linker, _: &Heap, _: Effort) -> Result<Compiled> {
-        Err(Error::Codegen { function: source.name.into(), cause: "there is no lowering".into() })
+
+    /// Machine code for a function, to be installed in `heap`.
+    pub fn compile(
+        &self,
+        source: &Source,
+        linker: &dyn Linker,
+        heap: &Heap,
+        effort: Effort,
+    ) -> Result<Compiled> {
+        self.run(&Job { source, linker, heap, effort, listed: false })
     }
+
+    /// The same code as [`Self::compile`] gives, with its [listing](Compiled::listing).
     pub fn compile_listed(
         &self,
         source: &Source,
@@ -30,9 +84,168 @@ impl Compiler {
         heap: &Heap,
         effort: Effort,
     ) -> Result<Compiled> {
-        self.compile(source, linker, heap, effort)
+        self.run(&Job { source, linker, heap, effort, listed: true })
+    }
+
+    fn run(&self, job: &Job) -> Result<Compiled> {
+        // Never waiting for the pool also keeps a forked child from waiting for a thread that is gone.
+        let pooled = self.contexts.try_lock().ok().and_then(|mut contexts| contexts.pop());
+        guarded(job.source, || {
+            let mut context = pooled.unwrap_or_else(|| Box::new(Context::new()));
+            let compiled = job.run(&mut context);
+            if context.func.dfg.num_insts() <= MOST_INSTS_KEPT {
+                context.clear();
+                if let Ok(mut contexts) = self.contexts.try_lock() {
+                    contexts.push(context);
+                }
+            }
+            compiled
+        })
     }
 }
-pub fn check(_: &Source, _: &jit_host_ir::Module) -> Vec<Error> {
-    Vec::new()
+
+/// Lists what keeps a function of `module` from compiling, without making any code or needing any
+/// symbol to be defined.
+pub fn check(source: &Source, module: &Module) -> Vec<Error> {
+    let linker = Unlinked(module);
+    let checked = guarded(source, || match legalize(source, &linker) {
+        Ok(body) => {
+            let mut function = cranelift_codegen::ir::Function::new();
+            lower::lower(source, &body, &linker, 0..0, Effort::Fast, &mut function).map(|_| Vec::new())
+        }
+        Err(errors) => Ok(errors),
+    });
+    checked.unwrap_or_else(|error| vec![error])
+}
+
+/// Gives every symbol a made-up address.
+struct Unlinked<'a>(&'a Module);
+
+impl Linker for Unlinked<'_> {
+    fn symbol(&self, id: SymbolId) -> Result<Target> {
+        let (symbol, address) = (&self.0[id], 1 << 32);
+        Ok(match symbol.thread_local {
+            Some(_) => Target::ThreadLocal(ThreadLocal::new(0, 1)?),
+            None if symbol.name.starts_with("llvm.") => Target::Intrinsic(symbol.name.clone()),
+            None => Target::Function { address, slot: address, jump: address },
+        })
+    }
+
+    fn label_base(&self, _function: SymbolId) -> Result<u64> {
+        Ok(1)
+    }
+}
+
+/// Runs `work` with enough stack, and turns its panic into an error.
+fn guarded<T>(source: &Source, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let message = |payload: Box<dyn Any + Send>| match payload.downcast::<String>() {
+        Ok(text) => *text,
+        Err(payload) => payload.downcast_ref::<&str>().unwrap_or(&"a panic").to_string(),
+    };
+    stacker::maybe_grow(STACK_NEEDED, NEW_STACK, || panic::catch_unwind(AssertUnwindSafe(work)))
+        .unwrap_or_else(|payload| {
+            Err(Error::Codegen { function: source.name.into(), cause: message(payload) })
+        })
+}
+
+struct Job<'a> {
+    source: &'a Source<'a>,
+    linker: &'a dyn Linker,
+    heap: &'a Heap,
+    effort: Effort,
+    listed: bool,
+}
+
+impl Job<'_> {
+    fn run(&self, context: &mut Context) -> Result<Compiled> {
+        let Self { source, linker, heap, effort, listed } = *self;
+        let body = legalize(source, linker).map_err(|mut errors| errors.swap_remove(0))?;
+        let lowered = lower::lower(source, &body, linker, heap.range(), effort, &mut context.func)?;
+        let cranelift_ir = listed.then(|| context.func.display().to_string());
+        context.set_disasm(listed);
+        if let Err(error) = context.compile(&**host::isa(false)?, &mut ControlPlane::default()) {
+            return Err(self.failure(match error.inner {
+                cranelift_codegen::CodegenError::Verifier(findings) => findings.to_string(),
+                cause => cause.to_string(),
+            }));
+        }
+        let code = context.compiled_code().expect("the function was just compiled");
+        let (bytes, relocations) = self.link(context, code, &lowered.thunks)?;
+        let Lowered { handlers, thread_locals, locations, .. } = lowered;
+
+        let traps =
+            code.buffer.traps().iter().filter_map(|trap| Some((trap.offset, lower::trap_of(trap.code)?)));
+        let located = code.buffer.get_srclocs_sorted().iter().filter_map(|span| {
+            Some((span.start..span.end, locations.get(span.loc.bits() as usize)?.clone()))
+        });
+        let map =
+            CodeMap { traps: traps.collect(), locations: located.collect(), _thread_locals: thread_locals };
+        let disassembly = code.vcode.clone().unwrap_or_default();
+        Ok(Compiled {
+            bytes,
+            relocations,
+            heap_start: heap.range().start,
+            saved_registers: SavedRegisters::of(&code.buffer.unwind_info),
+            handlers: handlers
+                .map(|handlers| Arc::new(host::Handlers { sites: call_sites(code), ..handlers })),
+            map: Arc::new(map),
+            listing: cranelift_ir.map(|cranelift_ir| Listing { cranelift_ir, disassembly }),
+        })
+    }
+
+    /// Appends the thunks to the code, and fills in every address that does not depend on where it goes.
+    fn link(
+        &self,
+        context: &Context,
+        code: &CompiledCode,
+        thunks: &[Vec<u8>],
+    ) -> Result<(Vec<u8>, Vec<Relocation>)> {
+        let mut bytes = code.code_buffer().to_vec();
+        let mut thunk_offsets = Vec::new();
+        for thunk in thunks {
+            thunk_offsets.push(bytes.len() as i64);
+            bytes.extend(thunk);
+        }
+        let mut relocations = Vec::with_capacity(code.buffer.relocs().len());
+        for relocation in code.buffer.relocs() {
+            let (offset, addend) = (relocation.offset, relocation.addend);
+            let mut write = |field: &[u8]| bytes[offset as usize..][..field.len()].copy_from_slice(field);
+            match relocation.target {
+                FinalizedRelocTarget::ExternalName(ExternalName::User(name)) => {
+                    let name = &context.func.params.user_named_funcs()[name];
+                    if name.namespace == lower::THUNKS {
+                        write(
+                            &((thunk_offsets[name.index as usize] + addend - i64::from(offset)) as i32)
+                                .to_le_bytes(),
+                        );
+                    } else {
+                        relocations.push(Relocation { offset, target: i64::from(name.index) + addend });
+                    }
+                }
+                // Cranelift calls the C library to copy large arguments, and for what an old processor lacks.
+                FinalizedRelocTarget::ExternalName(ExternalName::LibCall(call)) => {
+                    let name = cranelift_module::default_libcall_names()(call);
+                    let address = host::system_function(&name)
+                        .ok_or_else(|| self.failure(format!("there is no {name}")))?;
+                    write(&address.to_le_bytes());
+                }
+                ref other => return Err(self.failure(format!("an unexpected reference to {other:?}"))),
+            }
+        }
+        Ok((bytes, relocations))
+    }
+
+    fn failure(&self, cause: String) -> Error {
+        Error::Codegen { function: self.source.name.into(), cause }
+    }
+}
+
+fn call_sites(code: &CompiledCode) -> Vec<CallSite> {
+    let sites = code.buffer.call_sites().filter_map(|site| match *site.exception_handlers {
+        [FinalizedMachExceptionHandler::Tag(pad, landing)] => {
+            Some(CallSite { return_address: site.ret_addr, landing, pad: pad.as_u32() })
+        }
+        _ => None,
+    });
+    sites.collect()
 }

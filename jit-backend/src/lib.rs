@@ -15,7 +15,10 @@ mod compiler;
 mod constant;
 mod error;
 mod heap;
+mod legalize;
 mod link;
+mod lower;
+mod parts;
 mod support;
 mod x86_64_linux;
 

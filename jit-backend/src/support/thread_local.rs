@@ -1,13 +1,11 @@
 //! Thread-local variables. Each thread has a table of its own copies, which it fills on first use.
 
 use std::alloc::{self, Layout};
-use std::cell::Cell;
-use std::ffi::c_void;
-use std::ptr;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::per_thread::{self, Allocation, PerThread};
 use crate::host::Import;
 use crate::{Error, Result};
 
@@ -86,81 +84,41 @@ impl Drop for Variable {
 
 /// One thread's copy of a variable.
 #[derive(Default)]
-struct Instance {
+pub(super) struct Instance {
     serial: u64,
     address: usize,
-    owned: Option<Layout>,
+    _memory: Option<Allocation>,
 }
-
-impl Drop for Instance {
-    fn drop(&mut self) {
-        if let Some(layout) = self.owned {
-            // SAFETY: `instantiate` allocated it with this layout.
-            unsafe { alloc::dealloc(ptr::with_exposed_provenance_mut(self.address), layout) };
-        }
-    }
-}
-
-thread_local! {
-    /// A leaked box. It has no destructor of Rust's, so it is still there while the program's own run.
-    static TABLE: Cell<*mut [Instance]> = const { Cell::new(NO_TABLE) };
-}
-const NO_TABLE: *mut [Instance] = ptr::slice_from_raw_parts_mut(ptr::dangling_mut(), 0);
 
 extern "C" fn address(variable: &Variable) -> usize {
-    // SAFETY: the table is this thread's, and is replaced only after the reference is gone.
-    match unsafe { &*TABLE.get() }.get(variable.index) {
-        Some(instance) if instance.serial == variable.serial => instance.address,
-        _ => instantiate(variable),
-    }
+    let find = |state: &mut PerThread| {
+        state
+            .variables
+            .get(variable.index)
+            .filter(|copy| copy.serial == variable.serial)
+            .map(|copy| copy.address)
+    };
+    // SAFETY: `find` only reads.
+    unsafe { per_thread::with(find) }.unwrap_or_else(|| instantiate(variable))
 }
 
 #[cold]
 fn instantiate(variable: &Variable) -> usize {
-    let (address, owned) = match &variable.origin {
+    let (address, memory) = match &variable.origin {
         Origin::Imported(import) => (import.address(), None),
-        // SAFETY: the layout is not empty, and no more is copied than it holds.
-        Origin::Defined { layout, image } => unsafe {
-            let (copy, image) = (alloc::alloc_zeroed(*layout), image.get().map_or(&[][..], |image| image));
-            if copy.is_null() {
-                alloc::handle_alloc_error(*layout);
-            }
-            copy.copy_from_nonoverlapping(image.as_ptr(), image.len().min(layout.size()));
-            (copy.expose_provenance(), Some(*layout))
-        },
+        Origin::Defined { layout, image } => {
+            let mut memory = Allocation::new(layout.size(), layout.align())
+                .unwrap_or_else(|| alloc::handle_alloc_error(*layout));
+            memory.initialize(image.get().map_or(&[], |image| image));
+            (memory.address(), Some(memory))
+        }
     };
-    let mut table = take_table().into_vec();
-    if table.is_empty() {
-        free_at_exit(1);
-    }
-    if table.len() <= variable.index {
-        table.resize_with((variable.index + 1).next_power_of_two(), Instance::default);
-    }
-    table[variable.index] = Instance { serial: variable.serial, address, owned };
-    TABLE.set(Box::into_raw(table.into()));
+    let keep = |PerThread { variables, .. }: &mut PerThread| {
+        variables.resize_with(variables.len().max(variable.index + 1), Instance::default);
+        variables[variable.index] = Instance { serial: variable.serial, address, _memory: memory };
+    };
+    // SAFETY: `keep` only allocates and frees.
+    unsafe { per_thread::with(keep) };
+    per_thread::free_at_exit();
     address
-}
-
-fn take_table() -> Box<[Instance]> {
-    // SAFETY: the pointer is a leaked or empty box, and this takes it out of the cell.
-    unsafe { Box::from_raw(TABLE.replace(NO_TABLE)) }
-}
-
-/// Frees the table in the last round of the thread's key destructors, since the program's own
-/// destructors may use its variables until then.
-fn free_at_exit(round: usize) {
-    /// The least `PTHREAD_DESTRUCTOR_ITERATIONS` that POSIX allows.
-    const ROUNDS: usize = 4;
-    extern "C" fn on_exit(round: *mut c_void) {
-        if round.addr() < ROUNDS { free_at_exit(round.addr() + 1) } else { drop(take_table()) }
-    }
-    static KEY: LazyLock<Option<libc::pthread_key_t>> = LazyLock::new(|| {
-        let mut key = 0;
-        // SAFETY: `key` is writable.
-        (unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) } == 0).then_some(key)
-    });
-    if let Some(key) = *KEY {
-        // SAFETY: the key is never deleted, and its value is only a number.
-        unsafe { libc::pthread_setspecific(key, ptr::without_provenance(round)) };
-    }
 }

@@ -19,6 +19,7 @@ use super::lock;
 type Personality = unsafe extern "C" fn(c_int, c_int, u64, *mut c_void, *mut c_void) -> c_int;
 
 unsafe extern "C" {
+    fn _Unwind_Resume(exception: *mut c_void) -> !;
     fn _Unwind_GetIP(context: *mut c_void) -> usize;
     fn _Unwind_GetRegionStart(context: *mut c_void) -> usize;
     fn _Unwind_GetLanguageSpecificData(context: *mut c_void) -> *mut u8;
@@ -26,6 +27,11 @@ unsafe extern "C" {
 
 const CONTINUE_UNWIND: c_int = 8;
 const FATAL_ERROR: c_int = 3;
+
+/// The routine that `resume` calls with the exception.
+pub(crate) fn resume_unwinding() -> *const () {
+    _Unwind_Resume as _
+}
 
 /// The landing pads of one function.
 #[derive(Default)]

@@ -119,6 +119,13 @@ pub(crate) fn system_function(name: &str) -> Option<usize> {
     Import::find(name, [Library::PROCESS]).map(|(_, address)| address)
 }
 
+/// Is this a function of the C library that may return twice?
+pub(crate) fn returns_twice(address: usize) -> bool {
+    static KNOWN: LazyLock<[Option<usize>; 5]> =
+        LazyLock::new(|| ["_setjmp", "setjmp", "__sigsetjmp", "vfork", "getcontext"].map(system_function));
+    KNOWN.contains(&Some(address))
+}
+
 /// A symbol that a library is known to have.
 #[derive(Debug)]
 pub(crate) struct Import {

@@ -1,10 +1,12 @@
 //! Everything that is particular to x86-64 Linux. Another host is another folder with these exports.
 
-mod abi;
+pub(crate) mod abi;
 mod exceptions;
+pub(crate) mod intrinsics;
 mod libraries;
 mod memory;
 mod unwind;
+pub(crate) mod x87;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -12,10 +14,10 @@ pub use abi::stack_argument_bytes;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
-pub(crate) use exceptions::Handlers;
+pub(crate) use exceptions::{CallSite, Clause, Handlers, Pad, resume_unwinding};
 pub use libraries::Libraries;
-pub(crate) use libraries::{Import, system_function};
-pub(crate) use memory::{Reservation, serialize_cores};
+pub(crate) use libraries::{Import, returns_twice, system_function};
+pub(crate) use memory::{Reservation, serialize_cores, thread_stack};
 pub(crate) use unwind::{SavedRegisters, Unwinder};
 
 use crate::{Error, Result};

@@ -1,0 +1,182 @@
+//! Rules for memory and the frame: packed vectors, atomics that need a loop, dynamic and over-aligned
+//! `alloca`, and variadic arguments.
+
+use jit_host_ir::Intrinsic::{self, *};
+use jit_host_ir::{
+    Access, Align, BinaryOp, Block, Body, CastOp, Inst, IntPredicate, Op, Ordering, RmwOp, Type, Value,
+};
+
+use super::Legalizer;
+use crate::host::abi::{Class, va_list};
+use crate::support::alloca;
+use crate::{Trap, parts};
+
+/// Does an `alloca` in this block run once, with a known size?
+pub(super) fn is_static(body: &Body, block: Block, alloca: Inst) -> bool {
+    block == Block::ENTRY && body.as_u64(body.operands(alloca)[0]).is_some()
+}
+
+impl Legalizer<'_> {
+    pub(super) fn memory(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
+        Some(match (op, operands) {
+            (Op::Load(_), &[address]) if ty.is_vector() => {
+                self.cast(CastOp::Bitcast, self.emit(op, self.packed(ty), &[address]), ty)
+            }
+            (Op::Load(_), &[address]) if ty.is_aggregate() => self.join(
+                ty,
+                parts::members(self.types, ty)
+                    .map(|(member, at)| self.emit(op, member, &[self.offset(address, at as i64)])),
+            ),
+            (Op::Store(_), &[value, address]) if self.type_of(value).is_vector() => self.emit(
+                op,
+                ty,
+                &[self.cast(CastOp::Bitcast, value, self.packed(self.type_of(value))), address],
+            ),
+            (Op::Store(_), &[value, address]) if self.type_of(value).is_aggregate() => {
+                for (index, (_, at)) in parts::members(self.types, self.type_of(value)).enumerate() {
+                    self.emit(op, ty, &[self.member(value, index), self.offset(address, at as i64)]);
+                }
+                self.poison(ty)
+            }
+            (Op::Gep(_), _) if ty.is_vector() => self.scalarize(op, ty, operands)?,
+            (Op::Gep(_), _) => {
+                let narrow = |&operand: &Value| {
+                    if self.width(self.type_of(operand)) > 64 {
+                        self.resize(operand, Type::I64, true)
+                    } else {
+                        operand
+                    }
+                };
+                self.emit(op, ty, &operands.iter().map(narrow).collect::<Vec<_>>())
+            }
+            (Op::AtomicRmw(op, access), &[address, value]) => self.update_in_loop(op, access, address, value),
+            (Op::VaArg, &[list]) => self.next_argument(list, ty)?,
+            _ => return None,
+        })
+    }
+
+    /// Retries a `cmpxchg` until no other thread has come between.
+    fn update_in_loop(&self, op: RmwOp, access: Access, address: Value, operand: Value) -> Value {
+        let (ty, before) = (self.type_of(operand), self.block.get());
+        let (bits, guess) = (self.packed(ty), self.load(self.packed(ty), address));
+        let [again, after] = [(); 2].map(|()| self.body.borrow_mut().add_block());
+        self.emit(Op::Jump, Type::VOID, &[again.into()]);
+        self.block.set(again);
+        let expected = self.emit(Op::Phi, bits, &[guess, before.into()]);
+        let old = self.cast(CastOp::Bitcast, expected, ty);
+        let new = self.cast(CastOp::Bitcast, self.updated(op, old, operand), bits);
+        let outcome = self.emit(
+            Op::CmpXchg(access, Ordering::Monotonic),
+            self.types.structure([bits, Type::I1]),
+            &[address, expected, new],
+        );
+        let found = self.member(outcome, 0);
+        self.emit(Op::Branch, Type::VOID, &[self.member(outcome, 1), after.into(), again.into()]);
+        if let Some(phi) = expected.as_inst() {
+            self.body.borrow_mut().extend_operands(phi, &[found, again.into()]);
+        }
+        self.block.set(after);
+        old
+    }
+
+    fn updated(&self, op: RmwOp, old: Value, operand: Value) -> Value {
+        let reaches = || self.icmp(IntPredicate::Uge, old, operand);
+        match op {
+            RmwOp::FAdd => self.binary(BinaryOp::FAdd, old, operand),
+            RmwOp::FSub => self.binary(BinaryOp::FSub, old, operand),
+            RmwOp::FMax => self.apply(MaxNum, &[old, operand]),
+            RmwOp::FMin => self.apply(MinNum, &[old, operand]),
+            RmwOp::FMaximum => self.apply(Maximum, &[old, operand]),
+            RmwOp::FMinimum => self.apply(Minimum, &[old, operand]),
+            RmwOp::UIncWrap => self.select(reaches(), self.like(old, 0), self.add(old, self.like(old, 1))),
+            RmwOp::UDecWrap => self.apply(UMin, &[self.sub(old, self.like(old, 1)), operand]),
+            RmwOp::USubCond => self.select(reaches(), self.sub(old, operand), old),
+            RmwOp::USubSat => self.apply(USubSat, &[old, operand]),
+            // Any other but `xchg` is here only for its width, which `cmpxchg` then refuses too.
+            _ => operand,
+        }
+    }
+
+    pub(super) fn alloca(&self, ty: Type, align: Align, count: Value, is_static: bool) -> Value {
+        let (size, word) = (parts::size(self.types, ty), |number: u64| self.int(Type::I64, number as i64));
+        if let Some(count) = self.known(count).filter(|_| is_static) {
+            let room = word(size.saturating_mul(count).saturating_add(align.bytes()));
+            let start = self.emit(Op::Alloca(Type::I8, Align::SIXTEEN), Type::PTR, &[room]);
+            return self.apply(
+                PtrMask,
+                &[self.offset(start, align.bytes() as i64 - 1), word(align.bytes().wrapping_neg())],
+            );
+        }
+        let count = self.apply(UMin, &[self.resize(count, Type::I64, false), word(u64::MAX / size.max(1))]);
+        let address = self.call(
+            alloca::allocate as _,
+            Type::PTR,
+            &[self.frame(0), self.mul(count, word(size)), word(align.bytes())],
+        );
+        self.trap_if(self.test(IntPredicate::Eq, self.to_bits(address), 0), Trap::StackOverflow);
+        address
+    }
+
+    /// Frees every block of this frame's dynamic `alloca`s.
+    pub(super) fn release_all(&self) {
+        self.release(self.int(Type::I64, 0));
+    }
+
+    fn release(&self, mark: Value) -> Value {
+        self.call(alloca::release as _, Type::VOID, &[self.frame(0), mark])
+    }
+
+    /// The frame pointer so many callers up.
+    pub(super) fn frame(&self, depth: u64) -> Value {
+        let own = self.emit(Op::Intrinsic(FrameAddress), Type::PTR, &[self.int(Type::I32, 0)]);
+        (0..depth).fold(own, |frame, _| self.load(Type::PTR, frame))
+    }
+
+    pub(super) fn frame_intrinsic(
+        &self,
+        intrinsic: Intrinsic,
+        ty: Type,
+        operands: &[Value],
+    ) -> Option<Value> {
+        let depth = || self.known(operands[0]).filter(|&depth| depth < 256);
+        Some(match intrinsic {
+            Intrinsic::Trap | DebugTrap | UbsanTrap => self.trap_if(self.int(Type::I1, 1), Trap::Explicit),
+            StackSave if self.has_dynamic_alloca => self.call(alloca::mark as _, ty, &[]),
+            StackRestore if self.has_dynamic_alloca => self.release(operands[0]),
+            StackSave | StackRestore => self.frame(0),
+            FrameAddress => self.frame(depth()?),
+            ReturnAddress => self.load(ty, self.offset(self.frame(depth()?), 8)),
+            VaCopy => {
+                let list = self.types.array(Type::I64, va_list::SIZE as u64 / 8);
+                self.store(self.load(list, operands[1]), operands[0])
+            }
+            LoadRelative => {
+                let distance = self.load(Type::I32, self.element(Type::I8, operands[0], operands[1]));
+                self.element(Type::I8, operands[0], distance)
+            }
+            _ => return None,
+        })
+    }
+
+    /// `va_arg` of a value that has one part.
+    fn next_argument(&self, list: Value, ty: Type) -> Option<Value> {
+        let &[part] = &*parts::parts(self.types, ty) else { return None };
+        let size = part.register.bytes().max(8);
+        let (field, step, end) = match Class::of(&part).0 {
+            Class::General => (va_list::GENERAL_OFFSET, size, va_list::GENERAL_END),
+            Class::Vector => (va_list::VECTOR_OFFSET, 16, va_list::VECTOR_END),
+            Class::X87 => (va_list::VECTOR_OFFSET, 16, 0),
+        };
+        let [counter, stack, registers] =
+            [field, va_list::STACK_AREA, va_list::REGISTER_AREA].map(|field| self.offset(list, field));
+        let (used, next_on_stack) = (self.load(Type::I32, counter), self.load(Type::PTR, stack));
+        let used_after = self.add(used, self.like(used, step));
+        let is_in_register = self.test(IntPredicate::Ule, used_after, end);
+        let on_stack = self
+            .apply(PtrMask, &[self.offset(next_on_stack, size - 1), self.int(Type::I64, -i64::from(size))]);
+        self.store(self.select(is_in_register, used_after, used), counter);
+        self.store(self.select(is_in_register, next_on_stack, self.offset(on_stack, size)), stack);
+        let in_register = self.element(Type::I8, self.load(Type::PTR, registers), used);
+        Some(self.load(ty, self.select(is_in_register, in_register, on_stack)))
+    }
+}

@@ -1,0 +1,257 @@
+//! Rewrites, from IR to IR, every instruction that lowering does not take.
+//!
+//! Lowering can *move* a value of any type, since that is only moving its [parts](crate::parts). But it
+//! *computes* only what Cranelift has, which [`legal`] spells out. Every other instruction has a rule that
+//! says it in simpler ones. What a rule emits is legalized in turn, so each takes just one step: a vector
+//! becomes lanes, an odd lane a wider integer, a wide integer limbs. A body that needs no rule is not copied.
+//!
+//! Legal IR is IR with four liberties, none of which the verifier would accept:
+//!
+//! - `freeze` joins any number of operands, which are the members, lanes or limbs of its result.
+//! - `extractvalue` and `insertvalue` also reach limbs, and lanes that are not in SIMD registers.
+//! - A vector shift has one scalar amount.
+//! - `llvm.trap` takes a condition and the number of a [`Trap`](crate::Trap).
+
+mod calls;
+mod control;
+mod emit;
+mod float;
+mod integer;
+mod legal;
+mod limbs;
+mod memory;
+mod vector;
+
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use jit_host_ir::{
+    Block, Body, Cfg, DetailsId, Flags, Inst, Intrinsic, Known, Op, Substitution, Type, Types, Value,
+};
+use legal::is_legal;
+
+use crate::{Error, Linker, Source, Target, host, parts};
+
+/// The legal form of a body, or everything in it that has none.
+pub(crate) fn legalize<'a>(source: &Source<'a>, linker: &dyn Linker) -> Result<Cow<'a, Body>, Vec<Error>> {
+    let result = source.types.signature(source.function.ty).map(|signature| signature.result);
+    if let Some(ty) =
+        source.body.params().iter().copied().chain(result).find(|&ty| !parts::fits(source.types, ty))
+    {
+        return Err(vec![source.unsupported(None, too_large(source.types, ty))]);
+    }
+    let mut body = Cow::Borrowed(source.body);
+    let mut survey = Survey::of(source.types, &body, linker);
+    if !survey.illegal.is_empty() {
+        body = Cow::Owned(Legalizer::run(source, linker, body.into_owned(), &survey)?);
+        survey = Survey::of(source.types, &body, linker);
+    }
+    if !survey.returning_twice.is_empty() {
+        control::keep_in_memory(source.types, body.to_mut(), &survey.returning_twice);
+        survey = Survey::of(source.types, &body, linker);
+        body = Cow::Owned(Legalizer::run(source, linker, body.into_owned(), &survey)?);
+    } else if survey.indirect_branches.len() > 1 {
+        control::share_indirect_branches(body.to_mut(), &survey.indirect_branches);
+    }
+    Ok(body)
+}
+
+/// What one look at every instruction finds.
+#[derive(Default)]
+struct Survey {
+    /// In order of handle.
+    illegal: Vec<Inst>,
+    has_dynamic_alloca: bool,
+    /// The blocks that have such a branch, or such a call.
+    indirect_branches: Vec<Block>,
+    returning_twice: Vec<Block>,
+}
+
+impl Survey {
+    fn of(types: &Types, body: &Body, linker: &dyn Linker) -> Self {
+        let mut survey = Self::default();
+        for block in body.blocks() {
+            for &inst in body.insts(block) {
+                let (data, operands) = (&body[inst], body.operands(inst));
+                let mut needs_rule = !is_legal(types, body, data.op, data.ty, operands);
+                match data.op {
+                    Op::Alloca(..) if !memory::is_static(body, block, inst) => {
+                        (needs_rule, survey.has_dynamic_alloca) = (true, true)
+                    }
+                    Op::IndirectBr => survey.indirect_branches.push(block),
+                    Op::Call(_) | Op::Invoke(_) => {
+                        // A symbol that is missing is reported when the call is lowered.
+                        let target = body.direct_callee(inst).and_then(|callee| linker.symbol(callee).ok());
+                        needs_rule |= matches!(target, Some(Target::Intrinsic(_)));
+                        if body.details(inst).attributes.function().has(Known::ReturnsTwice)
+                            || matches!(target, Some(Target::Address(address)) if host::returns_twice(address))
+                        {
+                            survey.returning_twice.push(block);
+                        }
+                    }
+                    _ => {}
+                }
+                if needs_rule {
+                    survey.illegal.push(inst);
+                }
+            }
+        }
+        survey.illegal.sort_unstable();
+        survey
+    }
+}
+
+/// Applies the rules. They take `&self`, so that they can be written as nested expressions.
+struct Legalizer<'a> {
+    source: &'a Source<'a>,
+    types: &'a Types,
+    linker: &'a dyn Linker,
+    body: RefCell<Body>,
+    has_dynamic_alloca: bool,
+    /// Where instructions go, and the details that they get.
+    block: Cell<Block>,
+    details: Cell<DetailsId>,
+    /// The instruction that is being rewritten.
+    current: Cell<Option<Inst>>,
+    /// Memory for rules to pass values through, by type and number.
+    scratch: RefCell<BTreeMap<(Type, u32), Inst>>,
+    errors: RefCell<Vec<Error>>,
+}
+
+impl Legalizer<'_> {
+    fn run(
+        source: &Source,
+        linker: &dyn Linker,
+        mut body: Body,
+        survey: &Survey,
+    ) -> Result<Body, Vec<Error>> {
+        // A rule may split the entry block, and what follows the split would no longer be static.
+        let (mut entry, rest): (Vec<Inst>, Vec<Inst>) = body.insts(Block::ENTRY).iter().partition(|&&inst| {
+            matches!(body[inst].op, Op::Alloca(..)) && memory::is_static(&body, Block::ENTRY, inst)
+        });
+        entry.extend(rest);
+        *body.insts_mut(Block::ENTRY) = entry;
+        let cfg = Cfg::new(&body);
+        let blocks = body.blocks();
+        let legalizer = Legalizer {
+            source,
+            types: source.types,
+            linker,
+            body: body.into(),
+            has_dynamic_alloca: survey.has_dynamic_alloca,
+            block: Block::ENTRY.into(),
+            details: DetailsId::NONE.into(),
+            current: None.into(),
+            scratch: RefCell::default(),
+            errors: RefCell::default(),
+        };
+        let mut substitution = Substitution::default();
+        for block in blocks.filter(|&block| cfg.is_reachable(block)) {
+            legalizer.rewrite_block(block, &survey.illegal, &mut substitution);
+        }
+        let (mut body, errors) = (legalizer.body.into_inner(), legalizer.errors.into_inner());
+        body.insts_mut(Block::ENTRY).splice(..0, legalizer.scratch.into_inner().into_values());
+        body.substitute(&substitution);
+        if errors.is_empty() { Ok(body) } else { Err(errors) }
+    }
+
+    fn rewrite_block(&self, block: Block, illegal: &[Inst], substitution: &mut Substitution) {
+        let insts = self.body.borrow_mut().take_insts(block);
+        self.block.set(block);
+        let mut must_release = self.has_dynamic_alloca;
+        if must_release && block == Block::ENTRY {
+            self.release_all();
+        }
+        for inst in insts {
+            let data = self.body.borrow()[inst];
+            if (matches!(data.op, Op::Ret | Op::Resume) || data.flags.contains(Flags::MUSTTAIL))
+                && std::mem::take(&mut must_release)
+            {
+                self.release_all();
+            }
+            if illegal.binary_search(&inst).is_err() {
+                self.body.borrow_mut().append(self.block.get(), inst);
+                continue;
+            }
+            self.current.set(Some(inst));
+            self.details.set(data.details);
+            let operands = self.body.borrow().operands(inst).to_vec();
+            let result = match data.op {
+                Op::Call(_) | Op::Invoke(_) | Op::CallBr(_) if self.check_sizes(data.ty, &operands) => {
+                    self.special_call(block, inst)
+                }
+                Op::Alloca(ty, align) => {
+                    let is_static = memory::is_static(&self.body.borrow(), block, inst);
+                    self.alloca(ty, align, operands[0], is_static)
+                }
+                _ => self.expand(data.op, data.ty, &operands),
+            };
+            substitution.insert(inst, result);
+        }
+        // A rule that loops leaves the terminator in a new block.
+        let (last, mut body) = (self.block.get(), self.body.borrow_mut());
+        if last != block {
+            for successor in control::distinct_successors(&body, last) {
+                body.rename_predecessor(successor, block, last);
+            }
+        }
+    }
+
+    /// Applies the rule for an instruction that is not legal.
+    fn expand(&self, op: Op, ty: Type, operands: &[Value]) -> Value {
+        if !self.check_sizes(ty, operands) {
+            return self.poison(ty);
+        }
+        let types = || operands.iter().map(|&operand| self.type_of(operand)).chain([ty]);
+        let rewritten = match op {
+            Op::Switch => Some(self.wide_switch(operands)),
+            Op::Load(_) | Op::Store(_) | Op::AtomicRmw(..) | Op::CmpXchg(..) | Op::Gep(_) | Op::VaArg => {
+                self.memory(op, ty, operands)
+            }
+            Op::Intrinsic(intrinsic) if let Some(result) = self.frame_intrinsic(intrinsic, ty, operands) => {
+                Some(result)
+            }
+            Op::Intrinsic(Intrinsic::ObjectSize) => {
+                Some(self.select(operands[1], self.int(ty, 0), self.int(ty, -1)))
+            }
+            _ if types().any(Type::is_vector) => self.vector(op, ty, operands),
+            _ => self.lanewise(op, ty, operands),
+        };
+        rewritten.unwrap_or_else(|| {
+            let name = if let Op::Intrinsic(intrinsic) = op { intrinsic.keyword() } else { op.keyword() };
+            let subject = types().max_by_key(|&ty| parts::size(self.types, ty)).unwrap_or(ty);
+            self.refuse(ty, format!("`{name}` on {}", self.types.display(subject)))
+        })
+    }
+
+    /// The rule for an operation on scalars. Some of these rules suit vectors too.
+    fn lanewise(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
+        let is_float = |ty| self.types.lane_type(ty).is_float();
+        match is_float(ty) || is_float(self.type_of(*operands.first()?)) {
+            true => self.float(op, ty, operands),
+            false => self.integer(op, ty, operands),
+        }
+    }
+
+    fn check_sizes(&self, ty: Type, operands: &[Value]) -> bool {
+        let mut types = operands.iter().map(|&operand| self.type_of(operand)).chain([ty]);
+        types
+            .find(|&ty| !parts::fits(self.types, ty))
+            .map(|large| self.refuse(ty, too_large(self.types, large)))
+            .is_none()
+    }
+
+    /// Notes that the current instruction is unsupported, and gives a value to go on with.
+    fn refuse(&self, ty: Type, construct: String) -> Value {
+        let (mut errors, current) = (self.errors.borrow_mut(), self.current.get());
+        if !matches!(errors.last(), Some(Error::Unsupported { inst, .. }) if *inst == current) {
+            errors.push(self.source.unsupported(current, construct));
+        }
+        self.poison(ty)
+    }
+}
+
+fn too_large(types: &Types, ty: Type) -> String {
+    format!("a value of type {} (over {} registers)", types.display(ty), parts::MOST_PARTS)
+}

@@ -1,0 +1,235 @@
+//! Translates [legal](crate::legalize) IR into Cranelift's.
+//!
+//! The IR is already in SSA form, so each value maps straight to its [parts](crate::parts) and each phi
+//! to block parameters. Cranelift's time goes with the number of instructions and blocks that it gets,
+//! and its register allocator cannot recompute a value instead of spilling it. So constants, addresses
+//! and comparisons are not emitted where they are defined, but where they are used, and mostly they
+//! end up inside the instruction that uses them.
+
+mod call;
+mod control;
+mod division;
+mod intrinsic;
+mod memory;
+mod scalar;
+mod signature;
+mod switch;
+mod uses;
+mod values;
+mod vector;
+
+use std::ops::Range;
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{self as clif, InstBuilder, SourceLoc, TrapCode};
+use cranelift_entity::{EntityRef, SecondaryMap};
+pub(crate) use intrinsic::is_annotation;
+use jit_host_ir::{Block, Body, Cfg, DetailsId, Inst, Metadata, Op, Types};
+pub(crate) use memory::atomic_operation;
+use rustc_hash::FxHashMap;
+use uses::Uses;
+use values::{Held, Recent};
+
+use crate::host::Handlers;
+use crate::{Effort, Error, Linker, Result, Source, ThreadLocal, Trap};
+
+/// The namespaces of the names that the code refers to. The index is an offset in the heap, or a
+/// position in [`Lowered::thunks`].
+const HEAP: u32 = 0;
+pub(crate) const THUNKS: u32 = 1;
+
+/// What goes with a function's Cranelift IR.
+#[derive(Default)]
+pub(crate) struct Lowered {
+    /// The landing pads, which exception tags index, still without their call sites.
+    pub handlers: Option<Handlers>,
+    /// Machine code that the function calls.
+    pub thunks: Vec<Vec<u8>>,
+    /// What source locations index.
+    pub locations: Vec<Metadata>,
+    pub thread_locals: Vec<ThreadLocal>,
+}
+
+/// Fills the empty `function` from `body`, the legal form of `source`.
+pub(crate) fn lower(
+    source: &Source,
+    body: &Body,
+    linker: &dyn Linker,
+    heap: Range<usize>,
+    effort: Effort,
+    function: &mut clif::Function,
+) -> Result<Lowered> {
+    let cfg = Cfg::new(body);
+    let mut lowering = Lowering {
+        source,
+        types: source.types,
+        body,
+        cfg: &cfg,
+        uses: Uses::new(body, &cfg),
+        linker,
+        heap: heap.start as u64..heap.end as u64,
+        effort,
+        cursor: FuncCursor::new(function),
+        current: None,
+        insts: vec![Held::Nothing; body.inst_bound()],
+        params: vec![Held::Nothing; body.params().len()],
+        constants: vec![None; body.constants().len()],
+        pool: Vec::new(),
+        recent: Recent::default(),
+        control: control::State::default(),
+        calls: call::State::default(),
+        frame: signature::Frame::default(),
+        locations: FxHashMap::default(),
+        done: SecondaryMap::with_capacity(body.blocks().len()),
+        out: Lowered::default(),
+        error: None,
+    };
+    lowering.enter();
+    for &block in cfg.reverse_postorder() {
+        if !lowering.done[block] && lowering.error.is_none() {
+            lowering.blocks_from(block);
+        }
+    }
+    lowering.error.map_or(Ok(lowering.out), Err)
+}
+
+struct Lowering<'a> {
+    source: &'a Source<'a>,
+    types: &'a Types,
+    body: &'a Body,
+    cfg: &'a Cfg,
+    uses: Uses,
+    linker: &'a dyn Linker,
+    heap: Range<u64>,
+    effort: Effort,
+    cursor: FuncCursor<'a>,
+    /// The instruction that is being lowered.
+    current: Option<Inst>,
+
+    insts: Vec<Held>,
+    params: Vec<Held>,
+    constants: Vec<Option<Held>>,
+    /// The parts of values that have several.
+    pool: Vec<clif::Value>,
+    recent: Recent,
+
+    control: control::State,
+    calls: call::State,
+    frame: signature::Frame,
+    locations: FxHashMap<DetailsId, SourceLoc>,
+    done: SecondaryMap<Block, bool>,
+    out: Lowered,
+    /// The first error. Lowering goes on to the end of the block, with placeholders.
+    error: Option<Error>,
+}
+
+impl<'a> Lowering<'a> {
+    /// Lowers a block, and those that can only follow it, into one of Cranelift's.
+    fn blocks_from(&mut self, first: Block) {
+        if first != Block::ENTRY {
+            self.start_block(first);
+        }
+        let (body, mut next) = (self.body, Some(first));
+        while let Some(block) = next.take() {
+            self.done[block] = true;
+            for &inst in body.insts(block) {
+                if self.uses.is_dead(inst) {
+                    continue;
+                }
+                self.locate(inst);
+                if !body[inst].op.is_terminator() {
+                    self.inst(inst);
+                } else if self.frame.has_left() {
+                    break;
+                } else {
+                    next = self.terminator(block, inst);
+                }
+            }
+        }
+    }
+
+    fn inst(&mut self, inst: Inst) {
+        let (data, operands) = (self.body[inst], self.body.operands(inst));
+        let held = match data.op {
+            Op::Phi => return,
+            Op::Load(access) => self.load(inst, access),
+            Op::Store(access) => self.store(access, operands[0], operands[1]),
+            Op::Gep(element) => self.gep(inst, element),
+            Op::Alloca(ty, align) => self.alloca(ty, align, operands[0]),
+            Op::Fence(_) | Op::CmpXchg(..) | Op::AtomicRmw(..) => self.atomic(inst),
+            Op::Call(ty) => self.call(inst, ty, None),
+            Op::Intrinsic(intrinsic) => self.intrinsic(inst, intrinsic),
+            Op::LandingPad => self.landing_pad(inst),
+            Op::Freeze => self.join(data.ty, operands),
+            Op::ExtractValue => self.extract_value(inst),
+            Op::InsertValue => self.insert_value(inst),
+            Op::Select => self.select(inst),
+            _ if data.ty.is_vector() || self.body.type_of(operands[0]).is_vector() => self.vector(inst),
+            _ => self.scalar(inst),
+        };
+        self.insts[inst.index()] = held;
+    }
+
+    /// Notes that what is emitted from now on stands for this instruction.
+    #[inline]
+    fn locate(&mut self, inst: Inst) {
+        self.current = Some(inst);
+        self.recent.age();
+        let (details, located) = (self.body[inst].details, &mut self.out.locations);
+        let location = self.body.details(inst).attachments.get("dbg").map(|node| {
+            *self.locations.entry(details).or_insert_with(|| {
+                located.push(node.clone());
+                SourceLoc::new(located.len() as u32 - 1)
+            })
+        });
+        self.cursor.set_srcloc(location.unwrap_or_default());
+    }
+
+    #[inline]
+    fn ins(&mut self) -> impl InstBuilder<'_> {
+        self.cursor.ins()
+    }
+
+    /// Goes on in a block that has no instructions yet.
+    fn switch_to(&mut self, block: clif::Block) {
+        self.cursor.func.layout.append_block(block);
+        self.cursor.goto_bottom(block);
+        self.recent = Recent::default();
+    }
+
+    fn new_block(&mut self) -> clif::Block {
+        self.cursor.func.dfg.make_block()
+    }
+
+    /// The value of a result, or else a placeholder, with the error noted.
+    fn or_fail<T>(&mut self, result: Result<T>, placeholder: T) -> T {
+        result.unwrap_or_else(|error| {
+            match error {
+                Error::UnsupportedConstant(construct) => self.refuse(construct),
+                error => _ = self.error.get_or_insert(error),
+            }
+            placeholder
+        })
+    }
+
+    fn refuse(&mut self, construct: impl Into<String>) {
+        let original = self.current.filter(|inst| inst.index() < self.source.body.inst_bound());
+        self.error.get_or_insert_with(|| self.source.unsupported(original, construct));
+    }
+}
+
+/// Every trap, in the order of declaration.
+const TRAPS: [Trap; 5] =
+    [Trap::Explicit, Trap::Unreachable, Trap::Division, Trap::BadBlockAddress, Trap::StackOverflow];
+
+fn trap_code(trap: Trap) -> TrapCode {
+    TrapCode::unwrap_user(trap as u8 + 1)
+}
+
+/// What one of Cranelift's trap codes stands for.
+pub(crate) fn trap_of(code: TrapCode) -> Option<Trap> {
+    match code {
+        TrapCode::INTEGER_OVERFLOW | TrapCode::INTEGER_DIVISION_BY_ZERO => Some(Trap::Division),
+        _ => TRAPS.into_iter().find(|&trap| trap_code(trap) == code),
+    }
+}

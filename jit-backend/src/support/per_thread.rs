@@ -1,0 +1,96 @@
+//! What each thread keeps for compiled code.
+//!
+//! The program's own destructors run while a thread ends, and still need it. So it is not an ordinary
+//! `thread_local!`, but is freed in the last round of the thread's key destructors.
+
+use std::cell::UnsafeCell;
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::ptr;
+use std::sync::LazyLock;
+
+use super::alloca::SideStack;
+use super::thread_local::Instance;
+
+pub(super) struct PerThread {
+    pub variables: Vec<Instance>,
+    pub side_stack: SideStack,
+}
+
+const EMPTY: PerThread = PerThread { variables: Vec::new(), side_stack: SideStack::EMPTY };
+
+thread_local! {
+    static STATE: ManuallyDrop<UnsafeCell<PerThread>> = const { ManuallyDrop::new(UnsafeCell::new(EMPTY)) };
+}
+
+/// Works on the calling thread's state.
+///
+/// # Safety
+///
+/// `work` must not come back here, nor run compiled code.
+#[inline]
+pub(super) unsafe fn with<T>(work: impl FnOnce(&mut PerThread) -> T) -> T {
+    // SAFETY: the state is this thread's, and the caller makes no second reference to it.
+    STATE.with(|state| work(unsafe { &mut *state.get() }))
+}
+
+/// Has the state freed when the thread ends.
+pub(super) fn free_at_exit() {
+    free_in_round(1);
+}
+
+fn free_in_round(round: usize) {
+    /// The least `PTHREAD_DESTRUCTOR_ITERATIONS` that POSIX allows.
+    const ROUNDS: usize = 4;
+    extern "C" fn on_exit(round: *mut c_void) {
+        match round.addr() {
+            // SAFETY: dropping the state only frees memory.
+            ROUNDS => unsafe { with(|state| *state = EMPTY) },
+            earlier => free_in_round(earlier + 1),
+        }
+    }
+    static KEY: LazyLock<Option<libc::pthread_key_t>> = LazyLock::new(|| {
+        let mut key = 0;
+        // SAFETY: `key` is writable.
+        (unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) } == 0).then_some(key)
+    });
+    if let Some(key) = *KEY {
+        // SAFETY: the key is never deleted, and its value is only a number.
+        unsafe { libc::pthread_setspecific(key, ptr::without_provenance(round)) };
+    }
+}
+
+/// Memory from the global allocator, which is freed on drop.
+pub(super) struct Allocation {
+    start: ptr::NonNull<u8>,
+    layout: std::alloc::Layout,
+}
+
+impl Allocation {
+    /// At least one byte of uninitialized memory.
+    pub fn new(size: usize, align: usize) -> Option<Self> {
+        let layout = std::alloc::Layout::from_size_align(size.max(1), align).ok()?;
+        // SAFETY: the layout is not empty.
+        Some(Self { start: ptr::NonNull::new(unsafe { std::alloc::alloc(layout) })?, layout })
+    }
+
+    /// Fills it with `image`, and then with zeroes.
+    pub fn initialize(&mut self, image: &[u8]) {
+        // SAFETY: no more is written than the layout holds.
+        unsafe {
+            self.start.write_bytes(0, self.layout.size());
+            self.start.as_ptr().copy_from_nonoverlapping(image.as_ptr(), image.len().min(self.layout.size()));
+        }
+    }
+
+    pub fn address(&self) -> usize {
+        self.start.as_ptr().expose_provenance()
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated it with this layout.
+        unsafe { std::alloc::dealloc(self.start.as_ptr(), self.layout) };
+    }
+}
