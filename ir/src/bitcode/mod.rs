@@ -26,14 +26,13 @@ use labels::Labels;
 use metadata::{Annotations, MetadataTable, Visible};
 use rustc_hash::FxHashMap;
 use stream::{Block, BlockInfo, Fields, Item, Span};
-use symbols::{Declarations, Draft};
+use symbols::Declarations;
 
 use crate::input::Content;
 use crate::metadata::{Graph, Node};
-use crate::reading::{self, upgrade::Builtin};
 use crate::{
-    Body, Constant, ConstantKind, Error, LazyBody, Module, Name, Result, SymbolId, SymbolKind, Type, Types,
-    Unit, limits, verify,
+    Body, Constant, Error, LazyBody, Module, Name, Result, SymbolId, SymbolKind, Type, Types, Unit, limits,
+    reading, verify,
 };
 
 /// The releases of LLVM whose bitcode is read.
@@ -49,16 +48,14 @@ pub(crate) fn module(types: &Types, name: &str, content: Content) -> Result<Modu
     let content = Arc::new(content);
     let mut file =
         File { name: name.into(), types: types.clone(), content: Arc::clone(&content), ..File::default() };
-    let drafts = file.open(&content, &mut module).map_err(|message| file.error(message))?;
+    file.open(&content, &mut module).map_err(|message| file.error(message))?;
 
     let file = Arc::new(file);
-    module.reserve(drafts.len());
-    for (Draft { mut symbol, has_body, .. }, id) in drafts.into_iter().zip((0..).map(SymbolId::from_u32)) {
-        if let SymbolKind::Function(function) = &mut symbol.kind {
-            function.body =
-                has_body.then(|| Arc::clone(&file)).map(|file| LazyBody::deferred(move || file.body(id)));
-        }
-        module.add(symbol).map_err(|error| file.error(corrupt(error)))?;
+    for id in
+        (0..file.symbols.len() as u32).map(SymbolId::from_u32).filter(|&id| file.definition(id).is_some())
+    {
+        let file = Arc::clone(&file);
+        module.set_body(id, LazyBody::deferred(move || file.body(id)))?;
     }
     module
         .symbols()
@@ -114,8 +111,8 @@ struct Postponed {
 }
 
 impl File {
-    /// Fills in the tables and the module's header, and gives the symbols.
-    fn open(&mut self, content: &[u8], module: &mut Module) -> Decoded<Vec<Draft>> {
+    /// Fills in the tables, and all of the module but its bodies.
+    fn open(&mut self, content: &[u8], module: &mut Module) -> Decoded<()> {
         let (span, strings) = self.find_module(content)?;
         let (mut declarations, mut postponed) = (Declarations::new(strings), Postponed::default());
         let mut items = Block::enter_plain(content, &span);
@@ -126,8 +123,21 @@ impl File {
             }
         }
         self.stack_space = reading::default_address_space(module, 'A');
-        declarations.name_the_unnamed();
-        let mut drafts = self.declare(declarations.drafts, postponed.functions)?;
+        if declarations.defined.len() != postponed.functions.len() {
+            return Err(corrupt("its functions and its bodies do not match"));
+        }
+        for (id, span) in declarations.defined.into_iter().zip(postponed.functions) {
+            if span.bytes.len() > limits::BODY_BYTES {
+                return Err(format!("a function takes at most {} bytes", limits::BODY_BYTES));
+            }
+            let definition = Definition {
+                ty: module[id].value_type(),
+                span,
+                personality: None,
+                all_labels: OnceLock::new(),
+            };
+            self.symbols[id.as_u32() as usize].definition = Some(Box::new(definition));
+        }
 
         if let Some(span) = postponed.constants {
             let mut labels = FxHashMap::<_, Labels>::default();
@@ -136,10 +146,9 @@ impl File {
             self.values.extend(constants);
             self.module_labels = labels;
         }
-        for (draft, declared) in drafts.iter_mut().zip(&mut self.symbols) {
-            let Some(id) = draft.constant else { continue };
+        for (symbol, id) in declarations.awaited {
             let constant = pick(&self.values, id, "constant")?.constant()?.clone();
-            match (&mut draft.symbol.kind, &mut declared.definition) {
+            match (module.kind_mut(symbol), &mut self.symbols[symbol.as_u32() as usize].definition) {
                 (SymbolKind::Global(global), _) => global.initializer = Some(constant),
                 (SymbolKind::Alias(indirect) | SymbolKind::IFunc(indirect), _) => indirect.target = constant,
                 (SymbolKind::Function(_), Some(definition)) => definition.personality = Some(constant),
@@ -149,9 +158,9 @@ impl File {
         if let Some(span) = postponed.metadata {
             let annotations;
             (self.metadata, annotations) = MetadataTable::read(self, self.enter(&span), (0, &[]))?;
-            self.annotate(module, &mut drafts, annotations)?;
+            self.annotate(module, annotations)?;
         }
-        Ok(drafts)
+        Ok(())
     }
 
     /// The module's block and the string table, from a producer that we know.
@@ -257,38 +266,7 @@ impl File {
         Ok(())
     }
 
-    /// Numbers the declarations as values, and gives those that are symbols.
-    fn declare(&mut self, mut drafts: Vec<Draft>, functions: Vec<Span>) -> Decoded<Vec<Draft>> {
-        if drafts.iter().filter(|draft| draft.has_body).count() != functions.len() {
-            return Err(corrupt("its functions and its bodies do not match"));
-        } else if functions.iter().any(|span| span.bytes.len() > limits::BODY_BYTES) {
-            return Err(format!("a function takes at most {} bytes", limits::BODY_BYTES));
-        }
-        let mut spans = functions.into_iter();
-        self.values.reserve(drafts.len());
-        self.symbols.reserve(drafts.len());
-        drafts.retain(|Draft { symbol, has_body, .. }| {
-            let (name, ty, address_space) = (&symbol.name, symbol.value_type(), symbol.address_space);
-            let may_be_builtin =
-                !has_body && symbol.as_function().is_some() && Builtin::may_be_named(name.as_bytes());
-            let signature = self.types.signature(ty).filter(|_| may_be_builtin);
-            if let Some(builtin) = signature.and_then(|signature| Builtin::declared_as(name, signature)) {
-                self.values.push(Entry::Builtin(builtin));
-                return false;
-            }
-            let kind = ConstantKind::Symbol(SymbolId::from_u32(self.symbols.len() as u32));
-            self.values.push(Entry::leaf(Constant { ty: Type::pointer(address_space), kind }));
-            let span = has_body.then(|| spans.next()).flatten();
-            let definition = span.map(|span| {
-                Box::new(Definition { ty, span, personality: None, all_labels: OnceLock::new() })
-            });
-            self.symbols.push(Declared { name: name.clone(), address_space, definition });
-            true
-        });
-        Ok(drafts)
-    }
-
-    fn annotate(&self, module: &mut Module, drafts: &mut [Draft], annotations: Annotations) -> Decoded<()> {
+    fn annotate(&self, module: &mut Module, annotations: Annotations) -> Decoded<()> {
         let none = MetadataTable::default();
         let visible = Visible { file: self, own: &none, constants: (0, &[]) };
         module.lacks_rich_debug_info = annotations.has_rich_debug_info;
@@ -298,12 +276,10 @@ impl File {
         }
         for record in annotations.attached {
             let mut fields = Fields(&record);
-            if let Ok(Some(symbol)) =
-                pick(&self.values, fields.next()?, "symbol")?.constant().map(Constant::as_symbol)
-            {
-                drafts[symbol.as_u32() as usize].symbol.attachments =
-                    visible.attachments(fields.0).collect::<Decoded<_>>()?;
-            }
+            let value = pick(&self.values, fields.next()?, "symbol")?;
+            let Some(id) = value.constant().ok().and_then(Constant::as_symbol) else { continue };
+            let attachments = visible.attachments(fields.0).collect::<Decoded<_>>()?;
+            module.edit(id, |symbol| symbol.attachments = attachments).map_err(corrupt)?;
         }
         Ok(())
     }

@@ -1,46 +1,44 @@
 //! The module's own records: its header, and its globals, functions, aliases and ifuncs.
 
 use super::codes::{self, module as code};
+use super::constants::Entry;
 use super::stream::Fields;
-use super::{Decoded, File, corrupt, pick, to_name, unknown_record};
+use super::{Declared, Decoded, File, corrupt, pick, to_name, unknown_record};
+use crate::reading::upgrade::Builtin;
 use crate::{
-    Comdat, ComdatKind, Constant, Function, Global, Indirect, Linkage, Module, Name, Symbol, SymbolKind,
-    ThreadLocalModel, Type, UnnamedAddress, Visibility, limits, reading,
+    Comdat, ComdatKind, Constant, Function, Global, Indirect, Linkage, Module, Name, Symbol, SymbolId,
+    SymbolKind, ThreadLocalModel, Type, UnnamedAddress, Visibility, limits, reading,
 };
 
-/// A symbol whose constants are still numbers.
-pub(super) struct Draft {
-    pub(super) symbol: Symbol,
-    /// The initializer, the target or the personality.
-    pub(super) constant: Option<u64>,
-    pub(super) has_body: bool,
-}
-
 /// What the module's records have said so far.
+#[derive(Default)]
 pub(super) struct Declarations<'a> {
     /// The string table.
     strings: &'a [u8],
     sections: Vec<Name>,
     collectors: Vec<Name>,
     comdats: Vec<Comdat>,
-    /// In the order of their values.
-    pub(super) drafts: Vec<Draft>,
+    unnamed: u32,
+    /// The functions that have bodies, in the order of those.
+    pub(super) defined: Vec<SymbolId>,
+    /// Symbols with the number of their initializer, target or personality, which is read later.
+    pub(super) awaited: Vec<(SymbolId, u64)>,
+}
+
+/// What a symbol's record says beyond the symbol itself.
+struct Outstanding {
+    constant: Option<u64>,
+    has_body: bool,
 }
 
 impl<'a> Declarations<'a> {
     pub(super) fn new(strings: &'a [u8]) -> Self {
-        Self {
-            strings,
-            sections: Vec::new(),
-            collectors: Vec::new(),
-            comdats: Vec::new(),
-            drafts: Vec::new(),
-        }
+        Self { strings, ..Self::default() }
     }
 
     pub(super) fn record(
         &mut self,
-        file: &File,
+        file: &mut File,
         module: &mut Module,
         record: u32,
         mut fields: Fields<'_>,
@@ -66,20 +64,44 @@ impl<'a> Declarations<'a> {
                 self.comdats.push(Comdat { name, kind });
             }
             code::GLOBAL | code::FUNCTION | code::ALIAS | code::IFUNC => {
-                let (name, ty) =
-                    (to_name(self.string(fields.array()?)?)?, file.type_table.get(fields.next()?)?);
-                let symbol = Symbol::new(name, module.unit(), SymbolKind::Function(Function::new(ty)));
-                let mut draft = Draft { symbol, constant: None, has_body: false };
-                match record {
-                    code::GLOBAL => self.global(file, &mut draft, ty, fields)?,
-                    code::FUNCTION => self.function(file, &mut draft, ty, fields)?,
-                    _ => self.indirect(&mut draft, ty, record == code::ALIAS, fields)?,
-                }
-                reading::settle_locality(&mut draft.symbol);
-                self.drafts.push(draft);
+                self.symbol(file, module, record, fields)?
             }
             _ => return Err(unknown_record(record, "the module")),
         }
+        Ok(())
+    }
+
+    /// Gives a declaration the next number of a value, and adds it to the module unless it is a builtin.
+    fn symbol(
+        &mut self,
+        file: &mut File,
+        module: &mut Module,
+        record: u32,
+        mut fields: Fields<'_>,
+    ) -> Decoded<()> {
+        let (mut name, ty) = (to_name(self.string(fields.array()?)?)?, file.type_table.get(fields.next()?)?);
+        if name.is_empty() {
+            name = self.unnamed.to_string().into();
+            self.unnamed += 1;
+        }
+        let mut symbol = Symbol::new(name.clone(), module.unit(), SymbolKind::Function(Function::new(ty)));
+        let Outstanding { constant, has_body } = match record {
+            code::GLOBAL => self.global(file, &mut symbol, ty, fields)?,
+            code::FUNCTION => self.function(file, &mut symbol, ty, fields)?,
+            _ => self.indirect(&mut symbol, ty, record == code::ALIAS, fields)?,
+        };
+        let may_be_builtin = record == code::FUNCTION && !has_body && Builtin::may_be_named(name.as_bytes());
+        let signature = may_be_builtin.then(|| file.types.signature(ty)).flatten();
+        if let Some(builtin) = signature.and_then(|signature| Builtin::declared_as(&name, signature)) {
+            file.values.push(Entry::Builtin(builtin));
+            return Ok(());
+        }
+        reading::settle_locality(&mut symbol);
+        file.symbols.push(Declared { name, address_space: symbol.address_space, definition: None });
+        let id = module.add(symbol).map_err(corrupt)?;
+        file.values.push(Entry::leaf(module.address_of(id)));
+        self.defined.extend(has_body.then_some(id));
+        self.awaited.extend(constant.map(|constant| (id, constant)));
         Ok(())
     }
 
@@ -88,11 +110,16 @@ impl<'a> Declarations<'a> {
         string.ok_or_else(|| corrupt("a name lies outside the string table"))
     }
 
-    fn global(&self, file: &File, draft: &mut Draft, ty: Type, mut fields: Fields<'_>) -> Decoded<()> {
+    fn global(
+        &self,
+        file: &File,
+        symbol: &mut Symbol,
+        ty: Type,
+        mut fields: Fields<'_>,
+    ) -> Decoded<Outstanding> {
         let [bits, initializer, linkage, align, section] = fields.array()?;
         let [visibility, model, unnamed, foreign, storage, comdat, attributes, local] = optional(&mut fields);
         let (partition, [sanitizers, code_model]) = (optional(&mut fields), optional(&mut fields));
-        let symbol = &mut draft.symbol;
         link(symbol, [linkage, visibility, unnamed, local], bits >> 2)?;
         self.place(symbol, [align, section, comdat])?;
         symbol.thread_local = numbered(ThreadLocalModel::ALL, model, "TLS model")?;
@@ -113,15 +140,19 @@ impl<'a> Declarations<'a> {
             attributes,
             initializer: None,
         });
-        draft.constant = initializer.checked_sub(1);
-        Ok(())
+        Ok(Outstanding { constant: initializer.checked_sub(1), has_body: false })
     }
 
-    fn function(&self, file: &File, draft: &mut Draft, ty: Type, mut fields: Fields<'_>) -> Decoded<()> {
+    fn function(
+        &self,
+        file: &File,
+        symbol: &mut Symbol,
+        ty: Type,
+        mut fields: Fields<'_>,
+    ) -> Decoded<Outstanding> {
         let [convention, is_declaration, linkage, attributes, align, section, visibility] = fields.array()?;
         let [collector, unnamed, prologue, storage, comdat, prefix, personality, local, space] =
             optional(&mut fields);
-        let symbol = &mut draft.symbol;
         if prologue != 0 || prefix != 0 {
             let which = if prefix != 0 { "prefix" } else { "prologue" };
             return Err(format!("in @{}: {which} data is unsupported", symbol.name));
@@ -134,21 +165,24 @@ impl<'a> Declarations<'a> {
 
         let (convention, attributes) = (reading::convention(convention)?, file.attributes.get(attributes)?);
         symbol.kind = SymbolKind::Function(Function { ty, convention, attributes, body: None });
-        (draft.constant, draft.has_body) = (personality.checked_sub(1), is_declaration == 0);
-        Ok(())
+        Ok(Outstanding { constant: personality.checked_sub(1), has_body: is_declaration == 0 })
     }
 
-    fn indirect(&self, draft: &mut Draft, ty: Type, is_alias: bool, mut fields: Fields<'_>) -> Decoded<()> {
+    fn indirect(
+        &self,
+        symbol: &mut Symbol,
+        ty: Type,
+        is_alias: bool,
+        mut fields: Fields<'_>,
+    ) -> Decoded<Outstanding> {
         let [space, target, linkage, visibility] = fields.array()?;
         let [storage, model, unnamed] = if is_alias { optional(&mut fields) } else { [0; 3] };
-        let symbol = &mut draft.symbol;
         link(symbol, [linkage, visibility, unnamed, fields.optional()], space)?;
         symbol.thread_local = numbered(ThreadLocalModel::ALL, model, "TLS model")?;
         symbol.remarks = self.remarks(storage, optional(&mut fields))?.into();
         let indirect = Indirect { ty, target: Constant::poison(Type::PTR) };
         symbol.kind = if is_alias { SymbolKind::Alias(indirect) } else { SymbolKind::IFunc(indirect) };
-        draft.constant = Some(target);
-        Ok(())
+        Ok(Outstanding { constant: Some(target), has_body: false })
     }
 
     fn place(&self, symbol: &mut Symbol, [align, section, comdat]: [u64; 3]) -> Decoded<()> {
@@ -159,23 +193,15 @@ impl<'a> Declarations<'a> {
     }
 
     fn remarks(&self, storage: u64, partition: [u64; 2]) -> Decoded<Vec<Name>> {
+        if storage == 0 && partition[1] == 0 {
+            return Ok(Vec::new());
+        }
         let storage = numbered(&["dllimport", "dllexport"], storage, "storage class")?.map(Name::new_static);
         let partition = Some(self.string(partition)?).filter(|name| !name.is_empty());
         Ok(storage
             .into_iter()
             .chain(partition.map(|name| reading::quoted_remark("partition", name)))
             .collect())
-    }
-
-    /// Gives each unnamed symbol the number that it has in text, where functions come last.
-    pub(super) fn name_the_unnamed(&mut self) {
-        let unnamed =
-            self.drafts.iter_mut().map(|draft| &mut draft.symbol).filter(|symbol| symbol.name.is_empty());
-        let (functions, others): (Vec<_>, Vec<_>) =
-            unnamed.partition(|symbol| symbol.as_function().is_some());
-        for (number, symbol) in others.into_iter().chain(functions).enumerate() {
-            symbol.name = number.to_string().into();
-        }
     }
 }
 

@@ -16,6 +16,7 @@ mod edit;
 mod effects;
 mod handles;
 
+use std::mem::take;
 use std::ops::{Deref, Index, IndexMut, Range};
 use std::sync::Arc;
 
@@ -182,6 +183,37 @@ impl Body {
         Arc::new(Self::assemble(Held::Shared(code), self.constants))
     }
 
+    /// Moves the content into a body whose tables have no room to spare. This one keeps its room, and is
+    /// left as [`Self::new`] makes it without parameters.
+    pub(crate) fn move_out(&mut self) -> Self {
+        fn exact<K: EntityRef, V>(table: &mut PrimaryMap<K, V>, first: Option<V>) -> PrimaryMap<K, V> {
+            let (mut roomy, mut moved) = (Vec::from(take(table)), Vec::new());
+            moved.reserve_exact(roomy.len());
+            moved.append(&mut roomy);
+            roomy.extend(first);
+            *table = roomy.into();
+            moved.into()
+        }
+        let old = self.code_mut();
+        let code = Code {
+            params: take(&mut old.params),
+            insts: exact(&mut old.insts, None),
+            operands: old.operands.clone(),
+            blocks: exact(&mut old.blocks, Some(BlockData::default())),
+            details: exact(&mut old.details, Some(Details::default())),
+            personality: old.personality.take(),
+            own_details: std::mem::replace(&mut old.own_details, DetailsId::NONE),
+            names: take(&mut old.names),
+        };
+        old.operands.clear();
+        Self::assemble(Held::Owned(Box::new(code)), exact(&mut self.constants, None))
+    }
+
+    /// Gives a body that has no instructions yet its parameters.
+    pub(crate) fn set_params(&mut self, params: &[Type]) {
+        self.code_mut().params = params.into();
+    }
+
     /// Makes room for this many more instructions, operands and blocks.
     pub fn reserve(&mut self, insts: usize, operands: usize, blocks: usize) {
         let code = self.code_mut();
@@ -302,7 +334,7 @@ impl Body {
 
     /// Empties a block and returns its instructions.
     pub fn take_insts(&mut self, block: Block) -> Vec<Inst> {
-        std::mem::take(self.insts_mut(block))
+        take(self.insts_mut(block))
     }
 
     /// Puts an instruction that is in no block at the end of this one.
@@ -383,7 +415,12 @@ impl Body {
     pub fn create(&mut self, mut data: InstData, operands: &[Value]) -> Inst {
         let code = self.code_mut();
         (data.first_operand, data.operand_count) = (code.operands.len() as u32, operands.len() as u32);
-        code.operands.extend_from_slice(operands);
+        // Copying a known number of operands needs no call.
+        match *operands {
+            [first] => code.operands.push(first),
+            [first, second] => code.operands.extend_from_slice(&[first, second]),
+            _ => code.operands.extend_from_slice(operands),
+        }
         code.insts.push(data)
     }
 
@@ -518,7 +555,8 @@ impl Body {
 
     /// Adds an entry for any number of instructions to share.
     pub fn add_details(&mut self, details: Details) -> DetailsId {
-        if details == Details::default() { DetailsId::NONE } else { self.code_mut().details.push(details) }
+        let is_empty = details.attachments.is_empty() && details == Details::default();
+        if is_empty { DetailsId::NONE } else { self.code_mut().details.push(details) }
     }
 }
 

@@ -39,9 +39,9 @@ impl Default for Assembler {
 }
 
 impl Assembler {
-    /// Starts a body that has about this many instructions.
+    /// Starts a body that has about this many instructions. The one before must have been finished.
     pub(crate) fn begin(&mut self, params: &[Type], insts: usize) {
-        self.body = Body::new(params);
+        self.body.set_params(params);
         self.body.reserve(insts, 2 * insts, insts / 8);
         (self.block, self.first_inst, self.has_placeholders) = (Block::ENTRY, 0, false);
         self.operands.clear();
@@ -98,7 +98,7 @@ impl Assembler {
     }
 
     /// Appends an instruction with the pending operands.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn emit(&mut self, data: InstData) -> Inst {
         let inst = self.body.create(data, &self.operands);
         self.operands.clear();
@@ -127,6 +127,6 @@ impl Assembler {
                 _ => operand,
             });
         }
-        std::mem::replace(&mut self.body, Body::new([]))
+        self.body.move_out()
     }
 }

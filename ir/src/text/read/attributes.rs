@@ -55,13 +55,25 @@ impl Parser<'_> {
     /// The attributes of a parameter, an argument or a result.
     #[inline]
     pub(super) fn value_attributes(&mut self) -> Parsed<Cached> {
-        if matches!(self.peek(), b'a'..=b'z' | b'"') { self.attribute_run(true) } else { Ok(0) }
+        match self.peek() {
+            b'a'..=b'z' | b'"' if !self.sees_short_type() => self.attribute_run(true),
+            _ => Ok(0),
+        }
     }
 
     /// The attributes of a function, a call or a global. An `align` after them is not one of them.
     #[inline]
     pub(super) fn function_attributes(&mut self) -> Parsed<Cached> {
-        if matches!(self.peek(), b'a'..=b'z' | b'"' | b'#') { self.attribute_run(false) } else { Ok(0) }
+        match self.peek() {
+            b'a'..=b'z' | b'"' | b'#' if !self.sees("br") && !self.sees("store") => self.attribute_run(false),
+            _ => Ok(0),
+        }
+    }
+
+    /// Is one of the types next that mostly stand where attributes or a convention might?
+    #[inline(always)]
+    fn sees_short_type(&self) -> bool {
+        matches!(self.rest(), [b'i', b'0'..=b'9', ..] | [b'p', b't', b'r', ..] | [b'v', b'o', ..])
     }
 
     fn attribute_run(&mut self, with_align: bool) -> Parsed<Cached> {
@@ -196,10 +208,11 @@ impl Parser<'_> {
     /// The calling convention that is next, or else C's.
     #[inline]
     pub(super) fn convention(&mut self) -> Parsed<Convention> {
-        let (at, word) = (self.at, self.peek_word());
-        let number = match word {
-            // The commonest words here are short types, and only `ccc` is as short.
-            [b'i' | b'p' | b'v', ..] if word.len() <= 4 => return Ok(Convention::C),
+        if self.sees_short_type() || self.peek() == b'n' {
+            return Ok(Convention::C);
+        }
+        let at = self.at;
+        let number = match self.peek_word() {
             b"cc" => self.expect_word("cc").and_then(|()| self.number())?,
             [b'c', b'c', b'0'..=b'9', ..] => self.digits_after(2).unwrap_or(u64::MAX),
             _ => return Ok(self.keyword(Convention::from_keyword).unwrap_or_default()),

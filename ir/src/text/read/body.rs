@@ -14,6 +14,9 @@ use crate::{Block, Body, Convention, Details, DetailsId, SymbolId, Type, Value};
 /// The bytes that an instruction takes in typical text, for guessing the size of a body.
 const BYTES_PER_INSTRUCTION: usize = 40;
 
+/// The text of the attachments, the attributes and the convention.
+type DetailsKey<'a> = (&'a [u8], Cached, Convention);
+
 /// What is known about the body being read.
 #[derive(Default)]
 pub(super) struct Locals<'a> {
@@ -23,8 +26,7 @@ pub(super) struct Locals<'a> {
     next_number: u64,
     /// Each use of a name that was not yet defined: the name, the type expected, and where it stands.
     early_uses: Vec<(Local<'a>, Type, usize)>,
-    /// By the text of the attachments, the attributes and the convention.
-    details: FxHashMap<(&'a [u8], Cached, Convention), DetailsId>,
+    details: FxHashMap<DetailsKey<'a>, DetailsId>,
     /// Where each instruction starts.
     pub(super) positions: Vec<usize>,
 }
@@ -86,21 +88,25 @@ impl<'a> Parser<'a> {
         self.define(name, block.into(), Type::LABEL, at)?;
         loop {
             let at = self.at;
-            let name = if self.peek() == b'%' { Some(self.local(1)?) } else { None };
-            if name.is_some() {
+            // Nearly every instruction has no name, or the next number.
+            let is_next = self.peek() == b'%' && self.eat_next_number();
+            let name = if !is_next && self.peek() == b'%' { Some(self.local(1)?) } else { None };
+            if is_next || name.is_some() {
                 self.expect(b'=')?;
             }
             let inst = self.instruction()?;
             let (ty, is_last) = inst.map_or((Type::VOID, false), |inst| {
                 self.locals.positions.push(at);
-                (self.code.body[inst].ty, self.code.body[inst].op.is_terminator())
+                let data = &self.code.body[inst];
+                (data.ty, data.op.is_terminator())
             });
-            match (inst, name) {
-                (Some(inst), name) if ty != Type::VOID => self.define(name, inst.into(), ty, at)?,
-                (_, Some(name)) => {
-                    return Err(failure(at, format!("{name} names an instruction that has no result")));
+            match inst.filter(|_| ty != Type::VOID) {
+                Some(inst) if name.is_none() => self.define_next(inst.into(), ty, at)?,
+                Some(inst) => self.define(name, inst.into(), ty, at)?,
+                None if is_next || name.is_some() => {
+                    return Err(failure(at, "this instruction has no result to name"));
                 }
-                _ => {}
+                None => {}
             }
             if is_last {
                 self.code.close_block();
@@ -121,43 +127,49 @@ impl<'a> Parser<'a> {
         if self.peek() == b'{' { self.skip_group() } else { Err(self.expected("`{`")) }
     }
 
-    /// Gives a value its name, or else the next number.
     #[inline(always)]
-    fn define(&mut self, name: Option<Local<'a>>, value: Value, ty: Type, at: usize) -> Parsed<()> {
-        let locals = &mut self.locals;
-        let number = match name {
-            Some(Local::Numbered(number)) => number.into(),
-            Some(Local::Named(ref text)) if !text.is_empty() => u64::MAX,
-            _ => locals.next_number,
-        };
-        if number == locals.dense.len() as u64 && number == locals.next_number {
-            locals.dense.push((value, ty));
-            locals.next_number += 1;
-            return Ok(());
-        }
-        match name {
-            Some(name @ Local::Named(_)) if number == u64::MAX => self.define_sparse(name, value, ty, at),
-            _ if number < locals.next_number => {
-                let message =
-                    format!("numbers must increase, and the next free one is %{}", locals.next_number);
-                Err(failure(at, message))
-            }
-            _ => {
-                locals.next_number = number + 1;
-                let number =
-                    number.try_into().map_err(|_| failure(at, "the function has run out of numbers"))?;
-                self.define_sparse(Local::Numbered(number), value, ty, at)
-            }
-        }
+    fn eat_next_number(&mut self) -> bool {
+        let next = self.peek_digits(1).filter(|&(number, _)| number == self.locals.next_number);
+        next.map(|(_, length)| self.advance(length)).is_some()
     }
 
-    fn define_sparse(&mut self, name: Local<'a>, value: Value, ty: Type, at: usize) -> Parsed<()> {
-        if let Local::Named(text) = &name {
-            self.code.body.set_name(value, String::from_utf8_lossy(text));
+    /// Gives a value its name, or else the next number.
+    fn define(&mut self, name: Option<Local<'a>>, value: Value, ty: Type, at: usize) -> Parsed<()> {
+        let next = self.locals.next_number;
+        match name {
+            Some(Local::Named(text)) if !text.is_empty() => {
+                self.code.body.set_name(value, String::from_utf8_lossy(&text));
+                return self.define_sparse(Local::Named(text), value, ty, at);
+            }
+            Some(Local::Numbered(number)) if u64::from(number) < next => {
+                return Err(failure(at, format!("numbers must increase, and the next free one is %{next}")));
+            }
+            Some(Local::Numbered(number)) => self.locals.next_number = number.into(),
+            _ => {}
         }
+        self.define_next(value, ty, at)
+    }
+
+    #[inline(always)]
+    fn define_next(&mut self, value: Value, ty: Type, at: usize) -> Parsed<()> {
+        let number = self.locals.next_number;
+        self.locals.next_number += 1;
+        if number == self.locals.dense.len() as u64 {
+            self.locals.dense.push((value, ty));
+            return Ok(());
+        }
+        let number = number.try_into().map_err(|_| failure(at, "the function has run out of numbers"))?;
+        self.define_sparse(Local::Numbered(number), value, ty, at)
+    }
+
+    #[inline(never)]
+    fn define_sparse(&mut self, name: Local<'a>, value: Value, ty: Type, at: usize) -> Parsed<()> {
         match self.locals.others.entry(name) {
             Entry::Occupied(taken) => Err(failure(at, format!("{} is defined twice", taken.key()))),
-            Entry::Vacant(free) => Ok(_ = free.insert((value, ty))),
+            Entry::Vacant(free) => {
+                free.insert((value, ty));
+                Ok(())
+            }
         }
     }
 
@@ -192,6 +204,18 @@ impl<'a> Parser<'a> {
         if self.peek() != b'%' {
             return self.constant_operand(expected);
         }
+        if let Some((number, length)) = self.peek_digits(1)
+            && let Some(&(value, ty)) = self.locals.dense.get(number as usize)
+            && ty == expected
+        {
+            self.advance(length);
+            return Ok(value);
+        }
+        self.rarer_local(expected)
+    }
+
+    #[inline(never)]
+    fn rarer_local(&mut self, expected: Type) -> Parsed<Value> {
         let (at, name) = (self.at, self.local(1)?);
         match self.locals.get(&name) {
             Some((value, ty)) if ty == expected => Ok(value),
@@ -200,11 +224,13 @@ impl<'a> Parser<'a> {
         }
     }
 
+    #[inline(never)]
     fn constant_operand(&mut self, ty: Type) -> Parsed<Value> {
         let constant = self.constant(ty)?;
         Ok(self.code.constant(constant))
     }
 
+    #[inline]
     fn early_use(&mut self, name: Local<'a>, expected: Type, at: usize) -> Value {
         self.locals.early_uses.push((name, expected, at));
         self.code.placeholder(self.locals.early_uses.len() - 1)
@@ -216,6 +242,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads a value of this type as the instruction's next operand.
+    #[inline(always)]
     pub(super) fn operand(&mut self, ty: Type) -> Parsed<()> {
         let value = self.value(ty)?;
         self.code.operands.push(value);
@@ -223,13 +250,14 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads a type and a value as the next operand, and gives the type.
+    #[inline(never)]
     pub(super) fn typed_operand(&mut self) -> Parsed<Type> {
         let ty = self.ty()?;
         self.operand(ty).map(|()| ty)
     }
 
     /// The same after a comma.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_operand(&mut self) -> Parsed<Type> {
         self.expect(b',')?;
         self.typed_operand()
@@ -258,6 +286,12 @@ impl<'a> Parser<'a> {
         if let Some(&known) = self.locals.details.get(&key) {
             return Ok(known);
         }
+        self.new_details(key, start)
+    }
+
+    #[inline(never)]
+    fn new_details(&mut self, key: DetailsKey<'a>, start: usize) -> Parsed<DetailsId> {
+        let (_, attributes, convention) = key;
         let (attachments, attributes) = (self.attachments_since(start)?, self.attributes.list(attributes));
         let id =
             self.code.body.add_details(Details { attachments, attributes, convention, ..Details::default() });

@@ -28,6 +28,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    #[inline(never)]
     fn rarer_constant(&mut self, ty: Type) -> Parsed<Constant> {
         let (at, types) = (self.at, self.scope.types);
         let constant = match (self.peek(), self.peek_second(), ty.float_kind()) {

@@ -133,11 +133,27 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// Most gaps that are more than one space are the start of an indented line.
+    #[inline]
     fn skip_gap(&mut self) {
+        match *self.rest() {
+            [b'\n', b' ', b' ', next, ..] if CLASSES[next as usize] != STARTS_GAP => self.at += 3,
+            _ => self.skip_any_gap(),
+        }
+    }
+
+    #[inline(never)]
+    fn skip_any_gap(&mut self) {
         let mut at = self.at;
         self.at = loop {
             at = match self.byte(at) {
-                b' ' | b'\n' | b'\t' | b'\r' => at + 1,
+                b' ' | b'\n' | b'\t' | b'\r' => {
+                    // LLVM pads each label with some fifty spaces.
+                    while self.text.get(at + 1..at + 9) == Some(&[b' '; 8]) {
+                        at += 8;
+                    }
+                    at + 1
+                }
                 b';' => self.line_end(at),
                 b'/' if self.byte(at + 1) == b'*' => self.block_comment_end(at),
                 _ => break at,
@@ -167,6 +183,16 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub(super) fn expect(&mut self, byte: u8) -> Parsed<()> {
         if self.eat(byte) { Ok(()) } else { Err(self.expected(format_args!("`{}`", byte as char))) }
+    }
+
+    /// Steps over several tokens at once, if they are spelled exactly like this. It ends in a space.
+    #[inline(always)]
+    pub(super) fn eat_phrase(&mut self, phrase: &str) -> bool {
+        let found = self.rest().starts_with(phrase.as_bytes());
+        if found {
+            self.advance(phrase.len() - 1);
+        }
+        found
     }
 
     /// Is exactly this word next?
@@ -225,29 +251,29 @@ impl<'a> Cursor<'a> {
     /// Steps over `skip` bytes and a decimal number of up to 64 bits, if the token is exactly that.
     #[inline(always)]
     pub(super) fn digits_after(&mut self, skip: usize) -> Option<u64> {
-        let (start, mut number) = (self.at + skip, 0u64);
-        let mut end = start;
-        while let digit @ 0..10 = self.byte(end).wrapping_sub(b'0') {
-            number = number.checked_mul(10)?.checked_add(digit.into())?;
-            end += 1;
-        }
-        if end == start || is_in_name(self.byte(end)) {
-            return None;
-        }
-        self.advance(end - self.at);
+        let (number, length) = self.peek_digits(skip)?;
+        self.advance(length);
         Some(number)
     }
 
-    #[inline]
-    pub(super) fn number(&mut self) -> Parsed<u64> {
-        self.digits_after(0).ok_or_else(|| self.expected("a number from 0 to 2^64 - 1"))
+    /// The same without stepping: the number and the length of its token.
+    #[inline(always)]
+    pub(super) fn peek_digits(&self, skip: usize) -> Option<(u64, usize)> {
+        const ALWAYS_FIT: usize = 19;
+        let start = self.at + skip;
+        let (mut end, mut number) = (start, 0u64);
+        let next = loop {
+            let byte = self.byte(end);
+            let digit @ 0..10 = byte.wrapping_sub(b'0') else { break byte };
+            (end, number) = (end + 1, number.wrapping_mul(10).wrapping_add(digit.into()));
+        };
+        let fits = (1..=ALWAYS_FIT).contains(&(end - start)) || fits_u64(self.text.get(start..end));
+        (fits && !is_in_name(next)).then_some((number, end - self.at))
     }
 
-    /// `(number)`
-    pub(super) fn parenthesized_number(&mut self) -> Parsed<u64> {
-        self.expect(b'(')?;
-        let number = self.number()?;
-        self.expect(b')').map(|()| number)
+    #[inline(always)]
+    pub(super) fn number(&mut self) -> Parsed<u64> {
+        self.digits_after(0).ok_or_else(|| self.expected("a number from 0 to 2^64 - 1"))
     }
 
     /// The content of a quoted string, with its escapes as they stand.
@@ -286,10 +312,15 @@ impl<'a> Cursor<'a> {
 
     /// The name behind the next `!`, in which escapes need no quotes.
     pub(super) fn metadata_name(&mut self) -> Cow<'a, [u8]> {
+        unescape(self.raw_metadata_name())
+    }
+
+    #[inline]
+    pub(super) fn raw_metadata_name(&mut self) -> &'a [u8] {
         let rest = self.rest().get(1..).unwrap_or_default();
         let name = &rest[..rest.iter().take_while(|&&byte| is_in_name(byte) || byte == b'\\').count()];
         self.advance(1 + name.len());
-        unescape(name)
+        name
     }
 
     /// A local name after `skip` bytes: 1 for the sigil, and 0 for a label.
@@ -321,10 +352,10 @@ impl<'a> Cursor<'a> {
     /// Steps over a comma, unless it starts the metadata at the end of an instruction.
     #[inline(always)]
     pub(super) fn eat_operand_comma(&mut self) -> bool {
-        let at = self.at;
-        let found = self.eat(b',') && self.peek() != b'!';
-        if !found {
-            self.at = at;
+        let mut ahead = *self;
+        let found = ahead.eat(b',') && ahead.peek() != b'!';
+        if found {
+            self.at = ahead.at;
         }
         found
     }
@@ -391,6 +422,11 @@ impl<'a> Cursor<'a> {
         };
         failure(self.at, format!("expected {what}, found {found}"))
     }
+}
+
+#[cold]
+fn fits_u64(digits: Option<&[u8]>) -> bool {
+    digits.and_then(|digits| str::from_utf8(digits).ok()).is_some_and(|digits| digits.parse::<u64>().is_ok())
 }
 
 fn unescape(raw: &[u8]) -> Cow<'_, [u8]> {

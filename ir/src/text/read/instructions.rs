@@ -7,13 +7,13 @@ use crate::{
     IntPredicate, Name, Op, Ordering, RmwOp, Type, reading,
 };
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     /// One instruction, after its name. A marker that means nothing any more gives none.
     #[inline]
     pub(super) fn instruction(&mut self) -> Parsed<Option<Inst>> {
         let (at, types) = (self.at, self.scope.types);
         let (mut flags, mut sync_scope) = (Flags::empty(), None);
-        let (op, ty) = match self.word() {
+        let (op, ty) = match self.opcode() {
             b"load" => {
                 let (is_atomic, volatile) = self.access_words();
                 let ty = self.ty()?;
@@ -85,6 +85,19 @@ impl Parser<'_> {
             data.details = self.code.amend(data.details, |details| details.sync_scope = sync_scope);
         }
         Ok(Some(self.code.emit(data)))
+    }
+
+    /// The next word. Guessing it from its first letter is quicker than looking for its end.
+    #[inline(always)]
+    fn opcode(&mut self) -> &'a [u8] {
+        match self.peek() {
+            b'l' if self.eat_phrase("load ") => b"load",
+            b's' if self.eat_phrase("store ") => b"store",
+            b'g' if self.eat_phrase("getelementptr ") => b"getelementptr",
+            b'c' if self.eat_phrase("call ") => b"call",
+            b'b' if self.eat_phrase("br ") => b"br",
+            _ => self.word(),
+        }
     }
 
     #[inline(never)]
@@ -186,8 +199,8 @@ impl Parser<'_> {
     }
 
     fn spelled_flags(&mut self) -> Flags {
-        let mut flags = Flags::empty();
-        while self.peek().is_ascii_lowercase() {
+        let mut flags = if self.eat_phrase("inbounds ") { Flags::INBOUNDS } else { Flags::empty() };
+        while self.peek().is_ascii_lowercase() && !self.peek_second().is_ascii_digit() {
             let word = self.peek_word();
             flags |= match word {
                 b"nuw" => Flags::NUW,
@@ -252,10 +265,12 @@ impl Parser<'_> {
 
     #[inline]
     fn access_alignment(&mut self, ty: Type) -> Parsed<Align> {
-        if !self.eat_operand_comma() {
-            return Ok(reading::natural_alignment(self.scope.types, ty));
+        if !self.eat_phrase(", align ") {
+            if !self.eat_operand_comma() {
+                return Ok(reading::natural_alignment(self.scope.types, ty));
+            }
+            self.expect_word("align")?;
         }
-        self.expect_word("align")?;
         self.alignment()
     }
 

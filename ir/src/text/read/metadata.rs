@@ -109,11 +109,12 @@ impl<'a> Parser<'a> {
             .ok_or_else(|| failure(at, format!("!{number} is not defined")))
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip_node(&mut self) -> Parsed<()> {
-        if self.peek() == b'!' && self.digits_after(1).is_some() {
-            return Ok(());
-        }
+        if self.peek() == b'!' && self.digits_after(1).is_some() { Ok(()) } else { self.skip_node_in_place() }
+    }
+
+    fn skip_node_in_place(&mut self) -> Parsed<()> {
         self.eat_word("distinct");
         if self.peek() != b'!' {
             return Err(self.expected("metadata"));
@@ -251,7 +252,7 @@ impl<'a> Parser<'a> {
     #[inline]
     fn skip_attachment_kind(&mut self) -> Parsed<()> {
         let at = self.at;
-        if self.peek() != b'!' || self.peek_second().is_ascii_digit() || self.metadata_name().is_empty() {
+        if self.peek() != b'!' || self.peek_second().is_ascii_digit() || self.raw_metadata_name().is_empty() {
             return Err(self.expected_at(at, "a kind of metadata, such as `!dbg`"));
         }
         Ok(())
@@ -261,7 +262,9 @@ impl<'a> Parser<'a> {
     #[inline]
     pub(super) fn skip_attachments(&mut self) -> Parsed<()> {
         while self.eat(b',') {
-            self.skip_attachment_kind()?;
+            if !self.eat_phrase("!tbaa ") && !self.eat_phrase("!dbg ") {
+                self.skip_attachment_kind()?;
+            }
             self.skip_node()?;
         }
         Ok(())

@@ -20,6 +20,7 @@ impl Cursor<'_> {
         self.wide_integer(ty)
     }
 
+    #[inline(never)]
     fn wide_integer(&mut self, ty: Type) -> Parsed<Constant> {
         let word = self.peek_word();
         // Decimal conversion takes quadratic time, and no type holds more digits than this.

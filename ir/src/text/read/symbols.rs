@@ -196,10 +196,9 @@ impl<'a> Parser<'a> {
     }
 
     /// The number after `align`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn alignment(&mut self) -> Parsed<Align> {
-        let at = self.at;
-        let bytes = if self.peek() == b'(' { self.parenthesized_number()? } else { self.number()? };
+        let (at, bytes) = (self.at, self.number()?);
         reading::alignment(bytes).at(at)
     }
 

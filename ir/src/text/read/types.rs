@@ -36,8 +36,25 @@ pub(super) struct TypeCache {
 
 impl Parser<'_> {
     /// Any type, `void` too.
-    #[inline]
+    #[inline(always)]
     pub(super) fn ty(&mut self) -> Parsed<Type> {
+        // The commonest types, where what follows cannot be a suffix.
+        if let Some(&[first, second, third, fourth, fifth]) = self.rest().first_chunk() {
+            let ty = match [first, second, third] {
+                [b'p', b't', b'r'] => Type::PTR,
+                [b'i', b'3', b'2'] => Type::I32,
+                [b'i', b'6', b'4'] => Type::I64,
+                _ => return self.any_type(),
+            };
+            if fourth == b',' || fourth == b' ' && matches!(fifth, b'%' | b'@' | b'n' | b'0'..=b'9') {
+                self.at += 3 + usize::from(fourth == b' ');
+                return Ok(ty);
+            }
+        }
+        self.any_type()
+    }
+
+    fn any_type(&mut self) -> Parsed<Type> {
         let (at, awaited) = (self.at, self.types.awaited.len());
         let base = if self.eat_word("ptr") {
             Type::PTR
@@ -56,6 +73,7 @@ impl Parser<'_> {
     }
 
     /// Applies `*`, `addrspace(n)` and parameter lists.
+    #[inline(never)]
     fn type_suffixes(&mut self, mut ty: Type, at: usize, awaited: usize) -> Parsed<Type> {
         loop {
             let pointer = self.address_space()?;
@@ -109,10 +127,12 @@ impl Parser<'_> {
         }
     }
 
+    #[inline(never)]
     fn rarer_type(&mut self) -> Parsed<Type> {
         let at = self.at;
         match self.peek() {
             b'%' => return self.named_type(),
+            b'v' if self.eat_word("void") => return Ok(Type::VOID),
             b'[' | b'<' | b'{' => {
                 let (shape, parts) = self.nested(Self::bracketed_type)?;
                 return self.compound(shape, parts).at(at);
@@ -120,7 +140,6 @@ impl Parser<'_> {
             _ => {}
         }
         Ok(match self.word() {
-            b"void" => Type::VOID,
             b"label" => Type::LABEL,
             b"metadata" => Type::METADATA,
             b"token" => Type::TOKEN,
