@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 
 use jit_host_backend::{Compiler, Heap, Libraries};
-use jit_host_ir::{Module, Name, Types, Unit};
+use jit_host_ir::{Linkage, Module, Name, Symbol, Types, Unit};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rustc_hash::FxHashMap;
 
@@ -331,6 +331,16 @@ impl Shared {
 
     pub(crate) fn has_polls(&self) -> bool {
         !self.config.sealed || self.config.interruptible
+    }
+
+    /// Is it a declaration that nothing could satisfy?
+    pub(crate) fn lacks(&self, symbol: &Symbol) -> bool {
+        !symbol.is_defined()
+            && symbol.linkage != Linkage::ExternWeak
+            && !symbol.name.starts_with("llvm.")
+            && self.config.generator.is_none()
+            && self.find_native(&symbol.name).is_none()
+            && self.libraries.find_thread_local(&symbol.name).is_none()
     }
 
     /// Has the embedder given this name a meaning of its own?

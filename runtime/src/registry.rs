@@ -12,24 +12,31 @@ use crate::fault::Frame;
 use crate::fork;
 use crate::host::Shared;
 
-static HOSTS: RwLock<Vec<(Range<usize>, Weak<Shared>, Arc<CodeIndex>)>> = RwLock::new(Vec::new());
+static HOSTS: RwLock<Vec<Registered>> = RwLock::new(Vec::new());
+
+struct Registered {
+    code: Range<usize>,
+    host: Weak<Shared>,
+    index: Arc<CodeIndex>,
+}
 
 pub(crate) fn add_host(host: &Arc<Shared>) {
     let _busy = fork::postpone();
     let mut hosts = HOSTS.write();
-    hosts.retain(|(_, other, _)| other.strong_count() > 0);
-    hosts.push((host.heap.code_range(), Arc::downgrade(host), Arc::clone(&host.code_index)));
+    hosts.retain(|other| other.host.strong_count() > 0);
+    let index = Arc::clone(&host.code_index);
+    hosts.push(Registered { code: host.heap.code_range(), host: Arc::downgrade(host), index });
 }
 
 pub(crate) fn hosts() -> Vec<Arc<Shared>> {
-    HOSTS.read().iter().filter_map(|(_, host, _)| host.upgrade()).collect()
+    HOSTS.read().iter().filter_map(|registered| registered.host.upgrade()).collect()
 }
 
 fn index_at<T>(pc: usize, use_it: impl FnOnce(&CodeIndex) -> T) -> Option<T> {
     let _busy = fork::postpone();
     let hosts = HOSTS.read_recursive();
-    let found = hosts.iter().find(|(range, host, _)| range.contains(&pc) && host.strong_count() > 0);
-    found.map(|(.., index)| use_it(index))
+    let found = hosts.iter().find(|entry| entry.code.contains(&pc) && entry.host.strong_count() > 0);
+    found.map(|entry| use_it(&entry.index))
 }
 
 pub(crate) fn is_jit_code(pc: usize) -> bool {

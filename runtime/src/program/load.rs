@@ -192,11 +192,11 @@ fn winners(program: &Program, module: &Module) -> Result<Vec<SymbolId>> {
             continue;
         };
         let is_open = !program.module[known].is_defined()
-            && match (program.binding(known).map(|binding| &binding.place), &symbol.kind) {
-                (Some(Place::Function(_)), SymbolKind::Function(_)) => true,
-                (Some(Place::Derived), SymbolKind::Global(_) | SymbolKind::Alias(_)) => true,
-                _ => false,
-            };
+            && matches!(
+                (program.binding(known).map(|binding| &binding.place), &symbol.kind),
+                (Some(Place::Function(_)), SymbolKind::Function(_))
+                    | (Some(Place::Derived), SymbolKind::Global(_) | SymbolKind::Alias(_))
+            );
         if is_open {
             roots.push(id);
         } else if symbol.linkage == Linkage::External || symbol.linkage.is_local() {

@@ -38,6 +38,9 @@ pub(crate) fn reload(host: &Arc<Shared>, unit: Unit, mut module: Module) -> Resu
 
     // Planning the move of everything puts both versions in terms of the same symbols.
     let plan = redefinition::plan(&working, &main, &compared)?;
+    if let Some((_, missing)) = plan.added().iter().find(|(_, symbol)| host.lacks(symbol)) {
+        return Err(Error::UndefinedSymbol(missing.name.clone()));
+    }
     let difference = Difference::new(&main, &plan);
     let changed = compared.iter().zip(plan.roots()).filter(|&(_, &there)| difference.is_changed(there));
     let changed: Vec<_> = changed.map(|(&id, _)| id).collect();

@@ -60,23 +60,21 @@ pub(super) fn in_trampolines(pc: usize) -> bool {
 }
 
 /// Visits where each call on this thread's stack is, through native frames and signal handlers too.
-pub(crate) fn trace(mut visit: impl FnMut(usize, bool)) {
-    type Visit<'a> = &'a mut dyn FnMut(usize, bool);
+pub(crate) fn trace<V: FnMut(usize, bool)>(mut visit: V) {
+    type Step = extern "C" fn(context: *mut c_void, visit: *mut c_void) -> c_int;
     unsafe extern "C" {
-        fn _Unwind_Backtrace(
-            step: extern "C" fn(*mut c_void, &mut Visit<'_>) -> c_int,
-            visit: &mut Visit<'_>,
-        ) -> c_int;
+        fn _Unwind_Backtrace(step: Step, visit: *mut c_void) -> c_int;
         fn _Unwind_GetIPInfo(context: *mut c_void, is_exact: &mut c_int) -> usize;
     }
-    extern "C" fn step(context: *mut c_void, visit: &mut Visit<'_>) -> c_int {
+    extern "C" fn step<V: FnMut(usize, bool)>(context: *mut c_void, visit: *mut c_void) -> c_int {
         let mut is_exact = 0;
-        // SAFETY: the unwinder passes its own live context.
-        visit(unsafe { _Unwind_GetIPInfo(context, &mut is_exact) }, is_exact == 0);
+        // SAFETY: the unwinder passes its own live context, and the pointer that it was given.
+        let (pc, visit) = unsafe { (_Unwind_GetIPInfo(context, &mut is_exact), &mut *visit.cast::<V>()) };
+        visit(pc, is_exact == 0);
         0
     }
-    // SAFETY: the unwinder only hands the second argument to `step`.
-    unsafe { _Unwind_Backtrace(step, &mut (&mut visit as Visit<'_>)) };
+    // SAFETY: the unwinder only hands the second argument to `step`, which knows its type.
+    unsafe { _Unwind_Backtrace(step::<V>, (&raw mut visit).cast()) };
 }
 
 /// This thread's stack pointer.

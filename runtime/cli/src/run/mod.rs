@@ -1,0 +1,160 @@
+//! `jit-host run`.
+
+mod explain;
+pub mod process;
+mod reports;
+mod watch;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use clap::{Args, ValueEnum};
+use jit_host::ir::{Module, Types, mover};
+use jit_host::{Config, Error, Host, Tiering};
+use reports::Reports;
+use watch::Watcher;
+
+use crate::{Result, complain};
+
+const EXAMPLES: &str = "\
+Examples:
+  jit-host run sqlite.bc -- 1000
+  jit-host run --load libstdc++.so.6 main.ll shapes.ll
+  jit-host run --load \"$(ls \"$(rustc --print target-libdir)\"/libstd-*.so)\" main.ll
+  jit-host run --watch --stats game.ll";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    #[arg(required = true, value_name = "MODULE")]
+    modules: Vec<PathBuf>,
+    /// The program's arguments
+    #[arg(last = true, value_name = "ARG")]
+    arguments: Vec<OsString>,
+    /// How to choose between compiling quickly and compiling well
+    #[arg(long, value_enum, default_value_t)]
+    tier: Tier,
+    /// The number of optimizer threads; with 0, hot code is optimized on the spot [default: the spare cores, 1 to 4]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=256))]
+    threads: Option<u16>,
+    /// How often a function's instructions must have run, on average, to be hot
+    #[arg(long, value_name = "RUNS", default_value_t = Config::HOT_THRESHOLD)]
+    hot_threshold: u64,
+    /// A shared library whose symbols the program may use
+    #[arg(long = "load", value_name = "LIBRARY")]
+    libraries: Vec<PathBuf>,
+    /// Compile as if any function might yet be redefined
+    #[arg(long)]
+    unsealed: bool,
+    /// When a module's file changes, publish the functions that changed
+    #[arg(long)]
+    watch: bool,
+    /// Name compiled functions for `perf report`, in /tmp/perf-PID.map
+    #[arg(long)]
+    perf_map: bool,
+    #[command(flatten)]
+    reports: reports::Options,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Tier {
+    /// Start quickly, and optimize what turns out to be hot
+    #[default]
+    Adaptive,
+    /// Never optimize
+    Baseline,
+    /// Run the passes before each first call
+    Optimized,
+}
+
+/// What exit handlers and fault handlers need. It is never dropped, so that the program's own handlers and
+/// threads keep their code to the very end.
+struct Session {
+    host: Host,
+    modules: Vec<PathBuf>,
+    reports: Reports,
+}
+
+static SESSION: OnceLock<Session> = OnceLock::new();
+
+/// Returns only if the program cannot start.
+pub fn start(options: Options) -> Result {
+    let Options { modules, arguments, .. } = &options;
+    let reports = Reports::begin(options.reports.clone())?;
+    let host = options.config().build()?;
+    for library in &options.libraries {
+        // SAFETY: the user has asked for this library.
+        unsafe { host.open_library(library) }?;
+    }
+    let mut watcher = options.watch.then(|| Watcher::new(modules)).transpose()?;
+    let program = match &mut watcher {
+        Some(watcher) => watcher.read(host.types())?,
+        None => link(open_all(host.types(), modules)?)?,
+    };
+    let explained = |error| explain::error(modules, error);
+    let unit = host.load(program).map_err(explained)?;
+    explain::undefined_symbols(&host, modules)?;
+
+    let session = SESSION.get_or_init(|| Session { host, modules: modules.clone(), reports });
+    jit_host::on_fatal_error(|error| fail(error));
+    process::at_exit(finish);
+    let words = [modules[0].clone().into_os_string()].into_iter().chain(arguments.iter().cloned());
+    let main = process::MainThread::spawn(&session.host, words)?;
+    if let Some(watcher) = watcher {
+        process::spawn_helper("watcher", move || watcher.follow(&session.host, unit))?;
+    }
+    main.outlive()
+}
+
+impl Options {
+    fn config(&self) -> Config {
+        let tiering = match self.tier {
+            Tier::Adaptive => Tiering::Adaptive,
+            Tier::Baseline => Tiering::Baseline,
+            Tier::Optimized => Tiering::Optimized,
+        };
+        let config = Config::new().tiering(tiering).hot_threshold(self.hot_threshold).perf_map(self.perf_map);
+        let config = config.sealed(!self.unsealed && !self.watch);
+        match self.threads {
+            Some(threads) => config.threads(threads.into()),
+            None => config,
+        }
+    }
+}
+
+fn open_all(types: &Types, paths: &[PathBuf]) -> Result<Vec<Module>> {
+    let _span = tracing::info_span!("read").entered();
+    paths.iter().map(|path| Ok(Module::open(types, path)?)).collect()
+}
+
+/// One module needs no linking, and so keeps its bodies unread.
+fn link(modules: Vec<Module>) -> Result<Module> {
+    match <[Module; 1]>::try_from(modules) {
+        Ok([only]) => Ok(only),
+        Err(modules) => Ok(mover::link(&modules)?),
+    }
+}
+
+/// Runs after the program's own exit handlers, as a native program's destructors do.
+extern "C" fn finish() {
+    let Some(session) = SESSION.get() else { return };
+    // SAFETY: the user has asked for the program to run.
+    if let Err(error) = unsafe { session.host.run_destructors() } {
+        fail(&error);
+    }
+    if let Err(error) = session.reports.finish(&session.host) {
+        complain(error);
+        process::end_now(1);
+    }
+}
+
+/// Ends a program that cannot go on.
+fn fail(error: &Error) -> ! {
+    let status = if let Error::Fault(fault) = error { 128 + fault.kind.signal() } else { 1 };
+    process::flush_output();
+    let Some(session) = SESSION.get() else { process::end_now(status) };
+    complain(explain::error(&session.modules, error.clone()));
+    session.reports.finish(&session.host).unwrap_or_else(complain);
+    process::end_now(status)
+}

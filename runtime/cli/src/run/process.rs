@@ -1,0 +1,144 @@
+//! Makes this process look to a program like its own.
+
+use std::ffi::{CString, OsString, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStringExt;
+use std::time::Duration;
+use std::{io, mem, ptr, thread};
+
+use jit_host::{Error, Host, Scalar};
+
+use crate::Result;
+
+/// Baseline frames are larger than a native build's, so `main` gets this many times the usual stack.
+const STACK_FACTOR: u64 = 8;
+const STACK_BOUNDS: (u64, u64) = (1 << 20, 1 << 30);
+
+unsafe extern "C" {
+    static environ: *mut *mut c_char;
+}
+
+/// Rust ignores `SIGPIPE`; programs and pipelines expect it.
+pub fn restore_broken_pipe_signal() {
+    // SAFETY: the default action needs no handler.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+}
+
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the handler is static.
+    unsafe { libc::atexit(handler) };
+}
+
+pub fn flush_output() {
+    // SAFETY: a null stream means all of them.
+    unsafe { libc::fflush(ptr::null_mut()) };
+}
+
+/// Ends the process without running any more of the program.
+pub fn end_now(status: i32) -> ! {
+    flush_output();
+    // SAFETY: this only ends the process.
+    unsafe { libc::_exit(status) }
+}
+
+/// Starts a thread that the program's signals never land on.
+pub fn spawn_helper(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    without_signals(|| thread::Builder::new().name(format!("jit-host {name}")).spawn(work)).map(drop)
+}
+
+/// Threads that `work` starts inherit its deafness.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: signal sets are plain data.
+    unsafe {
+        let (mut all, mut previous) = (mem::zeroed(), mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut previous);
+        let outcome = work();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut());
+        outcome
+    }
+}
+
+/// The thread that runs `main`. It is a plain pthread: no Rust frame above the program catches anything, so
+/// an uncaught exception and `pthread_exit` do what they do natively.
+pub struct MainThread(libc::pthread_t);
+
+struct Start {
+    host: &'static Host,
+    /// Ends in null.
+    arguments: Vec<*mut c_char>,
+}
+
+impl MainThread {
+    pub fn spawn(host: &'static Host, words: impl Iterator<Item = OsString>) -> Result<Self> {
+        let words = words.map(|word| CString::new(word.into_vec()).map(CString::into_raw));
+        let arguments = words.chain([Ok(ptr::null_mut())]).collect::<Result<_, _>>()?;
+        let start = Box::into_raw(Box::new(Start { host, arguments }));
+        // SAFETY: the structures are plain data, and `start` is never freed. The C library calls the routine
+        // with the same convention whether or not it unwinds.
+        unsafe {
+            // A thread's own arena would grow by a system call for every few pages.
+            libc::mallopt(libc::M_ARENA_MAX, 1);
+            let (mut thread, mut attributes, mut limit) = (0, mem::zeroed(), mem::zeroed());
+            libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
+            libc::pthread_attr_init(&mut attributes);
+            let stack = limit.rlim_cur.saturating_mul(STACK_FACTOR).clamp(STACK_BOUNDS.0, STACK_BOUNDS.1);
+            libc::pthread_attr_setstacksize(&mut attributes, stack as usize);
+            type Unwinding = extern "C-unwind" fn(&Start) -> !;
+            let routine = mem::transmute::<Unwinding, extern "C" fn(*mut c_void) -> *mut c_void>(run);
+            match libc::pthread_create(&mut thread, &attributes, routine, start.cast()) {
+                0 => Ok(Self(thread)),
+                code => {
+                    Err(format!("cannot start the main thread: {}", io::Error::from_raw_os_error(code))
+                        .into())
+                }
+            }
+        }
+    }
+
+    /// Waits for the program to end the process. If `main` leaves by `pthread_exit`, that is when its last
+    /// thread ends.
+    pub fn outlive(self) -> ! {
+        without_signals(|| {
+            // SAFETY: the thread is joinable, and nobody else joins it.
+            unsafe { libc::pthread_join(self.0, ptr::null_mut()) };
+            while has_program_threads() {
+                thread::sleep(Duration::from_millis(2));
+            }
+        });
+        std::process::exit(0)
+    }
+}
+
+/// The program's threads inherit the name of its main thread, unless they choose their own.
+fn has_program_threads() -> bool {
+    let ours = ["optimizer ", "jit-host "];
+    let own_id = std::process::id().to_string();
+    let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let names = tasks
+        .filter(|task| task.file_name() != *own_id)
+        .filter_map(|task| std::fs::read_to_string(task.path().join("comm")).ok());
+    names.into_iter().any(|name| !ours.iter().any(|prefix| name.starts_with(prefix)))
+}
+
+extern "C-unwind" fn run(start: &Start) -> ! {
+    match call_main(start) {
+        // SAFETY: this is how a C program ends.
+        Ok(status) => unsafe { libc::exit(status) },
+        Err(error) => super::fail(&error),
+    }
+}
+
+fn call_main(Start { host, arguments }: &Start) -> Result<c_int, Error> {
+    // SAFETY: the user has asked for the program to run, and it gets the arguments that C promises.
+    unsafe {
+        host.run_constructors()?;
+        let main = host.dynamic_function("main")?;
+        let count = Scalar::Int(arguments.len() as i64 - 1);
+        let all =
+            [count, Scalar::Pointer(arguments.as_ptr().cast_mut().cast()), Scalar::Pointer(environ.cast())];
+        match main.call(&all[..main.signature().params.len().min(all.len())])? {
+            Some(Scalar::Int(status)) => Ok(status as c_int),
+            _ => Ok(0),
+        }
+    }
+}
