@@ -69,13 +69,13 @@ pub(crate) fn add_runtime_checks(resolver: &Resolver<'_>, body: &mut Body) {
 /// Compiles and installs a body that has its [runtime checks](add_runtime_checks).
 fn install(
     resolver: &Resolver<'_>,
-    name: &Name,
+    (symbol, name): (SymbolId, &Name),
     function: &Function,
     body: &Body,
     tier: Tier,
 ) -> Result<Installed> {
     let host = resolver.host;
-    let source = Source { name, types: &host.types, function, body };
+    let source = Source { name, symbol, types: &host.types, function, body };
     let compiled = host.compiler.compile(&source, resolver, &host.heap, effort(tier))?;
     let code = host.heap.install(&compiled).or_else(|_| {
         host.reclaim();
@@ -118,17 +118,17 @@ pub(crate) fn baseline(
     let mut body = Arc::unwrap_or_clone(prepared);
     add_runtime_checks(resolver, &mut body);
     profile.as_ref().inspect(|profile| profile.instrument(host, &mut body));
-    let code = install(resolver, &symbol.name, function, &body, Tier::Baseline)?;
+    let code = install(resolver, (id, &symbol.name), function, &body, Tier::Baseline)?;
     Ok(Installed { profile, callees, ..code })
 }
 
 /// Compiles a body that has been optimized.
-pub(crate) fn optimized(resolver: &Resolver<'_>, symbol: &Symbol) -> Result<Installed> {
+pub(crate) fn optimized(resolver: &Resolver<'_>, id: SymbolId, symbol: &Symbol) -> Result<Installed> {
     let _span = tracing::info_span!("compile optimized", function = &*symbol.name).entered();
     let (function, body) = definition(symbol)?;
     let mut body = Body::clone(body);
     add_runtime_checks(resolver, &mut body);
-    install(resolver, &symbol.name, function, &body, Tier::Optimized)
+    install(resolver, (id, &symbol.name), function, &body, Tier::Optimized)
 }
 
 /// Runs the runtime's own work on a thread that JIT code lent it, whatever state that thread is in.

@@ -40,7 +40,9 @@ impl Problem {
         let mut problems = Vec::new();
         for id in module.defined_functions() {
             let (name, (function, body)) = (&module[id].name, compile::definition(&module[id])?);
-            for error in backend::check(&Source { name, types: module.types(), function, body }, module) {
+            for error in
+                backend::check(&Source { name, symbol: id, types: module.types(), function, body }, module)
+            {
                 let inst = if let backend::Error::Unsupported { inst, .. } = error { inst } else { None };
                 problems.push(Self { symbol: name.clone(), inst, error: error.into() });
             }
@@ -85,7 +87,7 @@ impl Host {
 
         let resolver = Resolver::new(host, None);
         compile::add_runtime_checks(&resolver, &mut body);
-        let source = Source { name: &symbol.name, types: &host.types, function, body: &body };
+        let source = Source { name: &symbol.name, symbol: id, types: &host.types, function, body: &body };
         let compiled = host.compiler.compile_listed(&source, &resolver, &host.heap, compile::effort(tier))?;
         let listed = compiled.listing().expect("a listing was asked for");
         Ok(Listing {

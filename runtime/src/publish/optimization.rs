@@ -54,7 +54,7 @@ impl Optimization {
             if !working.is_builtin {
                 compile::ahead(host, function)?;
             }
-            let code = compile::optimized(&Resolver::new(host, Some(&staged)), &symbol)?;
+            let code = compile::optimized(&Resolver::new(host, Some(&staged)), function, &symbol)?;
             let (body, continues) =
                 (Arc::clone(compile::definition(&symbol)?.1), working.continuations.get(root).cloned());
             members.push(Member { function, name: symbol.name, body, code, continues });
