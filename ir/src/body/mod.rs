@@ -550,7 +550,7 @@ impl Body {
             crate::ConstantKind::Metadata(node) => Some(node),
             _ => None,
         });
-        attached.chain(self.attachments().iter()).map(|(_, node)| node).chain(arguments)
+        attached.map(|(_, node)| node).chain(arguments)
     }
 
     /// Adds an entry for any number of instructions to share.

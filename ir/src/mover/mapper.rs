@@ -72,7 +72,6 @@ impl<'a> Mapper<'a> {
         let mut copy = body.with_constants(constants);
         if !self.types.is_identity() {
             copy.map_types(|ty| self.types.map(ty));
-            copy.set_attachments(self.attachments(body.attachments()));
             copy.edit_details(|details| {
                 details.attributes = details.attributes.map_types(&mut |ty| self.types.map(ty));
                 details.attachments = self.attachments(&details.attachments);

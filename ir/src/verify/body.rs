@@ -6,8 +6,7 @@
 use super::flow::{Distant, Flow};
 use super::{Check, Scope};
 use crate::{
-    Block, Body, Constant, ConstantKind, Convention, DetailsId, Flags, Inst, InstData, Op, RecordKind,
-    Signature, Type, Value, ValueKind,
+    Block, Body, Constant, ConstantKind, DetailsId, Flags, Inst, Op, Signature, Type, Value, ValueKind,
 };
 
 /// Where an instruction stands, and what it gives.
@@ -19,13 +18,13 @@ struct Place {
     ty: Type,
 }
 
-struct Sweep<'a> {
-    scope: Scope<'a>,
-    body: &'a Body,
-    signature: &'a Signature,
+pub(super) struct Sweep<'a> {
+    pub(super) scope: Scope<'a>,
+    pub(super) body: &'a Body,
+    pub(super) signature: &'a Signature,
     places: Vec<Place>,
     /// The types of the current instruction's operands.
-    operand_types: Vec<Type>,
+    pub(super) operand_types: Vec<Type>,
     /// The type that every `landingpad` and `resume` agrees on.
     exception: Option<Type>,
     flow: Flow,
@@ -124,7 +123,14 @@ impl Sweep<'_> {
         if data.ty != Type::VOID {
             scope.value_type(data.ty)?;
         }
-        ensure!((data.details.as_u32() as usize) < body.all_details().len(), "its details do not exist");
+        if data.details != DetailsId::NONE {
+            let details = body.all_details().get(data.details.as_u32() as usize);
+            let location = details.ok_or_else(|| fault!("its details do not exist"))?.attachments.get("dbg");
+            ensure!(
+                location.is_none_or(|it| it.node().kind == "DILocation"),
+                "its !dbg must be a DILocation"
+            );
+        }
         self.operands(inst, data.op, operands)?;
 
         let constant = |index: usize| body.as_constant(operands[index]);
@@ -133,7 +139,7 @@ impl Sweep<'_> {
             Op::Call(_) | Op::Invoke(_) | Op::CallBr(_) | Op::Intrinsic(_) => {
                 self.call(inst, operands, rest)?
             }
-            Op::DebugRecord(kind, list) => self.debug_record(data, kind, list)?,
+            Op::DebugRecord(kind, list) => self.debug_record(data, operands, kind, list)?,
             Op::Ret => {
                 ensure!(data.ty == Type::VOID && operands.len() <= 1, "`ret` takes at most one value");
                 let returned = self.operand_types.first().copied().unwrap_or(Type::VOID);
@@ -233,99 +239,5 @@ impl Sweep<'_> {
     fn exception_type(&mut self, ty: Type) -> Check {
         ensure!(self.body.personality().is_some(), "a function that handles exceptions needs a personality");
         self.scope.same("the exception's type", ty, *self.exception.get_or_insert(ty))
-    }
-
-    fn call(&self, inst: Inst, operands: &[Value], rest: &[Inst]) -> Check {
-        let (scope, body, types) = (self.scope, self.body, &self.operand_types[..]);
-        let (data, details) = (&body[inst], body.details(inst));
-        let targets = types.iter().rev().take_while(|&&ty| ty == Type::LABEL).count();
-        let expected_targets = match data.op {
-            Op::Invoke(_) => 2,
-            Op::CallBr(_) => targets.max(1),
-            _ => 0,
-        };
-        ensure!(targets == expected_targets, "`{}` takes {expected_targets} blocks", data.op.keyword());
-        let first = usize::from(data.op.callee_type().is_some());
-        let inputs: usize = details.bundles.iter().map(|bundle| bundle.inputs as usize).sum();
-        ensure!(first + inputs + targets <= types.len(), "the call lacks its callee or its bundles' inputs");
-        let (arguments, inputs) =
-            types[first..types.len() - targets].split_at(types.len() - targets - first - inputs);
-        ensure!(!inputs.contains(&Type::LABEL), "a block cannot be a bundle's input");
-
-        if let Op::Intrinsic(intrinsic) = data.op {
-            scope.intrinsic(intrinsic, data.ty, arguments, &|index| body.as_constant(operands[index]))?;
-        } else if let Some(ty) = data.op.callee_type() {
-            let signature = scope.signature(ty)?;
-            ensure!(types[0].is_pointer(), "the callee is {}, not a pointer", scope.spell(types[0]));
-            scope.same("the call's result", data.ty, signature.result)?;
-            let (fixed, extra) = arguments.split_at(signature.params.len().min(arguments.len()));
-            ensure!(
-                fixed == &*signature.params && (signature.variadic || extra.is_empty()),
-                "a function of type {} is called with ({})",
-                scope.spell(ty),
-                scope.spell_all(arguments)
-            );
-            extra.iter().try_for_each(|&ty| scope.sized(ty))?;
-            let callee = body.as_constant(operands[0]);
-            if fixed.contains(&Type::METADATA) {
-                ensure!(callee.and_then(Constant::as_symbol).is_some(), "only intrinsics take metadata");
-            }
-            if let Op::CallBr(_) = data.op {
-                ensure!(callee.is_some_and(is_assembly), "`callbr` can only call inline assembly");
-            }
-        }
-        if data.details != DetailsId::NONE {
-            scope.attribute_places(&details.attributes, data.ty, arguments)?;
-            scope.convention(details.convention)?;
-        }
-        if data.flags.contains(Flags::MUSTTAIL) {
-            self.must_tail(inst, details.convention, rest)
-        } else {
-            Ok(())
-        }
-    }
-
-    fn must_tail(&self, call: Inst, convention: Convention, rest: &[Inst]) -> Check {
-        const SWIFT_TAIL: Convention = Convention(20);
-        let body = self.body;
-        let (mut result, mut returns) = (Value::from(call), false);
-        for &next in rest {
-            match (body[next].op, body.checked_operands(&body[next]).unwrap_or_default()) {
-                (Op::DebugRecord(..), _) => {}
-                (Op::Cast(crate::CastOp::Bitcast), &[value]) if value == result => result = next.into(),
-                (op, returned) => {
-                    returns = op == Op::Ret && returned.iter().all(|&value| value == result);
-                    break;
-                }
-            }
-        }
-        ensure!(returns, "a `musttail` call must be followed by a `ret` of its result");
-        let callee = body[call].op.callee_type().and_then(|ty| self.scope.types.signature(ty));
-        let may_differ = matches!(convention, Convention::TAIL | SWIFT_TAIL);
-        ensure!(
-            callee.is_some_and(|callee| {
-                callee == self.signature || may_differ && callee.result == self.signature.result
-            }),
-            "a `musttail` call must have the type of its caller"
-        );
-        Ok(())
-    }
-
-    fn debug_record(&self, data: &InstData, kind: RecordKind, list: Option<u16>) -> Check {
-        let types = &self.operand_types[..];
-        // A true marks an operand that must be metadata; the others may also be values.
-        let shape: &[bool] = match kind {
-            RecordKind::Label => &[true, true],
-            RecordKind::Assign => &[true, true, true, false, true, true],
-            RecordKind::Value | RecordKind::Declare | RecordKind::DeclareValue => &[true, true, true],
-        };
-        let locations = if kind == RecordKind::Label { 0 } else { list.map_or(1, usize::from) };
-        let fits = data.ty == Type::VOID
-            && (kind != RecordKind::Label || list.is_none())
-            && types.len() == locations + shape.len()
-            && !types.contains(&Type::LABEL)
-            && types[locations..].iter().zip(shape).all(|(&ty, &metadata)| !metadata || ty == Type::METADATA);
-        ensure!(fits, "`#{}` cannot take ({})", kind.keyword(), self.scope.spell_all(types));
-        Ok(())
     }
 }

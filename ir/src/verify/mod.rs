@@ -6,6 +6,7 @@
 //!
 //! It allows three things that LLVM does not, since modules under construction have them: an empty block
 //! that nothing refers to, a declaration with any linkage, and the address of a block that is gone.
+//! It checks that metadata is sound as a graph, but not LLVM's rules for each kind of node.
 
 /// Returns a [`Fault`] with this message unless the condition holds.
 macro_rules! ensure {
@@ -24,6 +25,7 @@ macro_rules! fault {
 
 mod attributes;
 mod body;
+mod calls;
 mod constants;
 mod flow;
 mod intrinsics;
@@ -58,7 +60,9 @@ pub fn symbol(module: &Module, id: SymbolId) -> Result<()> {
     let Some(lazy) = symbol.as_function().and_then(|function| function.body.as_ref()) else { return Ok(()) };
     let code = lazy.load()?;
     body(module.types(), &symbol.name, symbol.value_type(), code, &|id| address_space(module, id))?;
-    symbols::block_addresses(module, code.constants()).map_err(|fault| fault.within(&symbol.name))
+    symbols::block_addresses(module, code.constants())
+        .and_then(|()| symbols::intrinsic_uses(module, code))
+        .map_err(|fault| fault.within(&symbol.name))
 }
 
 /// Checks everything about one symbol but a function's body, which stays unloaded.

@@ -1,9 +1,9 @@
 //! Symbols apart from their bodies: names, linkage, declarations, initializers and aliases.
 
-use super::{Check, Scope};
+use super::{Check, Fault, Scope};
 use crate::{
-    Constant, ConstantKind, Function, Global, Linkage, Module, Symbol, SymbolId, SymbolKind, Type, TypeKind,
-    Visibility,
+    Body, Constant, ConstantKind, Function, Global, Linkage, Module, Symbol, SymbolId, SymbolKind, Type,
+    TypeKind, Visibility,
 };
 
 /// How many steps may lie between an alias and the objects that it names.
@@ -128,4 +128,38 @@ pub(super) fn block_addresses(module: &Module, constants: &[Constant]) -> Check 
         }
         _ => block_addresses(module, constant.parts()),
     })
+}
+
+/// Checks, in a body that has otherwise passed, that declared intrinsics are only called, and as declared, and
+/// that nothing else is passed metadata.
+pub(super) fn intrinsic_uses(module: &Module, body: &Body) -> Check {
+    let intrinsic = |constant: &Constant| {
+        let symbol = &module[constant.as_symbol()?];
+        symbol.as_function().filter(|_| symbol.name.starts_with("llvm.")).map(|_| symbol)
+    };
+    if !body.constants().iter().any(|constant| constant.ty == Type::METADATA || intrinsic(constant).is_some())
+    {
+        return Ok(());
+    }
+    let check = |inst| {
+        let (called_as, mut calls_intrinsic) = (body[inst].op.callee_type(), false);
+        for (position, &operand) in body.operands(inst).iter().enumerate() {
+            let Some(constant) = body.as_constant(operand) else { continue };
+            if let Some(symbol) = intrinsic(constant) {
+                calls_intrinsic = position == 0 && called_as == Some(symbol.value_type());
+                ensure!(
+                    calls_intrinsic,
+                    "@{} is an intrinsic, and can only be called as it is declared",
+                    symbol.name
+                );
+            }
+            let is_argument = called_as.is_some() && body.arguments(inst).len() >= position;
+            ensure!(
+                constant.ty != Type::METADATA || calls_intrinsic || !is_argument,
+                "only intrinsics take metadata"
+            );
+        }
+        Ok(())
+    };
+    body.all_insts().try_for_each(|inst| check(inst).map_err(|fault: Fault| fault.at(inst)))
 }

@@ -34,6 +34,9 @@ fn each_rule_has_its_message() {
             "br i1 %c, label %a, label %b\na: %r = add i32 1, 1\n br label %b\nb: store i32 %r, ptr %p",
             "not dominate",
         ),
+        ("%r = call i32 asm \"\", \"r\"(i32 %x)", "its assembly: 0 outputs, 1 inputs"),
+        ("call void @llvm.assume(i1 %c) [\"align\"(i32 %x)]", "the assumption \"align\" cannot take (i32)"),
+        ("store i8 0, ptr %p, !dbg !{}", "must be a DILocation"),
         ("br label %entry\nb:", "nothing may branch to the entry"),
         ("switch i32 %x, label %b [i32 1, label %b i32 1, label %b]\nb:", "two cases for 1"),
         ("br i1 %c, label %b, label %b\nb: %r = phi i32 [1, %entry]", "1 entries for 2 incoming edges"),
@@ -49,7 +52,7 @@ fn each_rule_has_its_message() {
     ];
     let wrap = |code| {
         format!(
-            "%opaque = type opaque\ndeclare i32 @llvm.ctlz.i32(i32, i1)\ndeclare i8 @llvm.bswap.i8(i8)\n\
+            "%opaque = type opaque\ndeclare void @llvm.assume(i1)\ndeclare i32 @llvm.ctlz.i32(i32, i1)\ndeclare i8 @llvm.bswap.i8(i8)\n\
              define void @f(i32 %x, ptr %p, i1 %c) personality ptr @f {{\nentry:\n {code}\n ret void\n}}"
         )
     };
@@ -106,6 +109,12 @@ fn what_only_a_builder_can_get_wrong_is_an_error() {
         it.alloca((0..40).fold(Type::I8, |half, _| it.types.structure([half, half])));
     });
     assert!(verdict(|it| _ = it.add_block()).is_ok(), "an empty block counts as removed");
+}
+
+#[test]
+fn a_declared_intrinsic_has_no_address() {
+    let module = parse(&Types::new(), "declare void @llvm.thing()\ndefine ptr @f() { ret ptr @llvm.thing }");
+    assert_has(verify::module(&module).unwrap_err(), "@llvm.thing is an intrinsic, and can only be called");
 }
 
 #[test]
