@@ -87,9 +87,8 @@ struct Job<'a> {
 impl Job<'_> {
     fn verify(&self, body: &Body, after: &Pass) {
         let module = self.program.module();
-        let (symbol, address_space) = (&module[self.function], |id| Some(module.get(id)?.address_space));
-        if let Err(error) = verify::body(&self.types, &symbol.name, symbol.value_type(), body, &address_space)
-        {
+        let (symbol, referents) = (&module[self.function], verify::Referent::all_of(module));
+        if let Err(error) = verify::body(&self.types, &symbol.name, symbol.value_type(), body, &referents) {
             panic!("`{}` left invalid code: {error}", after.name);
         }
     }

@@ -49,6 +49,7 @@ pub(crate) fn module(types: &Types, name: &str, content: Content) -> Result<Modu
     let mut file =
         File { name: name.into(), types: types.clone(), content: Arc::clone(&content), ..File::default() };
     file.open(&content, &mut module).map_err(|message| file.error(message))?;
+    file.referents = module.symbols().map(|(_, symbol)| verify::Referent::of(symbol)).collect();
 
     let file = Arc::new(file);
     for id in
@@ -79,6 +80,7 @@ struct File {
     values: Vec<Entry>,
     /// By [`SymbolId`].
     symbols: Vec<Declared>,
+    referents: Vec<verify::Referent>,
     metadata: MetadataTable,
     metadata_kinds: FxHashMap<u64, Name>,
     bundle_tags: Vec<Name>,
@@ -90,7 +92,6 @@ struct File {
 /// What bodies need to know of a symbol.
 struct Declared {
     name: Name,
-    address_space: u32,
     definition: Option<Box<Definition>>,
 }
 
@@ -290,10 +291,10 @@ impl File {
         let definition = self.definition(function).ok_or_else(|| Error::NoBody(name.clone()))?;
         let body = body::decode(self, function, definition)
             .map_err(|cause| self.error(format_args!("in @{name}: {cause}")))?;
-        let address_space =
-            |id: SymbolId| self.symbols.get(id.as_u32() as usize).map(|symbol| symbol.address_space);
-        verify::body(&self.types, name, definition.ty, &body, &address_space)
-            .map_err(|error| self.error(error))?;
+        verify::body(&self.types, name, definition.ty, &body, &|id| {
+            self.referents.get(id.as_u32() as usize).copied()
+        })
+        .map_err(|error| self.error(error))?;
         Ok(body)
     }
 

@@ -97,7 +97,7 @@ impl<'a> Declarations<'a> {
             return Ok(());
         }
         reading::settle_locality(&mut symbol);
-        file.symbols.push(Declared { name, address_space: symbol.address_space, definition: None });
+        file.symbols.push(Declared { name, definition: None });
         let id = module.add(symbol).map_err(corrupt)?;
         file.values.push(Entry::leaf(module.address_of(id)));
         self.defined.extend(has_body.then_some(id));

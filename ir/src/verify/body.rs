@@ -47,6 +47,18 @@ impl Scope<'_> {
         sweep.flow.check(body)
     }
 
+    /// The type of the declared intrinsic that a constant names, if it does.
+    #[inline]
+    pub(super) fn declared_intrinsic(self, constant: &Constant) -> Option<Type> {
+        (self.referent)(constant.as_symbol()?)?.intrinsic
+    }
+
+    /// Is it something that has no address?
+    #[inline]
+    fn is_only_called(self, constant: &Constant) -> bool {
+        matches!(constant.kind, ConstantKind::Asm(_)) || self.declared_intrinsic(constant).is_some()
+    }
+
     fn tables(self, signature: &Signature, body: &Body) -> Check {
         ensure!(
             body.params() == &*signature.params,
@@ -63,7 +75,7 @@ impl Scope<'_> {
         ensure!(body.names().all(|(value, _)| body.contains(value)), "a name belongs to no value");
         if let Some(personality) = body.personality() {
             let constant = body.contains(personality).then(|| body.as_constant(personality)).flatten();
-            let is_address = constant.is_some_and(|it| it.ty.is_pointer() && !is_assembly(it));
+            let is_address = constant.is_some_and(|it| it.ty.is_pointer() && !self.is_only_called(it));
             ensure!(is_address, "the personality must be a constant pointer");
         }
 
@@ -91,10 +103,6 @@ fn places(body: &Body) -> Check<Vec<Place>> {
         }
     }
     Ok(places)
-}
-
-fn is_assembly(constant: &Constant) -> bool {
-    matches!(constant.kind, ConstantKind::Asm(_))
 }
 
 impl Sweep<'_> {
@@ -187,8 +195,8 @@ impl Sweep<'_> {
                 ValueKind::Constant(id) => {
                     let constant = body.constants().get(id.as_u32() as usize).ok_or_else(missing)?;
                     ensure!(
-                        !is_assembly(constant) || index == 0 && op.callee_type().is_some(),
-                        "inline assembly can only be called"
+                        index == 0 && op.callee_type().is_some() || !self.scope.is_only_called(constant),
+                        "inline assembly and intrinsics can only be called"
                     );
                     constant.ty
                 }

@@ -4,8 +4,8 @@ use super::body::Sweep;
 use super::{Check, Scope};
 use crate::metadata::Node;
 use crate::{
-    Bundle, Constant, ConstantKind, Convention, DetailsId, Flags, InlineAsm, Inst, InstData, Intrinsic, Op,
-    RecordKind, Signature, Type, TypeKind, Value,
+    Bundle, ConstantKind, Convention, DetailsId, Flags, InlineAsm, Inst, InstData, Intrinsic, Op, RecordKind,
+    Signature, Type, TypeKind, Value,
 };
 
 impl Sweep<'_> {
@@ -44,8 +44,9 @@ impl Sweep<'_> {
             );
             extra.iter().try_for_each(|&ty| scope.sized(ty))?;
             let callee = body.as_constant(operands[0]);
-            if fixed.contains(&Type::METADATA) {
-                ensure!(callee.and_then(Constant::as_symbol).is_some(), "only intrinsics take metadata");
+            match callee.and_then(|callee| scope.declared_intrinsic(callee)) {
+                Some(declared) => scope.same("the type that an intrinsic is called with", ty, declared)?,
+                None => ensure!(!fixed.contains(&Type::METADATA), "only intrinsics take metadata"),
             }
             let is_callbr = matches!(data.op, Op::CallBr(_));
             match callee.map(|callee| &callee.kind) {

@@ -4,16 +4,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::{Check, Scope};
+use super::{Check, Referent, Scope};
 use crate::limits::NESTING;
 use crate::metadata::{Graph, Operand};
 use crate::{Constant, ConstantKind, Metadata, Module, Op, Result, Type, TypeKind, Types};
 
 /// Constants may share their parts, but every walk visits each occurrence, so occurrences are bounded.
 const MAX_PARTS: usize = 1 << 26;
-
-/// Stands for the address space of a symbol that metadata names: it goes by name, and may be gone.
-const ANY_SPACE: u32 = u32::MAX;
 
 impl Scope<'_> {
     /// Checks an entry of a body's table, which may also be metadata or inline assembly.
@@ -72,15 +69,16 @@ impl Scope<'_> {
                 true
             }
             ConstantKind::Symbol(symbol) | ConstantKind::BlockAddress(symbol, _) => {
-                let space = (self.address_space)(*symbol);
-                let space =
-                    space.ok_or_else(|| fault!("a constant names a symbol that is not in the module"))?;
-                ensure!(
-                    ty.address_space().is_some_and(|used| used == space || space == ANY_SPACE),
-                    "a symbol in address space {space} is used as {}",
-                    self.spell(ty)
-                );
-                true
+                let referent = (self.referent)(*symbol);
+                let referent =
+                    referent.ok_or_else(|| fault!("a constant names a symbol that is not in the module"))?;
+                let is_block = matches!(constant.kind, ConstantKind::BlockAddress(..));
+                ensure!(referent.is_function || !is_block, "only a function has blocks to address");
+                if let Some(space) = referent.address_space.filter(|&space| ty.address_space() != Some(space))
+                {
+                    return Err(fault!("a symbol in address space {space} is used as {}", self.spell(ty)));
+                }
+                ty.is_pointer()
             }
             ConstantKind::Expression(expression) => {
                 use Op::*;
@@ -116,7 +114,10 @@ fn is_small_number(constant: &Constant) -> bool {
 
 /// Checks one graph of metadata, and visits the nodes of other graphs that it refers to.
 pub(super) fn graph(types: &Types, graph: &Graph, visit: &mut impl FnMut(&Metadata)) -> Check {
-    let scope = Scope { types, address_space: &|_| Some(ANY_SPACE) };
+    let scope = Scope {
+        types,
+        referent: &|_| Some(Referent { address_space: None, is_function: true, intrinsic: None }),
+    };
     let mut lists = Vec::new();
     for node in &graph.nodes {
         let is_labelled = node.labels.as_ref().is_none_or(|labels| labels.len() == node.operands.len());

@@ -37,7 +37,7 @@ use std::fmt;
 pub(crate) use attributes::is_plain;
 use rayon::prelude::*;
 
-use crate::{Body, Error, Inst, Module, Name, Result, SymbolId, Type, Types};
+use crate::{Body, Error, Inst, Module, Name, Result, Symbol, SymbolId, Type, Types};
 
 /// Fewer symbols than this are not worth waking other threads for.
 const SYMBOLS_PER_TASK: usize = 128;
@@ -59,35 +59,32 @@ pub fn symbol(module: &Module, id: SymbolId) -> Result<()> {
     let symbol = &module[id];
     let Some(lazy) = symbol.as_function().and_then(|function| function.body.as_ref()) else { return Ok(()) };
     let code = lazy.load()?;
-    body(module.types(), &symbol.name, symbol.value_type(), code, &|id| address_space(module, id))?;
-    symbols::block_addresses(module, code.constants())
-        .and_then(|()| symbols::intrinsic_uses(module, code))
-        .map_err(|fault| fault.within(&symbol.name))
+    body(module.types(), &symbol.name, symbol.value_type(), code, &Referent::all_of(module))
 }
 
 /// Checks everything about one symbol but a function's body, which stays unloaded.
 pub fn declaration(module: &Module, id: SymbolId) -> Result<()> {
     let symbol = module.get(id).ok_or_else(|| Error::NoSuchSymbol(id.as_u32().to_string().into()))?;
-    let scope = Scope { types: module.types(), address_space: &|id| address_space(module, id) };
+    let scope = Scope { types: module.types(), referent: &Referent::all_of(module) };
     scope.symbol(module, id, symbol).map_err(|fault| fault.within(&symbol.name))
 }
 
 /// Checks a body for the function `name` of type `ty`, away from any module.
 ///
-/// `address_space` gives the address space of each symbol that exists.
+/// `referent` tells about each symbol that exists.
 pub fn body(
     types: &Types,
     name: &Name,
     ty: Type,
     body: &Body,
-    address_space: &dyn Fn(SymbolId) -> Option<u32>,
+    referent: &dyn Fn(SymbolId) -> Option<Referent>,
 ) -> Result<()> {
-    Scope { types, address_space }.body(ty, body).map_err(|fault| fault.within(name))
+    Scope { types, referent }.body(ty, body).map_err(|fault| fault.within(name))
 }
 
 /// Checks a constant that is to be part of the symbol `name` in this module.
 pub(crate) fn constant(module: &Module, name: &Name, constant: &crate::Constant) -> Result<()> {
-    let scope = Scope { types: module.types(), address_space: &|id| address_space(module, id) };
+    let scope = Scope { types: module.types(), referent: &Referent::all_of(module) };
     scope.constant(constant).map_err(|fault| fault.within(name))
 }
 
@@ -96,15 +93,36 @@ pub(crate) fn graph(types: &Types, graph: &crate::metadata::Graph) -> Result<(),
     constants::graph(types, graph, &mut |_| {}).map_err(|fault| fault.0.1)
 }
 
-fn address_space(module: &Module, id: SymbolId) -> Option<u32> {
-    module.get(id).map(|symbol| symbol.address_space)
+/// All that checking a body needs to know about a symbol that the body names.
+#[derive(Clone, Copy, Debug)]
+pub struct Referent {
+    /// `None` in metadata, where a symbol goes by its name and may be gone.
+    address_space: Option<u32>,
+    is_function: bool,
+    /// Its type, if it is a declared intrinsic.
+    intrinsic: Option<Type>,
+}
+
+impl Referent {
+    /// The facts about a symbol.
+    #[inline]
+    pub fn of(symbol: &Symbol) -> Self {
+        let function = symbol.as_function();
+        let intrinsic = function.filter(|_| symbol.name.starts_with("llvm.")).map(|function| function.ty);
+        Self { address_space: Some(symbol.address_space), is_function: function.is_some(), intrinsic }
+    }
+
+    /// Tells about each symbol of a module.
+    pub fn all_of(module: &Module) -> impl Fn(SymbolId) -> Option<Self> {
+        |id| module.get(id).map(Self::of)
+    }
 }
 
 /// All that a check knows of the world around it.
 #[derive(Clone, Copy)]
 struct Scope<'a> {
     types: &'a Types,
-    address_space: &'a dyn Fn(SymbolId) -> Option<u32>,
+    referent: &'a dyn Fn(SymbolId) -> Option<Referent>,
 }
 
 impl Scope<'_> {

@@ -1,9 +1,9 @@
 //! Symbols apart from their bodies: names, linkage, declarations, initializers and aliases.
 
-use super::{Check, Fault, Scope};
+use super::{Check, Scope};
 use crate::{
-    Body, Constant, ConstantKind, Function, Global, Linkage, Module, Symbol, SymbolId, SymbolKind, Type,
-    TypeKind, Visibility,
+    Constant, ConstantKind, Function, Global, Linkage, Module, Symbol, SymbolId, SymbolKind, Type, TypeKind,
+    Visibility,
 };
 
 /// How many steps may lie between an alias and the objects that it names.
@@ -28,7 +28,7 @@ impl Scope<'_> {
         ensure!(linkage_fits, "it cannot have `{}` linkage", symbol.linkage.keyword());
 
         match &symbol.kind {
-            SymbolKind::Function(function) => return self.function(symbol, function),
+            SymbolKind::Function(function) => self.function(symbol, function)?,
             SymbolKind::Global(global) => self.global(symbol, global)?,
             SymbolKind::Alias(alias) => {
                 self.target(symbol, alias.ty, &alias.target)?;
@@ -47,7 +47,7 @@ impl Scope<'_> {
                 );
             }
         }
-        block_addresses(module, symbol.constants().unwrap_or_default())
+        Ok(())
     }
 
     fn function(self, symbol: &Symbol, function: &Function) -> Check {
@@ -117,49 +117,4 @@ fn aliasee(module: &Module, alias: SymbolId, target: &Constant) -> Check {
         }
     }
     Ok(())
-}
-
-/// Checks that each block address in constants that have otherwise passed names a function.
-pub(super) fn block_addresses(module: &Module, constants: &[Constant]) -> Check {
-    constants.iter().try_for_each(|constant| match constant.kind {
-        ConstantKind::BlockAddress(id, _) => {
-            ensure!(module[id].as_function().is_some(), "@{} has no blocks to address", module[id].name);
-            Ok(())
-        }
-        _ => block_addresses(module, constant.parts()),
-    })
-}
-
-/// Checks, in a body that has otherwise passed, that declared intrinsics are only called, and as declared, and
-/// that nothing else is passed metadata.
-pub(super) fn intrinsic_uses(module: &Module, body: &Body) -> Check {
-    let intrinsic = |constant: &Constant| {
-        let symbol = &module[constant.as_symbol()?];
-        symbol.as_function().filter(|_| symbol.name.starts_with("llvm.")).map(|_| symbol)
-    };
-    if !body.constants().iter().any(|constant| constant.ty == Type::METADATA || intrinsic(constant).is_some())
-    {
-        return Ok(());
-    }
-    let check = |inst| {
-        let (called_as, mut calls_intrinsic) = (body[inst].op.callee_type(), false);
-        for (position, &operand) in body.operands(inst).iter().enumerate() {
-            let Some(constant) = body.as_constant(operand) else { continue };
-            if let Some(symbol) = intrinsic(constant) {
-                calls_intrinsic = position == 0 && called_as == Some(symbol.value_type());
-                ensure!(
-                    calls_intrinsic,
-                    "@{} is an intrinsic, and can only be called as it is declared",
-                    symbol.name
-                );
-            }
-            let is_argument = called_as.is_some() && body.arguments(inst).len() >= position;
-            ensure!(
-                constant.ty != Type::METADATA || calls_intrinsic || !is_argument,
-                "only intrinsics take metadata"
-            );
-        }
-        Ok(())
-    };
-    body.all_insts().try_for_each(|inst| check(inst).map_err(|fault: Fault| fault.at(inst)))
 }

@@ -102,8 +102,8 @@ fn other_spellings_give_the_same_module() {
             "call void @llvm.masked.store.v1i8.p0(<1 x i8> undef, ptr align 4 %p, <1 x i1> undef)",
         ),
         (
-            "call void @llvm.dbg.value(metadata i32 %x, metadata !{}, metadata !DIExpression()), !dbg !{null}",
-            "#dbg_value(i32 %x, !{}, !DIExpression(), !{null})",
+            "call void @llvm.dbg.value(metadata i32 %x, metadata !DILocalVariable(scope: null), metadata !DIExpression()), !dbg !DILocation(line: 1, scope: null)",
+            "#dbg_value(i32 %x, !DILocalVariable(scope: null), !DIExpression(), !DILocation(line: 1, scope: null))",
         ),
     ];
     let modules = [

@@ -62,6 +62,7 @@ fn each_rule_has_its_message() {
         ("@g = common global i8 1", "must start as zero"),
         ("@g = appending global i8 1", "only an array"),
         ("@g = global i8 0\n@i = ifunc void (), ptr @g", "resolver must be a defined function"),
+        ("declare void @llvm.thing()\ndefine ptr @f() { ret ptr @llvm.thing }", "can only be called"),
         ("declare void @f(metadata)", "only intrinsics pass metadata"),
         ("declare void @f(ptr zeroext)", "`zeroext` does not apply to ptr"),
     ];
@@ -109,12 +110,6 @@ fn what_only_a_builder_can_get_wrong_is_an_error() {
         it.alloca((0..40).fold(Type::I8, |half, _| it.types.structure([half, half])));
     });
     assert!(verdict(|it| _ = it.add_block()).is_ok(), "an empty block counts as removed");
-}
-
-#[test]
-fn a_declared_intrinsic_has_no_address() {
-    let module = parse(&Types::new(), "declare void @llvm.thing()\ndefine ptr @f() { ret ptr @llvm.thing }");
-    assert_has(verify::module(&module).unwrap_err(), "@llvm.thing is an intrinsic, and can only be called");
 }
 
 #[test]

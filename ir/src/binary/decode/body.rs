@@ -45,7 +45,7 @@ impl File {
         source.finish()?;
 
         match verify::body(types, name, ty, &body, &|id| {
-            self.address_spaces.get(id.as_u32() as usize).copied()
+            self.referents.get()?.get(id.as_u32() as usize).copied()
         }) {
             Err(Error::Invalid { message, .. }) => Err(message.into()),
             verdict => Ok(verdict.map(|()| body)?),

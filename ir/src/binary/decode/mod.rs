@@ -17,6 +17,7 @@ use super::wire::{Damage, Decoded, Source};
 use super::{Header, MAGIC, Tier, VERSION, checksum, symbol_tag};
 use crate::input::Content;
 use crate::metadata::Graph;
+use crate::verify::Referent;
 use crate::{
     Comdat, ComdatKind, Convention, Error, Function, Global, Indirect, LazyBody, Module, Name, Result,
     Symbol, SymbolKind, Types, Unit, verify,
@@ -29,8 +30,8 @@ struct File {
     /// Where the chunks start.
     index_end: usize,
     tables: Tables,
-    /// Each symbol's address space.
-    address_spaces: Vec<u32>,
+    /// It is set once the symbols are decoded, before any body can be.
+    referents: OnceLock<Vec<Referent>>,
     module_graph: Option<Arc<Graph>>,
     shared_chunk: Chunk,
     shared_graph: OnceLock<Result<Option<Arc<Graph>>, Box<str>>>,
@@ -107,25 +108,25 @@ fn decode_index(types: &Types, name: &Name, index: &[u8], bytes: &Arc<Content>) 
         .list(|source| Ok((tables.name(source)?.clone(), source.list(|source| values.node(source))?)))?;
 
     let profiles: Vec<usize> = source.list(Source::narrow)?;
-    let address_space = |&position: &usize| Some(tables.profiles.get(position)?.address_space);
     let file = Arc::new(File {
         name: name.clone(),
         bytes: Arc::clone(bytes),
         index_end: Header::LENGTH + index.len(),
-        address_spaces: profiles
-            .iter()
-            .map(address_space)
-            .collect::<Option<_>>()
-            .ok_or("a profile is missing")?,
+        referents: OnceLock::new(),
         tables,
         module_graph,
         shared_chunk,
         shared_graph: OnceLock::new(),
     });
     module.reserve(profiles.len());
+    let mut referents = Vec::with_capacity(profiles.len());
     for position in profiles {
-        module.add(file.symbol(&mut source, &file.tables.profiles[position], &mut chunks_end)?)?;
+        let profile = file.tables.profiles.get(position).ok_or("a profile is missing")?;
+        let symbol = file.symbol(&mut source, profile, &mut chunks_end)?;
+        referents.push(Referent::of(&symbol));
+        module.add(symbol)?;
     }
+    file.referents.get_or_init(|| referents);
     source.finish()?;
     if bytes.len() - file.index_end != chunks_end {
         return Err("its chunks do not fill the file".into());

@@ -95,9 +95,14 @@ fn read(types: &Types, name: &str, text: &[u8], sought: Option<Sought<'_>>) -> P
     let body_size = |(id, _): &(SymbolId, _)| scope.entity(*id).size();
     let bodies = parallel::parse_each(&scope, &openings, body_size, |parser, (id, opening)| {
         let body = parser.body(*id, module[*id].value_type(), opening)?;
-        let address_space = |id| module.get(id).map(|symbol| symbol.address_space);
-        verify::body(types, &module[*id].name, module[*id].value_type(), &body, &address_space)
-            .map_err(|error| parser.refusal(*id, error))?;
+        verify::body(
+            types,
+            &module[*id].name,
+            module[*id].value_type(),
+            &body,
+            &verify::Referent::all_of(&module),
+        )
+        .map_err(|error| parser.refusal(*id, error))?;
         Ok((*id, LazyBody::from(body)))
     })?
     .collect::<Vec<_>>();
