@@ -54,7 +54,6 @@ pub enum Effort {
 
 /// Compiles functions for this processor, on any number of threads at once.
 pub struct Compiler {
-    #[expect(clippy::vec_box, reason = "a context is large, and moves on every use")]
     contexts: Mutex<Vec<Box<Context>>>,
 }
 

@@ -122,7 +122,7 @@ impl Lowering<'_> {
         }
         let bits = self.resize(bits, part.register, false);
         // Only a store of the same type may have written an `i1`, and that one cleared the other bits.
-        if part.bits % 8 == 0 || part.bits == 1 { bits } else { self.wrap(bits, part.bits) }
+        if part.bits.is_multiple_of(8) || part.bits == 1 { bits } else { self.wrap(bits, part.bits) }
     }
 
     /// Loads up to 16 bytes, zero-extended to the least register that holds them.

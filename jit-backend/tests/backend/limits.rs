@@ -1,0 +1,106 @@
+//! What is refused, and what must still work when it is very large or very small.
+
+use std::fmt::Write;
+
+use jit_host_backend::{Compiler, Effort, Error, check};
+
+use crate::program::Program;
+
+fn refusals(text: &str) -> Vec<String> {
+    let program = Program::new(text, &[]);
+    let listed: Vec<String> =
+        check(&program.source(program.id("test")), &program.module).iter().map(Error::to_string).collect();
+    assert_eq!(program.compile("test").err().map(|error| error.to_string()).as_ref(), listed.first());
+    listed
+}
+
+#[test]
+fn check_lists_every_unsupported_construct() {
+    let text = r#"
+        declare void @llvm.made.up()
+        define void @test(ppc_fp128 %x) {
+          call void asm "cpuid", ""()
+          call void @llvm.made.up()
+          %sum = fadd ppc_fp128 %x, %x
+          ret void
+        }"#;
+    let constructs = ["inline assembly (\"cpuid\")", "the intrinsic @llvm.made.up", "`fadd` on ppc_fp128"];
+    assert_eq!(
+        refusals(text),
+        constructs.map(|construct| format!("@test uses {construct}, which is unsupported"))
+    );
+}
+
+#[test]
+fn limits_are_errors() {
+    for (body, construct) in [
+        ("%a = alloca [4000000000 x i8]\n store volatile i8 0, ptr %a", "a frame of more than 1 GB"),
+        ("%a = load volatile [1000000000 x i8], ptr %p", "a value of type [1000000000 x i8]"),
+        ("%a = load <8192 x i8>, ptr %p\n %b = mul <8192 x i8> %a, %a", "a value of type <8192 x i8>"),
+        ("call void %p(ptr byval([2000000000 x i8]) %p)", "1 GB of arguments"),
+        ("call win64cc void %p()", "calling convention"),
+    ] {
+        let listed = refusals(&format!("define void @test(ptr %p) {{\n {body}\n ret void }}"));
+        assert!(listed[0].contains(construct), "{listed:?}");
+    }
+}
+
+#[test]
+fn an_undefined_symbol_is_named() {
+    let program = Program::new(
+        "declare void @absent()\n define void @test() {\n call void @absent()\n ret void }",
+        &[],
+    );
+    assert!(matches!(program.compile("test"), Err(Error::UndefinedSymbol(name)) if name == "absent"));
+}
+
+#[test]
+fn compiling_works_on_a_64_kib_stack() {
+    let program = Program::new(&interpreter(50), &[]);
+    let small = std::thread::Builder::new().stack_size(64 << 10);
+    assert_eq!(small.spawn(|| program.compiled(Effort::Fast).call(7)).unwrap().join().unwrap(), 7 * 8);
+}
+
+/// A loop around a switch, whose cases all meet in one phi.
+fn interpreter(cases: usize) -> String {
+    let mut text = String::from(
+        "define i64 @test(i64 %x) {\nentry: br label %loop\nloop:\n %at = phi i64 [%x, %entry], [-1, %join]\n",
+    );
+    text += "%sum = phi i64 [0, %entry], [%next, %join]\n switch i64 %at, label %exit [\n";
+    (0..cases).for_each(|case| writeln!(text, "i64 {case}, label %case{case}").unwrap());
+    text += "]\n";
+    for case in 0..cases {
+        writeln!(
+            text,
+            "case{case}:\n %a{case} = mul i64 %x, {}\n %b{case} = xor i64 %a{case}, %sum\n br label %join",
+            case + 1
+        )
+        .unwrap();
+    }
+    let edges: Vec<String> = (0..cases).map(|case| format!("[%b{case}, %case{case}]")).collect();
+    text + &format!("join:\n %next = phi i64 {}\n br label %loop\nexit: ret i64 %sum }}", edges.join(", "))
+}
+
+#[test]
+fn twice_the_function_costs_little_more_than_twice_the_time() {
+    let thread_time = || {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `time` is writable.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+    };
+    let cost = |cases: usize| {
+        let (program, compiler) = (Program::new(&interpreter(cases), &[]), Compiler::new().unwrap());
+        let once = || {
+            let start = thread_time();
+            compiler
+                .compile(&program.source(program.id("test")), &program, &program.heap, Effort::Fast)
+                .unwrap();
+            thread_time() - start
+        };
+        (0..3).map(|_| once()).fold(f64::MAX, f64::min)
+    };
+    // Three doublings, since one is within the noise.
+    let (small, large) = (cost(500), cost(4000));
+    assert!(large < small * 2.5f64.powi(3), "{small} s, then {large} s");
+}

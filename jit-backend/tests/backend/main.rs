@@ -1,0 +1,10 @@
+//! Compiles IR text with the back end alone, and runs it.
+
+mod calls;
+mod control;
+mod heap;
+mod integers;
+mod limits;
+mod memory;
+mod program;
+mod unwinding;

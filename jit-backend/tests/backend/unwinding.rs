@@ -1,0 +1,50 @@
+//! Rust panics through compiled frames, with and without landing pads.
+
+use std::hint::black_box;
+use std::panic::{catch_unwind, resume_unwind};
+
+use crate::program::each_effort;
+
+extern "C-unwind" fn throw(value: i64) {
+    resume_unwind(Box::new(value));
+}
+
+#[test]
+fn a_panic_runs_cleanups_and_finds_every_saved_register() {
+    // Each frame keeps several values in callee-saved registers across the call that unwinds.
+    let text = "
+        declare void @throw(i64)
+        declare i64 @labs(i64)
+        declare i32 @__gcc_personality_v0(...)
+        define i64 @plain(i64 %x) {
+          %a = call i64 @labs(i64 1)
+          %b = call i64 @labs(i64 2)
+          %c = call i64 @labs(i64 3)
+          call void @throw(i64 %x)
+          %s = add i64 %a, %b
+          %r = add i64 %s, %c
+          ret i64 %r
+        }
+        define void @guarded(ptr %log) personality ptr @__gcc_personality_v0 {
+          %a = call i64 @labs(i64 100)
+          %b = call i64 @labs(i64 20)
+          %c = call i64 @labs(i64 3)
+          %d = call i64 @labs(i64 4000)
+          invoke i64 @plain(i64 7) to label %exit unwind label %cleanup
+        cleanup:
+          %exception = landingpad {ptr, i32} cleanup
+          %s = add i64 %a, %b
+          %t = add i64 %c, %d
+          %sum = add i64 %s, %t
+          store i64 %sum, ptr %log
+          resume {ptr, i32} %exception
+        exit:
+          ret void
+        }";
+    each_effort(text, &[("throw", throw as _)], |program| {
+        let (guarded, mut log) = (program.function::<extern "C-unwind" fn(*mut i64)>("guarded"), 0);
+        let (place, kept) = (&raw mut log, black_box([1, 2, 3, 4, 5]));
+        let payload = catch_unwind(|| guarded(place)).unwrap_err();
+        assert_eq!((payload.downcast_ref(), log, kept), (Some(&7i64), 4123, [1, 2, 3, 4, 5]));
+    });
+}
