@@ -1,0 +1,4 @@
+//! The `jit-host` command, as a user runs it.
+
+mod folder;
+mod moving;

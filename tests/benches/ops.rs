@@ -1,0 +1,84 @@
+//! Times the operations that this runtime exists for, and prints `name value unit` lines.
+//!
+//! usage: `cargo bench --workspace --bench ops -- MODULE`. `tests/peers/llvm-ops` prints the same names for
+//! LLVM. As there, each operation on the module is timed once, in the same order, and freeing is not timed.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use jit_host::ir::mover::{self, Mover};
+use jit_host::ir::{self, Module, Types};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    // Cargo runs a benchmark in its package's folder, and a path is meant from where the user stands.
+    let here = PathBuf::from(std::env::var_os("PWD").unwrap_or_default());
+    match std::env::args_os().skip(1).find(|argument| argument != "--bench") {
+        Some(path) => whole_module(&here.join(path))?,
+        None => eprintln!("give a module after `--` to time opening, reading, copying and cloning it"),
+    }
+    for functions in [100, 100_000] {
+        println!("move_one_among_{functions} {:.2} us/move", move_one(functions)?);
+    }
+    Ok(())
+}
+
+/// Prints how many milliseconds `work` takes, and returns its result.
+fn timed<T>(name: &str, work: impl FnOnce() -> ir::Result<T>) -> ir::Result<T> {
+    let start = Instant::now();
+    let result = work()?;
+    println!("{name} {:.1} ms", start.elapsed().as_secs_f64() * 1e3);
+    Ok(result)
+}
+
+fn whole_module(path: &std::path::Path) -> Result<(), Box<dyn Error>> {
+    let folder = tempfile::tempdir()?;
+    let packed = folder.path().join("module.jhm");
+    // It is kept, so that what follows finds no freed memory to reuse.
+    let original = Module::open(&Types::new(), path)?;
+    original.save(&packed)?;
+
+    timed("open_lazily", || Module::open(&Types::new(), &packed))?;
+    let module = timed("read_whole", || {
+        let module = Module::open(&Types::new(), &packed)?;
+        module.load_bodies().map(|()| module)
+    })?;
+    let sizes = module.defined_functions().map(|id| module.body(id).map(|body| body.size()));
+    println!("instructions {} count", sizes.sum::<ir::Result<usize>>()?);
+    timed("copy_all_functions_same_context", || {
+        let mut copy = Module::new(module.types(), "copy");
+        let symbols: Vec<_> = module.symbols().map(|(id, _)| id).collect();
+        Mover::new(&module).plan(&copy, &symbols)?.commit(&mut copy);
+        Ok(copy)
+    })?;
+    timed("clone_into_new_context", || mover::clone_into(&module, &Types::new()))?;
+    Ok(())
+}
+
+/// The microseconds to move a function, with a callee, a variable and a string, between modules of this size.
+fn move_one(functions: usize) -> ir::Result<f64> {
+    const MOVES: usize = 20_000;
+    let mut text = String::new();
+    for index in 0..functions {
+        _ = write!(
+            text,
+            "@v{index} = internal global i64 0\n@s{index} = private unnamed_addr constant i64 {index}
+             define i64 @f{index}(i64 %x) {{
+               %v = load i64, ptr @v{index}\n store ptr @s{index}, ptr @v{index}
+               %r = call i64 @f{}(i64 %v)\n ret i64 %r\n}}\n",
+            index / 2
+        );
+    }
+    let source = Module::parse(&Types::new(), &text)?;
+    let mut destination = source.clone();
+    // The same hundred functions move at either size, so that the work differs and the cache's luck does not.
+    let moved = (0..100)
+        .map(|step| source.find(&format!("f{}", step * functions / 100)))
+        .collect::<ir::Result<Vec<_>>>()?;
+    let start = Instant::now();
+    for &function in moved.iter().cycle().take(MOVES) {
+        mover::copy_function(&source, function, &mut destination)?;
+    }
+    Ok(start.elapsed().as_secs_f64() * 1e6 / MOVES as f64)
+}

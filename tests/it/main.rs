@@ -1,0 +1,4 @@
+//! Tests that span the crates, through the public API alone.
+
+mod generator;
+mod moving;
