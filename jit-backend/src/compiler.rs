@@ -33,7 +33,8 @@ pub struct Source<'a> {
     pub types: &'a Types,
     /// Its type, convention and attributes. The body in it is not read.
     pub function: &'a Function,
-    /// Its body. Block frequencies guide the layout, and a frequency of 0 marks a block as cold.
+    /// Its body. Block frequencies guide the layout, and a frequency of 0 marks a block as cold. Beyond what
+    /// the verifier accepts, an `unordered` `atomicrmw add` of `i64` is a counter: a plain addition to memory.
     pub body: &'a Body,
 }
 
@@ -46,7 +47,7 @@ impl Source<'_> {
 /// What compiling strives for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
-    /// To be done soon.
+    /// To be done soon. Most functions then bypass Cranelift.
     Fast,
     /// Fast code.
     Best,
@@ -87,11 +88,20 @@ impl Compiler {
     }
 
     fn run(&self, job: &Job) -> Result<Compiled> {
-        // Never waiting for the pool also keeps a forked child from waiting for a thread that is gone.
-        let pooled = self.contexts.try_lock().ok().and_then(|mut contexts| contexts.pop());
         guarded(job.source, || {
+            let body = legalize(job.source, job.linker).map_err(|mut errors| errors.swap_remove(0))?;
+            if job.effort == Effort::Fast
+                && let Some(compiled) = host::emit(job.source, &body, job.linker, job.heap.range())
+            {
+                let listing =
+                    job.listed.then(|| Listing { cranelift_ir: String::new(), disassembly: String::new() });
+                return Ok(Compiled { listing, ..compiled });
+            }
+            let _span = tracing::info_span!("cranelift", function = job.source.name).entered();
+            // Never waiting for the pool also keeps a forked child from waiting for a thread that is gone.
+            let pooled = self.contexts.try_lock().ok().and_then(|mut contexts| contexts.pop());
             let mut context = pooled.unwrap_or_else(|| Box::new(Context::new()));
-            let compiled = job.run(&mut context);
+            let compiled = job.run(&body, &mut context);
             if context.func.dfg.num_insts() <= MOST_INSTS_KEPT {
                 context.clear();
                 if let Ok(mut contexts) = self.contexts.try_lock() {
@@ -156,10 +166,9 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn run(&self, context: &mut Context) -> Result<Compiled> {
+    fn run(&self, body: &Body, context: &mut Context) -> Result<Compiled> {
         let Self { source, linker, heap, effort, listed } = *self;
-        let body = legalize(source, linker).map_err(|mut errors| errors.swap_remove(0))?;
-        let lowered = lower::lower(source, &body, linker, heap.range(), effort, &mut context.func)?;
+        let lowered = lower::lower(source, body, linker, heap.range(), effort, &mut context.func)?;
         let cranelift_ir = listed.then(|| context.func.display().to_string());
         context.set_disasm(listed);
         if let Err(error) = context.compile(&**host::isa(false)?, &mut ControlPlane::default()) {
@@ -185,8 +194,7 @@ impl Job<'_> {
             relocations,
             heap_start: heap.range().start,
             saved_registers: SavedRegisters::of(&code.buffer.unwind_info),
-            handlers: handlers
-                .map(|handlers| Arc::new(host::Handlers { sites: call_sites(code), ..handlers })),
+            handlers: handlers.map(|handlers| handlers.with_sites(call_sites(code))),
             map: Arc::new(map),
             listing: cranelift_ir.map(|cranelift_ir| Listing { cranelift_ir, disassembly }),
         })

@@ -15,6 +15,7 @@ mod compiler;
 mod constant;
 mod error;
 mod heap;
+mod landing;
 mod legalize;
 mod link;
 mod lower;

@@ -2,14 +2,13 @@
 
 use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, types};
 use cranelift_entity::{EntityRef, SecondaryMap};
-use jit_host_ir::{Block, Constant, Flags, Inst, Label, Op, Value};
-use rustc_hash::FxHashMap;
+use jit_host_ir::{Block, Inst, Label, Op, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::values::{Held, Values};
 use super::{Lowering, trap_code};
-use crate::constant::resolve;
-use crate::host::{self, Clause, Handlers, Pad};
+use crate::host;
 use crate::{Trap, parts};
 
 pub(super) type BlockArgs = SmallVec<[BlockArg; 8]>;
@@ -25,8 +24,7 @@ pub(super) struct State {
     /// Whether the block that is being filled is cold.
     in_cold: bool,
     incoming: FxHashMap<(Inst, Block), Value>,
-    pads: FxHashMap<Block, u32>,
-    selectors: FxHashMap<u64, u32>,
+    pads: FxHashSet<Block>,
 }
 
 impl Lowering<'_> {
@@ -177,40 +175,16 @@ impl Lowering<'_> {
         let was_cold = std::mem::replace(&mut self.control.in_cold, true);
         let (target, mut arguments) = self.edge(from, block);
         self.control.in_cold = was_cold;
-        let pad = self.control.pads.get(&block).copied().unwrap_or_else(|| self.add_pad(block, target));
+        let landing_pad = self.body.insts(block)[self.body.phis(block).len()];
+        if self.control.pads.insert(block) {
+            let payload = [(); 2].map(|()| self.cursor.func.dfg.append_block_param(target, types::I64));
+            self.insts[landing_pad.index()] = self.hold(&payload);
+        }
+        let pad = self.pads.pad(landing_pad);
+        let pad = self.or_fail(pad, 0);
         arguments.extend([BlockArg::TryCallExn(0), BlockArg::TryCallExn(1)]);
         let call = self.cursor.func.dfg.block_call(target, &arguments);
         clif::ExceptionTableItem::Tag(clif::ExceptionTag::from_u32(pad), call)
-    }
-
-    fn add_pad(&mut self, block: Block, counterpart: clif::Block) -> u32 {
-        let body = self.body;
-        let inst = *body
-            .insts(block)
-            .iter()
-            .find(|&&inst| body[inst].op == Op::LandingPad)
-            .expect("it is a landing pad");
-        let payload = [(); 2].map(|()| self.cursor.func.dfg.append_block_param(counterpart, types::I64));
-        self.insts[inst.index()] = self.hold(&payload);
-        let clauses =
-            body.operands(inst).iter().filter_map(|&clause| body.as_constant(clause)).map(|clause| {
-                if clause.ty.is_pointer() {
-                    return Clause::Catch(self.selector_of(clause));
-                }
-                let types = self.types;
-                Clause::Filter(
-                    (0..1 << 16)
-                        .map_while(|at| clause.member(types, at))
-                        .map(|ty| self.selector_of(&ty))
-                        .collect(),
-                )
-            });
-        let pad = Pad { clauses: clauses.collect(), is_cleanup: body[inst].flags.contains(Flags::CLEANUP) };
-        let pads = &mut self.handlers().pads;
-        pads.push(pad);
-        let index = pads.len() as u32 - 1;
-        self.control.pads.insert(block, index);
-        index
     }
 
     /// The exception and its selector, from the two registers in which the unwinder delivers them.
@@ -228,37 +202,13 @@ impl Lowering<'_> {
         self.hold(&values)
     }
 
-    fn handlers(&mut self) -> &mut Handlers {
-        if self.out.handlers.is_none() {
-            let routine = self.body.personality().and_then(|routine| self.body.as_constant(routine));
-            let personality = routine.map_or(0, |routine| self.address_of(routine)) as usize;
-            self.out.handlers = Some(Handlers { personality, ..Handlers::default() });
-        }
-        self.out.handlers.get_or_insert_default()
-    }
-
     /// The number by which the personality tells landing pads that it matched this type description.
     pub(super) fn selector(&mut self, description: Value) -> u32 {
-        match self.body.as_constant(description) {
-            Some(description) => self.selector_of(description),
-            None => {
-                self.refuse("`llvm.eh.typeid.for` of a variable");
-                0
-            }
-        }
-    }
-
-    fn selector_of(&mut self, description: &Constant) -> u32 {
-        let (address, next) = (self.address_of(description), self.control.selectors.len() as u32 + 1);
-        let selector = *self.control.selectors.entry(address).or_insert(next);
-        if selector == next {
-            self.handlers().types.push(address);
-        }
-        selector
-    }
-
-    fn address_of(&mut self, pointer: &Constant) -> u64 {
-        let resolved = resolve(self.types, pointer, self.linker);
-        self.or_fail(resolved.map(|address| address.as_u64().unwrap_or(0)), 0)
+        let Some(description) = self.body.as_constant(description) else {
+            self.refuse("`llvm.eh.typeid.for` of a variable");
+            return 0;
+        };
+        let selector = self.pads.selector(description);
+        self.or_fail(selector, 0)
     }
 }

@@ -177,6 +177,15 @@ impl Lowering<'_> {
                 let succeeded = self.ins().icmp(IntCC::Equal, found, expected);
                 self.hold(&[found, succeeded])
             }
+            (
+                Op::AtomicRmw(RmwOp::Add, Access { ordering: Some(Ordering::Unordered), .. }),
+                &[address, value],
+            ) => {
+                let old = self.ins().load(types::I64, ACCESS, address, 0);
+                let new = self.ins().iadd(old, value);
+                self.ins().store(ACCESS, new, address, 0);
+                Held::One(old)
+            }
             (Op::AtomicRmw(op, _), &[address, value]) => {
                 let (op, register) =
                     (atomic_operation(op).expect("the operation is legal"), self.register_of(value));

@@ -31,6 +31,7 @@ use uses::Uses;
 use values::{Held, Recent};
 
 use crate::host::Handlers;
+use crate::landing::LandingPads;
 use crate::{Effort, Error, Linker, Result, Source, ThreadLocal, Trap};
 
 /// The namespaces of the names that the code refers to. The index is an offset in the heap, or a
@@ -81,6 +82,7 @@ pub(crate) fn lower(
         frame: signature::Frame::default(),
         locations: FxHashMap::default(),
         done: SecondaryMap::with_capacity(body.blocks().len()),
+        pads: LandingPads::new(source.types, body, linker),
         out: Lowered::default(),
         error: None,
     };
@@ -90,7 +92,7 @@ pub(crate) fn lower(
             lowering.blocks_from(block);
         }
     }
-    lowering.error.map_or(Ok(lowering.out), Err)
+    lowering.error.map_or(Ok(Lowered { handlers: lowering.pads.finish(), ..lowering.out }), Err)
 }
 
 struct Lowering<'a> {
@@ -118,6 +120,7 @@ struct Lowering<'a> {
     frame: signature::Frame,
     locations: FxHashMap<DetailsId, SourceLoc>,
     done: SecondaryMap<Block, bool>,
+    pads: LandingPads<'a>,
     out: Lowered,
     /// The first error. Lowering goes on to the end of the block, with placeholders.
     error: Option<Error>,
@@ -219,7 +222,7 @@ impl<'a> Lowering<'a> {
 }
 
 /// Every trap, in the order of declaration.
-const TRAPS: [Trap; 5] =
+pub(crate) const TRAPS: [Trap; 5] =
     [Trap::Explicit, Trap::Unreachable, Trap::Division, Trap::BadBlockAddress, Trap::StackOverflow];
 
 fn trap_code(trap: Trap) -> TrapCode {

@@ -1,6 +1,7 @@
 //! Everything that is particular to x86-64 Linux. Another host is another folder with these exports.
 
 pub(crate) mod abi;
+mod emit;
 mod exceptions;
 pub(crate) mod intrinsics;
 mod libraries;
@@ -14,6 +15,7 @@ pub use abi::stack_argument_bytes;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
+pub(crate) use emit::emit;
 pub(crate) use exceptions::{CallSite, Clause, Handlers, Pad, resume_unwinding};
 pub use libraries::Libraries;
 pub(crate) use libraries::{Import, returns_twice, system_function};

@@ -35,6 +35,10 @@ const FIELD_BITS: usize = 6;
 pub(crate) struct SavedRegisters(u32);
 
 impl SavedRegisters {
+    pub fn at_words(words: [u32; CALLEE_SAVED.len()]) -> Self {
+        Self(words.iter().rev().fold(0, |fields, word| fields << FIELD_BITS | word))
+    }
+
     pub fn of(prologue: &[(u32, UnwindInst)]) -> Self {
         let (mut area, mut fields) = (0, 0);
         for (_, step) in prologue {

@@ -5,8 +5,8 @@
 //! each loop header also *tick* now and then, which is all that the runtime hears of running code.
 
 use jit_host_ir::{
-    Block, Body, Builder, CastOp, Cfg, Constant, Flags, Inst, InstData, IntPredicate, Op, SymbolId, Type,
-    Types, Value,
+    Access, Align, Block, Body, Builder, CastOp, Cfg, Constant, Flags, Inst, InstData, IntPredicate, Op,
+    Ordering, RmwOp, SymbolId, Type, Types, Value,
 };
 
 use super::{LoopEntry, address, divert, insert_at, insertion_point, loop_headers};
@@ -87,7 +87,7 @@ impl Probes {
             });
         }
 
-        let [zero, one, mask] = [0, 1, hooks.period as i64 - 1].map(|number| body.int(Type::I64, number));
+        let [one, mask] = [1, hooks.period as i64 - 1].map(|number| body.int(Type::I64, number));
         let buffer = LoopEntry::add_buffer(body, &self.entries);
         let mut ticks = vec![false; self.block_count];
         self.headers.iter().chain([&Block::ENTRY]).for_each(|block| ticks[block.as_u32() as usize] = true);
@@ -104,7 +104,7 @@ impl Probes {
             let (mut build, rest) = divert(types, body, block, |build| {
                 let count = count(build);
                 let phase = build.and(count, mask);
-                build.icmp(IntPredicate::Eq, phase, zero)
+                build.icmp(IntPredicate::Eq, phase, mask)
             });
             let site = self.entries.iter().position(|entry| entry.header() == block);
             let (tick, context) = (address(&mut build, hooks.tick), address(&mut build, hooks.context));
@@ -161,11 +161,11 @@ fn position_of(body: &Body, block: Block, inst: Inst) -> usize {
     body.insts(block).iter().rposition(|&other| other == inst).expect("the body is the one that was planned")
 }
 
+/// Returns the count from before. The back end takes this ordering, which IR text cannot have, to mean a plain
+/// addition to memory.
 fn increase(build: &mut Builder<'_>, counter: Value, amount: Value) -> Value {
-    let old = build.load(Type::I64, counter);
-    let new = build.add(old, amount);
-    build.store(new, counter);
-    new
+    let access = Access { ordering: Some(Ordering::Unordered), ..Access::plain(Align::EIGHT) };
+    build.inst(Op::AtomicRmw(RmwOp::Add, access), Type::I64, &[counter, amount]).into()
 }
 
 /// Turns `call` into `target == callee ? callee(...) : target(...)`. Its handle becomes the result's phi.

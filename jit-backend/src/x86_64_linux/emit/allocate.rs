@@ -1,0 +1,159 @@
+//! Gives each part of each value one place for its whole life: a linear scan that never splits.
+//!
+//! When registers run out, the interval that gains least from one goes to the frame. A value may stay in a
+//! register that callees change, at the price of saving it around each call that it spans.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use jit_host_ir::Align;
+
+use super::assembler::Register;
+use super::liveness::{Interval, Liveness};
+use super::{Frame, Place};
+
+/// A set of registers: the general ones in the low half, and the SSE ones in the high.
+pub(super) type Registers = u32;
+
+const fn set_of(registers: &[Register]) -> Registers {
+    match registers {
+        [] => 0,
+        [first, rest @ ..] => 1 << *first | set_of(rest),
+    }
+}
+
+pub(super) const CALLEE_SAVED: [Register; 5] = [3, 12, 13, 14, 15];
+const PRESERVED: Registers = set_of(&CALLEE_SAVED);
+/// `rax`, `rcx` and `rdx` are scratch registers, which any instruction may change.
+const CHANGED: Registers = set_of(&[6, 7, 8, 9, 10, 11]);
+/// Long intervals never get these, so that a block's temporaries always find a register.
+const FOR_TEMPORARIES: Registers = set_of(&[10, 11]);
+/// `xmm0`, `xmm1`, `xmm14` and `xmm15` are scratch registers.
+const FOR_FLOATS: Registers = 0x3ffc << 16;
+
+pub(super) fn members(mut set: Registers) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize)?;
+        set &= set - 1;
+        Some(lowest)
+    })
+}
+
+pub(super) fn place_of(register: usize) -> Place {
+    if register < 16 { Place::General(register as u8) } else { Place::Vector(register as u8 - 16) }
+}
+
+pub(super) struct Allocation {
+    /// For each instruction that calls, the registers whose values outlive the call and which callees change.
+    pub kept_across: Vec<Registers>,
+    /// The registers that the function must save for its caller.
+    pub preserved: Registers,
+}
+
+/// The part that a register holds.
+#[derive(Clone, Copy, Default)]
+struct Tenant {
+    part: u32,
+    end: u32,
+    gain: u64,
+}
+
+struct Scan {
+    tenants: [Tenant; 32],
+    taken: Registers,
+    ever_taken: Registers,
+}
+
+pub(super) fn allocate(liveness: &mut Liveness, frame: &mut Frame) -> Option<Allocation> {
+    let Liveness { intervals, places, to_place, calls, call_weights, .. } = liveness;
+    let mut scan = Scan { tenants: [Tenant::default(); 32], taken: 0, ever_taken: 0 };
+    let (mut kept_across, mut calls) = (vec![0; intervals.len()], calls.iter().peekable());
+    let mut pass_calls = |scan: &mut Scan, until: u32| {
+        while let Some(&(position, call)) = calls.next_if(|(position, _)| *position <= until) {
+            scan.advance(position);
+            kept_across[call.as_u32() as usize] = scan.taken & !PRESERVED;
+        }
+    };
+    for &(index, like) in &*to_place {
+        let interval = &intervals[index as usize];
+        pass_calls(&mut scan, interval.start);
+        scan.advance(interval.start);
+        let spanned =
+            call_weights[interval.end as usize].saturating_sub(call_weights[interval.start as usize + 1]);
+        let liked = like.map(|like| &intervals[like as usize]).filter(|like| like.parts > 0);
+        let liked = match liked.map(|like| places[like.first_part as usize]) {
+            Some(Place::General(register)) => 1 << register,
+            Some(Place::Vector(register)) => 1 << (16 + register),
+            _ => 0,
+        };
+        (0..interval.parts).for_each(|part| scan.place(places, interval, part, spanned, liked));
+    }
+    pass_calls(&mut scan, u32::MAX);
+    assign_slots(liveness, frame)?;
+    Some(Allocation { kept_across, preserved: scan.ever_taken & PRESERVED })
+}
+
+impl Scan {
+    /// Frees the registers whose values have their last use at or before a position.
+    #[inline]
+    fn advance(&mut self, position: u32) {
+        for register in members(self.taken) {
+            self.taken &= !(u32::from(self.tenants[register].end <= position) << register);
+        }
+    }
+
+    #[inline]
+    fn place(&mut self, places: &mut [Place], interval: &Interval, part: u8, calls: u64, liked: Registers) {
+        let (changed, preserved) = match interval.floats >> part & 1 != 0 {
+            true => (FOR_FLOATS, 0),
+            false if interval.travels => (CHANGED & !FOR_TEMPORARIES, PRESERVED),
+            false => (CHANGED, PRESERVED),
+        };
+        // A register saves a load or store at each use, and costs both wherever it has to be saved.
+        let weight = u64::from(interval.weight) + 1;
+        let gain_if_changed = weight.saturating_sub(2 * calls);
+        let changed = if gain_if_changed > 0 { changed } else { 0 };
+        let preserved = if weight > 3 { preserved } else { preserved & self.ever_taken };
+        let gain = |register: usize| if PRESERVED >> register & 1 != 0 { weight } else { gain_if_changed };
+
+        let (best, next) = if calls == 0 { (changed, preserved) } else { (preserved, changed) };
+        let liked = liked & if calls == 0 { changed | preserved } else { preserved };
+        let choices = [liked, best & FOR_TEMPORARIES, best, next].map(|set| set & !self.taken);
+        let free = choices.into_iter().find(|&set| set != 0).map(|set| set.trailing_zeros() as usize);
+        let register = free.or_else(|| {
+            let surplus = |register: usize| gain(register).saturating_sub(self.tenants[register].gain);
+            let weakest = members(changed | preserved)
+                .max_by_key(|&register| surplus(register))
+                .filter(|&register| surplus(register) > 0)?;
+            places[self.tenants[weakest].part as usize] = Place::Nowhere;
+            Some(weakest)
+        });
+        if let Some(register) = register {
+            let part = interval.first_part + u32::from(part);
+            places[part as usize] = place_of(register);
+            self.tenants[register] = Tenant { part, end: interval.end, gain: gain(register) };
+            self.taken |= 1 << register;
+            self.ever_taken |= 1 << register;
+        }
+    }
+}
+
+/// Parts whose intervals do not overlap share a slot, which keeps the frames of large functions small.
+fn assign_slots(liveness: &mut Liveness, frame: &mut Frame) -> Option<()> {
+    let mut slots = BinaryHeap::<Reverse<(u32, i32)>>::new();
+    for &(index, _) in &liveness.to_place {
+        let Interval { start, end, first_part, parts, .. } = liveness.intervals[index as usize];
+        for place in liveness.places[first_part as usize..][..parts.into()]
+            .iter_mut()
+            .filter(|place| **place == Place::Nowhere)
+        {
+            let offset = match slots.peek() {
+                Some(&Reverse((free_from, _))) if free_from <= start => slots.pop()?.0.1,
+                _ => frame.reserve(8, Align::EIGHT)?,
+            };
+            slots.push(Reverse((end, offset)));
+            *place = Place::Slot(offset);
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,385 @@
+//! Both sides of a call: the function's own frame, parameters and results, and those of its callees.
+
+use jit_host_ir::{Align, AttributeSet, Body, Convention, Flags, Inst, Intrinsic, Known, Op, Type, Value};
+
+use super::allocate::{CALLEE_SAVED, Registers, members, place_of};
+use super::assembler::{
+    Alu, Condition, LEA, Opcode, Operand, R11, RAX, RBP, RCX, RDI, RDX, RSI, RSP, Register, TEST,
+};
+use super::memory::inline_length;
+use super::moves::{Moves, Places};
+use super::{Emitter, Place, shapes};
+use crate::Target;
+use crate::host::SavedRegisters;
+use crate::host::abi::{self, Assignment, Class, va_list};
+use crate::parts::Part;
+
+const GENERAL_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, 8, 9];
+const GENERAL_RESULTS: [Register; 3] = [RAX, RDX, RCX];
+/// The instructions that call or jump through an operand, which the register field tells apart.
+pub(super) const INDIRECT: Opcode = Opcode::new(0xff);
+const CALL: u8 = 2;
+/// A larger frame is touched page by page, so that it cannot step over the guard below the stack.
+const PAGE: i32 = 4096;
+/// A larger `byval` argument is left to Cranelift, which copies it with a loop.
+const MOST_COPIED_BYTES: u32 = 512;
+/// The bytes of `sub rsp, imm32`.
+const RESERVE_BYTES: u32 = 7;
+
+/// Which of the caller's registers a call may change.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Clobber {
+    Everything,
+    /// Only those that take its arguments.
+    Arguments,
+}
+
+/// `None` unless the instruction's code has a call in it that returns.
+#[inline]
+pub(super) fn clobber_of(body: &Body, inst: Inst) -> Option<Clobber> {
+    use Intrinsic::*;
+    match body[inst].op {
+        Op::Call(_)
+            if body.details(inst).convention == Convention::PRESERVE_ALL && body[inst].ty == Type::VOID =>
+        {
+            Some(Clobber::Arguments)
+        }
+        Op::Call(_) | Op::Invoke(_) => Some(Clobber::Everything),
+        Op::Intrinsic(intrinsic @ (Memcpy | MemcpyInline | Memmove | Memset | MemsetInline)) => {
+            inline_length(body, intrinsic, body.operands(inst)).is_none().then_some(Clobber::Everything)
+        }
+        _ => None,
+    }
+}
+
+/// Can this emitter be a callee that is passed such things?
+pub(super) fn is_plain(assignment: &Assignment, convention: Convention) -> bool {
+    convention != Convention::PRESERVE_ALL && passes_words(assignment)
+}
+
+fn passes_words(assignment: &Assignment) -> bool {
+    let is_word =
+        |part: &Part| part.register.bits() <= 64 && (!part.ty.is_float() || part.register.is_float());
+    let is_aligned = |place| !matches!(place, abi::Place::Copied { align, .. } if align > Align::SIXTEEN);
+    !assignment.returns_in_memory
+        && assignment.results.iter().all(is_word)
+        && assignment.pieces.iter().all(|piece| is_word(&piece.part) && is_aligned(piece.place))
+}
+
+/// Each register is saved in the word below the frame pointer that its position gives.
+fn saves(preserved: Registers) -> impl Iterator<Item = (Place, Place)> {
+    let used = CALLEE_SAVED.into_iter().zip(1..).filter(move |&(register, _)| preserved >> register & 1 != 0);
+    used.map(|(register, word)| (Place::General(register), Place::Slot(-8 * word)))
+}
+
+pub(super) fn saved_registers(preserved: Registers) -> SavedRegisters {
+    SavedRegisters::at_words(std::array::from_fn(|at| (preserved >> CALLEE_SAVED[at] & 1) * (at as u32 + 1)))
+}
+
+/// A register that carries a part, which these attributes ask to have extended.
+type Extension<'a> = (Place, Part, &'a AttributeSet);
+
+/// Hands out the registers that carry parts, in order.
+struct Carriers(std::slice::Iter<'static, Register>, std::ops::RangeFrom<Register>);
+
+impl Carriers {
+    fn new(general: &'static [Register]) -> Self {
+        Self(general.iter(), 0..)
+    }
+
+    fn next(&mut self, part: &Part) -> Option<Place> {
+        match Class::of(part).0 {
+            Class::General => self.0.next().copied().map(Place::General),
+            _ => self.1.next().map(Place::Vector),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// Where the instruction that makes room for the frame is.
+    reserve_at: u32,
+    /// The most bytes of arguments that any call passes on the stack.
+    outgoing: u32,
+    /// For each register, the slot in which it waits out calls, or 0.
+    shelters: [i32; 32],
+    /// The slot with the address that a function with an `sret` parameter returns.
+    result_address: Option<Place>,
+    /// What `va_start` writes: the two offsets, and the addresses of the two areas.
+    list: Option<[Place; 4]>,
+}
+
+impl<'a> Emitter<'a> {
+    pub(super) fn enter(&mut self, params: &Assignment) -> Option<()> {
+        // push rbp; mov rbp, rsp
+        self.asm.put(&[0x55, 0x48, 0x89, 0xe5]);
+        self.convention.reserve_at = self.asm.offset();
+        self.asm.put(&[0; RESERVE_BYTES as usize]);
+        saves(self.allocation.preserved).for_each(|(register, slot)| self.transfer_part(slot, register));
+        if self.types.signature(self.source.function.ty)?.variadic {
+            self.save_argument_registers(params)?;
+        }
+
+        let (mut carriers, mut moves, mut on_stack) =
+            (Carriers::new(&GENERAL_ARGUMENTS), Moves::new(), Vec::new());
+        for pieces in params.pieces.chunk_by(|a, b| a.argument == b.argument) {
+            let index = pieces[0].argument;
+            let attributes = self.source.function.attributes.param(index as usize);
+            for (piece, place) in pieces.iter().zip(self.places(Value::param(index))?) {
+                match piece.place {
+                    abi::Place::Register => {
+                        let carrier = carriers.next(&piece.part)?;
+                        moves.push((place, self.received(carrier, &piece.part)));
+                        if index < 2 && attributes.has(Known::StructRet) && params.results.is_empty() {
+                            let slot = Place::Slot(self.frame.reserve(8, Align::EIGHT)?);
+                            moves.push((*self.convention.result_address.insert(slot), carrier));
+                        }
+                    }
+                    abi::Place::Stack(offset) => on_stack.push((place, piece.part.bits, offset)),
+                    abi::Place::Copied { .. } => {}
+                }
+            }
+        }
+        self.transfer_all(moves);
+        for (place, bits, offset) in on_stack {
+            self.load_part(place, bits, Operand::At(RBP, abi::STACK_ARGUMENTS + offset as i32))?;
+            // Whoever passes an `i1` need not clear the rest of its byte.
+            if bits == 1 && place != Place::Nowhere {
+                let operand = self.as_operand(place, RAX);
+                self.asm.alu_number(Alu::And, 64, operand, 1);
+            }
+        }
+        Some(())
+    }
+
+    /// Another function leaves anything in the bits that a part does not use.
+    fn received(&mut self, carrier: Place, part: &Part) -> Place {
+        if let Place::General(register) = carrier {
+            self.asm.zero_extend(part.bits, register, Operand::Register(register));
+        }
+        carrier
+    }
+
+    /// Parts are kept zero-extended, which serves any callee but one that asks for their sign.
+    fn extend_for(&mut self, carrier: Place, part: &Part, attributes: &AttributeSet) {
+        if let (Place::General(register), true) = (carrier, attributes.has(Known::SignExt)) {
+            self.signed_into(register, part.bits, carrier);
+        }
+    }
+
+    fn save_argument_registers(&mut self, named: &Assignment) -> Option<()> {
+        let area = self.frame.reserve(va_list::VECTOR_END.into(), Align::SIXTEEN)?;
+        for index in named.general..abi::GENERAL_ARGUMENTS {
+            self.transfer_part(
+                Place::Slot(area + 8 * index as i32),
+                Place::General(GENERAL_ARGUMENTS[index as usize]),
+            );
+        }
+        for index in named.vector..abi::VECTOR_ARGUMENTS {
+            self.store_chunk(
+                index as u8,
+                Operand::At(RBP, area + (va_list::GENERAL_END + 16 * index) as i32),
+            );
+        }
+        let [general, vector] = [8 * named.general, va_list::GENERAL_END + 16 * named.vector]
+            .map(|offset| Place::Number(offset.into()));
+        self.convention.list = Some([
+            general,
+            vector,
+            Place::Frame(abi::STACK_ARGUMENTS + named.stack_bytes as i32),
+            Place::Frame(area),
+        ]);
+        Some(())
+    }
+
+    pub(super) fn va_start(&mut self, list: Value) -> Option<()> {
+        let (values, list) = (self.convention.list?, self.place(list)?);
+        let list = self.in_register(list, RCX);
+        let fields = [
+            (va_list::GENERAL_OFFSET, 32),
+            (va_list::VECTOR_OFFSET, 32),
+            (va_list::STACK_AREA, 64),
+            (va_list::REGISTER_AREA, 64),
+        ];
+        values
+            .into_iter()
+            .zip(fields)
+            .try_for_each(|(value, (field, bits))| self.store_part(value, bits, Operand::At(list, field)))
+    }
+
+    pub(super) fn ret(&mut self, value: Option<Value>) -> Option<()> {
+        if let Some(value) = value {
+            let (parts, mut carriers) =
+                (crate::parts::parts(self.types, self.body.type_of(value)), Carriers::new(&GENERAL_RESULTS));
+            let carriers: Places = parts.iter().map(|part| carriers.next(part)).collect::<Option<_>>()?;
+            let moves = carriers.iter().copied().zip(self.places(value)?).collect();
+            self.return_in(moves);
+            parts.iter().zip(carriers).for_each(|(part, carrier)| {
+                self.extend_for(carrier, part, self.source.function.attributes.result())
+            });
+        }
+        self.convention.result_address.inspect(|&slot| self.transfer_part(Place::General(RAX), slot));
+        saves(self.allocation.preserved).for_each(|(register, slot)| self.transfer_part(register, slot));
+        // leave; ret
+        self.asm.put(&[0xc9, 0xc3]);
+        Some(())
+    }
+
+    /// Numbers reach SSE registers through `rax`, so those registers are filled first.
+    fn return_in(&mut self, moves: Moves) {
+        let (floats, others) = moves.into_iter().partition(|(to, _)| matches!(to, Place::Vector(_)));
+        self.transfer_all(floats);
+        self.transfer_all(others);
+    }
+
+    /// Now that the frame's size is known, makes room for it.
+    pub(super) fn finish_frame(&mut self) -> Option<()> {
+        let size = -self.frame.reserve(self.convention.outgoing.into(), Align::SIXTEEN)?;
+        let at = self.convention.reserve_at;
+        if size < PAGE {
+            self.asm.patch(at, &[0x48, 0x81, 0xec]);
+            self.asm.patch(at + 3, &size.to_le_bytes());
+            return Some(());
+        }
+        // The prologue jumps here and back. r11 carries no argument.
+        self.asm.patch(at, &[0x66, 0x90, 0xe9]);
+        self.asm.patch(at + 3, &(self.asm.offset() - (at + RESERVE_BYTES)).to_le_bytes());
+        let again = self.asm.new_label();
+        self.asm.emit(LEA, R11, Operand::At(RBP, PAGE - size));
+        self.asm.bind(again);
+        self.asm.alu_number(Alu::Sub, 64, Operand::Register(RSP), PAGE);
+        self.asm.emit(TEST, RAX, Operand::At(RSP, 0));
+        self.asm.alu(Alu::Compare, 64, RSP, Operand::Register(R11));
+        self.asm.jump(Some(Condition::ABOVE), again);
+        self.asm.emit(LEA, RSP, Operand::At(RBP, -size));
+        self.asm.emit(TEST, RAX, Operand::At(RSP, 0));
+        self.asm.put(&[0xe9]);
+        self.asm.put(&(at + RESERVE_BYTES).wrapping_sub(self.asm.offset() + 4).to_le_bytes());
+        Some(())
+    }
+
+    /// A call or an `invoke`. Returns the offset of its return address.
+    pub(super) fn call_with_site(&mut self, inst: Inst) -> Option<u32> {
+        let (body, details) = (self.body, self.body.details(inst));
+        let (arguments, is_variadic) =
+            (body.arguments(inst), self.types.signature(body[inst].op.callee_type()?)?.variadic);
+        let assignment = Assignment::new(
+            self.types,
+            body[inst].ty,
+            arguments.iter().map(|&argument| body.type_of(argument)),
+            &details.attributes,
+        )?;
+        if !abi::is_supported(details.convention)
+            || !passes_words(&assignment)
+            || body[inst].flags.contains(Flags::MUSTTAIL)
+        {
+            return None;
+        }
+        let changed = match clobber_of(body, inst)? {
+            Clobber::Everything => Registers::MAX,
+            Clobber::Arguments
+                if assignment.vector > 0 || is_variadic || !body.operands(inst)[0].is_constant() =>
+            {
+                Registers::MAX
+            }
+            Clobber::Arguments => GENERAL_ARGUMENTS[..assignment.general as usize]
+                .iter()
+                .fold(0, |set, register| set | 1 << register),
+        };
+        let sheltered = self.shelter(inst, changed)?;
+        let (mut moves, extended) = self.pass_on_stack(&assignment, inst)?;
+        // Where a variadic callee learns how many SSE registers it gets, nothing else can be.
+        let scratch = if is_variadic || !body.operands(inst)[0].is_constant() { R11 } else { RAX };
+        let callee = match body.direct_callee(inst).and_then(|symbol| self.linker.symbol(symbol).ok()) {
+            Some(Target::Function { slot, .. }) if let Some(near) = self.asm.near(slot as u64) => near,
+            _ => {
+                moves.push((Place::General(scratch), self.place(body.operands(inst)[0])?));
+                Operand::Register(scratch)
+            }
+        };
+        moves.extend(is_variadic.then_some((Place::General(RAX), Place::Number(assignment.vector.into()))));
+        self.transfer_all(moves);
+        extended
+            .into_iter()
+            .for_each(|(carrier, part, attributes)| self.extend_for(carrier, &part, attributes));
+        self.asm.emit(INDIRECT, CALL, callee);
+        let site = self.asm.offset();
+
+        sheltered.into_iter().for_each(|(register, slot)| self.transfer_part(register, slot));
+        if self.liveness.intervals[inst.as_u32() as usize].uses > 0 {
+            let mut carriers = Carriers::new(&GENERAL_RESULTS);
+            let results =
+                assignment.results.iter().map(|part| Some(self.received(carriers.next(part)?, part)));
+            let results: Places = results.collect::<Option<_>>()?;
+            self.give_parts(inst, &results)?;
+        }
+        Some(site)
+    }
+
+    pub(super) fn call(&mut self, inst: Inst) -> Option<()> {
+        self.call_with_site(inst).map(drop)
+    }
+
+    /// Stores the arguments that go on the stack. Returns the moves for the others, and those of them that
+    /// must then be extended.
+    fn pass_on_stack(&mut self, assignment: &Assignment, inst: Inst) -> Option<(Moves, Vec<Extension<'a>>)> {
+        let (arguments, all) = (self.body.arguments(inst), &self.body.details(inst).attributes);
+        let (mut carriers, mut moves, mut extended) =
+            (Carriers::new(&GENERAL_ARGUMENTS), Moves::new(), Vec::new());
+        self.convention.outgoing = self.convention.outgoing.max(assignment.stack_bytes);
+        for pieces in assignment.pieces.chunk_by(|a, b| a.argument == b.argument) {
+            let index = pieces[0].argument as usize;
+            let (argument, attributes) = (arguments[index], all.param(index));
+            for (piece, place) in pieces.iter().zip(self.places(argument)?) {
+                match piece.place {
+                    abi::Place::Register => {
+                        let carrier = carriers.next(&piece.part)?;
+                        moves.push((carrier, place));
+                        extended.extend(
+                            attributes.has(Known::SignExt).then_some((carrier, piece.part, attributes)),
+                        );
+                    }
+                    abi::Place::Stack(offset) => {
+                        self.transfer_part(Place::General(RAX), place);
+                        self.extend_for(Place::General(RAX), &piece.part, attributes);
+                        self.store_part(Place::General(RAX), 64, Operand::At(RSP, offset as i32))?;
+                    }
+                    abi::Place::Copied { offset, size: size @ ..=MOST_COPIED_BYTES, .. } => {
+                        let from = self.memory(argument, RCX)?;
+                        self.copy(Operand::At(RSP, offset as i32), from, size)?;
+                    }
+                    abi::Place::Copied { .. } => return None,
+                }
+            }
+        }
+        Some((moves, extended))
+    }
+
+    /// Calls a routine of the C library, which takes a few integers and whose result nobody wants.
+    pub(super) fn call_routine(&mut self, inst: Inst, routine: *const (), arguments: &[Value]) -> Option<()> {
+        let sheltered = self.shelter(inst, Registers::MAX)?;
+        let mut moves = Moves::from_slice(&[(Place::General(RAX), Place::Number(routine as u64))]);
+        for (&argument, register) in arguments.iter().zip(GENERAL_ARGUMENTS) {
+            shapes(self.types, self.body.type_of(argument))?;
+            moves.push((Place::General(register), *self.places(argument)?.first()?));
+        }
+        self.transfer_all(moves);
+        self.asm.emit(INDIRECT, CALL, Operand::Register(RAX));
+        sheltered.into_iter().for_each(|(register, slot)| self.transfer_part(register, slot));
+        Some(())
+    }
+
+    /// Saves the registers that a call changes and whose values outlive it. Returns the moves that restore them.
+    fn shelter(&mut self, inst: Inst, changed: Registers) -> Option<Moves> {
+        let kept = self.allocation.kept_across[inst.as_u32() as usize] & changed;
+        let shelter = |register: usize| {
+            if self.convention.shelters[register] == 0 {
+                self.convention.shelters[register] = self.frame.reserve(8, Align::EIGHT)?;
+            }
+            let slot = Place::Slot(self.convention.shelters[register]);
+            self.transfer_part(slot, place_of(register));
+            Some((place_of(register), slot))
+        };
+        members(kept).map(shelter).collect()
+    }
+}

@@ -1,0 +1,271 @@
+//! Writes machine code for legal IR directly, in one pass: the quickest way to a first result.
+//!
+//! Cranelift spends about five microseconds on an instruction, and most code never runs long enough to repay
+//! that. This emitter takes what most functions are made of, values whose parts each fit a general register,
+//! and gives up on anything else, or on any error. Cranelift then compiles that function, or words the error.
+//! Legalization, the layout of values, the calling convention and the unwind tables are shared between the two.
+//!
+//! Every part is kept zero-extended to 64 bits, in a register or in the frame.
+
+mod allocate;
+mod assembler;
+mod calls;
+mod control;
+mod float;
+mod integer;
+mod liveness;
+mod memory;
+mod moves;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use allocate::Allocation;
+use assembler::{Assembler, Condition, Label, Register};
+use jit_host_ir::{Align, Block, Body, Cfg, DetailsId, Inst, Intrinsic, Metadata, Op, Type, Types, Value};
+use liveness::Liveness;
+
+use super::CallSite;
+use super::abi::{self, Assignment};
+use crate::landing::LandingPads;
+use crate::lower::is_annotation;
+use crate::{CodeMap, Compiled, Linker, Source, Trap, parts};
+
+/// Larger frames are left to Cranelift, so that no displacement here can overflow.
+const MOST_FRAME_BYTES: u64 = 1 << 28;
+const MOST_PARTS: usize = 8;
+/// A guess at the bytes of code for each instruction.
+const BYTES_PER_INST: usize = 10;
+
+/// Where one part of a value is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Place {
+    /// Nothing uses it.
+    Nowhere,
+    General(Register),
+    Vector(Register),
+    /// In memory, this far from the frame pointer.
+    Slot(i32),
+    Number(u64),
+    /// It is the address this far from the frame pointer.
+    Frame(i32),
+    /// It is the address this far beyond another value, and only accesses use it.
+    Beyond(Value, i32),
+}
+
+/// The room below the frame pointer. The registers that are saved for the caller come first.
+struct Frame {
+    bytes: u64,
+}
+
+impl Frame {
+    fn reserve(&mut self, size: u64, align: Align) -> Option<i32> {
+        self.bytes = align.round_up(self.bytes + size.clamp(1, MOST_FRAME_BYTES));
+        (self.bytes < MOST_FRAME_BYTES).then(|| -(self.bytes as i32))
+    }
+}
+
+/// The number of a type's parts, and a bit for each that is a floating-point number.
+#[inline]
+fn shapes(types: &Types, ty: Type) -> Option<(u8, u8)> {
+    let is_word = |ty: Type| ty.is_pointer() || ty.int_bits().is_some_and(|bits| bits <= 64);
+    let is_float = |ty: Type| matches!(ty, Type::F32 | Type::F64);
+    if ty.is_scalar() {
+        return (is_word(ty) || is_float(ty)).then_some((1, is_float(ty).into()));
+    }
+    let parts = ty.is_aggregate().then(|| parts::parts(types, ty))?;
+    let floats = parts.iter().rev().fold(0, |bits, part| bits << 1 | u8::from(is_float(part.ty)));
+    (parts.len() <= MOST_PARTS && parts.iter().all(|part| is_word(part.ty) || is_float(part.ty)))
+        .then_some((parts.len() as u8, floats))
+}
+
+struct Emitter<'a> {
+    source: &'a Source<'a>,
+    types: &'a Types,
+    body: &'a Body,
+    linker: &'a dyn Linker,
+    liveness: Liveness,
+    allocation: Allocation,
+    frame: Frame,
+    asm: Assembler,
+    /// What each constant came to, once it has been asked for.
+    constants: Vec<Place>,
+    /// The comparison whose only result is in the flags, for the very next instruction.
+    flags: Option<(Inst, Condition)>,
+    /// The block that is laid out after the present one.
+    next_block: Option<Block>,
+    /// Edges that need code of their own, which comes last.
+    edges: Vec<control::Edge>,
+    convention: calls::State,
+    pads: LandingPads<'a>,
+    sites: Vec<(u32, Label, u32)>,
+    traps: Vec<(u32, Trap)>,
+    locations: Vec<(Range<u32>, Metadata)>,
+}
+
+/// The code for a legal body, if this emitter takes it.
+pub(crate) fn emit(
+    source: &Source,
+    body: &Body,
+    linker: &dyn Linker,
+    heap: Range<usize>,
+) -> Option<Compiled> {
+    let (types, function, cfg) = (source.types, source.function, Cfg::new(body));
+    let result = types.signature(function.ty)?.result;
+    let params = Assignment::new(types, result, body.params().iter().copied(), &function.attributes)?;
+    if !abi::is_supported(function.convention)
+        || !calls::is_plain(&params, function.convention)
+        || !has_instructions()
+    {
+        return None;
+    }
+    let mut frame = Frame { bytes: 8 * allocate::CALLEE_SAVED.len() as u64 };
+    let mut liveness = Liveness::new(types, body, &cfg, &params, &mut frame)?;
+    let allocation = allocate::allocate(&mut liveness, &mut frame)?;
+    let mut emitter = Emitter {
+        source,
+        types,
+        body,
+        linker,
+        liveness,
+        allocation,
+        frame,
+        asm: Assembler::new(
+            heap.start as u64..heap.end as u64,
+            body.blocks().len(),
+            BYTES_PER_INST * body.inst_bound() + 64,
+        ),
+        constants: vec![Place::Nowhere; body.constants().len()],
+        flags: None,
+        next_block: None,
+        edges: Vec::new(),
+        convention: calls::State::default(),
+        pads: LandingPads::new(types, body, linker),
+        sites: Vec::new(),
+        traps: Vec::new(),
+        locations: Vec::new(),
+    };
+    emitter.enter(&params)?;
+    // A value has one place everywhere, so blocks can go in any order.
+    let mut order = cfg.reverse_postorder().to_vec();
+    order[1..].sort_by_key(|&block| body.frequency(block) == Some(0.0));
+    for (at, &block) in order.iter().enumerate() {
+        emitter.next_block = order.get(at + 1).copied();
+        emitter.block(block)?;
+    }
+    emitter.finish_edges()?;
+    emitter.finish_frame()?;
+    Some(emitter.finish(heap.start))
+}
+
+/// Does the processor have all that this emitter uses beyond the first x86-64's instructions?
+fn has_instructions() -> bool {
+    is_x86_feature_detected!("sse4.1")
+        && is_x86_feature_detected!("popcnt")
+        && is_x86_feature_detected!("lzcnt")
+        && is_x86_feature_detected!("bmi1")
+}
+
+impl Emitter<'_> {
+    fn block(&mut self, block: Block) -> Option<()> {
+        let body = self.body;
+        self.asm.bind(Label(block.as_u32()));
+        let insts = body.insts(block);
+        for (at, &inst) in insts.iter().enumerate() {
+            let start = self.asm.offset();
+            match body[inst].op.is_terminator() {
+                true => self.terminator(block, inst)?,
+                false => self.inst(inst, insts[at + 1])?,
+            }
+            if body[inst].details != DetailsId::NONE
+                && self.asm.offset() > start
+                && let Some(location) = body.details(inst).attachments.get("dbg")
+            {
+                match self.locations.last_mut().filter(|(range, last)| range.end == start && last == location)
+                {
+                    Some((range, _)) => range.end = self.asm.offset(),
+                    None => self.locations.push((start..self.asm.offset(), location.clone())),
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn inst(&mut self, inst: Inst, next: Inst) -> Option<()> {
+        let (data, operands) = (&self.body[inst], self.body.operands(inst));
+        let is_used = self.liveness.intervals[inst.as_u32() as usize].uses > 0;
+        match data.op {
+            Op::Phi | Op::LandingPad | Op::Alloca(..) => Some(()),
+            op if is_annotation(op) || !is_used && self.body.effects(inst).is_removable() => Some(()),
+            Op::Load(_) => self.load(inst, operands[0]),
+            Op::Store(access) => self.store(access, operands[0], operands[1]),
+            Op::Gep(element) => self.gep(inst, element, operands),
+            Op::Binary(op) if op.is_float() => self.float_binary(inst, op, operands[0], operands[1]),
+            Op::Binary(op) => self.binary(inst, op, operands[0], operands[1]),
+            Op::FNeg => self.change_sign(inst, operands[0], float::Sign::Flipped),
+            Op::ICmp(predicate) => {
+                let condition = self.compare(predicate, operands[0], operands[1])?;
+                self.give_condition(inst, condition, next)
+            }
+            Op::FCmp(predicate) => {
+                let condition = self.float_compare(predicate, operands[0], operands[1])?;
+                self.give_condition(inst, condition, next)
+            }
+            Op::Cast(op) => self.cast(inst, op, operands[0]),
+            Op::Select => self.select(inst, operands),
+            Op::Freeze | Op::ExtractValue | Op::InsertValue => self.regroup(inst),
+            Op::Call(_) => self.call(inst),
+            Op::Fence(_) | Op::CmpXchg(..) | Op::AtomicRmw(..) => self.atomic(inst, operands),
+            Op::Intrinsic(intrinsic) => self.intrinsic(inst, intrinsic),
+            _ => None,
+        }
+    }
+
+    fn intrinsic(&mut self, inst: Inst, intrinsic: Intrinsic) -> Option<()> {
+        use Intrinsic::*;
+        let arguments = self.body.arguments(inst);
+        let place = match (intrinsic, arguments) {
+            (Memcpy | MemcpyInline | Memmove | Memset | MemsetInline, _) => {
+                return self.transfer(inst, intrinsic);
+            }
+            (VaStart, &[list]) => return self.va_start(list),
+            (Trap, &[condition, kind]) => return self.trap_if(condition, kind),
+            (Expect | ExpectWithProbability | LaunderInvariantGroup | StripInvariantGroup, _) => {
+                self.place(arguments[0])?
+            }
+            (FrameAddress, _) => Place::Frame(0),
+            (IsConstant | IsCurrent, _) => Place::Number(0),
+            (EhTypeIdFor, &[description]) => {
+                let description = self.body.as_constant(description)?;
+                Place::Number(self.pads.selector(description).ok()?.into())
+            }
+            _ if self.body[inst].ty.is_float() => return self.float_intrinsic(inst, intrinsic, arguments),
+            _ => return self.integer_intrinsic(inst, intrinsic, arguments),
+        };
+        self.transfer_part(self.result(inst), place);
+        Some(())
+    }
+
+    fn finish(self, heap_start: usize) -> Compiled {
+        let site = |&(return_address, landing, pad)| CallSite {
+            return_address,
+            landing: self.asm.offset_of(landing),
+            pad,
+        };
+        let handlers =
+            self.pads.finish().map(|handlers| handlers.with_sites(self.sites.iter().map(site).collect()));
+        let saved_registers = calls::saved_registers(self.allocation.preserved);
+        let map =
+            CodeMap { traps: self.traps.into(), locations: self.locations.into(), ..CodeMap::default() };
+        let (bytes, relocations) = self.asm.finish();
+        Compiled {
+            bytes,
+            relocations,
+            heap_start,
+            saved_registers,
+            handlers,
+            map: Arc::new(map),
+            listing: None,
+        }
+    }
+}

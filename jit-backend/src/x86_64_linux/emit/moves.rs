@@ -1,0 +1,209 @@
+//! Finds values, and moves their parts between places.
+
+use jit_host_ir::{Constant, Inst, Op, Value, ValueKind};
+use smallvec::SmallVec;
+
+use super::assembler::{LEA, LOAD, Opcode, Operand, RAX, RBP, Register, STORE};
+use super::liveness::index_of;
+use super::{Emitter, Place, shapes};
+use crate::constant::resolve;
+use crate::{Target, parts};
+
+pub(super) type Places = SmallVec<[Place; 2]>;
+/// Pairs of a destination and a source.
+pub(super) type Moves = SmallVec<[(Place, Place); 8]>;
+
+/// Holds one part while a cycle of moves is broken.
+const CYCLE_SCRATCH: Register = 14;
+/// Carries bytes from memory to memory.
+pub(super) const COPY_SCRATCH: Register = 15;
+
+pub(super) const TO_VECTOR: Opcode = Opcode::new(0x0f6e).prefixed(0x66);
+pub(super) const FROM_VECTOR: Opcode = Opcode::new(0x0f7e).prefixed(0x66);
+
+impl Emitter<'_> {
+    /// Where a value of one part is.
+    #[inline]
+    pub(super) fn place(&mut self, value: Value) -> Option<Place> {
+        let ValueKind::Constant(id) = value.kind() else {
+            let interval = &self.liveness.intervals[index_of(self.body, value)?];
+            return Some(self.liveness.places[interval.first_part as usize]);
+        };
+        let index = id.as_u32() as usize;
+        if self.constants[index] == Place::Nowhere {
+            self.constants[index] = self.number(&self.body.constants()[index])?;
+        }
+        Some(self.constants[index])
+    }
+
+    fn number(&self, constant: &Constant) -> Option<Place> {
+        let number = match constant.as_symbol() {
+            Some(symbol) => match self.linker.symbol(symbol).ok()? {
+                Target::Address(address) | Target::Function { address, .. } => address as u64,
+                Target::ThreadLocal(_) | Target::Intrinsic(_) => return None,
+            },
+            None if let Some(bits) = constant.as_u64() => bits,
+            None if constant.ty.scalar_bits()? > 64 => return None,
+            None if constant.is_undefined() => 0,
+            None => resolve(self.types, constant, self.linker).ok()?.as_u64()?,
+        };
+        Some(Place::Number(number))
+    }
+
+    /// Where each part of any value is.
+    pub(super) fn places(&mut self, value: Value) -> Option<Places> {
+        let mut places = Places::new();
+        match self.body.as_constant(value) {
+            Some(constant) if constant.ty.is_scalar() => {
+                places.push(shapes(self.types, constant.ty).and(self.place(value))?)
+            }
+            Some(constant) => {
+                shapes(self.types, constant.ty).and_then(|_| self.constant_parts(constant, &mut places))?
+            }
+            None => {
+                let interval = &self.liveness.intervals[index_of(self.body, value)?];
+                places.extend_from_slice(
+                    &self.liveness.places[interval.first_part as usize..][..interval.parts.into()],
+                );
+            }
+        }
+        Some(places)
+    }
+
+    fn constant_parts(&self, constant: &Constant, places: &mut Places) -> Option<()> {
+        if constant.ty.is_scalar() {
+            places.push(self.number(constant)?);
+        } else if parts::size(self.types, constant.ty) != 0 {
+            for index in 0..self.types.member_count(constant.ty)? {
+                self.constant_parts(&constant.member(self.types, index)?, places)?;
+            }
+        }
+        Some(())
+    }
+
+    /// Where the result of an instruction goes, or its first part.
+    #[inline]
+    pub(super) fn result(&self, inst: Inst) -> Place {
+        self.liveness.places[self.liveness.intervals[inst.as_u32() as usize].first_part as usize]
+    }
+
+    /// The general register in which to compute a result: its own, unless that holds `needed`, or else `rax`.
+    #[inline]
+    pub(super) fn work_register(result: Place, needed: Place) -> Register {
+        match result {
+            Place::General(register) if result != needed => register,
+            _ => RAX,
+        }
+    }
+
+    /// A general register that holds the part: its own, or else `scratch`.
+    #[inline]
+    pub(super) fn in_register(&mut self, place: Place, scratch: Register) -> Register {
+        if let Place::General(register) = place {
+            return register;
+        }
+        self.transfer_part(Place::General(scratch), place);
+        scratch
+    }
+
+    /// The part as an operand of an integer instruction.
+    #[inline]
+    pub(super) fn as_operand(&mut self, place: Place, scratch: Register) -> Operand {
+        match place {
+            Place::Slot(offset) => Operand::At(RBP, offset),
+            _ => Operand::Register(self.in_register(place, scratch)),
+        }
+    }
+
+    /// Moves a part, and leaves the flags alone. A number or an address that goes anywhere but a general
+    /// register may pass through `rax`.
+    #[inline]
+    pub(super) fn transfer_part(&mut self, to: Place, from: Place) {
+        if to != from && to != Place::Nowhere {
+            self.transfer_unequal(to, from);
+        }
+    }
+
+    fn transfer_unequal(&mut self, to: Place, from: Place) {
+        use Place::*;
+        let (slot, register) = (|offset| Operand::At(RBP, offset), Operand::Register);
+        match (to, from) {
+            (General(to), General(from)) => self.asm.emit(LOAD.sized(64), to, register(from)),
+            (General(to), Slot(from)) => self.asm.emit(LOAD.sized(64), to, slot(from)),
+            (General(to), Number(number)) => self.asm.set(to, number),
+            (General(to), Frame(offset)) => self.asm.emit(LEA, to, slot(offset)),
+            (General(to), Vector(from)) => self.asm.emit(FROM_VECTOR.sized(64), from, register(to)),
+            (Slot(to), General(from)) => self.asm.emit(STORE.sized(64), from, slot(to)),
+            (Slot(to), Vector(from)) => self.asm.emit(FROM_VECTOR.sized(64), from, slot(to)),
+            (Slot(to), Number(number)) if let Ok(number) = i32::try_from(number as i64) => {
+                self.asm.emit_with(Opcode::new(0xc7).sized(64), 0, slot(to), &number.to_le_bytes());
+            }
+            (Vector(to), Vector(from)) => self.asm.emit(Opcode::new(0x0f28), to, register(from)),
+            (Vector(to), General(from)) => self.asm.emit(TO_VECTOR.sized(64), to, register(from)),
+            (Vector(to), Slot(from)) => self.asm.emit(TO_VECTOR.sized(64), to, slot(from)),
+            (Slot(_) | Vector(_), Slot(_) | Number(_) | Frame(_)) => {
+                let between = if matches!(from, Slot(_)) { Vector(COPY_SCRATCH) } else { General(RAX) };
+                self.transfer_unequal(between, from);
+                self.transfer_unequal(to, between);
+            }
+            _ => unreachable!("{from:?} cannot move to {to:?}"),
+        }
+    }
+
+    /// Makes all the moves as if at once.
+    pub(super) fn transfer_all(&mut self, mut moves: Moves) {
+        moves.retain(|(to, from)| to != from && *to != Place::Nowhere);
+        // Numbers and addresses read no place, so they wait. The one for `rax` waits for those that pass through it.
+        let is_computed = |from: Place| matches!(from, Place::Number(_) | Place::Frame(_));
+        moves.sort_by_key(|&(to, from)| (is_computed(from), to == Place::General(RAX)));
+        let waiting = moves.partition_point(|&(_, from)| !is_computed(from));
+        let (mut pending, computed) = moves.split_at_mut(waiting);
+        while !pending.is_empty() {
+            let is_free = |&(to, _): &(Place, Place)| pending.iter().all(|&(_, from)| from != to);
+            let next = pending.iter().position(is_free).unwrap_or_else(|| {
+                let (blocked, aside) = (pending[0].0, Place::Vector(CYCLE_SCRATCH));
+                self.transfer_part(aside, blocked);
+                pending.iter_mut().filter(|(_, from)| *from == blocked).for_each(|(_, from)| *from = aside);
+                0
+            });
+            pending.swap(0, next);
+            self.transfer_part(pending[0].0, pending[0].1);
+            pending = &mut pending[1..];
+        }
+        computed.iter().for_each(|&(to, from)| self.transfer_part(to, from));
+    }
+
+    /// Gives an instruction's result these parts.
+    pub(super) fn give_parts(&mut self, inst: Inst, parts: &[Place]) -> Option<()> {
+        let results = self.places(inst.into()).filter(|results| results.len() == parts.len())?;
+        self.transfer_all(results.into_iter().zip(parts.iter().copied()).collect());
+        Some(())
+    }
+
+    /// `freeze`, `extractvalue` and `insertvalue`, which only pick among their operands' parts.
+    pub(super) fn regroup(&mut self, inst: Inst) -> Option<()> {
+        let (body, types) = (self.body, self.types);
+        let (op, operands) = (body[inst].op, body.operands(inst));
+        let mut all = self.places(operands[0])?;
+        let first_of = |indices: &[Value]| {
+            indices.iter().try_fold((0, body.type_of(operands[0])), |(first, ty), &index| {
+                let (more, member) = parts::member_parts(types, ty, body.as_u64(index)?)?;
+                Some((first + more, member))
+            })
+        };
+        match op {
+            Op::ExtractValue => {
+                let (first, member) = first_of(&operands[1..])?;
+                return self.give_parts(inst, all.get(first..)?.get(..shapes(types, member)?.0.into())?);
+            }
+            Op::InsertValue => {
+                let (member, (first, _)) = (self.places(operands[1])?, first_of(&operands[2..])?);
+                all.get_mut(first..first + member.len())?.copy_from_slice(&member);
+            }
+            _ => operands[1..]
+                .iter()
+                .try_for_each(|&operand| self.places(operand).map(|more| all.extend(more)))?,
+        }
+        self.give_parts(inst, &all)
+    }
+}
