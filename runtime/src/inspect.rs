@@ -101,28 +101,50 @@ impl Host {
     /// destructor. Each comes with one of its users. If all symbols are defined, no body is looked at.
     pub fn undefined_symbols(&self, entry: impl Into<SymbolName>) -> Result<Vec<Problem>> {
         let program = self.shared().program();
-        let is_undefined = |id| {
-            !program.module[id].is_defined()
-                && !program.module[id].name.starts_with("llvm.")
-                && program
-                    .binding(id)
-                    .is_some_and(|binding| matches!(binding.place, Place::Function(_) | Place::Derived))
-        };
-        let mut pending = vec![program.find(&entry.into())?];
-        if !program.module.symbols().any(|(id, _)| is_undefined(id)) {
+        let roots: Vec<_> =
+            [program.find(&entry.into())?].into_iter().chain(program.lifecycle.functions()).collect();
+        // Each look costs more than the one before, and most programs are cleared by the first.
+        if !program.module.symbols().any(|(id, _)| program.is_undefined(id))
+            || program.undefined_from(&roots, false)?.is_empty()
+        {
             return Ok(Vec::new());
         }
-        pending.extend(program.lifecycle.functions());
-        let (mut seen, mut problems) = (pending.iter().copied().collect::<FxHashSet<_>>(), Vec::new());
-        while let Some(user) = pending.pop() {
-            let user = &program.module[user];
-            for constant in user.constants()? {
+        program.undefined_from(&roots, true)
+    }
+}
+
+impl Program {
+    fn is_undefined(&self, id: SymbolId) -> bool {
+        !self.module[id].is_defined()
+            && !self.module[id].name.starts_with("llvm.")
+            && self
+                .binding(id)
+                .is_some_and(|binding| matches!(binding.place, Place::Function(_) | Place::Derived))
+    }
+
+    /// Programs count on `if (0)` leaving no reference behind, as it does in a native build.
+    fn undefined_from(&self, roots: &[SymbolId], skips_dead_code: bool) -> Result<Vec<Problem>> {
+        let (mut pending, mut seen) = (roots.to_vec(), roots.iter().copied().collect::<FxHashSet<_>>());
+        let mut problems = Vec::new();
+        while let Some(user) = pending.pop().map(|id| &self.module[id]) {
+            let pristine = compile::definition(user).ok().map(|(_, body)| body);
+            let prepared = pristine.filter(|_| skips_dead_code).map(|body| {
+                let mut body = Body::clone(body);
+                jit_host_optimizers::prepare(self.module.types(), &mut body);
+                body.compacted()
+            });
+            for constant in prepared.as_ref().map_or(user.constants(), |body| Ok(body.constants()))? {
                 constant.for_each_symbol(&mut |id| match seen.insert(id) {
-                    true if is_undefined(id) => {
-                        let inst =
-                            compile::definition(user).ok().and_then(|(_, body)| first_use(body, constant));
-                        let error = Error::UndefinedSymbol(program.module[id].name.clone());
-                        problems.push(Problem { symbol: user.name.clone(), inst, error });
+                    true if self.is_undefined(id) => {
+                        let (inst, name) = (
+                            pristine.and_then(|body| first_use(body, constant)),
+                            self.module[id].name.clone(),
+                        );
+                        problems.push(Problem {
+                            symbol: user.name.clone(),
+                            inst,
+                            error: Error::UndefinedSymbol(name),
+                        });
                     }
                     true => pending.push(id),
                     false => {}

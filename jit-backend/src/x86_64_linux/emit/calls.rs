@@ -142,7 +142,7 @@ impl<'a> Emitter<'a> {
         }
         self.transfer_all(moves);
         for (place, bits, offset) in on_stack {
-            self.load_part(place, bits, Operand::At(RBP, abi::STACK_ARGUMENTS + offset as i32))?;
+            self.load_part(place, bits, Operand::At(RBP, abi::STACK_ARGUMENTS + offset as i32));
             // Whoever passes an `i1` need not clear the rest of its byte.
             if bits == 1 && place != Place::Nowhere {
                 let operand = self.as_operand(place, RAX);
@@ -201,10 +201,10 @@ impl<'a> Emitter<'a> {
             (va_list::STACK_AREA, 64),
             (va_list::REGISTER_AREA, 64),
         ];
-        values
-            .into_iter()
-            .zip(fields)
-            .try_for_each(|(value, (field, bits))| self.store_part(value, bits, Operand::At(list, field)))
+        for (value, (field, bits)) in values.into_iter().zip(fields) {
+            self.store_part(value, bits, Operand::At(list, field));
+        }
+        Some(())
     }
 
     pub(super) fn ret(&mut self, value: Option<Value>) -> Option<()> {
@@ -342,11 +342,11 @@ impl<'a> Emitter<'a> {
                     abi::Place::Stack(offset) => {
                         self.transfer_part(Place::General(RAX), place);
                         self.extend_for(Place::General(RAX), &piece.part, attributes);
-                        self.store_part(Place::General(RAX), 64, Operand::At(RSP, offset as i32))?;
+                        self.store_part(Place::General(RAX), 64, Operand::At(RSP, offset as i32));
                     }
                     abi::Place::Copied { offset, size: size @ ..=MOST_COPIED_BYTES, .. } => {
                         let from = self.memory(argument, RCX)?;
-                        self.copy(Operand::At(RSP, offset as i32), from, size)?;
+                        self.copy(Operand::At(RSP, offset as i32), from, size);
                     }
                     abi::Place::Copied { .. } => return None,
                 }

@@ -4,7 +4,7 @@ use jit_host_ir::fold::{self, GepTerm};
 use jit_host_ir::{Access, Body, Inst, Intrinsic, Op, Ordering, RmwOp, Type, Types, Value};
 use smallvec::SmallVec;
 
-use super::assembler::{Alu, Condition, LEA, Opcode, Operand, RAX, RBP, RCX, RDX, Register, STORE};
+use super::assembler::{Alu, Condition, LEA, Opcode, Operand, RAX, RBP, RCX, RDX, Register, STORE, Shift};
 use super::moves::{COPY_SCRATCH, FROM_VECTOR, TO_VECTOR};
 use super::{Emitter, Place};
 use crate::parts;
@@ -52,11 +52,6 @@ fn pieces(length: u32, most_bytes: u32) -> impl Iterator<Item = (u32, u32)> {
         at += bytes;
         Some((at - bytes, 8 * bytes))
     })
-}
-
-/// The bits of memory that hold a scalar, if one instruction can access them.
-fn stored_bits(bits: u32) -> Option<u32> {
-    Some(bits.next_multiple_of(8)).filter(|bits| bits.is_power_of_two())
 }
 
 impl Emitter<'_> {
@@ -142,21 +137,24 @@ impl Emitter<'_> {
     pub(super) fn load(&mut self, inst: Inst, pointer: Value) -> Option<()> {
         let (ty, memory) = (self.body[inst].ty, self.memory(pointer, RCX)?);
         if let Some(bits) = ty.scalar_bits() {
-            return self.load_part(self.result(inst), bits, memory);
+            self.load_part(self.result(inst), bits, memory);
+            return Some(());
         }
         // A part of the result may have the register of the address.
         self.asm.emit(LEA, RCX, memory);
-        let mut all = parts::parts(self.types, ty).into_iter().zip(self.places(inst.into())?);
-        all.try_for_each(|(part, place)| {
-            self.load_part(place, part.bits, Operand::At(RCX, part.offset as i32))
-        })
+        for (part, place) in parts::parts(self.types, ty).into_iter().zip(self.places(inst.into())?) {
+            self.load_part(place, part.bits, Operand::At(RCX, part.offset as i32));
+        }
+        Some(())
     }
 
-    /// May change `rax`.
+    /// May change `rax`, and for a width that no instruction has, `rdx`.
     #[inline]
-    pub(super) fn load_part(&mut self, place: Place, bits: u32, memory: Operand) -> Option<()> {
-        let stored = stored_bits(bits)?;
-        if let Place::Vector(register) = place {
+    pub(super) fn load_part(&mut self, place: Place, bits: u32, memory: Operand) {
+        let stored = bits.next_multiple_of(8);
+        if !stored.is_power_of_two() {
+            self.load_in_pieces(place, bits, memory);
+        } else if let Place::Vector(register) = place {
             self.asm.emit(TO_VECTOR.sized(bits), register, memory);
         } else {
             let work = Self::work_register(place, Place::Nowhere);
@@ -164,17 +162,29 @@ impl Emitter<'_> {
             self.asm.zero_extend(if bits == 1 { stored } else { bits }, work, memory);
             self.transfer_part(place, Place::General(work));
         }
-        Some(())
+    }
+
+    /// Touches no byte beyond the value's own.
+    #[cold]
+    fn load_in_pieces(&mut self, place: Place, bits: u32, memory: Operand) {
+        self.asm.set(RAX, 0);
+        for (at, bits) in pieces(bits.div_ceil(8), 4) {
+            self.asm.zero_extend(bits, RDX, displaced(memory, at));
+            self.asm.shift(Shift::Left, 64, RDX, Some(8 * at));
+            self.combine(Alu::Or, 64, RAX, Place::General(RDX));
+        }
+        self.asm.zero_extend(bits, RAX, Operand::Register(RAX));
+        self.transfer_part(place, Place::General(RAX));
     }
 
     pub(super) fn store(&mut self, access: Access, value: Value, pointer: Value) -> Option<()> {
         let (ty, memory) = (self.body.type_of(value), self.memory(pointer, RCX)?);
         if ty.is_scalar() {
             let (bits, place) = (self.bits(value)?, self.place(value)?);
-            self.store_part(place, bits, memory)?;
+            self.store_part(place, bits, memory);
         } else {
             for (part, place) in parts::parts(self.types, ty).into_iter().zip(self.places(value)?) {
-                self.store_part(place, part.bits, displaced(memory, part.offset))?;
+                self.store_part(place, part.bits, displaced(memory, part.offset));
             }
         }
         if access.ordering == Some(Ordering::SeqCst) {
@@ -185,9 +195,16 @@ impl Emitter<'_> {
 
     /// May change `rax`.
     #[inline]
-    pub(super) fn store_part(&mut self, place: Place, bits: u32, memory: Operand) -> Option<()> {
-        let bits = stored_bits(bits)?;
+    pub(super) fn store_part(&mut self, place: Place, bits: u32, memory: Operand) {
+        let bits = bits.next_multiple_of(8);
         match place {
+            _ if !bits.is_power_of_two() => {
+                self.transfer_part(Place::General(RAX), place);
+                for (at, bits) in pieces(bits / 8, 4) {
+                    self.asm.emit(STORE.exactly(bits), RAX, displaced(memory, at));
+                    self.asm.shift(Shift::Right, 64, RAX, Some(bits));
+                }
+            }
             Place::Vector(register) => self.asm.emit(FROM_VECTOR.sized(bits), register, memory),
             Place::Number(number) if bits <= 32 || i32::try_from(number as i64).is_ok() => {
                 let immediate = &number.to_le_bytes()[..bits.min(32) as usize / 8];
@@ -198,7 +215,6 @@ impl Emitter<'_> {
                 self.asm.emit(STORE.exactly(bits), register, memory);
             }
         }
-        Some(())
     }
 
     /// `mfence`
@@ -259,25 +275,26 @@ impl Emitter<'_> {
         let to = self.memory(arguments[0], RCX)?;
         if fills {
             let pattern = Place::Number(u64::from_le_bytes([self.body.as_u64(arguments[1])? as u8; 8]));
-            return pieces(length, 8)
-                .try_for_each(|(at, bits)| self.store_part(pattern, bits, displaced(to, at)));
+            pieces(length, 8).for_each(|(at, bits)| self.store_part(pattern, bits, displaced(to, at)));
+        } else {
+            let from = self.memory(arguments[1], RDX)?;
+            self.copy(to, from, length);
         }
-        let from = self.memory(arguments[1], RDX)?;
-        self.copy(to, from, length)
+        Some(())
     }
 
     /// Copies a few bytes. May change `rax`.
-    pub(super) fn copy(&mut self, to: Operand, from: Operand, length: u32) -> Option<()> {
-        pieces(length, 16).try_for_each(|(at, bits)| {
+    pub(super) fn copy(&mut self, to: Operand, from: Operand, length: u32) {
+        for (at, bits) in pieces(length, 16) {
             let (to, from) = (displaced(to, at), displaced(from, at));
             if bits < 128 {
-                self.load_part(Place::General(RAX), bits, from)?;
-                return self.store_part(Place::General(RAX), bits, to);
+                self.load_part(Place::General(RAX), bits, from);
+                self.store_part(Place::General(RAX), bits, to);
+            } else {
+                self.asm.emit(LOAD_CHUNK, COPY_SCRATCH, from);
+                self.store_chunk(COPY_SCRATCH, to);
             }
-            self.asm.emit(LOAD_CHUNK, COPY_SCRATCH, from);
-            self.store_chunk(COPY_SCRATCH, to);
-            Some(())
-        })
+        }
     }
 
     /// Stores all of an SSE register.
