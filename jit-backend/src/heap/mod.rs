@@ -7,14 +7,13 @@ mod install;
 mod ranges;
 
 use std::fmt;
-use std::fs::File;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use ranges::Ranges;
 
-use crate::host::{self, CODE_GRANULE, Reservation, SavedRegisters, Unwinder};
+use crate::host::{self, CODE_GRANULE, CodePages, Reservation, SavedRegisters, Unwinder};
 use crate::{CodeMap, Error, Result};
 
 const DATA_GRANULE: usize = 8;
@@ -153,7 +152,7 @@ fn footprint(code_size: usize) -> usize {
 /// Keeps a heap still across `fork`.
 pub struct ForkGuard<'a> {
     memory: &'a Reservation,
-    copy: File,
+    copy: CodePages,
     _locks: Box<dyn Held + 'a>,
 }
 
@@ -163,7 +162,7 @@ impl<T> Held for T {}
 impl ForkGuard<'_> {
     /// Gives the child its own code, and unlocks the heap.
     pub fn in_child(self) -> Result<()> {
-        self.memory.map_code(&self.copy).map_err(Error::system("map the code heap"))
+        self.memory.map_code(self.copy).map_err(Error::system("map the code heap"))
     }
 }
 

@@ -1,14 +1,14 @@
-//! The heap's address space. Its code is one memory file mapped twice, executable and writable.
+//! The heap's address space. Its code is one piece of shared memory mapped twice, executable and writable.
 //!
 //! ```text
 //! | code, executable | data | unwind tables | code, writable |
 //! |<----- under 2 GB ------>|
 //! ```
+//!
+//! The memory is anonymous, since `perf` reads a process's map of generated code only for such addresses.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr;
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
@@ -24,7 +24,7 @@ impl Reservation {
     pub fn new() -> io::Result<Self> {
         let size = 2 * CODE_BYTES + DATA_BYTES + TABLE_BYTES;
         let memory = Self(MmapOptions::new().len(size).no_reserve_swap().map_anon()?.into());
-        memory.map_code(&code_file()?)?;
+        memory.map_code(CodePages::new()?)?;
         Ok(memory)
     }
 
@@ -47,25 +47,28 @@ impl Reservation {
         ptr::slice_from_raw_parts_mut(ptr::with_exposed_provenance_mut(start), code.len())
     }
 
-    /// A new file with the code below `top`.
-    pub fn copy_code(&self, top: usize) -> io::Result<File> {
-        let mut copy = code_file()?;
-        // SAFETY: the range is mapped, and only the kernel reads it.
-        copy.write_all(unsafe { &*self.writable(self.code().start..top) })?;
+    /// New pages with the code below `top`.
+    pub fn copy_code(&self, top: usize) -> io::Result<CodePages> {
+        let (copy, code) = (CodePages::new()?, self.writable(self.code().start..top));
+        // SAFETY: both ranges are mapped. Code that is being written meanwhile is of no use to a forked child.
+        unsafe { libc::memcpy(copy.0, code.cast(), code.len()) };
         Ok(copy)
     }
 
-    /// Maps a file from `code_file` or `copy_code` at both of the code's addresses.
-    pub fn map_code(&self, file: &File) -> io::Result<()> {
+    /// Maps the pages at both of the code's addresses.
+    pub fn map_code(&self, pages: CodePages) -> io::Result<()> {
         for (address, access) in [(self.code().start, libc::PROT_EXEC), (self.tables().end, libc::PROT_WRITE)]
         {
             let (address, flags) =
-                (ptr::with_exposed_provenance_mut(address), libc::MAP_SHARED | libc::MAP_FIXED);
-            // SAFETY: the range is part of the reservation, and the file has the same code as was there.
-            let mapped = unsafe {
-                libc::mmap(address, CODE_BYTES, libc::PROT_READ | access, flags, file.as_raw_fd(), 0)
+                (ptr::with_exposed_provenance_mut::<u8>(address), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+            // SAFETY: the range is part of the reservation, and the pages have the same code as was there.
+            // Remapping none of a shared mapping's bytes maps the same pages again. Profilers hear only of
+            // the change of access that follows.
+            let has_failed = unsafe {
+                libc::mremap(pages.0, 0, CODE_BYTES, flags, address) == libc::MAP_FAILED
+                    || libc::mprotect(address.cast(), CODE_BYTES, libc::PROT_READ | access) != 0
             };
-            if mapped == libc::MAP_FAILED {
+            if has_failed {
                 return Err(io::Error::last_os_error());
             }
         }
@@ -101,16 +104,28 @@ fn following(start: usize, size: usize) -> Range<usize> {
     start..start + size
 }
 
-fn code_file() -> io::Result<File> {
-    // SAFETY: the name is a C string, and a new descriptor has no other owner.
-    let file = unsafe {
-        match libc::memfd_create(c"jit-host".as_ptr(), libc::MFD_CLOEXEC) {
-            ..0 => return Err(io::Error::last_os_error()),
-            descriptor => File::from_raw_fd(descriptor),
+/// Shared memory for a heap's code, at an address of its own.
+pub(crate) struct CodePages(*mut libc::c_void);
+
+impl CodePages {
+    fn new() -> io::Result<Self> {
+        let (access, flags) = (
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
+        );
+        // SAFETY: the system chooses the address.
+        match unsafe { libc::mmap(ptr::null_mut(), CODE_BYTES, access, flags, -1, 0) } {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            address => Ok(Self(address)),
         }
-    };
-    file.set_len(CODE_BYTES as u64)?;
-    Ok(file)
+    }
+}
+
+impl Drop for CodePages {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is this value's own. The pages live on wherever else they are mapped.
+        unsafe { libc::munmap(self.0, CODE_BYTES) };
+    }
 }
 
 /// Makes every core of this process forget the instructions that it has fetched. False if it cannot.
