@@ -1,6 +1,6 @@
 //! Constants as numbers and bytes, once every symbol has an address.
 
-use jit_host_ir::{Constant, ConstantKind, Type, Types, fold};
+use jit_host_ir::{Constant, ConstantKind, Op, Type, Types, fold};
 use num_bigint::BigUint;
 
 use crate::{Error, Linker, Result, Target, parts};
@@ -61,10 +61,21 @@ pub(crate) fn resolve(types: &Types, constant: &Constant, linker: &dyn Linker) -
             let operands = resolved_parts()?;
             let value = match (expression.op, &*operands) {
                 // Every address space is the host's one.
-                (jit_host_ir::Op::Cast(_), [pointer])
-                    if pointer.ty.is_pointer() && constant.ty.is_pointer() =>
-                {
+                (Op::Cast(_), [pointer]) if pointer.ty.is_pointer() && constant.ty.is_pointer() => {
                     Some(Constant { ty: constant.ty, kind: pointer.kind.clone() })
+                }
+                (op @ Op::Gep(_), _) if let Some((pointer, lanes)) = types.lanes(constant.ty) => {
+                    let lane = |at: u32| {
+                        let operands: Vec<_> = operands
+                            .iter()
+                            .map(|whole| whole.member(types, at.into()).unwrap_or_else(|| whole.clone()))
+                            .collect();
+                        fold::evaluate(types, op, pointer, &operands.iter().collect::<Vec<_>>())
+                    };
+                    (0..lanes)
+                        .map(lane)
+                        .collect::<Option<_>>()
+                        .map(|lanes| Constant::aggregate(types, constant.ty, lanes))
                 }
                 (op, _) => fold::evaluate(types, op, constant.ty, &operands.iter().collect::<Vec<_>>()),
             };

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 __attribute__((constructor(200))) static void second(void) { puts("constructor 200"); }
@@ -52,6 +53,28 @@ static long descend(int depth) {
   for (int at = 0; at <= depth; at++) values[at] = at * more[at];
   if (depth == 40) longjmp(escape, values[depth]);
   return descend(depth + 1) + values[depth];
+}
+
+static ucontext_t contexts[3];
+
+// Two of these take turns, so their arrays are not freed in the order of a stack.
+static void coroutine(int self) {
+  for (int size = 1; size < 4; size++) {
+    int values[size * self];
+    for (int at = 0; at < size * self; at++) values[at] = self * size;
+    swapcontext(&contexts[self], &contexts[3 - self]);
+    printf("%d ", values[size * self - 1]);
+  }
+}
+
+static void take_turns(void) {
+  for (int self = 1; self < 3; self++) {
+    getcontext(&contexts[self]);
+    contexts[self].uc_stack = (stack_t){.ss_sp = malloc(1 << 18), .ss_size = 1 << 18};
+    contexts[self].uc_link = &contexts[0];
+    makecontext(&contexts[self], (void (*)(void))coroutine, 1, self);
+  }
+  swapcontext(&contexts[0], &contexts[1]);
 }
 
 static bool is_odd(unsigned n);
@@ -119,6 +142,7 @@ int main(void) {
   printf("%ld %d %d\n", total, is_even(3000001), interpret("0101102"));
   printf("%a %a\n", third_rounded(FE_UPWARD), third_rounded(FE_DOWNWARD));
   use_sse();
+  take_turns();
 
   pthread_atfork(NULL, NULL, in_child);
   fflush(stdout);

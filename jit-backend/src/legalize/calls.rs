@@ -142,6 +142,16 @@ impl Legalizer<'_> {
             (_, &[vector]) if vector == ty && is(&["vector.reverse"]) => {
                 self.pick(arguments[0], (0..self.types.lanes(ty)?.1).rev())
             }
+            (_, &[vector, Type::I1])
+                if ty.is_int() && vector.is_vector() && is(&["experimental.cttz.elts"]) =>
+            {
+                let bits = self.cast(
+                    CastOp::Bitcast,
+                    self.test(IntPredicate::Ne, arguments[0], 0),
+                    self.packed(self.integers(vector, 1)),
+                );
+                self.resize(self.apply(Intrinsic::Cttz, &[bits, self.int(Type::I1, 0)]), ty, false)
+            }
             // `__builtin_setjmp` has only five words, so it keeps the address of a whole `jmp_buf` in the second.
             (Type::I32, [Type::PTR]) if is(&["eh.sjlj.setjmp"]) => {
                 let buffer = self

@@ -111,10 +111,15 @@ impl Legalizer<'_> {
         let address = self.call(
             alloca::allocate as _,
             Type::PTR,
-            &[self.frame(0), self.mul(count, word(size)), word(align.bytes())],
+            &[self.record(), self.mul(count, word(size)), word(align.bytes())],
         );
         self.trap_if(self.test(IntPredicate::Eq, self.to_bits(address), 0), Trap::StackOverflow);
         address
+    }
+
+    /// The word by which the side stack knows this frame.
+    pub(super) fn record(&self) -> Value {
+        self.scratch(Type::I64, u32::MAX)
     }
 
     /// Frees every block of this frame's dynamic `alloca`s.
@@ -123,7 +128,7 @@ impl Legalizer<'_> {
     }
 
     fn release(&self, mark: Value) -> Value {
-        self.call(alloca::release as _, Type::VOID, &[self.frame(0), mark])
+        self.call(alloca::release as _, Type::VOID, &[self.record(), mark])
     }
 
     /// The frame pointer so many callers up.
@@ -141,7 +146,7 @@ impl Legalizer<'_> {
         let depth = || self.known(operands[0]).filter(|&depth| depth < 256);
         Some(match intrinsic {
             Intrinsic::Trap | DebugTrap | UbsanTrap => self.trap_if(self.int(Type::I1, 1), Trap::Explicit),
-            StackSave if self.has_dynamic_alloca => self.call(alloca::mark as _, ty, &[]),
+            StackSave if self.has_dynamic_alloca => self.call(alloca::mark as _, ty, &[self.record()]),
             StackRestore if self.has_dynamic_alloca => self.release(operands[0]),
             StackSave | StackRestore => self.frame(0),
             FrameAddress => self.frame(depth()?),

@@ -161,7 +161,7 @@ impl Legalizer<'_> {
         self.block.set(block);
         let mut must_release = self.has_dynamic_alloca;
         if must_release && block == Block::ENTRY {
-            self.release_all();
+            self.store(self.int(Type::I64, 0), self.record());
         }
         for inst in insts {
             let data = self.body.borrow()[inst];

@@ -6,11 +6,6 @@ use jit_host_backend::{Code, Effort, Error, Heap, Libraries};
 
 use crate::program::{Program, in_child};
 
-pub fn address_space() -> u64 {
-    std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').next().unwrap().parse::<u64>().unwrap()
-        * 4096
-}
-
 fn returning(heap: &Heap, value: u8) -> Code {
     heap.raw_code(6, |_, bytes| bytes.copy_from_slice(&[0xb8, value, 0, 0, 0, 0xc3])).unwrap()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
-use crate::program::{Program, each_effort, expect, in_child};
+use crate::program::{Program, each_effort, expect};
 
 #[test]
 fn a_volatile_spin_loop_sees_another_thread() {
@@ -103,7 +103,7 @@ fn dynamic_allocas_nest_and_are_freed_by_return_restore_and_longjmp() {
           %sum = add i64 %mine, %rest
           ret i64 %sum
         bottom:
-          %large = alloca i8, i64 16777216
+          %large = alloca i8, i64 500000
           store volatile i8 1, ptr %large
           %stay = icmp eq ptr %escape, null
           br i1 %stay, label %exit, label %leave
@@ -121,19 +121,8 @@ fn dynamic_allocas_nest_and_are_freed_by_return_restore_and_longjmp() {
           %r = call i64 @nest(i64 %n, ptr %escape)
           ret i64 %r
         }";
-    each_effort(text, &[], |program| {
-        // Were any of the large blocks kept, a few hundred rounds would pass this limit.
-        let status = in_child(|| {
-            let limit = libc::rlimit {
-                rlim_cur: crate::heap::address_space() + (1 << 30),
-                rlim_max: libc::RLIM_INFINITY,
-            };
-            // SAFETY: `limit` is valid.
-            unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) };
-            (0..500).any(|round| program.call(10 - round % 2) != [55, 45][round as usize % 2]).into()
-        });
-        assert_eq!(status, 0);
-    });
+    // Were any of the large blocks kept, these rounds would overflow the side stack.
+    expect(text, &[(10, 55), (9, 45)].repeat(200));
 }
 
 #[test]
