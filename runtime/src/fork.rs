@@ -4,7 +4,8 @@
 //! wait for that one gate, and the child inherits no lock that is held or waited for. It gets a copy of
 //! each code heap, made beforehand, and does its own optimizing.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, LazyLock, PoisonError};
 
 use crossbeam::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
@@ -21,7 +22,8 @@ static GATE: LazyLock<ShardedLock<()>> = LazyLock::new(|| {
 
 thread_local! {
     static DEPTH: Cell<usize> = const { Cell::new(0) };
-    static FORKING: RefCell<Option<Forking>> = const { RefCell::new(None) };
+    /// It has no destructor, since an exit handler may fork after those have run.
+    static FORKING: Cell<Option<ManuallyDrop<Forking>>> = const { Cell::new(None) };
 }
 
 /// While one of these lives, no other thread forks.
@@ -55,16 +57,16 @@ extern "C" fn before() {
     // SAFETY: `Forking` keeps each host, and so its heap, for longer than the guard.
     let copies =
         hosts.iter().map(|host| unsafe { &*std::ptr::from_ref::<Heap>(&host.heap) }.prepare_fork()).collect();
-    FORKING.set(Some(Forking { copies, hosts, _gate: gate }));
+    FORKING.set(Some(ManuallyDrop::new(Forking { copies, hosts, _gate: gate })));
 }
 
 extern "C" fn in_parent() {
-    drop(FORKING.take());
+    drop(FORKING.take().map(ManuallyDrop::into_inner));
     DEPTH.set(DEPTH.get() - 1);
 }
 
 extern "C" fn in_child() {
-    if let Some(mut forking) = FORKING.take() {
+    if let Some(mut forking) = FORKING.take().map(ManuallyDrop::into_inner) {
         for copy in forking.copies.drain(..) {
             // Going on would overwrite code that the parent is running.
             if let Err(error) = copy.and_then(ForkGuard::in_child) {

@@ -14,11 +14,11 @@ use rustc_hash::FxHashMap;
 use crate::compile::PerfMap;
 use crate::fork::{self, Postponement};
 use crate::platform::signals;
-use crate::program::{Program, lifecycle, load};
+use crate::program::{Program, lifecycle, load, unload};
 use crate::reclaim::Reclaimer;
 use crate::registry::{self, CodeIndex};
 use crate::stats::Counters;
-use crate::threads::{self, Census};
+use crate::threads::{self, Census, lending};
 use crate::tiering::Scheduler;
 use crate::{
     Config, DynamicFunction, Error, HostFunction, Interrupter, KeepCode, LoadedUnit, Result, Signature,
@@ -48,7 +48,7 @@ pub(crate) struct Shared {
     pub(crate) epoch: AtomicU64,
     serials: AtomicU64,
     pub(crate) next_label: AtomicU64,
-    /// Set once the program imports something through which native code may keep its addresses.
+    /// Set once the program imports something through which native code may keep its addresses for good.
     pub(crate) lends_code: AtomicBool,
     natives: Mutex<FxHashMap<Name, usize>>,
     pub(crate) scheduler: Scheduler,
@@ -274,6 +274,7 @@ impl Drop for Owner {
     fn drop(&mut self) {
         let host = &self.0;
         host.scheduler.stop();
+        unload::finalize_all(host);
         // SAFETY: exit handlers and destructors are due only if the embedder has vouched for the program by
         // running its code.
         unsafe {
@@ -281,9 +282,12 @@ impl Drop for Owner {
             _ = lifecycle::destruct(host, None);
         }
         // No handle is left, so a thread can only have come in through a stable address.
-        let is_occupied =
-            || Census::take(vec![host.heap.code_range()]).is_none_or(|census| census.found().count() > 0);
-        if host.lends_code.load(Relaxed) || (!host.config.sealed && is_occupied()) {
+        let code = host.heap.code_range();
+        let is_occupied = || match host.config.sealed {
+            true => lending::addresses().iter().any(|address| code.contains(address)),
+            false => Census::take(vec![code.clone()]).is_none_or(|census| census.found().count() > 0),
+        };
+        if host.lends_code.load(Relaxed) || is_occupied() {
             std::mem::forget(Arc::clone(host));
         }
     }
@@ -353,6 +357,7 @@ impl Shared {
         // A leading byte 1 tells a native code generator to take the name as it is.
         let (_busy, name) = (fork::postpone(), name.strip_prefix('\u{1}').unwrap_or(name));
         let defined = self.natives.lock().get(name).copied();
-        defined.or_else(|| self.libraries.find(name)).or_else(|| self.config.resolver.as_ref()?(name))
+        let known = defined.or_else(|| lending::stand_in(name)).or_else(|| self.libraries.find(name));
+        known.or_else(|| self.config.resolver.as_ref()?(name))
     }
 }

@@ -1,8 +1,6 @@
 //! The primitives under the gate and the scan protocol. Their model check supplies a module of the same
 //! shape.
 
-pub(crate) use std::sync::atomic::{AtomicU64, AtomicUsize};
-
-pub(crate) use parking_lot::Mutex;
+pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 pub(crate) use crate::platform::system::fence_all_threads;

@@ -69,6 +69,10 @@ pub(crate) struct Read {
     pub(crate) successor: Option<u64>,
 }
 
+/// Names a symbol under the lock that it is then read under, since handles are reused after an unload.
+trait Find: FnOnce(&Program) -> Result<SymbolId> {}
+impl<F: FnOnce(&Program) -> Result<SymbolId>> Find for F {}
+
 impl WorkingModule {
     pub(crate) fn new(host: &Arc<Shared>) -> Self {
         Self {
@@ -128,14 +132,14 @@ impl WorkingModule {
 
     /// Copies one of a function's bodies here.
     pub fn check_out_version(&mut self, name: impl Into<SymbolName>, version: Version) -> Result<SymbolId> {
-        let id = self.host.program().find(&name.into())?;
-        self.check_out_symbol(id, version)
+        let name = name.into();
+        self.check_out_found(|program| program.find(&name), version)
     }
 
     /// Copies hot code here, with its profile. For a loop, that is a new function which finishes the running
     /// call; [`Self::publish_optimized`] hands it to that call.
     pub fn check_out_hot(&mut self, hot: &Hot) -> Result<SymbolId> {
-        let (host, profile) = (Arc::clone(&self.host), &hot.profile);
+        let (_busy, host, profile) = (fork::postpone(), Arc::clone(&self.host), &hot.profile);
         let is_current = host.program().version(profile.symbol) == Some(profile.version);
         if !is_current {
             host.counters.stale_rejected.add(1);
@@ -145,7 +149,7 @@ impl WorkingModule {
             return self.check_out_symbol(profile.symbol, Version::Profiled);
         };
         let (ty, body) = profile.continuation(&host, site);
-        let (_, moved) = self.fetch(profile.symbol, Some(profile.version), Some(body.finish()))?;
+        let (_, moved) = self.fetch_derived(profile.symbol, profile.version, body)?;
         let body = Some(Arc::clone(compile::definition(&moved)?.1).into());
         let kind = SymbolKind::Function(Function { body, ..Function::new(ty) });
         let name = format!("{}.loop.{}", profile.name.name, self.module.len());
@@ -191,59 +195,67 @@ impl WorkingModule {
     }
 
     pub(crate) fn check_out_symbol(&mut self, id: SymbolId, version: Version) -> Result<SymbolId> {
-        let (here, mut symbol) = self.fetch_version(id, version)?;
+        self.check_out_found(|_| Ok(id), version)
+    }
+
+    fn check_out_found(&mut self, find: impl Find, version: Version) -> Result<SymbolId> {
+        let (here, mut symbol) = self.fetch_version(find, version)?;
         self.module.edit(here, |declared| std::mem::swap(declared, &mut symbol))?;
         Ok(here)
     }
 
-    fn fetch_version(&mut self, id: SymbolId, version: Version) -> Result<(SymbolId, Symbol)> {
+    fn fetch_version(&mut self, find: impl Find, version: Version) -> Result<(SymbolId, Symbol)> {
         let (host, _busy) = (Arc::clone(&self.host), fork::postpone());
         let program = host.program();
-        let symbol = program.module.get(id).ok_or(Error::Unloaded)?.clone();
+        let id = find(&program)?;
+        let symbol = program.module.get(id).ok_or(Error::Unloaded)?;
         let live = program.live(id).ok_or_else(|| jit_host_ir::Error::NoBody(symbol.name.clone()))?;
-        let (read, profile) = (live.version, live.profile().cloned());
-        let optimized = live.optimized.as_ref().filter(|_| version == Version::Current).map(|optimized| {
-            optimized.reads.iter().for_each(|&(function, version)| self.note_read(function, version));
-            Arc::clone(&optimized.body)
-        });
-        drop(program);
-
-        let (_, pristine) = compile::definition(&symbol)?;
-        let body = match (version, profile) {
-            (Version::Profiled, Some(profile)) => Some(profile.annotated(&host).finish()),
-            (Version::Profiled, None) => {
-                let mut body = Body::clone(pristine);
-                jit_host_optimizers::prepare(&host.types, &mut body);
-                Some(body.finish())
+        let (_, pristine) = compile::definition(symbol)?;
+        match (version, &live.optimized) {
+            (Version::Profiled, _) => {}
+            (Version::Current, Some(optimized)) => {
+                optimized.reads.iter().for_each(|&(function, version)| self.note_read(function, version));
+                return self.fetch(&program, id, Some(Arc::clone(&optimized.body)));
             }
-            _ => optimized,
+            _ => return self.fetch(&program, id, None),
+        }
+        let (pristine, read, profile) = (Arc::clone(pristine), live.version, live.profile().cloned());
+        drop(program);
+        let unprofiled = || {
+            let mut body = Body::clone(&pristine);
+            jit_host_optimizers::prepare(&host.types, &mut body);
+            body
         };
-        self.fetch(id, Some(read), body)
+        self.fetch_derived(id, read, profile.map_or_else(unprofiled, |profile| profile.annotated(&host)))
+    }
+
+    /// Fetches a body that was made of this version of a function while no lock was held.
+    fn fetch_derived(&mut self, id: SymbolId, version: u64, body: Body) -> Result<(SymbolId, Symbol)> {
+        let (host, body) = (Arc::clone(&self.host), body.finish());
+        let program = host.program();
+        if program.version(id) != Some(version) {
+            return Err(stale(&program, id));
+        }
+        self.fetch(&program, id, Some(body))
     }
 
     /// Maps a definition of the main module into this one, perhaps with another body. Returns the symbol's
     /// handle here, where it is at least declared, and the mapped definition.
     fn fetch(
         &mut self,
+        program: &Program,
         id: SymbolId,
-        version: Option<u64>,
         body: Option<Arc<Body>>,
     ) -> Result<(SymbolId, Symbol)> {
-        let host = Arc::clone(&self.host);
-        let program = host.program();
-        if program.version(id) != version {
-            return Err(stale(&program, id));
-        }
-        let mut symbol = program.module.get(id).ok_or(Error::Unloaded)?.clone();
+        let mut symbol = program.module[id].clone();
         if let (SymbolKind::Function(function), Some(body)) = (&mut symbol.kind, body) {
             function.body = Some(body.into());
         }
         let here = self.declare(&symbol)?;
         let mover = Mover::new(&program.module).standing_in(id, symbol).materializer(DeclareOnly);
         let (added, mut replaced, _) = mover.plan(&self.module, &[id])?.into_parts();
-        drop(program);
         added.into_iter().try_for_each(|(_, declaration)| self.module.add(declaration).map(drop))?;
-        version.inspect(|&version| self.note_read(id, version));
+        program.version(id).inspect(|&version| self.note_read(id, version));
         Ok((here, replaced.pop().expect("the root was declared here").1))
     }
 
@@ -266,18 +278,22 @@ impl WorkingModule {
     }
 
     fn fetch_callee(&mut self, function: SymbolId) -> Option<Definition> {
-        let (id, guard) = {
+        let (id, version, guard) = {
             let program = self.host.program();
             let id = program.unaliased(self.counterpart(&program, function)?);
             let live = program.live(id).filter(|_| program.module[id].is_defined())?;
             // A guard names the callee as the call does, which for an alias is not the function.
             let is_aliased = Some(id) != self.counterpart(&program, function);
-            (id, (live.sealed || !is_aliased).then(|| (!live.sealed).then_some(live.version))?)
+            (id, live.version, (live.sealed || !is_aliased).then(|| (!live.sealed).then_some(live.version))?)
         };
-        let (_, symbol) = self.fetch_version(id, Version::Profiled).ok()?;
+        let is_unchanged = |program: &Program| program.version(id) == Some(version);
+        let (_, symbol) = self
+            .fetch_version(
+                |program| is_unchanged(program).then_some(id).ok_or(Error::Unloaded),
+                Version::Profiled,
+            )
+            .ok()?;
         let body = Arc::clone(compile::definition(&symbol).ok()?.1);
-        // Had it been redefined between the two looks, the guard would name another version than the body's.
-        guard.inspect(|&version| self.note_read(id, version));
         Some(Definition { body, guard })
     }
 }
@@ -300,10 +316,10 @@ impl jit_host_optimizers::Program for WorkingModule {
             .as_global()
             .filter(|variable| variable.constant && !variable.externally_initialized)?;
         if variable.initializer.is_none() {
-            let program = self.host.program();
+            let host = Arc::clone(&self.host);
+            let program = host.program();
             let id = self.counterpart(&program, global).filter(|&id| program.module[id].is_defined())?;
-            drop(program);
-            let (_, defined) = self.fetch(id, None, None).ok()?;
+            let (_, defined) = self.fetch(&program, id, None).ok()?;
             *self.module.kind_mut(global) = defined.kind;
         }
         self.module[global].as_global().filter(|variable| variable.constant)?.initializer.clone()

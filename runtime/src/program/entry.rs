@@ -27,7 +27,7 @@ pub(crate) struct Slot {
     /// Set once handles may no longer call it.
     pub(crate) closed: AtomicBool,
     pub(crate) has_safepoints: bool,
-    /// Set once the embedder has its address.
+    /// Set once its address may be held where no IR shows it.
     pub(crate) is_exposed: AtomicBool,
     /// Held while its first code is compiled, so that threads do not repeat each other's work.
     pub(crate) compiling: Mutex<()>,
@@ -107,9 +107,10 @@ impl Entry {
         self.table.slots.address() + self.index * size_of::<Slot>()
     }
 
-    /// The addresses of its stub. Code that calls the function, or holds its address, uses one of them.
-    pub(crate) fn stub_range(&self) -> Range<usize> {
-        self.stub()..self.stub() + stubs::SIZE
+    /// The addresses of its stub, which code that refers to the function uses, and of its slot, which is all
+    /// that a thread holds while it waits for the function's first code.
+    pub(crate) fn ranges(&self) -> [Range<usize>; 2] {
+        [(self.stub(), stubs::SIZE), (self.slot_address(), size_of::<Slot>())].map(|(at, size)| at..at + size)
     }
 
     /// The function's value as a pointer.

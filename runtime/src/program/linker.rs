@@ -62,10 +62,11 @@ impl<'a> Resolver<'a> {
     }
 
     pub(crate) fn callee(&self, id: SymbolId) -> Callee {
+        let is_brief = |name: &str| BRIEF.binary_search(&name).is_ok() && !self.host.overrides(name);
         let classify = |symbol: &Symbol, binding: &Binding| match (&binding.place, &symbol.kind) {
             (_, SymbolKind::Alias(alias)) => alias.target.as_symbol().map_or(Ok(Callee::Native), Err),
             (Place::Function(_), _) => Ok(Callee::Compiled),
-            (Place::Native(_), _) if BRIEF.binary_search(&&*symbol.name).is_ok() => Ok(Callee::Brief),
+            (Place::Native(_), _) if is_brief(&symbol.name) => Ok(Callee::Brief),
             (Place::Derived, SymbolKind::Function(_)) => Ok(Callee::Inline),
             _ => Ok(Callee::Native),
         };

@@ -8,9 +8,10 @@ use jit_host_ir::mover::{Mover, Reference, Resolution, ValueMap};
 use jit_host_ir::{Linkage, Module, Symbol, SymbolId, SymbolKind, Unit, Visibility, verify};
 
 use super::lifecycle::Lifecycle;
-use super::staging::{Arrival, Staged, lends_code};
+use super::staging::{Arrival, Staged};
 use super::{Place, Program};
 use crate::host::Shared;
+use crate::threads::lending;
 use crate::{Error, Result, fork, platform};
 
 /// A private unit has its own of these, so that its exit handlers can run when it goes.
@@ -113,14 +114,32 @@ impl<'a> Loading<'a> {
         header.set_unit(module.unit());
         copy_header(module, &mut header);
         let exit_handlers = exits.then(|| Arc::new(Libraries::new()));
-        Self { host, header, owner, lifecycle, exit_handlers, lends_code: imports().any(lends_code) }
+        Self {
+            host,
+            header,
+            owner,
+            lifecycle,
+            exit_handlers,
+            lends_code: imports().any(lending::is_untracked),
+        }
     }
 
     fn take_whole(&self, mut staged: Staged, module: Module) -> Result<()> {
         let arrivals =
             module.into_symbols().map(|(id, symbol)| Arrival { id, symbol, owner: None, entry: None });
         staged.stage(arrivals.collect(), None)?;
-        self.commit(staged, Some)
+        match self.commit(&mut staged, Some) {
+            // Another thread brought one of the same names meanwhile, so a move is needed after all.
+            Err(Error::Stale(_)) => {
+                let mut module = self.header.clone();
+                for item in std::mem::take(&mut staged.items) {
+                    while module.claim_handle() != item.id {}
+                    module.fill(item.id, item.symbol)?;
+                }
+                self.move_in(&module)
+            }
+            outcome => outcome,
+        }
     }
 
     fn move_in(&self, module: &Module) -> Result<()> {
@@ -143,7 +162,7 @@ impl<'a> Loading<'a> {
             let arrivals =
                 arrivals.map(|((id, symbol), entry)| Arrival { id, symbol, owner: self.owner, entry });
             staged.stage(arrivals.collect(), self.exit_handlers.as_deref())?;
-            match self.commit(staged, |id| values.symbol(id)) {
+            match self.commit(&mut staged, |id| values.symbol(id)) {
                 // Another thread brought one of the same names meanwhile.
                 Err(Error::Stale(_)) => continue,
                 outcome => return outcome,
@@ -151,10 +170,11 @@ impl<'a> Loading<'a> {
         }
     }
 
-    fn commit(&self, mut staged: Staged, handle: impl Fn(SymbolId) -> Option<SymbolId>) -> Result<()> {
+    fn commit(&self, staged: &mut Staged, handle: impl Fn(SymbolId) -> Option<SymbolId>) -> Result<()> {
         let mut program = self.host.program_mut();
         staged.check(&program)?;
-        let retired = staged.commit(&mut program);
+        let switched = staged.commit(&mut program);
+        program.switch_to_best_code(self.host, &switched);
         match self.owner {
             Some(unit) => {
                 let record = program.private_units.entry(unit).or_default();
@@ -171,9 +191,7 @@ impl<'a> Loading<'a> {
             .lifecycle_mut(self.owner)
             .into_iter()
             .for_each(|lifecycle| lifecycle.extend(&self.lifecycle, &handle));
-        drop(program);
         self.host.lends_code.fetch_or(self.lends_code, Relaxed);
-        self.host.retire(retired);
         Ok(())
     }
 }

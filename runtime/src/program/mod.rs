@@ -5,6 +5,7 @@ pub(crate) mod gate;
 pub(crate) mod lifecycle;
 pub(crate) mod linker;
 pub(crate) mod load;
+pub(crate) mod references;
 pub(crate) mod staging;
 pub(crate) mod unload;
 
@@ -18,6 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Result;
 use crate::compile::Installed;
+use crate::reclaim::Retirement;
 
 /// Names a symbol of a running program. A plain `&str` converts to one, and means an external symbol, or
 /// else an internal one of a module that was [loaded](crate::Host::load) for good.
@@ -52,6 +54,7 @@ pub(crate) struct Program {
     pub(crate) private_units: FxHashMap<Unit, PrivateUnit>,
     /// Private units whose handles are gone, and which wait for their last user to go.
     pub(crate) orphans: Vec<Unit>,
+    pub(crate) retirement: Retirement,
 }
 
 /// A unit that can be unloaded.
@@ -60,10 +63,12 @@ pub(crate) struct PrivateUnit {
     pub(crate) symbols: Vec<SymbolId>,
     /// Symbols of other owners that may refer to it.
     pub(crate) importers: FxHashSet<SymbolId>,
+    /// The addresses that its variables started out with.
+    pub(crate) uses: Vec<usize>,
     pub(crate) lifecycle: Lifecycle,
     /// What its calls of `atexit` register with, if it makes any.
     pub(crate) exit_handlers: Option<Arc<Libraries>>,
-    /// Whether native code may keep its addresses.
+    /// Whether native code may keep its addresses for good.
     pub(crate) lends_code: bool,
 }
 
@@ -166,6 +171,7 @@ impl Program {
             lifecycle: Lifecycle::default(),
             private_units: FxHashMap::default(),
             orphans: Vec::new(),
+            retirement: Retirement::default(),
         }
     }
 

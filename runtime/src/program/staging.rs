@@ -9,30 +9,16 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use jit_host_backend::{Libraries, ThreadLocal, write_constant};
 use jit_host_ir::mover::{Plan, ValueMap};
-use jit_host_ir::{Function, Global, Linkage, Symbol, SymbolId, SymbolKind, Unit};
+use jit_host_ir::{Function, Global, Linkage, Symbol, SymbolId, SymbolKind, Unit, UnnamedAddress};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::gate::{self, NO_CODE};
 use super::linker::Resolver;
 use super::{Binding, Entry, Live, Place, Program};
 use crate::host::Shared;
 use crate::reclaim::Retired;
-use crate::{Error, Result};
-
-/// Through these, native code may keep a program's addresses and call them at any later time.
-#[rustfmt::skip]
-const LENDS_CODE: &[&str] = &[
-    "__cxa_thread_atexit", "__cxa_thread_atexit_impl", "__sysv_signal", "at_quick_exit", "makecontext", "on_exit",
-    "pthread_atfork", "pthread_create", "pthread_key_create", "sigaction", "signal", "thrd_create", "timer_create",
-    "tss_create",
-];
-/// Parts of the mangled names of the same in the standard libraries of C++ and Rust.
-const LENDS_CODE_MANGLED: &[&str] = &["6thread15_M_start_thread", "6Thread3new", "11destructors"];
-
-pub(crate) fn lends_code(import: &str) -> bool {
-    LENDS_CODE.binary_search(&import).is_ok()
-        || import.starts_with('_') && LENDS_CODE_MANGLED.iter().any(|part| import.contains(part))
-}
+use crate::{Error, Result, compile};
 
 /// A symbol that is new, or that replaces the one with its handle.
 pub(crate) struct Item {
@@ -44,9 +30,10 @@ pub(crate) struct Item {
 
 /// What the main module had for a symbol when a move was planned.
 pub(crate) struct Existing {
-    pub(crate) id: SymbolId,
+    id: SymbolId,
     serial: u64,
-    pub(crate) owner: Option<Unit>,
+    is_defined: bool,
+    owner: Option<Unit>,
 }
 
 /// A symbol to be staged.
@@ -70,7 +57,11 @@ pub(crate) struct Staged {
     /// Handles that go back to the main module unless this is committed.
     claimed: Vec<SymbolId>,
     /// The symbols of the main module that the move refers to or replaces.
-    pub(crate) existing: Vec<Existing>,
+    existing: Vec<Existing>,
+    /// The private units that those belong to.
+    imported: Vec<Unit>,
+    /// The addresses that the new variables start out with.
+    data_uses: Box<[usize]>,
     pub(crate) items: Vec<Item>,
     positions: FxHashMap<SymbolId, usize>,
 }
@@ -105,15 +96,15 @@ impl Staged {
     }
 
     pub(crate) fn with_claims(host: &Arc<Shared>, claimed: Vec<SymbolId>, existing: Vec<Existing>) -> Self {
-        Self { host: Arc::clone(host), claimed, existing, items: Vec::new(), positions: FxHashMap::default() }
+        let mut imported: Vec<_> = existing.iter().filter_map(|old| old.owner).collect();
+        imported.sort_unstable();
+        imported.dedup();
+        let (data_uses, items, positions) = Default::default();
+        Self { host: Arc::clone(host), claimed, existing, imported, data_uses, items, positions }
     }
 
     pub(crate) fn item(&self, id: SymbolId) -> Option<&Item> {
         self.positions.get(&id).map(|&position| &self.items[position])
-    }
-
-    pub(crate) fn live_mut(&mut self, id: SymbolId) -> Option<&mut Live> {
-        self.items[*self.positions.get(&id)?].binding.place.live_mut()
     }
 
     /// Gives each symbol its place, and each variable its first value. Local declarations are looked up in
@@ -136,7 +127,7 @@ impl Staged {
         self.items.reserve(arrivals.len());
         self.positions.reserve(arrivals.len());
         let serials = host.fresh_serials(arrivals.len())..;
-        for ((Arrival { id, symbol, owner, entry }, place), fresh) in
+        for ((Arrival { id, mut symbol, owner, entry }, place), fresh) in
             arrivals.into_iter().zip(places).zip(serials)
         {
             let old_serial = old_serials.get(&id).copied();
@@ -147,14 +138,19 @@ impl Staged {
             });
             // Imports serve every unit that names them.
             let owner = owner.filter(|_| symbol.is_defined() || symbol.linkage.is_local());
+            // A string that happens to be equal must not make others keep a unit loaded.
+            if owner.is_some() && symbol.is_mergeable_constant() {
+                symbol.unnamed_address = Some(UnnamedAddress::Local);
+            }
             self.positions.insert(id, self.items.len());
             let binding = Binding { serial, owner, place, former: Vec::new() };
             self.items.push(Item { id, symbol, binding, is_new: old_serial.is_none() });
         }
-        self.write_initializers()
+        self.data_uses = self.write_initializers()?;
+        Ok(())
     }
 
-    fn write_initializers(&self) -> Result<()> {
+    fn write_initializers(&self) -> Result<Box<[usize]>> {
         let (types, resolver) = (&self.host.types, Resolver::new(&self.host, Some(self)));
         for Item { symbol, binding, .. } in &self.items {
             let Some(Global { initializer: Some(value), ty, .. }) = symbol.as_global() else { continue };
@@ -174,16 +170,35 @@ impl Staged {
                 _ => {}
             }
         }
+        Ok(resolver.take_uses())
+    }
+
+    /// Gives every staged function baseline code, so that no caller of a publication waits for a compiler.
+    /// One that only came along may fail to compile: that is an error when it is called.
+    pub(crate) fn compile(&mut self, roots: &[SymbolId]) -> Result<()> {
+        for position in 0..self.items.len() {
+            let Item { id, symbol, binding, .. } = &self.items[position];
+            let has_body = symbol.as_function().is_some() && symbol.is_defined();
+            let Some(live) = binding.place.live().filter(|_| has_body) else { continue };
+            let code =
+                match compile::baseline(&Resolver::new(&self.host, Some(self)), *id, symbol, live.version) {
+                    Err(Error::Unsupported { .. } | Error::UndefinedSymbol(_)) if !roots.contains(id) => {
+                        continue;
+                    }
+                    outcome => outcome?,
+                };
+            self.items[position].binding.place.live_mut().expect("it was just seen").baseline = Some(code);
+        }
         Ok(())
     }
 
     /// Is everything as it was when the move was planned, as far as the move can tell?
     pub(crate) fn check(&self, program: &Program) -> Result<()> {
-        let moved = self
-            .existing
-            .iter()
-            .find(|old| program.binding(old.id).is_none_or(|now| now.serial != old.serial));
-        if let Some(old) = moved {
+        let has_changed = |old: &&Existing| {
+            program.binding(old.id).is_none_or(|now| now.serial != old.serial)
+                || self.item(old.id).is_some() && program.module[old.id].is_defined() != old.is_defined
+        };
+        if let Some(old) = self.existing.iter().find(has_changed) {
             return Err(stale(program, old.id));
         }
         let is_taken = |item: &&Item| {
@@ -193,36 +208,42 @@ impl Staged {
         taken.map_or(Ok(()), |item| Err(Error::Stale(item.symbol.name.clone())))
     }
 
+    /// Puts the blame for a failure on the program, if that has changed under the work.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        self.check(&self.host.program()).err().unwrap_or(error)
+    }
+
     /// Notes that `user` may refer to the private units that the move met.
-    pub(crate) fn note_imports(&self, program: &mut Program, user: SymbolId, owner: Option<Unit>) {
-        for unit in self.existing.iter().filter_map(|old| old.owner).filter(|&unit| Some(unit) != owner) {
-            program.private_units.get_mut(&unit).map(|unit| unit.importers.insert(user));
+    pub(crate) fn note_imports(&self, program: &mut Program, user: SymbolId) {
+        let owner = program.owner(user);
+        for unit in self.imported.iter().filter(|&&unit| Some(unit) != owner) {
+            program.private_units.get_mut(unit).map(|unit| unit.importers.insert(user));
         }
     }
 
-    /// Puts the symbols in place, once [checked](Self::check). Calls switch to all the new definitions at
-    /// once. Returns what they displace, which the caller retires.
-    pub(crate) fn commit(&mut self, program: &mut Program) -> Vec<Retired> {
-        let mut displaced = Vec::new();
-        let mut switched = Vec::new();
+    /// Puts the symbols in place, once [checked](Self::check), and retires what they displace. Returns the
+    /// functions whose calls the caller must [switch](Program::switch_to_best_code).
+    pub(crate) fn commit(&mut self, program: &mut Program) -> Switched {
+        let (mut switched, mut displaced) = (Switched::new(), SmallVec::<[_; 1]>::new());
         self.claimed.clear();
         program.module.reserve(self.items.len());
         for Item { id, symbol, binding, is_new } in std::mem::take(&mut self.items) {
-            self.note_imports(program, id, binding.owner);
             if let Some(unit) = binding.owner.filter(|_| is_new) {
-                program.private_units.entry(unit).or_default().symbols.push(id);
+                let record = program.private_units.entry(unit).or_default();
+                record.symbols.push(id);
+                record.uses.extend(std::mem::take(&mut self.data_uses));
             }
             if let Some(live) = binding.place.live() {
                 match is_new && live.baseline.is_none() {
                     true => live.entry.version.store(live.version, Relaxed),
                     false => switched.push(id),
                 }
-            }
-            // Nothing holds a declaration to the signature of the definition that it gets.
-            if let Some((live, function)) = binding.place.live().zip(symbol.as_function())
-                && program.module.get(id).is_some_and(|old| !old.is_defined())
-            {
-                live.entry.set_signature(&self.host.types, function);
+                // Nothing holds a declaration to the signature of the definition that it gets.
+                if let Some(function) =
+                    symbol.as_function().filter(|_| !is_new && !program.module[id].is_defined())
+                {
+                    live.entry.set_signature(&self.host.types, function);
+                }
             }
             let placed = if is_new {
                 program.module.fill(id, symbol)
@@ -231,36 +252,16 @@ impl Staged {
             };
             placed.expect("the identities have been checked");
             displaced.extend(program.bind(id, Some(binding)).map(|old| (id, old)));
+            self.note_imports(program, id);
         }
-
-        let mut retired = Vec::new();
-        for (id, mut old) in displaced {
-            let new = program.binding_mut(id).expect("it was just bound");
-            new.former.append(&mut old.former);
-            match old.place {
-                Place::Data(data) => new.former.push(data),
-                Place::Function(live) => {
-                    let keeps_entry = new.serial == old.serial;
-                    for &dependent in &live.dependents {
-                        let withdrawn = program
-                            .live_mut(dependent)
-                            .and_then(|other| other.withdraw_resting_on(live.version));
-                        switched.extend(withdrawn.is_some().then_some(dependent));
-                        retired.extend(withdrawn);
-                    }
-                    if !keeps_entry {
-                        live.entry.closed.store(true, Relaxed);
-                        live.entry.version.store(0, Release);
-                    }
-                    retired.push(Retired::function(live, !keeps_entry));
-                }
-                _ => {}
-            }
-        }
-        program.switch_to_best_code(&self.host, &switched);
-        retired
+        // Only now is no old member among the dependents: one that leaves with its entry must keep its code.
+        displaced.into_iter().for_each(|(id, old)| program.displace(id, old, &mut switched));
+        switched
     }
 }
+
+/// The functions of one switch.
+pub(crate) type Switched = SmallVec<[SymbolId; 4]>;
 
 impl Drop for Staged {
     fn drop(&mut self) {
@@ -274,13 +275,39 @@ impl Drop for Staged {
 }
 
 impl Program {
+    /// Disposes of what a symbol stood for until now.
+    fn displace(&mut self, id: SymbolId, mut old: Binding, switched: &mut Switched) {
+        let new = self.binding_mut(id).expect("it was just bound");
+        new.former.append(&mut old.former);
+        let keeps_entry = new.serial == old.serial;
+        match old.place {
+            Place::Data(data) => new.former.push(data),
+            Place::Function(live) => {
+                for &dependent in &live.dependents {
+                    let withdrawn =
+                        self.live_mut(dependent).and_then(|other| other.withdraw_resting_on(live.version));
+                    if let Some(withdrawn) = withdrawn {
+                        self.retire(withdrawn);
+                        switched.push(dependent);
+                    }
+                }
+                if !keeps_entry {
+                    live.entry.closed.store(true, Relaxed);
+                    live.entry.version.store(0, Release);
+                }
+                self.retire(if keeps_entry { Retired::Definition(live) } else { Retired::Function(live) });
+            }
+            Place::ThreadLocal(_) | Place::Native(_) | Place::Derived => {}
+        }
+    }
+
     /// Sends the calls of all these functions to their best code, in one step.
     pub(crate) fn switch_to_best_code(&self, host: &Shared, functions: &[SymbolId]) {
-        let mut functions = smallvec::SmallVec::<[SymbolId; 4]>::from_slice(functions);
+        let mut functions = Switched::from_slice(functions);
         functions.sort_unstable();
         functions.dedup();
         let members = || functions.iter().filter_map(|&id| self.live(id));
-        let switches: smallvec::SmallVec<[_; 4]> = members()
+        let switches: SmallVec<[_; 4]> = members()
             .map(|live| live.entry.switch_to(live.best_code().map_or(NO_CODE, |code| code.address())))
             .collect();
         // Inlined copies fall back to the slot, which gives the old code until the commit.
@@ -296,7 +323,8 @@ pub(crate) fn stale(program: &Program, id: SymbolId) -> Error {
 
 fn existing(program: &Program, values: &ValueMap) -> Vec<Existing> {
     let describe = |(_, id)| {
-        program.binding(id).map(|binding| Existing { id, serial: binding.serial, owner: binding.owner })
+        let Binding { serial, owner, .. } = *program.binding(id)?;
+        Some(Existing { id, serial, is_defined: program.module[id].is_defined(), owner })
     };
     values.symbols().filter_map(describe).collect()
 }

@@ -81,13 +81,13 @@ impl Prepared {
         let (host, mut events) = (staged.host.clone(), Vec::new());
         let mut program = host.program_mut();
         let checked = check_reads(&program, &reads).and_then(|()| staged.check(&program));
-        let retired = checked.and_then(|()| match work {
+        let switched = checked.and_then(|()| match work {
             Work::Optimization(work) => work.commit(&mut staged, &mut program, &reads, &mut events),
             Work::Redefinition(work) => work.commit(&mut staged, &mut program, &mut events),
         });
+        program.switch_to_best_code(&host, &count_stale(&host, switched)?);
         let has_orphans = !program.orphans.is_empty();
         drop(program);
-        host.retire(count_stale(&host, retired)?);
         drop((span, busy));
         events.into_iter().for_each(|event| host.announce(|| event));
         if has_orphans {
@@ -118,11 +118,19 @@ pub(crate) fn revert(host: &Shared, name: &SymbolName) -> Result<()> {
     let id = host.program().find(name)?;
     compile::ahead(host, id)?;
     let mut program = host.program_mut();
-    let retired = program.live_mut(id).map(|live| live.withdraw_optimizations());
+    program.withdraw_optimizations(id);
     program.switch_to_best_code(host, &[id]);
     drop(program);
-    host.retire(retired);
+    unload::orphans(host);
     Ok(())
+}
+
+impl Program {
+    fn withdraw_optimizations(&mut self, function: SymbolId) {
+        if let Some(withdrawn) = self.live_mut(function).map(|live| live.withdraw_optimizations()) {
+            self.retire(withdrawn);
+        }
+    }
 }
 
 fn check_reads(program: &Program, reads: &[Read]) -> Result<()> {

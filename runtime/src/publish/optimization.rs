@@ -8,7 +8,7 @@ use jit_host_ir::{Body, Name, SymbolId};
 use super::{signature, verify_moved};
 use crate::compile::{self, Installed};
 use crate::program::linker::Resolver;
-use crate::program::staging::{Arrival, Staged, stale};
+use crate::program::staging::{Arrival, Staged, Switched, stale};
 use crate::program::{Optimized, Program};
 use crate::reclaim::Retired;
 use crate::tiering::Profile;
@@ -47,6 +47,7 @@ impl Optimization {
             added.into_iter().map(|(id, symbol)| Arrival::brought_along(id, symbol, owner)).collect(),
             None,
         )?;
+        staged.compile(&[])?;
 
         let mut members = Vec::new();
         for (root, (function, symbol)) in roots.iter().zip(replaced) {
@@ -54,7 +55,8 @@ impl Optimization {
             if !working.is_builtin {
                 compile::ahead(host, function)?;
             }
-            let code = compile::optimized(&Resolver::new(host, Some(&staged)), function, &symbol)?;
+            let code = compile::optimized(&Resolver::new(host, Some(&staged)), function, &symbol);
+            let code = code.map_err(|error| staged.explain(error))?;
             let (body, continues) =
                 (Arc::clone(compile::definition(&symbol)?.1), working.continuations.get(root).cloned());
             members.push(Member { function, name: symbol.name, body, code, continues });
@@ -68,18 +70,17 @@ impl Optimization {
         program: &mut Program,
         reads: &[Read],
         events: &mut Vec<Event>,
-    ) -> Result<Vec<Retired>> {
+    ) -> Result<Switched> {
         // A module's own later redefinition outdates its optimizations as much as anybody else's does.
         if let Some(read) = reads.iter().find(|read| program.version(read.function) != Some(read.version)) {
             return Err(stale(program, read.function));
         }
-        let mut retired = staged.commit(program);
+        let mut switched = staged.commit(program);
         let unsealed =
             reads.iter().filter(|read| program.live(read.function).is_some_and(|live| !live.sealed));
         let reads: Vec<_> = unsealed.map(|read| (read.function, read.version)).collect();
-        let mut switched = Vec::new();
         for Member { function, name, body, code, continues } in self.members {
-            staged.note_imports(program, function, program.owner(function));
+            staged.note_imports(program, function);
             for &(read, _) in reads.iter().filter(|&&(read, _)| read != function) {
                 program.live_mut(read).map(|live| live.dependents.insert(function));
             }
@@ -95,9 +96,9 @@ impl Optimization {
                     continue;
                 }
                 None => {
-                    retired.extend(
-                        live.optimized.replace(optimized).map(|old| Retired::optimizations(vec![old])),
-                    );
+                    if let Some(old) = live.optimized.replace(optimized) {
+                        program.retire(Retired::Optimizations(vec![old]));
+                    }
                     switched.push(function);
                 }
             }
@@ -109,8 +110,7 @@ impl Optimization {
                 code_bytes,
             });
         }
-        program.switch_to_best_code(&staged.host, &switched);
-        Ok(retired)
+        Ok(switched)
     }
 }
 

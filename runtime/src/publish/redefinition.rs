@@ -7,17 +7,18 @@ use jit_host_ir::{Constant, ConstantKind, Module, Name, Symbol, SymbolId, Symbol
 use rustc_hash::FxHashSet;
 
 use super::{signature, verify_moved};
-use crate::program::linker::Resolver;
-use crate::program::staging::{Arrival, Staged, lends_code, stale};
+use crate::program::staging::{Arrival, Staged, Switched, stale};
 use crate::program::{Entry, Place, Program};
-use crate::reclaim::Retired;
+use crate::threads::lending;
 use crate::{Change, Error, Event, Result, Tier, WorkingModule, compile};
 
 pub(super) struct Redefinition {
     /// The functions that were asked for, each with the size of its code.
     functions: Vec<(Name, usize)>,
-    /// Those whose signature changes, each with the version that old frames go on calling.
-    new_signatures: Vec<(SymbolId, u64)>,
+    /// The version of each function that it was planned to replace.
+    replaced: Vec<(SymbolId, u64)>,
+    /// Those whose signature changes. Old frames go on calling the planned version.
+    new_signatures: Vec<SymbolId>,
 }
 
 /// What a replaced symbol keeps.
@@ -31,6 +32,7 @@ impl Redefinition {
     pub(super) fn prepare(working: &mut WorkingModule, roots: &[SymbolId]) -> Result<(Staged, Self)> {
         let (host, source) = (&working.host, &working.module);
         let look = |program: &Program, plan: &Plan| {
+            signature::check_declarations(source, program, plan)?;
             let inherited = plan.replaced().iter().map(|(id, symbol)| inherit(program, *id, symbol));
             Ok((inherited.collect::<Result<Vec<_>>>()?, label_tables(program, plan)?))
         };
@@ -39,7 +41,7 @@ impl Redefinition {
         verify_moved(source, &plan)?;
         let roots = plan.roots().to_vec();
         let (added, replaced, _) = plan.into_parts();
-        if added.iter().any(|(_, symbol)| !symbol.is_defined() && lends_code(&symbol.name)) {
+        if added.iter().any(|(_, symbol)| !symbol.is_defined() && lending::is_untracked(&symbol.name)) {
             host.lends_code.store(true, Relaxed);
         }
 
@@ -48,39 +50,31 @@ impl Redefinition {
             .first()
             .and_then(|first| first.owner)
             .filter(|&unit| inherited.iter().all(|old| old.owner == Some(unit)));
-        let (mut arrivals, mut new_signatures) = (tables, Vec::new());
+        let (mut arrivals, mut versions, mut new_signatures) = (tables, Vec::new(), Vec::new());
         for ((id, symbol), Inherited { owner, entry, version }) in replaced.into_iter().zip(inherited) {
-            if let Some(version) = version.filter(|_| entry.is_none()) {
-                // Old frames may yet call the old function, and by then its body is gone.
-                compile::now(host, id, Tier::Baseline)?;
-                new_signatures.push((id, version));
-            }
+            versions.extend(version.map(|version| (id, version)));
+            new_signatures.extend((version.is_some() && entry.is_none()).then_some(id));
             // The module has come to rest on its own earlier publication.
             let own = working.reads.iter_mut().filter(|read| version.is_some() && read.successor == version);
             own.for_each(|read| read.version = read.successor.unwrap_or(read.version));
             arrivals.push(Arrival { id, symbol, owner, entry });
         }
         arrivals.extend(added.into_iter().map(|(id, symbol)| Arrival::brought_along(id, symbol, owner)));
-        staged.stage(arrivals, None)?;
+        let compiled = staged.stage(arrivals, None).and_then(|()| {
+            new_signatures.iter().try_for_each(|&id| part_with(&staged, id))?;
+            staged.compile(&roots)
+        });
+        compiled.map_err(|error| staged.explain(error))?;
 
-        let mut functions = Vec::new();
-        for id in roots {
-            let function = staged.item(id).filter(|item| compile::definition(&item.symbol).is_ok());
-            let uncompiled = function.and_then(|item| {
-                Some((item, item.binding.place.live().filter(|live| live.baseline.is_none())?))
-            });
-            let Some((item, live)) = uncompiled else { continue };
-            let code =
-                compile::baseline(&Resolver::new(host, Some(&staged)), id, &item.symbol, live.version)?;
-            working
-                .reads
-                .iter_mut()
-                .filter(|read| read.function == id)
-                .for_each(|read| read.successor = Some(live.version));
-            functions.push((item.symbol.name.clone(), code.range().len()));
-            staged.live_mut(id).expect("it was just seen").baseline = Some(code);
+        let (mut functions, roots) = (Vec::new(), FxHashSet::from_iter(roots));
+        for item in staged.items.iter().filter(|item| roots.contains(&item.id)) {
+            let Some(live) = item.binding.place.live() else { continue };
+            let own = working.reads.iter_mut().filter(|read| read.function == item.id);
+            own.for_each(|read| read.successor = Some(live.version));
+            functions
+                .extend(live.baseline.as_ref().map(|code| (item.symbol.name.clone(), code.range().len())));
         }
-        Ok((staged, Self { functions, new_signatures }))
+        Ok((staged, Self { functions, replaced: versions, new_signatures }))
     }
 
     pub(super) fn commit(
@@ -88,17 +82,18 @@ impl Redefinition {
         staged: &mut Staged,
         program: &mut Program,
         events: &mut Vec<Event>,
-    ) -> Result<Vec<Retired>> {
-        if let Some(item) =
-            staged.items.iter().find(|item| program.live(item.id).is_some_and(|live| live.sealed))
-        {
-            return Err(Error::Sealed(item.symbol.name.clone()));
-        }
-        for &(id, version) in &self.new_signatures {
-            if program.version(id) != Some(version) {
-                return Err(stale(program, id));
+    ) -> Result<Switched> {
+        self.replaced
+            .iter()
+            .try_for_each(|&(id, version)| self.check_replaced(program, staged, id, version))?;
+        self.new_signatures.iter().try_for_each(|&id| signature::check_callers(program, staged, id))?;
+        let mut switched = staged.commit(program);
+        for &id in &self.new_signatures {
+            // Code that is current must not refer to an entry that is retired.
+            for caller in signature::optimized_callers(program, id) {
+                program.withdraw_optimizations(caller);
+                switched.push(caller);
             }
-            signature::check_callers(program, staged, id)?;
         }
         staged.host.counters.redefinitions.add(self.functions.len());
         let published = |(function, code_bytes)| Event::Published {
@@ -110,8 +105,35 @@ impl Redefinition {
         events.extend(
             self.functions.into_iter().filter(|_| staged.host.config.observer.is_some()).map(published),
         );
-        Ok(staged.commit(program))
+        Ok(switched)
     }
+
+    /// The last of two redefinitions wins, provided that it serves the callers of the first.
+    fn check_replaced(&self, program: &Program, staged: &Staged, id: SymbolId, planned: u64) -> Result<()> {
+        let (old, live) = (&program.module[id], program.live(id).expect("its serial has been checked"));
+        if live.sealed {
+            return Err(Error::Sealed(old.name.clone()));
+        }
+        if live.version == planned {
+            return Ok(());
+        }
+        program.expose_addresses_in(old);
+        let both = old.as_function().zip(staged.item(id).and_then(|item| item.symbol.as_function()));
+        let serves =
+            both.is_some_and(|(old, new)| signature::serves_callers(program.module.types(), old, new));
+        if serves && !self.new_signatures.contains(&id) { Ok(()) } else { Err(stale(program, id)) }
+    }
+}
+
+/// Readies a function for giving way to one with another signature.
+fn part_with(staged: &Staged, function: SymbolId) -> Result<()> {
+    let program = staged.host.program();
+    // This loads every body, which the commit then does not wait for.
+    staged.check(&program).and_then(|()| signature::check_callers(&program, staged, function))?;
+    let is_defined = program.module[function].is_defined();
+    drop(program);
+    // Old frames may yet call it, and by then its body is gone.
+    if is_defined { compile::now(&staged.host, function, Tier::Baseline) } else { Ok(()) }
 }
 
 /// Moves the roots. A table of their labels goes with them, since a new definition has new label numbers.
@@ -162,8 +184,10 @@ fn inherit(program: &Program, id: SymbolId, new: &Symbol) -> Result<Inherited> {
         _ if !new.is_defined() => return Err(jit_host_ir::Error::NoBody(new.name.clone()).into()),
         (Place::Function(live), ..) if live.sealed => return Err(Error::Sealed(old.name.clone())),
         (Place::Function(live), SymbolKind::Function(before), SymbolKind::Function(after)) => {
-            (before.body.is_none() || signature::serves_callers(program.module.types(), before, after))
-                .then(|| live.entry.clone())
+            program.expose_addresses_in(old);
+            let fits =
+                if old.is_defined() { signature::serves_callers } else { signature::matches_declaration };
+            fits(program.module.types(), before, after).then(|| live.entry.clone())
         }
         (Place::Derived, SymbolKind::Global(_), SymbolKind::Global(_)) => None,
         (Place::Data(_), _, SymbolKind::Global(_)) if holds_labels(new, |_| true) => None,

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::redefinition::{self, holds_labels};
 use super::signature;
 use crate::host::Shared;
+use crate::program::references;
 use crate::{Error, Result, WorkingModule, compile};
 
 /// Tables of tables that are nested deeper than this count as changed unless they are the same symbol.
@@ -42,7 +43,14 @@ pub(crate) fn reload(host: &Arc<Shared>, unit: Unit, mut module: Module) -> Resu
         return Err(Error::UndefinedSymbol(missing.name.clone()));
     }
     let difference = Difference::new(&main, &plan);
-    let changed = compared.iter().zip(plan.roots()).filter(|&(_, &there)| difference.is_changed(there));
+    // Callers that rely on a signature which is gone must be compiled again, changed or not.
+    let resigned: Vec<_> = plan.roots().iter().copied().filter(|&id| difference.breaks_callers(id)).collect();
+    let calls_resigned = |id| {
+        let constants = difference.planned[&id].constants().unwrap_or_default();
+        resigned.iter().any(|&callee| callee == id || references::mention(constants, callee))
+    };
+    let changed = compared.iter().zip(plan.roots());
+    let changed = changed.filter(|&(_, &there)| calls_resigned(there) || difference.is_changed(there));
     let changed: Vec<_> = changed.map(|(&id, _)| id).collect();
     if let Some(&constant) = changed.iter().find(|&&id| working[id].as_global().is_some()) {
         return Err(Error::refused(
@@ -68,13 +76,16 @@ impl<'a> Difference<'a> {
         }
     }
 
+    fn breaks_callers(&self, id: SymbolId) -> bool {
+        let old = self.main.get(id).filter(|old| old.is_defined()).and_then(Symbol::as_function);
+        let both = old.zip(self.planned[&id].as_function());
+        both.is_some_and(|(old, new)| !signature::serves_callers(self.main.types(), old, new))
+    }
+
     fn is_changed(&self, id: SymbolId) -> bool {
         let (Some(old), new) = (self.main.get(id), self.planned[&id]) else { return true };
         match (compile::definition(old), compile::definition(new)) {
-            (Ok((before, old_body)), Ok((after, new_body))) => {
-                !signature::serves_callers(self.main.types(), before, after)
-                    || !old_body.is_equivalent(new_body, |a, b| self.is_same(a, b, 0))
-            }
+            (Ok((_, old)), Ok((_, new))) => !old.is_equivalent(new, |a, b| self.is_same(a, b, 0)),
             _ => !self.has_same_content(old, new, 0),
         }
     }

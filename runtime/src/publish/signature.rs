@@ -2,10 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use jit_host_ir::{AttributeSet, Constant, Function, Known, Op, Symbol, SymbolId, Type, TypeKind, Types};
+use jit_host_ir::mover::Plan;
+use jit_host_ir::{AttributeSet, Function, Known, Module, Op, SymbolId, Type, TypeKind, Types};
 
-use crate::program::Program;
 use crate::program::staging::Staged;
+use crate::program::{Program, references};
 use crate::{Error, Result};
 
 /// The attributes that decide how a value is passed.
@@ -35,6 +36,30 @@ pub(super) fn is_passed_alike(types: &Types, old: &Function, new: &Function) -> 
         && alike(before.result(), after.result())
         && (0..before.params().len().max(after.params().len()))
             .all(|at| alike(before.param(at), after.param(at)))
+}
+
+/// Can code that was compiled against this declaration call this definition? A C declaration without a
+/// prototype is variadic, and says nothing.
+pub(super) fn matches_declaration(types: &Types, declared: &Function, defined: &Function) -> bool {
+    has_same_shape(types, declared.ty, defined.ty)
+        || types.signature(declared.ty).is_some_and(|signature| signature.variadic)
+}
+
+/// Fails if the moved code takes one of the program's functions for what it is not, or no longer is.
+pub(super) fn check_declarations(source: &Module, program: &Program, plan: &Plan) -> Result<()> {
+    let types = source.types();
+    for (from, to) in plan.values().symbols() {
+        let defined = program.module.get(to).filter(|symbol| symbol.is_defined());
+        if let Some((ours, theirs)) =
+            source[from].as_function().zip(defined.and_then(|symbol| symbol.as_function()))
+            && !matches_declaration(types, ours, theirs)
+            && plan.replaced().iter().all(|&(id, _)| id != to)
+        {
+            let (actual, wanted) = (types.display(theirs.ty).to_string(), types.display(ours.ty).to_string());
+            return Err(Error::Signature { function: source[from].name.clone(), actual, wanted });
+        }
+    }
+    Ok(())
 }
 
 fn may_unwind(function: &Function) -> bool {
@@ -70,33 +95,29 @@ pub(super) fn check_callers(program: &Program, staged: &Staged, function: Symbol
         let reason = format!("its signature, or an attribute that callers rely on, differs, and {reason}");
         Err(Error::refused(&program.module[function].name, reason))
     };
-    if program.live(function).is_some_and(|live| live.entry.is_exposed.load(Relaxed)) {
-        return refuse("the embedder has its address".into());
-    }
     for (id, user) in program.module.symbols() {
-        if !user.constants()?.iter().any(|constant| holds_address(constant, function)) {
+        if !references::mention(user.constants()?, function) {
             continue;
-        } else if !only_calls(user, function) {
+        }
+        let mut takes_address = false;
+        references::for_each_address_taken(user, |taken| takes_address |= taken == function);
+        if takes_address {
             return refuse(format!("@{} takes its address", user.name));
         } else if staged.item(id).is_none() {
             return refuse(format!("its caller @{} is not in the group", user.name));
         }
     }
+    if program.live(function).is_some_and(|live| live.entry.is_exposed.load(Relaxed)) {
+        return refuse("its address has been taken".into());
+    }
     Ok(())
 }
 
-fn holds_address(constant: &Constant, function: SymbolId) -> bool {
-    constant.as_symbol() == Some(function)
-        || constant.parts().iter().any(|part| holds_address(part, function))
-}
-
-fn only_calls(user: &Symbol, function: SymbolId) -> bool {
-    let Ok((_, body)) = crate::compile::definition(user) else { return false };
-    !body.all_insts().any(|inst| {
-        let operands = &body.operands(inst)[usize::from(body.direct_callee(inst).is_some())..];
-        operands
-            .iter()
-            .filter_map(|&operand| body.as_constant(operand))
-            .any(|constant| holds_address(constant, function))
-    })
+/// The functions whose optimized code refers to this one, perhaps only by having inlined a caller.
+pub(super) fn optimized_callers(program: &Program, function: SymbolId) -> Vec<SymbolId> {
+    let calls = |&id: &SymbolId| {
+        let mut optimizations = program.live(id).into_iter().flat_map(|live| live.optimizations());
+        optimizations.any(|optimized| references::mention(optimized.body.constants(), function))
+    };
+    program.module.defined_functions().filter(calls).collect()
 }

@@ -1,14 +1,15 @@
 //! The threads that run JIT code. One registry serves every host in the process.
 
+mod census;
+pub(crate) mod lending;
 pub(crate) mod protocol;
 
 use std::ffi::c_void;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
+pub(crate) use census::Census;
 use parking_lot::Mutex;
 use protocol::Participant;
 
@@ -16,12 +17,10 @@ use crate::platform::system::{self, SignalStack};
 use crate::platform::{frames, trampolines};
 use crate::{Error, fault, fork};
 
-/// How long a reclaimer waits for a running thread to reach a poll.
-const PATIENCE: Duration = Duration::from_millis(250);
 /// The most stack that is kept free for native callees.
 const MAX_NATIVE_RESERVE: usize = 64 << 10;
 /// The bit of a thread's attention that asks it to stop.
-const INTERRUPT: usize = 2;
+const INTERRUPT: usize = 4;
 
 /// The number of requests that polls should notice. JIT code reads it.
 pub(crate) static POLLS_WANTED: AtomicU32 = AtomicU32::new(0);
@@ -35,7 +34,7 @@ pub(crate) static UNATTACHED: Thread = Thread::new(
         state: AtomicUsize::new(protocol::UNATTACHED),
         attention: AtomicUsize::new(0),
         stack: 0..0,
-        request: Mutex::new(None),
+        request: AtomicPtr::new(std::ptr::null_mut()),
     },
     0,
 );
@@ -149,7 +148,13 @@ pub(crate) fn forget_others() {
 
 /// Scans this thread's stack, if a reclaimer has asked.
 pub(crate) fn answer_scan() {
-    with_current(|thread| thread.participant.answer(frames::stack_pointer()));
+    with_current(|Thread { participant, .. }| {
+        if participant.is_asked() {
+            // The reclaimer waits for the scan to end, which it would not if a handler jumped out of it.
+            let _signals = system::BlockedSignals::new();
+            participant.answer(frames::stack_pointer());
+        }
+    });
 }
 
 /// Does slow work that JIT code asked for, without keeping a reclaimer waiting.
@@ -165,65 +170,6 @@ pub(crate) fn while_parked<T>(work: impl FnOnce() -> T) -> T {
         answer_scan();
         outcome
     })
-}
-
-/// Which of some ranges of addresses the threads' stacks point into.
-pub(crate) struct Census {
-    ranges: Vec<Range<usize>>,
-    found: Box<[AtomicBool]>,
-    missed_a_stack: AtomicBool,
-}
-
-impl Census {
-    /// Scans every stack for these ranges, which must be sorted and apart, and no longer reachable by new
-    /// calls. Returns `None` unless every stack was seen.
-    pub(crate) fn take(ranges: Vec<Range<usize>>) -> Option<Arc<Self>> {
-        let found = ranges.iter().map(|_| AtomicBool::new(false)).collect();
-        let census = Arc::new(Self { ranges, found, missed_a_stack: AtomicBool::new(false) });
-        let _busy = fork::postpone();
-        let threads = ATTACHED.lock();
-        let start = Instant::now();
-        POLLS_WANTED.fetch_add(1, SeqCst);
-        let complete =
-            protocol::scan_all(threads.iter().map(|thread| &thread.participant).collect(), &census, || {
-                // JIT code may have called us without parking.
-                answer_scan();
-                match start.elapsed() {
-                    waited if waited < Duration::from_micros(20) => std::hint::spin_loop(),
-                    _ => std::thread::sleep(Duration::from_micros(50)),
-                }
-                start.elapsed() < PATIENCE
-            });
-        POLLS_WANTED.fetch_sub(1, SeqCst);
-        (complete && !census.missed_a_stack.load(Relaxed)).then_some(census)
-    }
-
-    /// The position of the range that holds an address.
-    pub(crate) fn position_of(&self, address: usize) -> Option<usize> {
-        let position = self.ranges.partition_point(|range| range.end <= address);
-        self.ranges.get(position).filter(|range| range.start <= address).map(|_| position)
-    }
-
-    /// The positions of the ranges that some stack points into.
-    pub(crate) fn found(&self) -> impl Iterator<Item = usize> {
-        (0..self.found.len()).filter(|&position| self.found[position].load(Relaxed))
-    }
-}
-
-impl protocol::Request for Census {
-    fn scan(&self, stack: Option<Range<usize>>) {
-        let Some(stack) = stack else { return self.missed_a_stack.store(true, Relaxed) };
-        let all =
-            self.ranges.first().zip(self.ranges.last()).map_or(0..0, |(first, last)| first.start..last.end);
-        let note = |word: usize| {
-            // A return address follows its call, which may be the last instruction of its range.
-            for address in [word, word.wrapping_sub(1)].into_iter().filter(|address| all.contains(address)) {
-                self.position_of(address).inspect(|&position| self.found[position].store(true, Relaxed));
-            }
-        };
-        // SAFETY: this is part of a thread's stack, and no thread ends during a round.
-        unsafe { frames::scan(stack, note) };
-    }
 }
 
 /// Stops the JIT code that one thread is running. Any thread may use it, and so may a signal handler.

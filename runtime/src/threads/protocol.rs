@@ -3,21 +3,21 @@
 //! A thread is *running* JIT code, or *parked*: outside it, or in a native call. A parked thread's frames
 //! of JIT code all lie above the stack pointer that it recorded, and do not change.
 //!
-//! 1. The reclaimer first makes the code unreachable for new calls. Then it leaves each thread a request,
-//!    raises that thread's attention, and fences all threads.
+//! 1. The reclaimer first makes the code unreachable for new calls. Then it *asks* each thread, by a bit in
+//!    that thread's attention, and fences all threads.
 //! 2. A thread that starts running stores [`RUNNING`], and then looks at its attention. It needs no fence
-//!    of its own: thanks to the reclaimer's, either it sees the attention or the reclaimer sees it running.
-//! 3. Whoever holds a thread's request may scan its stack. A running thread does so itself, at its next
-//!    poll. The reclaimer does it for a parked one, which cannot run on meanwhile: it sees the attention,
-//!    and waits for the request's lock.
+//!    of its own: thanks to the reclaimer's, either it sees the question or the reclaimer sees it running.
+//! 3. A thread that sees the question, then or at a poll, scans its own stack before it goes on.
+//! 4. The reclaimer scans a parked thread's stack itself, and withdraws the question only afterwards. A
+//!    thread that wakes up meanwhile may spoil that scan, but it makes its own first.
 //!
-//! After its scan, a thread can only be in code that the scan found, or that such code refers to.
+//! After its scan, a thread can only be in code that the scan found, or that such code refers to. Only the
+//! reclaimer ever waits: a thread takes no lock and allocates nothing.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use crate::sync::{AtomicUsize, Mutex, fence_all_threads};
+use crate::sync::{AtomicPtr, AtomicUsize, fence_all_threads};
 
 /// The state of a thread that has never entered JIT code.
 pub(crate) const UNATTACHED: usize = 0;
@@ -25,10 +25,12 @@ pub(crate) const UNATTACHED: usize = 0;
 pub(crate) const RUNNING: usize = 1;
 
 /// The bit of a thread's attention that says that a request is waiting.
-const SCAN: usize = 1;
+const ASKED: usize = 1;
+/// The bit that takes its place while the thread itself uses the request.
+const ANSWERING: usize = 2;
 
 /// One reclaimer's question to all threads.
-pub(crate) trait Request {
+pub(crate) trait Request: Sync {
     /// Looks at the live part of a stack, or at `None` if the thread is on a stack that nobody can see.
     fn scan(&self, stack: Option<Range<usize>>);
 }
@@ -37,66 +39,81 @@ pub(crate) trait Request {
 #[repr(C)]
 pub(crate) struct Participant<R> {
     pub(crate) state: AtomicUsize,
-    /// Not zero while the thread should take the slow path at safepoints.
+    /// Not zero while the thread should take the slow path at safepoints. Its higher bits are not ours.
     pub(crate) attention: AtomicUsize,
     pub(crate) stack: Range<usize>,
-    pub(crate) request: Mutex<Option<Arc<R>>>,
+    /// Valid while the thread is asked or answering.
+    pub(crate) request: AtomicPtr<R>,
 }
 
 impl<R: Request> Participant<R> {
     /// A thread that is outside JIT code.
     pub(crate) fn new(stack: Range<usize>) -> Self {
         let state = AtomicUsize::new(stack.end.max(RUNNING + 1));
-        Self { state, attention: AtomicUsize::new(0), stack, request: Mutex::new(None) }
+        Self { state, attention: AtomicUsize::new(0), stack, request: AtomicPtr::new(std::ptr::null_mut()) }
+    }
+
+    pub(crate) fn is_asked(&self) -> bool {
+        // Acquire: a thread that finds the question withdrawn also finds the slots as the reclaimer left them.
+        self.attention.load(Acquire) & ASKED != 0
     }
 
     /// On the thread itself: answers the waiting request, if there is one.
     pub(crate) fn answer(&self, stack_pointer: usize) {
-        self.settle(|| Some(stack_pointer));
+        let take = |attention| (attention & ASKED != 0).then_some(attention ^ ASKED ^ ANSWERING);
+        if self.attention.fetch_update(Acquire, Acquire, take).is_ok() {
+            // SAFETY: `scan_all` stored the pointer before it asked, and does not return while we answer.
+            self.scan(unsafe { &*self.request.load(Relaxed) }, stack_pointer);
+            self.attention.fetch_and(!ANSWERING, Release);
+        }
     }
 
-    /// Scans from where `stack_pointer` says, if it says. Returns whether no request is left.
-    fn settle(&self, stack_pointer: impl FnOnce() -> Option<usize>) -> bool {
-        let mut waiting = self.request.lock();
-        if let Some(request) = &*waiting {
-            let Some(top) = stack_pointer() else { return false };
-            request.scan((self.stack.start..=self.stack.end).contains(&top).then_some(top..self.stack.end));
-            self.withdraw(&mut waiting);
+    /// Answers for the thread if it is parked. Returns whether it has been dealt with.
+    fn settle(&self, request: &R) -> bool {
+        if self.is_asked() {
+            // Acquire: pairs with the store by which the thread parked, so its frames are there to be read.
+            match self.state.load(Acquire) {
+                RUNNING => return false,
+                stack_pointer => self.scan(request, stack_pointer),
+            }
+            self.withdraw();
         }
         true
     }
 
-    fn withdraw(&self, waiting: &mut Option<Arc<R>>) {
-        *waiting = None;
-        // Release: a thread that finds its attention lowered also finds the slots as the reclaimer left them.
-        self.attention.fetch_and(!SCAN, Release);
+    /// Returns whether the question was still open.
+    fn withdraw(&self) -> bool {
+        self.attention.fetch_and(!ASKED, AcqRel) & ASKED != 0
+    }
+
+    fn scan(&self, request: &R, top: usize) {
+        request.scan((self.stack.start..=self.stack.end).contains(&top).then_some(top..self.stack.end));
     }
 }
 
-/// Has every thread's stack scanned. `keep_waiting` is asked between tries. Returns whether all answered.
+/// Has every thread's stack scanned. `pause` passes the time, and says whether to go on waiting for running
+/// threads. Returns whether all answered.
 ///
 /// Only one such round may be under way, and none of the threads may end during it.
 pub(crate) fn scan_all<R: Request>(
-    mut threads: Vec<&Participant<R>>,
-    request: &Arc<R>,
-    mut keep_waiting: impl FnMut() -> bool,
+    threads: &[&Participant<R>],
+    request: &R,
+    mut pause: impl FnMut() -> bool,
 ) -> bool {
-    for thread in &threads {
-        let mut waiting = thread.request.lock();
-        *waiting = Some(Arc::clone(request));
-        thread.attention.fetch_or(SCAN, Relaxed);
+    for thread in threads {
+        thread.request.store(std::ptr::from_ref(request).cast_mut(), Relaxed);
+        thread.attention.fetch_or(ASKED, Release);
     }
+    let mut open = threads.to_vec();
     if fence_all_threads() {
-        loop {
-            // Acquire: pairs with the store by which the thread parked, so its frames are there to be read.
-            threads.retain(|thread| {
-                !thread.settle(|| Some(thread.state.load(Acquire)).filter(|&state| state != RUNNING))
-            });
-            if threads.is_empty() || !keep_waiting() {
-                break;
-            }
+        open.retain(|thread| !thread.settle(request));
+        while !open.is_empty() && pause() {
+            open.retain(|thread| !thread.settle(request));
         }
     }
-    threads.iter().for_each(|thread| thread.withdraw(&mut thread.request.lock()));
-    threads.is_empty()
+    open.retain(|thread| thread.withdraw());
+    while threads.iter().any(|thread| thread.attention.load(Acquire) & ANSWERING != 0) {
+        pause();
+    }
+    open.is_empty()
 }

@@ -237,7 +237,7 @@ impl Live {
             }
             profile.reopen(Job::Function);
         }
-        Retired::optimizations(self.continuations.drain(..).chain(self.optimized.take()).collect())
+        Retired::Optimizations(self.continuations.drain(..).chain(self.optimized.take()).collect())
     }
 
     /// Does so if optimized code rests on this version of another function. Code without a baseline to go

@@ -37,6 +37,16 @@ pub(crate) fn install() {
     });
 }
 
+/// The address of each signal's handler, or a small number for one that has none.
+pub(crate) fn handlers() -> impl Iterator<Item = usize> {
+    // SAFETY: the structure is plain data, and the call only reads the setting.
+    (1..=libc::SIGRTMAX()).map(|signal| unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action.sa_sigaction
+    })
+}
+
 /// The signal that a native program would die of.
 pub(crate) fn signal_of(kind: FaultKind) -> c_int {
     match kind {

@@ -182,6 +182,8 @@ extern "C" fn detour(frame: Frame, r11: &mut usize) -> Escape {
             *r11 = code;
             GO_ON
         }
+        // The handle of an unloaded function may have come to name anything.
+        Err(_) if slot.is_closed() => fault::fail(Error::Unloaded, frame.caller()),
         Err(error) => fault::fail(error, frame.caller()),
     }
 }
