@@ -1,7 +1,10 @@
 //! The `.jhm` form.
 
-use jit_host_ir::mover;
-use jit_host_ir::{Module, Result, Types};
+use std::collections::HashMap;
+use std::ops::Range;
+
+use jit_host_ir::{Module, Result, Types, mover};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::samples::{EVERYTHING, assert_has, assert_is, packed, parse};
 
@@ -57,6 +60,47 @@ fn every_truncation_and_every_altered_byte_is_an_error() {
         assert_has(read_whole(&altered).unwrap_err(), "test.jhm:");
     }
     assert_has(read_whole(&[FORMAT_1, b"more"].concat()).unwrap_err(), "its header says");
+}
+
+/// Makes a changed copy of the file pass its checksums. Each part is found by the checksum that it had.
+fn resealer() -> impl Fn(&mut [u8]) {
+    const INDEX: usize = 36;
+    let index_end = INDEX + u64::from_le_bytes(FORMAT_1[20..28].try_into().unwrap()) as usize;
+    let sum = move |file: &[u8], chunk: &Range<usize>| {
+        xxh3_64_with_seed(&file[chunk.clone()], (chunk.start - index_end) as u64).to_le_bytes()
+    };
+    let words: HashMap<&[u8], usize> = FORMAT_1[..index_end].windows(8).zip(0..).collect();
+    let (mut chunks, mut start) = (Vec::new(), index_end);
+    for end in index_end..=FORMAT_1.len() {
+        if let Some(&place) = words.get(&sum(FORMAT_1, &(start..end))[..]) {
+            chunks.push((std::mem::replace(&mut start, end)..end, place));
+        }
+    }
+    move |file| {
+        for (chunk, place) in &chunks {
+            let sum = sum(file, chunk);
+            file[*place..][..8].copy_from_slice(&sum);
+        }
+        let sum = xxh3_64_with_seed(&file[INDEX..index_end], file.len() as u64);
+        file[28..INDEX].copy_from_slice(&sum.to_le_bytes());
+    }
+}
+
+#[test]
+fn an_altered_file_with_true_checksums_is_refused_or_sound() {
+    let (reseal, mut random, mut refusals) = (resealer(), fastrand::Rng::with_seed(1), Vec::new());
+    for _ in 0..1000 {
+        let mut file = FORMAT_1.to_vec();
+        file[random.usize(36..FORMAT_1.len())] ^= 1 << random.u8(..8);
+        reseal(&mut file);
+        match read_whole(&file) {
+            Ok(module) => assert_eq!(packed(&module, &Types::new()).to_string(), module.to_string()),
+            Err(error) => refusals.push(error.to_string()),
+        }
+    }
+    for words in ["leads outside its table", "does not know", "cannot take", "does not exist"] {
+        assert!(refusals.iter().any(|message| message.contains(words)), "none says {words}");
+    }
 }
 
 #[test]

@@ -142,6 +142,14 @@ fn an_alias_keeps_the_object_that_lost_its_name() {
 }
 
 #[test]
+fn a_block_address_is_never_left_to_another_inputs_body() {
+    let holder = "@p = global ptr blockaddress(@x, %b)\ndefine weak void @x() { br label %b\nb: ret void }";
+    check(&[holder, "define weak void @x() { ret void }"], holder);
+    let error = link(&[holder, "define void @x() { ret void }"]).unwrap_err();
+    assert_eq!(error.to_string(), "@x, whose blocks @p names, has two bodies: in a.ll and in b.ll");
+}
+
+#[test]
 fn an_opaque_struct_links_with_its_definition() {
     check(
         &[

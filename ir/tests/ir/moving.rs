@@ -323,11 +323,15 @@ fn a_type_map_replaces_a_struct_everywhere_or_is_refused() {
 /// Counts the bytes that each thread holds, so that tests on other threads do not disturb the count.
 struct Counting;
 
-thread_local!(static HELD: Cell<isize> = const { Cell::new(0) });
+thread_local! {
+    static HELD: Cell<isize> = const { Cell::new(0) };
+    static REQUESTED: Cell<usize> = const { Cell::new(0) };
+}
 
 // SAFETY: Every request goes to the system's allocator unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        REQUESTED.set(REQUESTED.get() + layout.size());
         HELD.set(HELD.get() + layout.size() as isize);
         // SAFETY: The caller's promises are passed on.
         unsafe { System.alloc(layout) }
@@ -356,4 +360,18 @@ fn importing_and_cloning_leave_nothing_behind() {
         (source.types().count(), other.count(), HELD.get())
     };
     assert_eq!(after(10), after(10_000));
+}
+
+/// The `ops` benchmark has the times. What a move allocates shows the same without a clock.
+#[test]
+fn moving_one_function_allocates_the_same_however_large_the_modules_are() {
+    let cost = |others| {
+        let others: String =
+            (0..others).map(|index| format!("define void @f{index}() {{ ret void }}\n")).collect();
+        let source = parse(&Types::new(), &(others + COUNTER));
+        let (mut destination, before) = (source.clone(), REQUESTED.get());
+        mover::copy_function(&source, source.find("step").unwrap(), &mut destination).unwrap();
+        REQUESTED.get() - before
+    };
+    assert_eq!(cost(100), cost(10_000));
 }

@@ -142,6 +142,19 @@ impl<'a> Choices<'a> {
         }
     }
 
+    /// A label means nothing in a body from another unit, so such a body must not displace one whose blocks are named.
+    pub(super) fn check_block_addresses(&self, user: Origin, constant: &Constant) -> Result<()> {
+        let ConstantKind::BlockAddress(id, _) = constant.kind else {
+            return constant.parts().iter().try_for_each(|part| self.check_block_addresses(user, part));
+        };
+        let (own, chosen) = (self.symbol((user.0, id)), self.chosen((user.0, id)));
+        if own.is_defined() && own.unit != self.symbol(chosen).unit {
+            let subject = format!("@{}, whose blocks @{} names,", own.name, self.symbol(user).name);
+            return Err(self.conflict(&subject, "has two bodies", user.0, chosen.0));
+        }
+        Ok(())
+    }
+
     fn is_discarded(&self, (input, id): Origin) -> bool {
         let comdat = object_behind(self.inputs[input], id).comdat.as_ref();
         let kept = comdat.and_then(|comdat| self.comdats.get(&comdat.name));

@@ -77,6 +77,7 @@ impl Linker<'_> {
             }
             pending.extend(choices.companions(origin));
             for constant in symbol.constants()? {
+                choices.check_block_addresses(origin, constant)?;
                 constant.for_each_symbol(&mut |id| pending.push(self.referent(origin, id)));
             }
         }
