@@ -76,6 +76,9 @@ impl Probes {
         let word = |build: &mut Builder<'_>, index: usize| address(build, hooks.counters + 8 * index);
         for (number, &(block, call)) in self.indirect_calls.iter().enumerate() {
             let target = body.operands(call)[0];
+            // A poll at the start of the block has moved its instructions to its last successor.
+            let is_there = body.insts(block).contains(&call);
+            let block = body.successors(block).last().filter(|_| !is_there).unwrap_or(block);
             insert_at(types, body, (block, position_of(body, block, call)), |build| {
                 let [last, repeats] =
                     [0, 1].map(|offset| word(build, self.block_count + 2 * number + offset));

@@ -2,6 +2,7 @@
 
 mod demo;
 mod run;
+mod stress;
 mod tools;
 
 use std::process::ExitCode;
@@ -44,6 +45,8 @@ enum Command {
     Run(run::Options),
     #[command(flatten)]
     Tool(tools::Command),
+    /// Checks results on some threads while others replace, optimize and unload the code
+    Stress(stress::Options),
 }
 
 fn main() -> ExitCode {
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
         Command::Demo => demo::show(),
         Command::Run(options) => run::start(options),
         Command::Tool(command) => command.run(),
+        Command::Stress(options) => stress::start(options),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -69,6 +69,8 @@ impl Prepared {
                 Change::Redefinition => Redefinition::prepare(working, roots)
                     .map(|(staged, work)| (staged, Work::Redefinition(work))),
             });
+        // Work that has been overtaken may fail in any way.
+        let prepared = prepared.or_else(|error| check_reads(&working.host.program(), &reads).and(Err(error)));
         let (staged, work) = count_stale(&working.host, prepared)?;
         Ok(Self { staged, reads, work })
     }

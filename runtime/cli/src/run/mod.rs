@@ -13,6 +13,7 @@ use clap::{Args, ValueEnum};
 use jit_host::ir::{Module, Types, mover};
 use jit_host::{Config, Error, Host, Tiering};
 use reports::Reports;
+pub use reports::write_json;
 use watch::Watcher;
 
 use crate::{Result, complain};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use jit_host::Host;
-use jit_host::ir::{Module, Types, Unit};
+use jit_host::ir::{Module, Name, Types, Unit};
 
 use crate::Result;
 
@@ -75,6 +75,10 @@ impl Watcher {
             return Err(format!("{} has no @main; it may be half written", module.name).into());
         }
         let changed = host.reload(unit, module)?;
-        Ok(changed.iter().map(|name| format!("@{}", name.escape_debug())).collect::<Vec<_>>().join(", "))
+        let describe = |name: &Name| match &**name {
+            "main" => "@main (whose running call goes on in its old code)".into(),
+            _ => format!("@{}", name.escape_debug()),
+        };
+        Ok(changed.iter().map(describe).collect::<Vec<_>>().join(", "))
     }
 }

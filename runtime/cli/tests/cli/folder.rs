@@ -25,6 +25,11 @@ impl Folder {
         self.0.path()
     }
 
+    /// The content of a JSON file here.
+    pub fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_slice(&std::fs::read(self.path().join(name)).unwrap()).unwrap()
+    }
+
     /// Runs `jit-host` with these arguments, which are split at spaces.
     pub fn run(&self, arguments: &str) -> Outcome {
         let mut command = Command::new(env!("CARGO_BIN_EXE_jit-host"));

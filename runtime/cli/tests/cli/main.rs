@@ -2,3 +2,6 @@
 
 mod folder;
 mod moving;
+mod running;
+mod stress;
+mod watching;

@@ -3,6 +3,8 @@
 //! usage: `cargo bench --workspace --bench ops -- MODULE`. `tests/peers/llvm-ops` prints the same names for
 //! LLVM. As there, each operation on the module is timed once, in the same order, and freeing is not timed.
 
+mod live;
+
 use std::error::Error;
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -21,7 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for functions in [100, 100_000] {
         println!("move_one_among_{functions} {:.2} us/move", move_one(functions)?);
     }
-    Ok(())
+    Ok(live::report()?)
 }
 
 /// Prints how many milliseconds `work` takes, and returns its result.

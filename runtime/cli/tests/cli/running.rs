@@ -1,0 +1,155 @@
+//! `jit-host run`: how a program ends, what is written then, and what is refused.
+
+use crate::folder::Folder;
+
+const LIBC: &str = "
+    declare i32 @puts(ptr)
+    declare i32 @atexit(ptr)
+    declare void @exit(i32)
+    declare i32 @usleep(i32)
+    declare i32 @fork()
+    declare i32 @wait(ptr)
+    declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+    declare void @pthread_exit(ptr)
+    @bye = constant [4 x i8] c\"bye\\00\"
+    define void @say_bye() { call i32 @puts(ptr @bye) \n ret void }
+    define ptr @dawdle(ptr %unused) { call i32 @usleep(i32 20000) \n call void @say_bye() \n ret ptr null }
+    define ptr @spin(ptr %unused) { br label %again \n again: br label %again }
+    define i32 @twice(i32 %x) { %y = add i32 %x, %x \n ret i32 %y }";
+
+/// Ends with status 6, after a loop that is long enough to be optimized.
+const HOT: &str = "
+    entry: br label %again
+    again: %n = phi i32 [0, %entry], [%next, %again]; %next = add i32 %n, 1; %y = call i32 @twice(i32 3)
+           %more = icmp ult i32 %next, 100000; br i1 %more, label %again, label %done
+    done: call void @exit(i32 %y); unreachable";
+
+fn program(main: &str) -> Folder {
+    let text = format!("define i32 @main(i32 %count, ptr %words) {{\n{}\n}}{LIBC}", main.replace(';', "\n"));
+    Folder::with(&[("main.ll", &text)])
+}
+
+/// Sealed or not, the program ends with this status and output.
+#[track_caller]
+fn assert_ends(folder: &Folder, arguments: &str, status: i32, output: &str) {
+    for options in ["", " --unsealed"] {
+        let outcome = folder.run(&format!("run{options} {arguments}"));
+        assert_eq!(
+            (outcome.status, &*outcome.output),
+            (Some(status), output),
+            "{options}: {}",
+            outcome.messages
+        );
+    }
+}
+
+#[test]
+fn the_program_gets_its_arguments_and_gives_the_status() {
+    let folder = program(
+        "%at = getelementptr ptr, ptr %words, i32 2; %word = load ptr, ptr %at; call i32 @puts(ptr %word); ret i32 %count",
+    );
+    assert_ends(&folder, "main.ll -- one --two", 3, "--two\n");
+}
+
+#[test]
+fn exit_handlers_run_while_other_threads_still_do() {
+    let start = "%thread = alloca i64; call i32 @pthread_create(ptr %thread, ptr null, ptr @spin, ptr null); call i32 @atexit(ptr @say_bye)";
+    assert_ends(&program(&format!("{start}; ret i32 4")), "main.ll", 4, "bye\n");
+    assert_ends(&program(&format!("{start}; call void @exit(i32 5); unreachable")), "main.ll", 5, "bye\n");
+}
+
+#[test]
+fn after_main_has_left_by_pthread_exit_the_last_thread_ends_the_process() {
+    let main = "%thread = alloca i64; call i32 @pthread_create(ptr %thread, ptr null, ptr @dawdle, ptr null)
+                call void @pthread_exit(ptr null); unreachable";
+    assert_ends(&program(main), "main.ll", 0, "bye\n");
+}
+
+#[test]
+fn a_forked_child_compiles_and_optimizes_for_itself() {
+    let parent = "%status = alloca i32; %child = call i32 @fork(); %is_child = icmp eq i32 %child, 0
+                  br i1 %is_child, label %entry, label %parent
+                  parent: call i32 @wait(ptr %status); %word = load i32, ptr %status; %code = lshr i32 %word, 8
+                  %sum = call i32 @twice(i32 %code); ret i32 %sum";
+    assert_ends(&program(&format!("{parent}{HOT}")), "main.ll", 12, "");
+}
+
+#[test]
+fn an_exit_handler_may_fork() {
+    let folder = program("call i32 @atexit(ptr @spawn); call void @spawn(); ret i32 3 }
+        declare void @_exit(i32)
+        define void @spawn() { %child = call i32 @fork(); %is_child = icmp eq i32 %child, 0
+          br i1 %is_child, label %leave, label %stay; leave: call void @_exit(i32 0); unreachable; stay: ret void");
+    assert_ends(&folder, "main.ll", 3, "");
+}
+
+#[test]
+fn a_fault_has_a_backtrace_and_the_status_of_its_signal() {
+    let division = program("%zero = sub i32 %count, 1; %y = sdiv i32 %count, %zero; ret i32 %y");
+    division.assert_fails("run main.ll", 128 + libc::SIGFPE, "division by zero or overflow\n    in main");
+    let access = program("store volatile i32 0, ptr inttoptr (i64 8 to ptr); ret i32 0");
+    access.assert_fails(
+        "run --stats-json stats.json main.ll",
+        128 + libc::SIGSEGV,
+        "bad memory access at 0x8",
+    );
+    assert!(access.json("stats.json")["functions_compiled"].as_u64() >= Some(1));
+}
+
+#[test]
+fn statistics_and_dumps_are_written_when_the_program_calls_exit() {
+    let folder = program(HOT);
+    let reports = "--stats --stats-json stats.json --dump-pristine pristine.ll --dump-current current.jhm";
+    let outcome = folder.run(&format!("run --threads 0 --hot-threshold 10 {reports} main.ll"));
+    assert!(outcome.status == Some(6) && outcome.messages.contains(" loop entries\n"), "{outcome:?}");
+    let stats = folder.json("stats.json");
+    for key in ["functions_compiled", "publications", "loop_entries", "code_bytes_live"] {
+        assert!(stats[key].as_u64() > Some(0), "{key} in {stats}");
+    }
+    assert!(stats["stale_rejected"].is_u64() && stats["code_bytes_freed"].is_u64());
+    assert_eq!(folder.output("print pristine.ll"), folder.output("print main.ll"));
+    assert_ends(&folder, "pristine.ll", 6, "");
+    assert_ends(&folder, "current.jhm", 6, "");
+}
+
+#[test]
+fn the_current_dump_has_the_optimized_bodies() {
+    let folder = program("%y = call i32 @twice(i32 4); ret i32 %y");
+    assert_ends(&folder, "--tier optimized --dump-current current.ll main.ll", 8, "");
+    assert!(folder.output("print current.ll").contains("i32 8"));
+    assert_ends(&folder, "current.ll", 8, "");
+}
+
+#[test]
+fn bad_input_gets_one_clear_message() {
+    let folder = Folder::with(&[
+        ("typo.ll", "define i32 @main() {\n  ret i64 0\n}"),
+        ("library.ll", "define i32 @f() { ret i32 0 }"),
+        (
+            "missing.ll",
+            "declare i32 @nowhere()\ndefine i32 @main() {\n  %y = call i32 @nowhere()\n  ret i32 %y\n}",
+        ),
+        ("cpp.ll", "declare ptr @_Znwm(i64)\ndefine i32 @main() { call ptr @_Znwm(i64 1) \n ret i32 0 }"),
+        ("arm.ll", "target triple = \"aarch64-linux-gnu\"\ndefine i32 @main() { ret i32 0 }"),
+        ("asm.ll", "define i32 @main() {\n  call void asm sideeffect \"int3\", \"\"()\n  ret i32 0\n}"),
+        ("hello.c", "#include <stdio.h>\nint main(void) { return 0; }\n"),
+    ]);
+    for (arguments, message) in [
+        ("absent.ll", "absent.ll"),
+        ("typo.ll", "typo.ll:2:"),
+        ("library.ll", "no function @main"),
+        ("missing.ll", "missing.ll:3:"),
+        ("missing.ll", "undefined symbol @nowhere"),
+        ("cpp.ll", "--load libstdc++.so.6"),
+        ("arm.ll", "aarch64-linux-gnu, and this host is x86_64"),
+        ("asm.ll", "asm.ll:2:"),
+        ("hello.c", "-emit-llvm"),
+        ("missing.ll cpp.ll", "@main"),
+        ("--load libabsent.so library.ll", "libabsent.so"),
+        ("--watch -", "standard input cannot be watched"),
+    ] {
+        folder.assert_fails(&format!("run {arguments}"), 1, message);
+    }
+    folder.assert_fails("run", 2, "MODULE");
+    folder.assert_fails("run --dump-current out.txt typo.ll", 2, "out.txt");
+}

@@ -1,0 +1,201 @@
+//! Retired code is freed when no thread can run it, and never before.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
+
+use jit_host::{Config, Event, Tier};
+
+use crate::fixture::*;
+
+/// `@main` calls `@f` until `@word` is negative, and counts the rounds there.
+const ENDLESS: &str = "br label %again; again: call i64 @f(i64 0); %old = atomicrmw add ptr @word, i64 1 seq_cst
+                       %goes_on = icmp sge i64 %old, 0; br i1 %goes_on, label %again, label %done; done: ret i64 7";
+
+pub const THREADS: &str =
+    "declare i32 @pthread_create(ptr, ptr, ptr, ptr)\ndeclare i32 @pthread_join(i64, ptr)\n";
+
+#[test]
+fn r2_code_is_reused_after_its_last_frame_ends_and_never_before() {
+    let host = Fixture::new(&define("f", &format!("{WAIT}; ret i64 1")));
+    let result = host.while_inside("f", || {
+        host.publish(&constant("f", 2)).unwrap();
+        assert_eq!(host.freed(), 0);
+        // A blocked thread holds up only the code that it is in.
+        host.publish(&constant("f", 3)).unwrap();
+        host.frees_beyond(0);
+    });
+    assert_eq!(result.unwrap(), 1);
+    let freed = host.stats().code_bytes_freed;
+    host.frees_beyond(freed);
+}
+
+#[test]
+fn frames_beneath_a_callback_keep_their_code() {
+    extern "C-unwind" fn call_back(function: extern "C-unwind" fn(i64) -> i64) -> i64 {
+        function(0)
+    }
+    let host = Fixture::empty(Config::new().threads(0));
+    host.define_symbol("call_back", call_back as *const u8);
+    let outer = define("f", "%y = call i64 @call_back(ptr @g); %z = add i64 %y, 10; ret i64 %z");
+    let inner = define("g", &format!("{WAIT}; ret i64 1"));
+    host.load(host.module(&(outer + &inner + "declare i64 @call_back(ptr)"))).unwrap();
+    let result = host.while_inside("f", || {
+        host.publish(&(constant("f", 2) + &constant("g", 2))).unwrap();
+        assert_eq!(host.freed(), 0);
+    });
+    assert_eq!(result.unwrap(), 11);
+}
+
+/// Replaces `@main` and `@f` under a thread that runs the loop, which `@start` somehow starts and awaits.
+fn reclaims_under_an_endless_loop(start: &str) {
+    let host = Fixture::new(&(define("main", ENDLESS) + &constant("f", 0) + start));
+    thread::scope(|threads| {
+        let running = threads.spawn(|| host.call("start", 0));
+        until(|| host.word.load(SeqCst) > 0);
+        host.publish(&constant("main", 8)).unwrap();
+        for version in 0..5 {
+            let freed = host.stats().code_bytes_freed;
+            host.publish(&constant("f", version)).unwrap();
+            host.frees_beyond(freed);
+        }
+        host.word.store(i64::MIN, SeqCst);
+        assert_eq!(running.join().unwrap(), 7);
+    });
+}
+
+#[test]
+fn code_is_freed_while_main_never_returns() {
+    reclaims_under_an_endless_loop(&forward("start", "main"));
+}
+
+#[test]
+fn code_is_freed_under_a_thread_that_the_program_made() {
+    let start = "%place = alloca i64; call i32 @pthread_create(ptr %place, ptr null, ptr @main, ptr null)
+                 %thread = load i64, ptr %place; call i32 @pthread_join(i64 %thread, ptr %place)
+                 %y = load i64, ptr %place; ret i64 %y";
+    reclaims_under_an_endless_loop(&(define("start", start) + THREADS));
+}
+
+#[test]
+fn a_panic_through_jit_code_leaves_the_thread_outside() {
+    extern "C-unwind" fn throw(_: i64) -> i64 {
+        std::panic::resume_unwind(Box::new(()))
+    }
+    let host = Fixture::empty(Config::new().threads(0));
+    // Natively, a function of this name neither blocks nor throws.
+    host.define_symbol("log", throw as *const u8);
+    host.load(host.module(&(forward("f", "log") + &declare("log") + &constant("g", 1)))).unwrap();
+    host.call("g", 0);
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| host.call("f", 0))).is_err());
+    host.publish(&constant("g", 2)).unwrap();
+    thread::scope(|threads| _ = threads.spawn(|| host.frees_beyond(0)));
+}
+
+#[test]
+fn a_guard_or_coroutines_keep_all_code() {
+    let host = Fixture::new(&constant("f", 1));
+    host.call("f", 0);
+    let guard = host.keep_code();
+    host.publish(&constant("f", 2)).unwrap();
+    assert_eq!(host.freed(), 0);
+    drop(guard);
+    host.frees_beyond(0);
+
+    let host = Fixture::new(&(constant("f", 1) + "declare void @makecontext(ptr, ptr, i32, ...)"));
+    host.call("f", 0);
+    host.publish(&constant("f", 2)).unwrap();
+    assert_eq!(host.freed(), 0);
+}
+
+#[test]
+fn r4_reported_bytes_are_those_of_the_code() {
+    let published = Arc::new(AtomicU64::new(0));
+    let total = Arc::clone(&published);
+    let config = Config::new().threads(0).observer(move |event| {
+        if let Event::Published { code_bytes, .. } = event {
+            total.fetch_add(*code_bytes as u64, SeqCst);
+        }
+    });
+    let host = Fixture::with(config, &constant("f", 0));
+    let stubs = host.stats().code_bytes_live;
+    (0..100).for_each(|_| host.publish(&constant("f", 1)).unwrap());
+    let (stats, published) = (host.stats(), published.load(SeqCst));
+    let one = (stats.code_bytes_live - stubs) / 100;
+    assert!((published / 100..published / 100 + 64).contains(&one), "{stats:?} after {published} bytes");
+    host.frees_beyond(98 * one);
+    assert_eq!((host.stats().code_bytes_live, host.stats().code_bytes_freed), (stubs + one, 99 * one));
+}
+
+/// Checks that many more rounds need no more memory than the first ones.
+fn assert_flat(mut round: impl FnMut(i64), settle: impl Fn()) {
+    let mut usage_after = |rounds: std::ops::Range<i64>| {
+        rounds.for_each(&mut round);
+        settle();
+        (heap_in_use(), mappings().len())
+    };
+    let (before, after) = (usage_after(0..600), usage_after(600..2400));
+    assert!(after.0 - before.0 < 8 * 1800 && after.1 <= before.1, "from {before:?} to {after:?}");
+}
+
+#[test]
+fn r3_replacing_a_function_leaves_memory_flat_unasked() {
+    isolated(|| {
+        let host = Fixture::with(Config::new().threads(0), &constant("f", 0));
+        let round = |version| {
+            host.publish(&constant("f", version)).unwrap();
+            assert_eq!(host.call("f", 0), version);
+            assert!(host.stats().code_bytes_live < 128 << 10);
+        };
+        assert_flat(round, || host.reclaim());
+    });
+}
+
+#[test]
+fn r3_units_that_come_and_go_leave_memory_flat() {
+    isolated(|| {
+        let host = Fixture::with(Config::new().threads(0), &define("shared", "ret i64 %x"));
+        let round = |number| {
+            let name = format!("function_with_a_long_name_{number}");
+            let body = "%n = load i64, ptr @n; %y = call i64 @shared(i64 %n); ret i64 %y";
+            let data =
+                format!("@n = private unnamed_addr constant i64 {number}\n@t = thread_local global i8 1\n");
+            let unit = host
+                .load_unit(host.module(&(define(&name, body) + &data + &declare("shared") + THREADS)))
+                .unwrap();
+            if number % 8 == 0 {
+                host.compile(unit.symbol(&name), Tier::Optimized).unwrap();
+            }
+            assert_eq!(host.call(unit.symbol(&name), 0), number);
+        };
+        assert_flat(round, || host.reclaim());
+    });
+}
+
+#[test]
+fn r3_dropping_a_host_frees_everything() {
+    isolated(|| {
+        let imports = format!("{THREADS}declare ptr @signal(i32, ptr)\ndeclare i32 @atexit(ptr)\n");
+        let usage_after = |hosts| {
+            for round in 0..hosts {
+                let config = Config::new().threads(0).hot_threshold(1).sealed(round % 2 == 0);
+                let host = Fixture::with(config, &(forward("f", "g") + &constant("g", 1) + &imports));
+                let _unit = host.load_unit(host.module(&constant("h", 2))).unwrap();
+                (0..3).for_each(|_| assert_eq!(host.call("f", 0), 1));
+            }
+            (heap_in_use(), mappings().len())
+        };
+        let (before, after) = (usage_after(4), usage_after(20));
+        // A fixture leaks the few bytes that it shares with its program.
+        assert!(after.0 - before.0 <= 20 * 16 && after.1 <= before.1, "from {before:?} to {after:?}");
+    });
+}
+
+#[test]
+fn no_mapping_is_writable_and_executable() {
+    let host = Fixture::new(&(constant("f", 1) + "declare i32 @atexit(ptr)"));
+    host.call("f", 0);
+    host.publish(&constant("f", 2)).unwrap();
+    assert_eq!(mappings().iter().find(|line| line.split(' ').nth(1).unwrap().contains("wx")), None);
+}

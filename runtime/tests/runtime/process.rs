@@ -1,0 +1,128 @@
+//! Forks, signals and threads around a running host.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
+
+use jit_host::{Config, Tier};
+
+use crate::fixture::*;
+use crate::lifetime::THREADS;
+
+/// Runs `child` in a forked process, and `parent` meanwhile. Neither may fail.
+fn fork(child: impl FnOnce(), parent: impl FnOnce()) {
+    let mut status = 0;
+    // SAFETY: the child uses only the host and the allocator, and ends without returning.
+    unsafe {
+        let process = libc::fork();
+        if process == 0 {
+            libc::alarm(60);
+            libc::_exit(catch_unwind(AssertUnwindSafe(child)).is_err().into());
+        }
+        parent();
+        assert_eq!((libc::waitpid(process, &mut status, 0), status), (process, 0));
+    }
+}
+
+#[test]
+fn parent_and_child_each_have_their_own_code() {
+    isolated(|| {
+        let host = Fixture::with(Config::new(), &(constant("f", 1) + &constant("kept", 5)));
+        assert_eq!([host.call("f", 0), host.call("kept", 0)], [1, 5]);
+        let churn = |first| {
+            for version in first..first + 100 {
+                host.publish(&constant("f", version)).unwrap();
+                host.reclaim();
+                assert_eq!([host.call("f", 0), host.call("kept", 0)], [version, 5]);
+            }
+        };
+        fork(|| churn(1000), || churn(2000));
+        assert_eq!(host.call("f", 0), 2099);
+    });
+}
+
+#[test]
+fn a_child_works_whatever_the_other_threads_were_doing() {
+    isolated(|| {
+        let program = forward("f", "g") + &constant("g", 1) + &define("fresh", "ret i64 %x");
+        let host = Fixture::with(Config::new().threads(2).hot_threshold(5), &program);
+        let (f, versions) = (host.handle("f"), [1, 2].map(|value| host.module(&constant("g", value))));
+        let child = || {
+            let before = host.stats();
+            (0..2000).for_each(|x| assert_eq!(host.call("fresh", x), x));
+            assert!(host.stats().optimizations > before.optimizations, "the child optimizes for itself");
+            host.publish(&constant("g", 3)).unwrap();
+            assert_eq!(call(&f, 0).unwrap(), 3);
+            host.frees_beyond(before.code_bytes_freed);
+        };
+        let goes_on = || host.word.load(SeqCst) == 0;
+        thread::scope(|threads| {
+            threads.spawn(|| {
+                while goes_on() {
+                    assert!(call(&f, 0).unwrap() < 3);
+                }
+            });
+            threads.spawn(|| {
+                for version in versions.iter().cycle().take_while(|_| goes_on()) {
+                    host.redefine(version.clone()).unwrap();
+                    host.reclaim();
+                }
+            });
+            let forks = catch_unwind(AssertUnwindSafe(|| (0..15).for_each(|_| fork(child, || ()))));
+            host.word.store(1, SeqCst);
+            forks.unwrap();
+        });
+    });
+}
+
+#[test]
+fn signal_handlers_may_poll_while_their_thread_answers_a_census() {
+    isolated(|| {
+        let spin = format!(
+            "call ptr @signal(i32 {}, ptr @handle); store volatile i64 1, ptr @word; br label %again
+             again: %word = load volatile i64, ptr @word; %goes_on = icmp sgt i64 %word, 0
+             br i1 %goes_on, label %again, label %done; done: ret i64 7",
+            libc::SIGUSR1
+        );
+        let program = define("spin", &spin) + &forward("handle", "g") + &constant("g", 0);
+        let host = Fixture::new(&(program + "declare ptr @signal(i32, ptr)"));
+        host.compile_all(Tier::Baseline).unwrap();
+        let spin = host.handle("spin");
+        let spinner = thread::spawn(move || call(&spin, 0));
+        let target = std::os::unix::thread::JoinHandleExt::as_pthread_t(&spinner);
+        until(|| host.word.load(SeqCst) == 1);
+        thread::scope(|threads| {
+            threads.spawn(|| {
+                while host.word.load(SeqCst) == 1 {
+                    // SAFETY: the thread has not been joined, and its handler only computes.
+                    unsafe { libc::pthread_kill(target, libc::SIGUSR1) };
+                }
+            });
+            for version in 1..=100 {
+                host.publish(&constant("g", version)).unwrap();
+                host.reclaim();
+            }
+            host.word.store(0, SeqCst);
+        });
+        assert_eq!(spinner.join().unwrap().unwrap(), 7);
+        host.frees_beyond(0);
+    });
+}
+
+#[test]
+fn a_dropped_host_stays_for_a_thread_that_its_program_made() {
+    for sealed in [false, true] {
+        let start = "%thread = alloca i64; call i32 @pthread_create(ptr %thread, ptr null, ptr @work, ptr null); ret i64 0";
+        let work = format!(
+            "{WAIT}; %y = call i64 @g(i64 0); store atomic i64 %y, ptr @word seq_cst, align 8; ret i64 0"
+        );
+        let program = define("start", start) + &define("work", &work) + &constant("g", 9) + THREADS;
+        let host = Fixture::with(Config::new().sealed(sealed), &program);
+        let (door, word) = (host.door, host.word);
+        door.is_shut.store(true, SeqCst);
+        host.call("start", 0);
+        drop(host);
+        door.is_shut.store(false, SeqCst);
+        until(|| word.load(SeqCst) == 9);
+    }
+}

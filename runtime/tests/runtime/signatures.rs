@@ -1,0 +1,108 @@
+//! When a function's signature may change, and what becomes of the old function.
+
+use jit_host::{Error, Tier};
+
+use crate::fixture::*;
+
+const WIDE: &str = "define i64 @g(i64 %x, i64 %y) { ret i64 %y }\n";
+
+fn wide_group() -> String {
+    define("f", "%y = call i64 @g(i64 0, i64 2); ret i64 %y") + WIDE
+}
+
+#[track_caller]
+fn assert_refused(host: &Fixture, text: &str, why: &str) {
+    let outcome = host.publish(text);
+    assert!(matches!(&outcome, Err(Error::Refused { reason, .. }) if reason.contains(why)), "{outcome:?}");
+}
+
+#[test]
+fn every_caller_must_be_in_the_group() {
+    let host = Fixture::new(&(forward("f", "g") + &constant("g", 1)));
+    let old = host.handle("g");
+    assert_refused(&host, WIDE, "@f is not in the group");
+    host.publish(&wide_group()).unwrap();
+    assert_eq!(host.call("f", 0), 2);
+    assert!(matches!(call(&old, 0), Err(Error::Unloaded)));
+}
+
+#[test]
+fn a_promise_to_callers_is_part_of_it() {
+    let host = Fixture::new(&(forward("f", "g") + "define i64 @g(i64 %x) memory(none) { ret i64 1 }"));
+    assert_refused(&host, &define("g", "%y = load i64, ptr @word; ret i64 %y"), "@f is not in the group");
+}
+
+#[test]
+fn nobody_may_hold_the_address() {
+    let keeper = define("keep", "store ptr @g, ptr @word; ret i64 0");
+    let host = Fixture::new(&(constant("g", 1) + &keeper));
+    assert_refused(&host, WIDE, "@keep takes its address");
+    host.call("keep", 0);
+    host.publish(&constant("keep", 0)).unwrap();
+    assert_refused(&host, WIDE, "its address has been taken");
+
+    let host = Fixture::new(&constant("g", 1));
+    drop(host.load_unit(host.module(&(keeper + &declare("g")))).unwrap());
+    assert_refused(&host, WIDE, "its address has been taken");
+
+    let host = Fixture::new(&constant("g", 1));
+    host.address("g").unwrap();
+    assert_refused(&host, WIDE, "its address has been taken");
+}
+
+#[test]
+fn old_frames_go_on_calling_the_old_function() {
+    let host = Fixture::new(
+        &(define("f", &format!("{WAIT}; %y = call i64 @g(i64 0); ret i64 %y")) + &constant("g", 1)),
+    );
+    let result = host.while_inside("f", || {
+        host.publish(&wide_group()).unwrap();
+        assert_eq!((host.call("f", 0), host.freed()), (2, 0));
+    });
+    assert_eq!(result.unwrap(), 1);
+    host.frees_beyond(0);
+}
+
+#[test]
+fn so_do_frames_that_had_inlined_an_old_caller() {
+    let caller = define("f", &format!("{WAIT}; %y = call i64 @g(i64 0); ret i64 %y"));
+    let callee = "define i64 @g(i64 %x) noinline { ret i64 1 }";
+    let host = Fixture::new(&(forward("outer", "f") + &caller + callee));
+    // It has no baseline code to go back to.
+    host.compile("outer", Tier::Optimized).unwrap();
+    let result = host.while_inside("outer", || {
+        host.publish(&wide_group()).unwrap();
+        host.reclaim();
+    });
+    assert_eq!((result.unwrap(), host.call("outer", 0)), (1, 2));
+}
+
+#[test]
+fn code_for_a_former_signature_is_refused() {
+    let host = Fixture::new(&(forward("f", "g") + &constant("g", 1)));
+    let late = forward("h", "g") + &declare("g");
+    let prepared = host.prepare(&late).unwrap();
+    host.publish(&wide_group()).unwrap();
+    assert!(matches!(prepared.commit(), Err(Error::Stale(name)) if name == "g"));
+    assert!(matches!(host.publish(&late), Err(Error::Signature { function, .. }) if function == "g"));
+}
+
+#[test]
+fn a_definition_must_fit_the_declaration_that_callers_have() {
+    let host = Fixture::new(&(forward("f", "g") + &declare("g")));
+    assert_refused(&host, WIDE, "@f is not in the group");
+    host.publish(&constant("g", 1)).unwrap();
+    assert_eq!(host.call("f", 0), 1);
+}
+
+#[test]
+fn a_late_commit_must_keep_the_promises_that_were_made_meanwhile() {
+    let host = Fixture::new(&constant("g", 1));
+    let reading = host.prepare(&define("g", "%y = load i64, ptr @word; ret i64 %y")).unwrap();
+    let pure = "define i64 @g(i64 %x) memory(none) { ret i64 3 }";
+    let also_pure = host.prepare(pure).unwrap();
+    host.publish(&pure.replace('3', "2")).unwrap();
+    assert!(matches!(reading.commit(), Err(Error::Stale(_))));
+    also_pure.commit().unwrap();
+    assert_eq!(host.call("g", 0), 3);
+}

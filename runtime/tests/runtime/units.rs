@@ -1,0 +1,182 @@
+//! Units with a namespace of their own, and their unloading.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use jit_host::{Config, Error, LoadedUnit, SymbolName};
+
+use crate::fixture::*;
+use crate::lifetime::THREADS;
+
+fn load(host: &Fixture, text: &str) -> LoadedUnit {
+    host.load_unit(host.module(text)).unwrap()
+}
+
+/// Makes `caller` forward to `callee`, whichever units they are in.
+fn connect(host: &Fixture, caller: impl Into<SymbolName>, callee: SymbolName) {
+    let mut working = host.working_module();
+    let (caller, callee) = (working.check_out(caller).unwrap(), working.import(callee).unwrap());
+    let mut body = jit_host::ir::Body::new([jit_host::ir::Type::I64]);
+    let mut build = jit_host::ir::Builder::new(host.types(), &mut body);
+    let result = build.call(&working, callee, &[build.param(0)]);
+    build.ret(result);
+    working.set_body(caller, body).unwrap();
+    working.publish(&[caller]).unwrap();
+}
+
+fn is_unloaded(function: &Function) -> bool {
+    matches!(call(function, 0), Err(Error::Unloaded))
+}
+
+#[test]
+fn each_has_its_own_names() {
+    let host = Fixture::new(&constant("f", 0));
+    let units = [1, 2].map(|value| load(&host, &(constant("f", value) + &forward("g", "f"))));
+    assert_eq!(units.each_ref().map(|unit| host.call(unit.symbol("g"), 0)), [1, 2]);
+    assert_eq!(host.call("f", 0), 0);
+    assert!(host.dynamic_function("g").is_err());
+}
+
+#[test]
+fn dropping_one_frees_its_code_and_its_names() {
+    let host = Fixture::new(&constant("f", 0));
+    let before = (host.pristine_module().unwrap().len(), host.stats().code_bytes_live);
+    let unit = load(&host, &format!("@v = global i64 1\n{}", constant("g", 1)));
+    let (name, g) = (unit.symbol("g"), host.handle(unit.symbol("g")));
+    assert_eq!(call(&g, 0).unwrap(), 1);
+    drop(unit);
+    // Its successor takes over its handles in the main module.
+    let successor = load(&host, &format!("@v = global i64 2\n{}", constant("g", 2)));
+    assert!(is_unloaded(&g) && host.dynamic_function(name).is_err());
+    drop((g, successor));
+    until(|| {
+        host.freed() > 0 && before == (host.pristine_module().unwrap().len(), host.stats().code_bytes_live)
+    });
+}
+
+#[test]
+fn a_call_under_way_keeps_its_code_and_data() {
+    let host = Fixture::new("");
+    let body = format!("call i64 @g(i64 0); {WAIT}; %y = call i64 @g(i64 0); ret i64 %y");
+    let unit = load(
+        &host,
+        &format!(
+            "@v = global i64 5\n{}{}",
+            define("f", &body),
+            define("g", "%v = load i64, ptr @v; ret i64 %v")
+        ),
+    );
+    let result = host.while_inside(unit.symbol("f"), || {
+        drop(unit);
+        assert_eq!(host.freed(), 0);
+    });
+    assert_eq!(result.unwrap(), 5);
+    host.frees_beyond(0);
+}
+
+#[test]
+fn it_stays_while_other_ir_refers_to_it() {
+    let host = Fixture::new(&constant("f", 0));
+    let mut unit = load(&host, &constant("g", 1));
+    let g = host.handle(unit.symbol("g"));
+    connect(&host, "f", unit.symbol("g"));
+    assert!(matches!(unit.unload(), Err(Error::InUse { symbol, user }) if symbol == "g" && user == "f"));
+    drop(unit);
+    assert_eq!(host.call("f", 0), 1);
+    host.publish(&constant("f", 2)).unwrap();
+    assert!(is_unloaded(&g));
+}
+
+#[test]
+fn units_that_refer_to_each_other_go_together() {
+    let host = Fixture::new("");
+    let [a, b] = [1, 2].map(|value| load(&host, &(constant("f", 0) + &constant("g", value))));
+    connect(&host, a.symbol("f"), b.symbol("g"));
+    connect(&host, b.symbol("f"), a.symbol("g"));
+    let handles = [&a, &b].map(|unit| host.handle(unit.symbol("f")));
+    drop(a);
+    assert_eq!(handles.each_ref().map(|f| call(f, 0).unwrap()), [2, 1]);
+    drop(b);
+    assert!(handles.iter().all(is_unloaded));
+}
+
+#[test]
+fn an_equal_string_elsewhere_does_not_hold_it() {
+    let text = |name| {
+        format!(
+            "@s = private unnamed_addr constant [2 x i8] c\"hi\"\n{}",
+            define(name, "ret i64 ptrtoint (ptr @s to i64)")
+        )
+    };
+    let host = Fixture::new("");
+    let mut unit = load(&host, &text("g"));
+    host.publish(&text("f")).unwrap();
+    unit.unload().unwrap();
+}
+
+#[test]
+fn work_on_an_unloaded_unit_is_refused() {
+    let host = Fixture::new("");
+    let unit = load(&host, &constant("g", 1));
+    let mut working = host.working_module();
+    let g = working.check_out(unit.symbol("g")).unwrap();
+    let prepared = working.prepare(jit_host::Change::Redefinition, &[g]).unwrap();
+    drop(unit);
+    let successor = load(&host, &constant("g", 2));
+    assert!(matches!(prepared.commit(), Err(Error::Stale(_))));
+    assert_eq!(host.call(successor.symbol("g"), 0), 2);
+}
+
+#[test]
+fn a_thread_that_it_started_keeps_it_for_as_long_as_it_lives() {
+    let host = Fixture::new("");
+    let start = "%thread = alloca i64; call i32 @pthread_create(ptr %thread, ptr null, ptr @work, ptr null); ret i64 0";
+    let work = define("work", &format!("{WAIT}; store atomic i64 1, ptr @word seq_cst, align 8; ret i64 0"));
+    let unit = load(&host, &(define("start", start) + &work + THREADS));
+    host.compile_all(jit_host::Tier::Baseline).unwrap();
+    host.door.is_shut.store(true, SeqCst);
+    host.call(unit.symbol("start"), 0);
+    // The thread may not even have begun.
+    drop(unit);
+    assert_eq!(host.freed(), 0);
+    host.door.is_shut.store(false, SeqCst);
+    until(|| host.word.load(SeqCst) == 1);
+    host.frees_beyond(0);
+}
+
+#[test]
+fn a_signal_handler_keeps_it_for_as_long_as_it_is_installed() {
+    isolated(|| {
+        let host = Fixture::new("");
+        let install =
+            define("install", &format!("call ptr @signal(i32 {}, ptr @handle); ret i64 0", libc::SIGUSR1));
+        let handle = define("handle", "store volatile i64 1, ptr @word; ret i64 0");
+        let unit = load(&host, &(install + &handle + "declare ptr @signal(i32, ptr)"));
+        host.compile_all(jit_host::Tier::Baseline).unwrap();
+        host.call(unit.symbol("install"), 0);
+        drop(unit);
+        assert_eq!(host.freed(), 0);
+        // SAFETY: the handler only stores a word.
+        unsafe {
+            libc::raise(libc::SIGUSR1);
+            libc::signal(libc::SIGUSR1, libc::SIG_DFL);
+        }
+        assert_eq!(host.word.load(SeqCst), 1);
+        host.frees_beyond(0);
+    });
+}
+
+#[test]
+fn its_exit_handlers_run_when_it_goes_or_else_with_the_host() {
+    for is_held in [false, true] {
+        let host = Fixture::with(Config::new().threads(0), &constant("f", 0));
+        let register = define("register", "call i32 @atexit(ptr @leave); ret i64 0");
+        let leave = define("leave", "%old = atomicrmw add ptr @word, i64 1 seq_cst; ret i64 0");
+        let (unit, word) = (load(&host, &(register + &leave + "declare i32 @atexit(ptr)")), host.word);
+        host.call(unit.symbol("register"), 0);
+        is_held.then(|| connect(&host, "f", unit.symbol("leave")));
+        drop(unit);
+        assert_eq!(word.load(SeqCst), i64::from(!is_held));
+        drop(host);
+        assert_eq!(word.load(SeqCst), 1);
+    }
+}

@@ -1,0 +1,141 @@
+//! Replacing a function in a running host, and what that costs its callers.
+
+use std::hint::black_box;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use jit_host::ir::Type;
+use jit_host::{Change, Host, Prepared, Result, Tier, TypedFunction};
+
+const WARM_UP: i64 = 20_000;
+const PUBLICATIONS: i64 = 1_000_000;
+/// Comparisons take turns this often, and the median counts, so that a noisy moment spoils neither side.
+const TURNS: usize = 9;
+
+pub fn report() -> Result<()> {
+    let host = Host::new()?;
+    let [first, second, called] = ["first", "second", "called"].map(|name| Subject::new(&host, name));
+    let (first, second, called) = (first?, second?, called?);
+
+    first.replace(WARM_UP)?;
+    let before = resident_bytes();
+    println!("replace {:.1} us/publication", first.replace(PUBLICATIONS)? * 1e6 / PUBLICATIONS as f64);
+    println!("replace_growth {:.1} bytes/publication", (resident_bytes() - before) / PUBLICATIONS as f64);
+
+    let commit = median(WARM_UP as usize, || {
+        let prepared = first.prepare(1)?;
+        seconds(|| prepared.commit())
+    })?;
+    println!("commit {:.2} us", commit * 1e6);
+
+    let two_publishers = median(TURNS, || {
+        let both = seconds(|| beside(|| second.replace(WARM_UP), || first.replace(WARM_UP).map(drop)))?;
+        Ok(2.0 * first.replace(WARM_UP)? / both)
+    })?;
+    println!("two_publishers {two_publishers:.2} times_one");
+
+    println!("caller_beside_publisher {:.1} percent", median(TURNS, || caller_share(&called))? * 100.0);
+
+    host.compile(called.name, Tier::Optimized)?;
+    let pointer = black_box(plain as extern "C" fn(i64) -> i64);
+    let extra = median(TURNS, || Ok(per_call(|x| called.call(x))? - per_call(|x| Ok(pointer(x)))?))?;
+    println!("typed_call_overhead {:.2} ns", extra * 1e9);
+    Ok(())
+}
+
+extern "C" fn plain(x: i64) -> i64 {
+    x * 3 + 1
+}
+
+/// A function whose versions are `x * 3 + version`.
+struct Subject<'a> {
+    host: &'a Host,
+    name: &'static str,
+    handle: TypedFunction<fn(i64) -> i64>,
+}
+
+impl<'a> Subject<'a> {
+    fn new(host: &'a Host, name: &'static str) -> Result<Self> {
+        prepare(host, name, 0)?.commit()?;
+        Ok(Self { host, name, handle: host.function(name)? })
+    }
+
+    fn prepare(&self, version: i64) -> Result<Prepared> {
+        prepare(self.host, self.name, version)
+    }
+
+    #[inline]
+    fn call(&self, x: i64) -> Result<i64> {
+        // SAFETY: it only computes.
+        unsafe { self.handle.call(x) }
+    }
+
+    /// The seconds to build, publish and call this many versions. The host frees the old ones meanwhile.
+    fn replace(&self, versions: i64) -> Result<f64> {
+        seconds(|| {
+            (0..versions).try_for_each(|version| {
+                self.prepare(version)?.commit()?;
+                assert_eq!(self.call(2)?, 6 + version);
+                Ok(())
+            })
+        })
+    }
+}
+
+fn prepare(host: &Host, name: &str, version: i64) -> Result<Prepared> {
+    let mut working = host.working_module();
+    let function = working.define(name, Type::I64, &[Type::I64], |build, _| {
+        let [three, version] = [3, version].map(|number| build.int(Type::I64, number));
+        let product = build.mul(build.param(0), three);
+        let sum = build.add(product, version);
+        build.ret(sum);
+    })?;
+    working.prepare(Change::Redefinition, &[function])
+}
+
+/// The share of its speed that a caller keeps while its very callee is replaced 1,000 times a second.
+fn caller_share(called: &Subject<'_>) -> Result<f64> {
+    let (is_over, start, mut disturbed) = (AtomicBool::new(false), Instant::now(), 0.0);
+    let publish = || {
+        (0..).take_while(|_| !is_over.load(Relaxed)).try_for_each(|round| {
+            thread::sleep(Duration::from_millis(round).saturating_sub(start.elapsed()));
+            called.prepare(round as i64)?.commit()
+        })
+    };
+    beside(publish, || {
+        let measured = per_call(|x| called.call(x));
+        is_over.store(true, Relaxed);
+        measured.map(|time| disturbed = time)
+    })?;
+    Ok(per_call(|x| called.call(x))? / disturbed)
+}
+
+/// The seconds that one call takes.
+#[inline]
+fn per_call(call: impl Fn(i64) -> Result<i64>) -> Result<f64> {
+    const CALLS: i64 = 100_000_000;
+    Ok(seconds(|| (0..CALLS).try_for_each(|x| call(x).map(|y| _ = black_box(y))))? / CALLS as f64)
+}
+
+fn beside<T: Send>(other: impl FnOnce() -> Result<T> + Send, own: impl FnOnce() -> Result<()>) -> Result<()> {
+    thread::scope(|threads| {
+        let other = threads.spawn(other);
+        own().and(other.join().expect("it does not panic").map(drop))
+    })
+}
+
+fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let start = Instant::now();
+    work().map(|()| start.elapsed().as_secs_f64())
+}
+
+fn median(samples: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
+    let mut all = (0..samples).map(|_| measure()).collect::<Result<Vec<_>>>()?;
+    Ok(*all.select_nth_unstable_by(samples / 2, f64::total_cmp).1)
+}
+
+fn resident_bytes() -> f64 {
+    let pages = std::fs::read_to_string("/proc/self/statm").expect("Linux has it");
+    pages.split(' ').nth(1).and_then(|count| count.parse::<f64>().ok()).expect("it lists numbers") * 4096.0
+}

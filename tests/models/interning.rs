@@ -1,0 +1,34 @@
+//! The type interner.
+
+use std::sync::Arc;
+
+use loom::cell::UnsafeCell;
+
+use crate::interner::Interner;
+
+/// Loom reports a read of it that its write does not happen before.
+struct Description(UnsafeCell<char>);
+
+// SAFETY: it is written only as it is made.
+unsafe impl Sync for Description {}
+
+fn intern(interner: &Interner<char, Description>, key: char) -> usize {
+    let index = interner.intern(key, |&key| Description(UnsafeCell::new(key)));
+    // SAFETY: loom checks that nobody writes meanwhile.
+    assert_eq!(interner.get(index).unwrap().0.with(|described| unsafe { *described }), key);
+    index
+}
+
+#[test]
+fn equal_keys_get_one_complete_entry() {
+    crate::check(3, || {
+        let interner = Arc::new(Interner::new());
+        let others = [['a', 'b'], ['b', 'a']].map(|keys| {
+            let interner = Arc::clone(&interner);
+            loom::thread::spawn(move || keys.map(|key| intern(&interner, key)))
+        });
+        let own = intern(&interner, 'a');
+        let [[a, b], backwards] = others.map(|thread| thread.join().unwrap());
+        assert_eq!((own, backwards, interner.len()), (a, [b, a], 2));
+    });
+}

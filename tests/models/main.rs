@@ -1,0 +1,53 @@
+//! Model checks of the concurrent cores, under every interleaving and every weak ordering that loom knows.
+//!
+//! These are the very files that the product is built from. Each takes its primitives from `crate::sync`,
+//! which here are loom's.
+
+#[allow(dead_code, reason = "the models use part of it")]
+#[path = "../../runtime/src/program/gate.rs"]
+mod gate;
+#[path = "../../ir/src/types/interner.rs"]
+mod interner;
+#[allow(dead_code, reason = "the models use part of it")]
+#[path = "../../runtime/src/threads/protocol.rs"]
+mod protocol;
+
+mod groups;
+mod interning;
+mod reclamation;
+
+mod sync {
+    pub use loom::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+    use loom::sync::{RwLockReadGuard, RwLockWriteGuard};
+
+    /// The reclaimer's half. The kernel runs the other half on each thread at some point, and a model puts
+    /// it at the latest point at which it still orders anything.
+    pub fn fence_all_threads() -> bool {
+        loom::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        true
+    }
+
+    /// Loom's lock in the shape of parking_lot's.
+    pub struct RwLock<T>(loom::sync::RwLock<T>);
+
+    impl<T> RwLock<T> {
+        pub fn new(value: T) -> Self {
+            Self(loom::sync::RwLock::new(value))
+        }
+
+        pub fn read(&self) -> RwLockReadGuard<'_, T> {
+            self.0.read().unwrap()
+        }
+
+        pub fn write(&self) -> RwLockWriteGuard<'_, T> {
+            self.0.write().unwrap()
+        }
+    }
+}
+
+/// Explores every run in which threads are preempted at most this often.
+fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
+    let mut checker = loom::model::Builder::new();
+    checker.preemption_bound.get_or_insert(preemptions);
+    checker.check(model);
+}
