@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use jit_host_ir::Metadata;
+use jit_host_ir::{Metadata, Name};
 
 use crate::ThreadLocal;
 use crate::host::{Handlers, SavedRegisters};
@@ -46,7 +46,8 @@ impl Compiled {
         &self.map
     }
 
-    /// The function as text, if it came from [`Compiler::compile_listed`](crate::Compiler::compile_listed).
+    /// The function as text, if it came from [`Compiler::compile_listed`](crate::Compiler::compile_listed) and
+    /// did not bypass Cranelift.
     pub fn listing(&self) -> Option<&Listing> {
         self.listing.as_ref()
     }
@@ -94,5 +95,15 @@ impl CodeMap {
     /// The source line of the instruction that covers this offset.
     pub fn line(&self, offset: usize) -> Option<u32> {
         self.location(offset)?.node().field("line")?.as_u64()?.try_into().ok()
+    }
+
+    /// The name of that line's file. Unlike the other lookups, this allocates.
+    pub fn file(&self, offset: usize) -> Option<Name> {
+        self.file_field(offset, "filename")
+    }
+
+    pub(crate) fn file_field(&self, offset: usize, label: &str) -> Option<Name> {
+        let file = self.location(offset)?.child("scope")?.child("file")?;
+        Some(String::from_utf8_lossy(file.node().field(label)?.as_bytes()?).into())
     }
 }

@@ -93,9 +93,7 @@ impl Compiler {
             if job.effort == Effort::Fast
                 && let Some(compiled) = host::emit(job.source, &body, job.linker, job.heap.range())
             {
-                let listing =
-                    job.listed.then(|| Listing { cranelift_ir: String::new(), disassembly: String::new() });
-                return Ok(Compiled { listing, ..compiled });
+                return Ok(compiled);
             }
             let _span = tracing::info_span!("cranelift", function = job.source.name).entered();
             // Never waiting for the pool also keeps a forked child from waiting for a thread that is gone.

@@ -28,7 +28,7 @@ pub use compiler::{Compiler, Effort, Source, check};
 pub use constant::write_constant;
 pub use error::{Error, Result};
 pub use heap::{Code, Data, ForkGuard, Heap};
-pub use host::{Libraries, stack_argument_bytes};
+pub use host::{DebuggerEntry, Libraries, stack_argument_bytes};
 pub use link::{Linker, Target};
 pub use support::ThreadLocal;
 use x86_64_linux as host;

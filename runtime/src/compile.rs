@@ -5,7 +5,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use jit_host_backend::{Effort, Source};
+use jit_host_backend::{DebuggerEntry, Effort, Source};
 use jit_host_ir::{
     Access, Align, Body, Constant, Function, IntPredicate, Name, Op, Symbol, SymbolId, SymbolKind, Type,
 };
@@ -83,7 +83,9 @@ fn install(
     })?;
     host.counters.functions_compiled.add(1);
     host.perf_map.as_ref().inspect(|map| map.add(code.range(), name, tier));
-    let code = NamedCode::new(&host.code_index, name.clone(), code);
+    let description = host.config.debugger.then(|| DebuggerEntry::new(name, &compiled, &code)).transpose()?;
+    let mut code = NamedCode::new(&host.code_index, name.clone(), code);
+    code.description = description;
     Ok(Installed { code, uses: resolver.take_uses(), profile: None, callees: Vec::new() })
 }
 

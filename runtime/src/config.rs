@@ -35,6 +35,7 @@ pub struct Config {
     pub(crate) interruptible: bool,
     pub(crate) code_limit: Option<usize>,
     pub(crate) perf_map: bool,
+    pub(crate) debugger: bool,
     pub(crate) builtin_optimizer: bool,
     pub(crate) optimizers: Vec<Box<dyn Optimizer>>,
     pub(crate) resolver: Option<Box<Resolver>>,
@@ -56,6 +57,7 @@ impl Config {
             interruptible: false,
             code_limit: None,
             perf_map: false,
+            debugger: false,
             builtin_optimizer: true,
             optimizers: Vec::new(),
             resolver: None,
@@ -106,6 +108,12 @@ impl Config {
     /// Lists compiled functions in `/tmp/perf-PID.map`, where `perf report` finds their names.
     pub fn perf_map(self, perf_map: bool) -> Self {
         Self { perf_map, ..self }
+    }
+
+    /// Describes each compiled function to gdb, through its JIT interface: its name, how to unwind it, and
+    /// its source lines if the IR has them.
+    pub fn debugger(self, debugger: bool) -> Self {
+        Self { debugger, ..self }
     }
 
     /// Turns the built-in optimizer on or off. It runs after the embedder's, on what they leave alone.

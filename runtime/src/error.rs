@@ -84,7 +84,7 @@ pub enum Error {
     },
 
     /// Loaded code has constructors, and nothing may be called before they have run.
-    #[error("constructors are waiting to run; call Host::run_constructors first")]
+    #[error("constructors are waiting to run; run them first")]
     ConstructorsPending,
 
     /// Code in this host has no polls at which to stop.
@@ -108,6 +108,13 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error for a panic that was caught with this payload.
+    pub fn from_panic(payload: &(dyn std::any::Any + Send)) -> Self {
+        let message =
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Self::Panicked(message.unwrap_or("no message").to_owned())
+    }
+
     pub(crate) fn refused(symbol: &Name, reason: impl Into<String>) -> Self {
         Self::Refused { symbol: symbol.clone(), reason: reason.into() }
     }
@@ -128,9 +135,6 @@ impl From<backend::Error> for Error {
 
 /// Runs code that must not unwind any further, and turns its panic into an error.
 pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-        let message =
-            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Err(Error::Panicked(message.unwrap_or("no message").to_owned()))
-    })
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
+        .unwrap_or_else(|payload| Err(Error::from_panic(&*payload)))
 }

@@ -93,6 +93,22 @@ pub struct Frame {
 }
 
 impl Fault {
+    /// The backtrace as text to follow a message: a new line for each frame, or for each run of equal ones.
+    pub fn trace(&self) -> impl fmt::Display {
+        fmt::from_fn(|out| {
+            for repeats in self.backtrace.chunk_by(|a, b| a == b) {
+                write!(out, "\n    in {}", repeats[0])?;
+                if repeats.len() > 1 {
+                    write!(out, " ({} times)", repeats.len())?;
+                }
+            }
+            match self.omitted_frames {
+                0 => Ok(()),
+                more => write!(out, "\n    and {more} more"),
+            }
+        })
+    }
+
     fn new(kind: FaultKind) -> Self {
         Self { kind, backtrace: Vec::new(), omitted_frames: 0 }
     }
@@ -126,17 +142,7 @@ pub fn backtrace() -> Vec<Frame> {
 
 impl fmt::Display for Fault {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}", self.kind)?;
-        for repeats in self.backtrace.chunk_by(|a, b| a == b) {
-            write!(out, "\n    in {}", repeats[0])?;
-            if repeats.len() > 1 {
-                write!(out, " ({} times)", repeats.len())?;
-            }
-        }
-        match self.omitted_frames {
-            0 => Ok(()),
-            more => write!(out, "\n    and {more} more"),
-        }
+        write!(out, "{}{}", self.kind, self.trace())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Handles through which an embedder calls JIT code.
 
+use std::fmt;
 use std::marker::PhantomData;
 
 use jit_host_ir::{Convention, Known, Name, Type};
@@ -144,6 +145,12 @@ impl DynamicFunction {
     }
 }
 
+impl fmt::Debug for DynamicFunction {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "@{}: {}", self.name, self.host.types().display(self.ty))
+    }
+}
+
 fn extend(value: u64, bits: u32, with_sign: bool) -> u64 {
     let (unused, shifted) = (64 - bits, value << (64 - bits));
     if with_sign { (shifted as i64 >> unused) as u64 } else { shifted >> unused }
@@ -153,7 +160,7 @@ fn extend(value: u64, bits: u32, with_sign: bool) -> u64 {
 /// every publication, and a call costs a few nanoseconds more than one through a function pointer.
 ///
 /// See the [crate's documentation](crate) for an example.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct TypedFunction<S> {
     function: DynamicFunction,
     signature: PhantomData<S>,

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 
 use jit_host_backend::{Compiler, Heap, Libraries};
-use jit_host_ir::{Linkage, Module, Name, Symbol, Types, Unit};
+use jit_host_ir::{Linkage, Module, Name, Symbol, SymbolId, Types, Unit};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rustc_hash::FxHashMap;
 
@@ -21,8 +21,8 @@ use crate::stats::Counters;
 use crate::threads::{self, Census, lending};
 use crate::tiering::Scheduler;
 use crate::{
-    Config, DynamicFunction, Error, HostFunction, Interrupter, KeepCode, LoadedUnit, Result, Signature,
-    Stats, SymbolName, Tier, TypedFunction, WorkingModule, compile, publish,
+    Change, Config, DynamicFunction, Error, HostFunction, Interrupter, KeepCode, LoadedUnit, Prepared,
+    Result, Signature, Stats, SymbolName, Tier, TypedFunction, WorkingModule, compile, publish,
 };
 
 /// A running program: its main module, its machine code and its optimizer threads.
@@ -233,9 +233,14 @@ impl Host {
 
     /// Publishes every external function that a module defines, as one group.
     pub fn redefine(&self, module: Module) -> Result<()> {
-        let functions: Vec<_> =
-            module.defined_functions().filter(|&id| !module[id].linkage.is_discardable()).collect();
+        let functions = external_functions(&module);
         self.adopt(module)?.publish(&functions)
+    }
+
+    /// Does all the slow work of [`Self::redefine`], and leaves only its commit.
+    pub fn prepare_redefinition(&self, module: Module) -> Result<Prepared> {
+        let functions = external_functions(&module);
+        self.adopt(module)?.prepare(Change::Redefinition, &functions)
     }
 
     /// Takes a module as the next version of a loaded unit. The functions that changed are published as one
@@ -268,6 +273,16 @@ impl Host {
     pub fn keep_code(&self) -> KeepCode {
         KeepCode::new(self.shared())
     }
+}
+
+impl std::fmt::Debug for Host {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_tuple("Host").field(&self.stats()).finish()
+    }
+}
+
+fn external_functions(module: &Module) -> Vec<SymbolId> {
+    module.defined_functions().filter(|&id| !module[id].linkage.is_discardable()).collect()
 }
 
 impl Drop for Owner {

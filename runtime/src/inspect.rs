@@ -1,10 +1,11 @@
 //! Looks into a running program: its IR, its machine code, and what is wrong with it.
 
-use jit_host_backend::{self as backend, Source};
+use jit_host_backend::{self as backend, Linker, Source, Target};
 use jit_host_ir::{Body, Constant, Inst, Intrinsic, Module, Name, Op, SymbolId};
 use jit_host_optimizers::tiering::resolve_guards;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::platform::disassembly::disassemble;
 use crate::program::lifecycle::Lifecycle;
 use crate::program::linker::Resolver;
 use crate::program::{Place, Program};
@@ -16,9 +17,9 @@ use crate::{Error, Host, Result, SymbolName, Tier, Version, compile, fork};
 pub struct Listing {
     /// The IR that the back end is given, but for counters.
     pub ir: String,
-    /// What Cranelift is given.
-    pub cranelift_ir: String,
-    /// The machine instructions.
+    /// What Cranelift is given, unless the function bypasses it, as most do in the baseline tier.
+    pub cranelift_ir: Option<String>,
+    /// The machine instructions, in Intel's syntax. Tables and constants in the code show as instructions too.
     pub machine_code: String,
 }
 
@@ -64,7 +65,7 @@ impl Host {
         snapshot(&self.shared().program(), Version::Current)
     }
 
-    /// Shows a function in a tier. That compiles it again, and installs nothing. For the optimized tier, the
+    /// Shows a function in a tier. That compiles it again, into code that never runs. For the optimized tier, the
     /// function is optimized first if it has not been.
     pub fn listing(&self, name: impl Into<SymbolName>, tier: Tier) -> Result<Listing> {
         let (host, name, _busy) = (self.shared(), name.into(), fork::postpone());
@@ -89,12 +90,9 @@ impl Host {
         compile::add_runtime_checks(&resolver, &mut body);
         let source = Source { name: &symbol.name, symbol: id, types: &host.types, function, body: &body };
         let compiled = host.compiler.compile_listed(&source, &resolver, &host.heap, compile::effort(tier))?;
-        let listed = compiled.listing().expect("a listing was asked for");
-        Ok(Listing {
-            ir,
-            cranelift_ir: listed.cranelift_ir.clone(),
-            machine_code: listed.disassembly.clone(),
-        })
+        let cranelift_ir = compiled.listing().map(|listed| listed.cranelift_ir.clone());
+        let machine_code = disassemble(&host.heap.install(&compiled)?, names_in(&resolver, &body));
+        Ok(Listing { ir, cranelift_ir, machine_code })
     }
 
     /// The symbols that nothing defines, and that can be reached from `entry` or from a constructor or
@@ -153,6 +151,28 @@ impl Program {
         }
         Ok(problems)
     }
+}
+
+/// What to call the addresses by which a body's code may reach its symbols.
+fn names_in(resolver: &Resolver<'_>, body: &Body) -> FxHashMap<usize, String> {
+    let (mut symbols, mut names) = (Vec::new(), FxHashMap::default());
+    body.constants().iter().for_each(|constant| constant.for_each_symbol(&mut |id| symbols.push(id)));
+    for id in symbols {
+        let Some(name) = resolver.host.program().module.get(id).map(|symbol| symbol.name.clone()) else {
+            continue;
+        };
+        let places = match resolver.symbol(id) {
+            Ok(Target::Address(address @ 1..)) => vec![(address, "")],
+            Ok(Target::Function { address, slot, jump }) => vec![(jump, ""), (address, ""), (slot, ".slot")],
+            _ => Vec::new(),
+        };
+        names.extend(
+            places
+                .into_iter()
+                .map(|(address, suffix)| (address, format!("@{}{suffix}", name.escape_debug()))),
+        );
+    }
+    names
 }
 
 fn first_use(body: &Body, constant: &Constant) -> Option<Inst> {

@@ -37,6 +37,7 @@ mod program;
 mod publish;
 mod reclaim;
 mod registry;
+mod rewrite;
 mod stats;
 mod sync;
 mod threads;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use jit_host_backend::{Code, CodeMap, Trap};
+use jit_host_backend::{Code, CodeMap, DebuggerEntry, Trap};
 use jit_host_ir::Name;
 use parking_lot::{Mutex, RwLock};
 
@@ -70,20 +70,19 @@ impl CodeInfo {
     }
 
     pub(crate) fn frame_at(&self, pc: usize) -> Frame {
-        let location = self.map.as_ref().and_then(|map| map.location(pc - self.start()));
-        let line = location.and_then(|location| location.node().field("line")?.as_u64());
-        let file = location.and_then(|location| location.child("scope")?.child("file"));
-        let file = file.as_ref().and_then(|file| file.node().field("filename")?.as_bytes());
+        let (map, offset) = (self.map.as_ref(), pc - self.start());
         Frame {
             function: self.name.clone(),
-            file: file.map(|file| String::from_utf8_lossy(file).into()),
-            line: line.and_then(|line| line.try_into().ok()).filter(|&line| line != 0),
+            file: map.and_then(|map| map.file(offset)),
+            line: map.and_then(|map| map.line(offset)).filter(|&line| line != 0),
         }
     }
 }
 
 /// Code that the index knows by name for as long as it lives.
 pub(crate) struct NamedCode {
+    /// What a debugger knows of it, which goes before the code does.
+    pub(crate) description: Option<DebuggerEntry>,
     code: Code,
     index: Arc<CodeIndex>,
 }
@@ -94,7 +93,7 @@ impl NamedCode {
             .0
             .lock()
             .insert(code.address(), CodeInfo { name, range: code.range(), map: code.map().cloned() });
-        Self { code, index: Arc::clone(index) }
+        Self { description: None, code, index: Arc::clone(index) }
     }
 
     pub(crate) fn range(&self) -> Range<usize> {
@@ -105,6 +104,7 @@ impl NamedCode {
 impl Drop for NamedCode {
     fn drop(&mut self) {
         let _busy = fork::postpone();
+        self.description = None;
         self.index.0.lock().remove(&self.code.address());
     }
 }

@@ -3,7 +3,7 @@
 use jit_host_ir::Unit;
 
 use crate::program::{lifecycle, unload};
-use crate::{Error, Host, Result, Signature, SymbolName, TypedFunction};
+use crate::{DynamicFunction, Error, Host, Result, Signature, SymbolName, TypedFunction};
 
 /// A loaded module whose definitions only this handle can name. It may call whatever the program has.
 ///
@@ -23,6 +23,7 @@ use crate::{Error, Host, Result, Signature, SymbolName, TypedFunction};
 /// assert!(matches!(unsafe { answer.call() }, Err(Error::Unloaded)));
 /// # Ok::<(), Error>(())
 /// ```
+#[derive(Debug)]
 pub struct LoadedUnit {
     host: Host,
     unit: Unit,
@@ -42,6 +43,11 @@ impl LoadedUnit {
     /// A handle to one of its functions.
     pub fn function<S: Signature>(&self, name: &str) -> Result<TypedFunction<S>> {
         self.host.function(self.symbol(name))
+    }
+
+    /// A handle to one of its functions whose signature is known only at run time.
+    pub fn dynamic_function(&self, name: &str) -> Result<DynamicFunction> {
+        self.host.dynamic_function(self.symbol(name))
     }
 
     /// Runs its constructors, once.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jit_host_ir::mover::{DeclareOnly, Mover};
 use jit_host_ir::{
-    Body, Builder, Constant, Function, Linkage, Module, Symbol, SymbolId, SymbolKind, Type, verify,
+    Body, Builder, Constant, Function, Linkage, Module, Symbol, SymbolId, SymbolKind, Type, Value, verify,
 };
 use jit_host_optimizers::{Definition, Pipeline};
 use rustc_hash::FxHashMap;
@@ -109,12 +109,33 @@ impl WorkingModule {
         params: &[Type],
         build: impl FnOnce(&mut Builder<'_>, &mut Self),
     ) -> Result<SymbolId> {
+        self.try_define(name, result, params, |builder, working| {
+            build(builder, working);
+            Ok(())
+        })
+    }
+
+    /// Like [`Self::define`], for building that can fail. The function then gets no new body.
+    pub fn try_define<E: From<Error>>(
+        &mut self,
+        name: &str,
+        result: Type,
+        params: &[Type],
+        build: impl FnOnce(&mut Builder<'_>, &mut Self) -> Result<(), E>,
+    ) -> Result<SymbolId, E> {
         let types = self.host.types.clone();
-        let function = self.module.declare_function(name, types.function(result, params))?;
+        let function =
+            self.module.declare_function(name, types.function(result, params)).map_err(Error::Ir)?;
         let mut body = Body::new(params);
-        build(&mut Builder::new(&types, &mut body), self);
-        self.module.set_body(function, body)?;
+        build(&mut Builder::new(&types, &mut body), self)?;
+        self.module.set_body(function, body).map_err(Error::Ir)?;
         Ok(function)
+    }
+
+    /// Builds a call by name, of an external function of this module or else of one of the program's.
+    pub fn call(&mut self, build: &mut Builder<'_>, name: &str, arguments: &[Value]) -> Result<Value> {
+        let callee = self.module.lookup(None, name).map_or_else(|| self.import(name), Ok)?;
+        Ok(build.call(&self.module, callee, arguments))
     }
 
     /// Declares one of the program's symbols here, so that code can refer to it.

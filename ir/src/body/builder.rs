@@ -3,9 +3,10 @@
 use smallvec::SmallVec;
 
 use super::{Block, Body, Details, DetailsId, Inst, InstData, Value};
+use crate::metadata::{Node, Operand};
 use crate::{
-    Access, Align, BinaryOp, CastOp, Constant, FloatPredicate, IntPredicate, Intrinsic, Module, Op, SymbolId,
-    Type, Types,
+    Access, Align, BinaryOp, CastOp, Constant, FloatPredicate, IntPredicate, Intrinsic, Metadata, Module,
+    Name, Op, SymbolId, Type, Types,
 };
 
 /// Appends instructions to one block of a body at a time.
@@ -131,6 +132,7 @@ impl<'a> Builder<'a> {
     }
 
     binary_shorthands!(add: Add, sub: Sub, mul: Mul, and: And, or: Or, xor: Xor, shl: Shl, lshr: LShr, ashr: AShr);
+    binary_shorthands!(sdiv: SDiv, udiv: UDiv, srem: SRem, urem: URem, fadd: FAdd, fsub: FSub, fmul: FMul, fdiv: FDiv);
 
     /// Compares integers or pointers.
     pub fn icmp(&mut self, predicate: IntPredicate, left: Value, right: Value) -> Value {
@@ -278,6 +280,105 @@ impl<'a> Builder<'a> {
         self.intrinsic(Intrinsic::Trap, Type::VOID, &[]);
         self.unreachable();
     }
+}
+
+/// Structured control flow. Each method goes on in a new block after its construct.
+impl Builder<'_> {
+    /// Builds code that runs only if `condition` holds. It may end its last block, as by returning.
+    pub fn if_then(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {
+        let (inside, after) = (self.add_block(), self.add_block());
+        self.branch(condition, inside, after);
+        self.switch_to(inside);
+        then(self);
+        self.fall_into(after);
+    }
+
+    /// Builds a loop over the signed integers from `start` up to `end`, which is left out.
+    ///
+    /// ```
+    /// use jit_host_ir::{Body, Builder, Type, Types};
+    ///
+    /// let (types, mut body) = (Types::new(), Body::new([Type::I64]));
+    /// let mut build = Builder::new(&types, &mut body);
+    /// let (sum, zero) = (build.variable(Type::I64), build.int(Type::I64, 0));
+    /// build.set(sum, zero);
+    /// build.for_range(zero, build.param(0), |build, number| {
+    ///     let before = build.get(sum);
+    ///     let after = build.add(before, number);
+    ///     build.set(sum, after);
+    /// });
+    /// let total = build.get(sum);
+    /// build.ret(total);
+    /// ```
+    pub fn for_range(&mut self, start: Value, end: Value, each: impl FnOnce(&mut Self, Value)) {
+        let (ty, before, header) = (self.body.type_of(start), self.block, self.add_block());
+        self.fall_into(header);
+        let counter = self.phi(ty, &[(start, before)]);
+        let goes_on = self.icmp(IntPredicate::Slt, counter.into(), end);
+        self.if_then(goes_on, |build| {
+            each(build, counter.into());
+            if !build.is_terminated() {
+                let one = build.int(ty, 1);
+                let next = build.add(counter.into(), one);
+                build.body.extend_operands(counter, &[next, build.block.into()]);
+                build.jump(header);
+            }
+        });
+    }
+
+    /// Goes on in `block`, to which the current block leads unless it has ended.
+    pub fn fall_into(&mut self, block: Block) {
+        if !self.is_terminated() {
+            self.jump(block);
+        }
+        self.switch_to(block);
+    }
+}
+
+/// Source locations, which backtraces and debuggers show.
+impl Builder<'_> {
+    /// Says where the function is defined. New instructions belong to that line until [`Self::set_line`].
+    pub fn set_source(&mut self, function: &str, file: &str, line: u32) {
+        let text = |text: &str| Operand::String(text.as_bytes().into());
+        let words = |words| Operand::Words(Name::new_static(words));
+        let child = |kind, distinct, fields: &[_]| Operand::Foreign(debug_node(kind, distinct, fields));
+        let file = child("DIFile", false, &[("filename", text(file)), ("directory", text(""))]);
+        let unit = [
+            ("language", words("DW_LANG_C")),
+            ("file", file.clone()),
+            ("emissionKind", words("LineTablesOnly")),
+        ];
+        let subprogram = [
+            ("name", text(function)),
+            ("scope", file.clone()),
+            ("file", file),
+            ("line", Operand::Number(line.into())),
+            ("type", child("DISubroutineType", false, &[("types", Operand::Null)])),
+            ("spFlags", words("DISPFlagDefinition")),
+            ("unit", child("DICompileUnit", true, &unit)),
+        ];
+        self.body.set_attachments((DEBUG, debug_node("DISubprogram", true, &subprogram)).into());
+        self.set_line(line);
+    }
+
+    /// Sets the source line of new instructions. It does nothing in a body without a [source](Self::set_source).
+    pub fn set_line(&mut self, line: u32) {
+        let Some(scope) = self.body.attachments().get(&DEBUG).cloned() else { return };
+        let fields = [("line", Operand::Number(line.into())), ("scope", Operand::Foreign(scope))];
+        let attachments = (DEBUG, debug_node("DILocation", false, &fields)).into();
+        self.details = self.body.add_details(Details { attachments, ..Details::default() });
+    }
+}
+
+const DEBUG: Name = Name::new_static("dbg");
+
+fn debug_node(kind: &'static str, distinct: bool, fields: &[(&'static str, Operand)]) -> Metadata {
+    Metadata::new(Node {
+        kind: Name::new_static(kind),
+        distinct,
+        labels: Some(fields.iter().map(|&(label, _)| Name::new_static(label)).collect()),
+        operands: fields.iter().map(|(_, operand)| operand.clone()).collect(),
+    })
 }
 
 fn joined(parts: &[&[Value]]) -> SmallVec<[Value; 8]> {

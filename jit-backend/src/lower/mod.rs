@@ -60,6 +60,8 @@ pub(crate) fn lower(
     effort: Effort,
     function: &mut clif::Function,
 ) -> Result<Lowered> {
+    // Locations are kept relative to the first, and would all be lost if the first instruction had none.
+    function.params.ensure_base_srcloc(SourceLoc::new(0));
     let cfg = Cfg::new(body);
     let mut lowering = Lowering {
         source,

@@ -1,6 +1,7 @@
 //! Everything that is particular to x86-64 Linux. Another host is another folder with these exports.
 
 pub(crate) mod abi;
+mod debugger;
 mod emit;
 mod exceptions;
 pub(crate) mod intrinsics;
@@ -15,6 +16,7 @@ pub use abi::stack_argument_bytes;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
+pub use debugger::DebuggerEntry;
 pub(crate) use emit::emit;
 pub(crate) use exceptions::{CallSite, Clause, Handlers, Pad, resume_unwinding};
 pub use libraries::Libraries;

@@ -60,6 +60,14 @@ impl SavedRegisters {
     }
 }
 
+impl SavedRegisters {
+    /// Each saved register, with how many bytes below the frame pointer it is.
+    pub fn places(self) -> impl Iterator<Item = (Register, i32)> {
+        let below = move |index: usize| 8 * (self.0 >> (FIELD_BITS * index) & ((1 << FIELD_BITS) - 1)) as i32;
+        CALLEE_SAVED.into_iter().zip((0..).map(below)).filter(|&(_, below)| below != 0)
+    }
+}
+
 /// One heap's registration with the unwinder. It must not outlive the heap's memory.
 pub(crate) struct Unwinder {
     section: Box<[u8]>,

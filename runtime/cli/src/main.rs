@@ -2,6 +2,7 @@
 
 mod demo;
 mod run;
+mod show;
 mod stress;
 mod tools;
 
@@ -23,6 +24,7 @@ Examples:
   clang -O2 -c -emit-llvm hello.c && jit-host run hello.bc -- some arguments
   jit-host run --load libstdc++.so.6 main.ll shapes.ll
   jit-host run --watch game.ll
+  jit-host show hello.bc --function main
   jit-host pack big.ll -o big.jhm
   jit-host extract big.jhm --function parse --recursive
 
@@ -43,6 +45,8 @@ enum Command {
     Demo,
     /// Links the modules and calls main
     Run(run::Options),
+    /// Shows a function's IR, Cranelift IR and machine code in a tier
+    Show(show::Options),
     #[command(flatten)]
     Tool(tools::Command),
     /// Checks results on some threads while others replace, optimize and unload the code
@@ -54,6 +58,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Demo => demo::show(),
         Command::Run(options) => run::start(options),
+        Command::Show(options) => options.print(),
         Command::Tool(command) => command.run(),
         Command::Stress(options) => stress::start(options),
     };

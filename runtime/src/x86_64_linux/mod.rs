@@ -1,6 +1,7 @@
 //! Everything that is particular to x86-64 Linux: stubs, trampolines, frames, signals and barriers.
 
 pub(crate) mod calls;
+pub(crate) mod disassembly;
 pub(crate) mod frames;
 pub(crate) mod signals;
 pub(crate) mod stubs;

@@ -1,10 +1,15 @@
 //! The runtime, through its public API.
 
+mod embedding;
+mod faults;
 mod fixture;
+mod inspecting;
 mod latency;
 mod lifetime;
+mod optimizing;
 mod process;
 mod publication;
 mod signatures;
 mod snapshots;
+mod support;
 mod units;

@@ -23,7 +23,9 @@ Examples:
   jit-host run sqlite.bc -- 1000
   jit-host run --load libstdc++.so.6 main.ll shapes.ll
   jit-host run --load \"$(ls \"$(rustc --print target-libdir)\"/libstd-*.so)\" main.ll
-  jit-host run --watch --stats game.ll";
+  jit-host run --watch --stats game.ll
+  gdb --args jit-host run --gdb crash.ll
+  perf record -g jit-host run --perf-map slow.ll";
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
@@ -54,6 +56,9 @@ pub struct Options {
     /// Name compiled functions for `perf report`, in /tmp/perf-PID.map
     #[arg(long)]
     perf_map: bool,
+    /// Describe compiled functions to gdb: their names, frames and source lines
+    #[arg(long)]
+    gdb: bool,
     #[command(flatten)]
     reports: reports::Options,
 }
@@ -116,7 +121,7 @@ impl Options {
             Tier::Optimized => Tiering::Optimized,
         };
         let config = Config::new().tiering(tiering).hot_threshold(self.hot_threshold).perf_map(self.perf_map);
-        let config = config.sealed(!self.unsealed && !self.watch);
+        let config = config.debugger(self.gdb).sealed(!self.unsealed && !self.watch);
         match self.threads {
             Some(threads) => config.threads(threads.into()),
             None => config,

@@ -1,0 +1,119 @@
+//! Pebble, a small dynamically typed language on jit-host: its command line and its prompt.
+//!
+//! [`compile`] builds IR that calls the helpers in `helpers.ll`, [`specialize`] is the language's own
+//! optimizer, and [`session`] ties both to a host. README.md describes the language.
+
+mod compile;
+mod session;
+mod specialize;
+mod tokens;
+mod value;
+
+use std::ffi::c_int;
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::{OnceLock, mpsc};
+
+use jit_host::{Config, Host, Interrupter, Tier, Tiering};
+use tokens::Tokens;
+
+type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+const USAGE: &str = "usage: pebble [--optimizer own|builtin|none] [SCRIPT]";
+const COMMANDS: &str = "the commands are `:start STATEMENT`, `:stop`, `:show FUNCTION/ARITY` and `:stats`";
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> =
+        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let (optimizer, script) = match &arguments[..] {
+        [option, optimizer, script @ ..] if option == "--optimizer" => (&**optimizer, script),
+        script => ("own", script),
+    };
+    let config = match optimizer {
+        "own" => Some(Config::new().builtin_optimizer(false).on_hot(specialize::optimize)),
+        "builtin" => Some(Config::new()),
+        "none" => Some(Config::new().tiering(Tiering::Baseline)),
+        _ => None,
+    };
+    let outcome = match (config, script) {
+        (Some(config), []) => session::start(config).and_then(|host| converse(&host)),
+        (Some(config), [path]) if !path.starts_with('-') => run_script(config, path),
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run_script(config: Config, path: &str) -> Result {
+    let source = std::fs::read_to_string(path).map_err(|cause| format!("cannot read {path}: {cause}"))?;
+    let host = session::start(config)?;
+    stop_on_ctrl_c(&host)?;
+    session::evaluate(&host, Tokens::new(path, &source)?).map(drop)
+}
+
+fn converse(host: &Host) -> Result {
+    let (foreground, mut background, mut input) = (stop_on_ctrl_c(host)?, Vec::new(), String::new());
+    loop {
+        if std::io::stdin().is_terminal() {
+            print!("{}", if input.is_empty() { "> " } else { ". " });
+            std::io::stdout().flush()?;
+        }
+        let has_ended = std::io::stdin().read_line(&mut input)? == 0;
+        if has_ended && input.is_empty() {
+            return Ok(());
+        }
+        if !has_ended && Tokens::new("input", &input).is_ok_and(|tokens| tokens.depth > 0) {
+            continue;
+        }
+        // Ctrl-C at the prompt must not stop the next input.
+        foreground.cancel();
+        report(obey(host, std::mem::take(&mut input).trim(), &mut background));
+    }
+}
+
+fn obey(host: &Host, input: &str, background: &mut Vec<Interrupter>) -> Result<i64> {
+    match input.split_once(' ').unwrap_or((input, "")) {
+        (":start", statement) => {
+            let name = format!("job {}", background.len() + 1);
+            compile::statement(host, &mut Tokens::new("input", statement)?, &name)?;
+            let (host, (sender, receiver)) = (host.clone(), mpsc::channel());
+            std::thread::spawn(move || {
+                _ = sender.send(host.interrupter());
+                report(session::run(&host, &name));
+            });
+            background.push(receiver.recv()??);
+        }
+        (":stop", "") => background.iter().for_each(Interrupter::interrupt),
+        (":show", function) => println!("{}", host.listing(function, Tier::Optimized)?.ir),
+        (":stats", "") => println!("{:?}", host.stats()),
+        (command, _) if command.starts_with(':') => return Err(COMMANDS.into()),
+        _ => return session::evaluate(host, Tokens::new("input", input)?),
+    }
+    Ok(value::NIL)
+}
+
+fn report(outcome: Result<i64>) {
+    match outcome {
+        Ok(value::NIL) => {}
+        Ok(value) => _ = session::print(value),
+        Err(error) => eprintln!("error: {error}"),
+    }
+}
+
+/// Makes Ctrl-C stop the code that this thread runs.
+fn stop_on_ctrl_c(host: &Host) -> Result<&'static Interrupter> {
+    const SIGINT: c_int = 2;
+    static FOREGROUND: OnceLock<Interrupter> = OnceLock::new();
+    unsafe extern "C" {
+        fn signal(number: c_int, handler: extern "C" fn(c_int)) -> usize;
+    }
+    extern "C" fn interrupt(_: c_int) {
+        FOREGROUND.get().inspect(|foreground| foreground.interrupt());
+    }
+    let interrupter = host.interrupter()?;
+    // SAFETY: the handler only uses an interrupter, which a signal handler may do.
+    unsafe { signal(SIGINT, interrupt) };
+    Ok(FOREGROUND.get_or_init(|| interrupter))
+}

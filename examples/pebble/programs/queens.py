@@ -1,0 +1,16 @@
+def place(row, size, columns, rising, falling):
+    if row == size:
+        return 1
+    solutions = 0
+    for column in range(size):
+        up = row + column
+        down = row - column + size
+        if columns[column] and rising[up] and falling[down]:
+            columns[column] = rising[up] = falling[down] = False
+            solutions += place(row + 1, size, columns, rising, falling)
+            columns[column] = rising[up] = falling[down] = True
+    return solutions
+
+
+size = 12
+print(place(0, size, [True] * size, [True] * (2 * size), [True] * (2 * size)))

@@ -1,0 +1,73 @@
+//! Splits source text into tokens.
+
+use crate::Result;
+
+/// The compiler recurses once for each open bracket.
+const MAX_DEPTH: usize = 100;
+
+/// A cursor over words, numbers and signs. Past the last of them it sees the empty string.
+pub struct Tokens<'a> {
+    pub file: &'a str,
+    all: Vec<(&'a str, u32)>,
+    pub position: usize,
+    /// How many brackets the text leaves open.
+    pub depth: usize,
+}
+
+impl<'a> Tokens<'a> {
+    pub fn new(file: &'a str, source: &'a str) -> Result<Self> {
+        let (mut all, mut depth) = (Vec::new(), 0usize);
+        for (line, number) in source.lines().zip(1..) {
+            let mut rest = line.split_once('#').map_or(line, |(code, _)| code).trim_start();
+            while let Some(first) = rest.chars().next() {
+                let is_in_word = |next: char| next.is_alphanumeric() || next == '_' || next == '.';
+                let length = match first {
+                    _ if is_in_word(first) => rest.find(|next| !is_in_word(next)).unwrap_or(rest.len()),
+                    '<' | '>' | '=' | '!' if rest[1..].starts_with('=') => 2,
+                    _ => first.len_utf8(),
+                };
+                depth =
+                    (depth + usize::from("([{".contains(first))).saturating_sub(")]}".contains(first).into());
+                if depth > MAX_DEPTH {
+                    return Err(format!("{file}:{number}: brackets are nested too deeply").into());
+                }
+                all.push((&rest[..length], number));
+                rest = rest[length..].trim_start();
+            }
+        }
+        Ok(Self { file, all, position: 0, depth })
+    }
+
+    pub fn peek(&self) -> &'a str {
+        self.all.get(self.position).map_or("", |&(text, _)| text)
+    }
+
+    pub fn line(&self) -> u32 {
+        self.all.get(self.position).or(self.all.last()).map_or(1, |&(_, line)| line)
+    }
+
+    pub fn take(&mut self) -> &'a str {
+        let token = self.peek();
+        self.position += 1;
+        token
+    }
+
+    /// Takes the next token if it is this one.
+    pub fn accept(&mut self, token: &str) -> bool {
+        self.peek() == token && self.take() == token
+    }
+
+    pub fn expect(&mut self, token: &str) -> Result {
+        if self.accept(token) { Ok(()) } else { self.expected(&format!("`{token}`")) }
+    }
+
+    pub fn name(&mut self) -> Result<&'a str> {
+        let is_name = self.peek().starts_with(|first: char| first.is_alphabetic() || first == '_');
+        if is_name { Ok(self.take()) } else { self.expected("a name") }
+    }
+
+    pub fn expected<T>(&self, wanted: &str) -> Result<T> {
+        let found = if self.peek().is_empty() { "the end".into() } else { format!("`{}`", self.peek()) };
+        Err(format!("{}:{}: expected {wanted}, found {found}", self.file, self.line()).into())
+    }
+}

@@ -1,0 +1,152 @@
+//! An embedder's own optimizers, and helpers that get inlined.
+
+use std::sync::{Arc, Mutex};
+
+use jit_host::ir::{Block, Body, Constant, Type};
+use jit_host::{Change, Config, Error, Event, Host, Tier, Version, WorkingModule};
+
+use crate::support::{call, eager, parse, start};
+
+const PROGRAM: &str = "
+define i64 @helper(i64 %n) { %r = add i64 %n, 1000  ret i64 %r }
+define i64 @count(i64 %turns) {
+entry:
+  br label %again
+again:
+  %turn = phi i64 [0, %entry], [%next, %again]
+  %sum = phi i64 [0, %entry], [%more, %again]
+  %more = call i64 @helper(i64 %sum)
+  %next = add i64 %turn, 1
+  %is_done = icmp eq i64 %next, %turns
+  br i1 %is_done, label %done, label %again
+done:
+  ret i64 %more
+}";
+
+fn observed(config: Config) -> (Host, Arc<Mutex<Vec<Event>>>) {
+    let events = Arc::new(Mutex::new(Vec::new()));
+    let heard = Arc::clone(&events);
+    (start(config.observer(move |event| heard.lock().unwrap().push(event.clone())), PROGRAM), events)
+}
+
+/// Changes the meaning, so that a result shows which code ran.
+fn mark(_: &mut WorkingModule, body: &mut Body) -> jit_host::Result<()> {
+    let (old, new) = (body.int(Type::I64, 1000), body.constant(Constant::int(Type::I64, 1001)));
+    body.map_operands(|operand| if operand == old { new } else { operand });
+    Ok(())
+}
+
+#[test]
+fn a_helper_is_inlined_into_built_code_and_can_still_be_redefined() {
+    let host = start(Config::new().threads(0), PROGRAM);
+    let mut working = host.working_module();
+    let built = working.try_define("twice", Type::I64, &[Type::I64], |build, working| {
+        let once = working.call(build, "helper", &[build.param(0)])?;
+        working.call(build, "helper", &[once]).map(|twice| build.ret(twice))
+    });
+    working.publish(&[built.unwrap()]).unwrap();
+    host.compile("twice", Tier::Optimized).unwrap();
+    let compiled = host.stats().functions_compiled;
+    assert_eq!(call(&host, "twice", 1).unwrap(), 2001);
+    assert_eq!(host.stats().functions_compiled, compiled, "the helper has no code, so it was not called");
+
+    host.redefine(parse(&host, "define i64 @helper(i64 %n) { %r = mul i64 %n, 7  ret i64 %r }")).unwrap();
+    assert_eq!(call(&host, "twice", 1).unwrap(), 49);
+}
+
+#[test]
+fn an_optimizer_hears_of_hot_code_and_sees_its_profile() {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let notes = Arc::clone(&seen);
+    let config = Config::new().threads(0).builtin_optimizer(false).on_hot(move |working, hot| {
+        let function = working.check_out_version(hot.function(), Version::Profiled)?;
+        let calls = working.body(function)?.frequency(Block::ENTRY);
+        assert_eq!(calls, Some(hot.calls() as f32));
+        notes.lock().unwrap().push((hot.function().name.to_string(), hot.is_loop()));
+        Ok(())
+    });
+    let host = start(config, PROGRAM);
+    assert_eq!(call(&host, "count", 10).unwrap(), 10_000);
+    assert!(seen.lock().unwrap().is_empty());
+    assert_eq!(call(&host, "count", 100_000).unwrap(), 100_000_000);
+
+    seen.lock().unwrap().sort();
+    assert_eq!(
+        *seen.lock().unwrap(),
+        [("count".into(), false), ("count".into(), true), ("helper".into(), false)]
+    );
+    assert_eq!((host.stats().optimizations, host.stats().optimizer_failures), (0, 0));
+}
+
+#[test]
+fn the_builtin_optimizer_takes_only_what_the_embedder_leaves() {
+    let (host, events) = observed(eager().on_hot(|working, hot| {
+        if hot.function().name != "helper" {
+            return Ok(());
+        }
+        let function = working.check_out_hot(hot)?;
+        working.optimize_with(function, mark)?;
+        working.publish_optimized(&[function])
+    }));
+    (0..3).for_each(|_| _ = call(&host, "helper", 0));
+    assert_eq!(call(&host, "helper", 0).unwrap(), 1001);
+    call(&host, "count", 100).unwrap();
+    let has_optimized = |name: &str| {
+        let is_it = |event: &&Event| matches!(event, Event::Published { function, change: Change::Optimization, .. } if function == name);
+        events.lock().unwrap().iter().filter(is_it).count()
+    };
+    assert!(has_optimized("helper") == 1 && has_optimized("count") > 0);
+}
+
+#[test]
+fn a_rewrite_reaches_inlined_callees_and_can_be_reverted() {
+    let host = start(Config::new().builtin_optimizer(false), PROGRAM);
+    let mut working = host.working_module();
+    let count = working.check_out("count").unwrap();
+    working.optimize_with(count, mark).unwrap();
+    working.publish_optimized(&[count]).unwrap();
+    assert_eq!((call(&host, "count", 2).unwrap(), call(&host, "helper", 0).unwrap()), (2002, 1000));
+    host.revert("count").unwrap();
+    assert_eq!(call(&host, "count", 2).unwrap(), 2000);
+}
+
+#[test]
+fn a_rewrite_that_breaks_a_callee_is_an_error() {
+    let mut working = start(Config::new(), PROGRAM).working_module();
+    let count = working.check_out("count").unwrap();
+    let outcome = working.optimize_with(count, |_, body| {
+        if body.blocks().len() == 1 {
+            body.insts_mut(Block::ENTRY).pop();
+        }
+        Ok(())
+    });
+    assert_eq!(outcome.unwrap_err().to_string(), "in @helper: the block does not end in a terminator");
+}
+
+#[test]
+fn work_on_an_outdated_definition_is_refused() {
+    let host = start(Config::new(), PROGRAM);
+    let mut working = host.working_module();
+    let helper = working.check_out("helper").unwrap();
+    host.redefine(parse(&host, "define i64 @helper(i64 %n) { ret i64 5 }")).unwrap();
+    assert!(matches!(working.publish_optimized(&[helper]), Err(Error::Stale(name)) if name == "helper"));
+    assert_eq!((call(&host, "helper", 0).unwrap(), host.stats().stale_rejected), (5, 1));
+}
+
+#[test]
+fn a_panicking_optimizer_is_reported_and_the_program_runs_on() {
+    for threads in [0, 1] {
+        let (host, events) =
+            observed(eager().threads(threads).on_hot(|_, _| std::panic::resume_unwind(Box::new("no luck"))));
+        let start = std::time::Instant::now();
+        while host.stats().optimizations == 0 {
+            assert_eq!(call(&host, "count", 1000).unwrap(), 1_000_000);
+            assert!(start.elapsed().as_secs() < 60, "the built-in optimizer should have had its turn");
+        }
+        let first = events.lock().unwrap()[0].clone();
+        assert!(
+            matches!(first, Event::OptimizerFailed { error: Error::Panicked(text), .. } if text == "no luck")
+        );
+        assert!(host.stats().optimizer_failures > 0);
+    }
+}
