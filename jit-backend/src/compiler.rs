@@ -11,7 +11,7 @@ use jit_host_ir::{Body, Function, Inst, Module, SymbolId, Types};
 
 use crate::compiled::Relocation;
 use crate::host::{self, CallSite, SavedRegisters};
-use crate::legalize::legalize;
+use crate::legalize::{Legal, legalize};
 use crate::lower::{self, Lowered};
 use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal};
 
@@ -89,9 +89,11 @@ impl Compiler {
 
     fn run(&self, job: &Job) -> Result<Compiled> {
         guarded(job.source, || {
-            let body = legalize(job.source, job.linker).map_err(|mut errors| errors.swap_remove(0))?;
+            let Legal { body, thread_locals } =
+                legalize(job.source, job.linker).map_err(|mut errors| errors.swap_remove(0))?;
             if job.effort == Effort::Fast
-                && let Some(compiled) = host::emit(job.source, &body, job.linker, job.heap.range())
+                && let Some(compiled) =
+                    host::emit(job.source, &body, job.linker, job.heap.range(), &thread_locals)
             {
                 return Ok(compiled);
             }
@@ -99,7 +101,7 @@ impl Compiler {
             // Never waiting for the pool also keeps a forked child from waiting for a thread that is gone.
             let pooled = self.contexts.try_lock().ok().and_then(|mut contexts| contexts.pop());
             let mut context = pooled.unwrap_or_else(|| Box::new(Context::new()));
-            let compiled = job.run(&body, &mut context);
+            let compiled = job.run(&body, thread_locals, &mut context);
             if context.func.dfg.num_insts() <= MOST_INSTS_KEPT {
                 context.clear();
                 if let Ok(mut contexts) = self.contexts.try_lock() {
@@ -116,7 +118,7 @@ impl Compiler {
 pub fn check(source: &Source, module: &Module) -> Vec<Error> {
     let linker = Unlinked(module);
     let checked = guarded(source, || match legalize(source, &linker) {
-        Ok(body) => {
+        Ok(Legal { body, .. }) => {
             let mut function = cranelift_codegen::ir::Function::new();
             lower::lower(source, &body, &linker, 0..0, Effort::Fast, &mut function).map(|_| Vec::new())
         }
@@ -164,7 +166,7 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn run(&self, body: &Body, context: &mut Context) -> Result<Compiled> {
+    fn run(&self, body: &Body, thread_locals: Vec<ThreadLocal>, context: &mut Context) -> Result<Compiled> {
         let Self { source, linker, heap, effort, listed } = *self;
         let lowered = lower::lower(source, body, linker, heap.range(), effort, &mut context.func)?;
         let cranelift_ir = listed.then(|| context.func.display().to_string());
@@ -177,7 +179,7 @@ impl Job<'_> {
         }
         let code = context.compiled_code().expect("the function was just compiled");
         let (bytes, relocations) = self.link(context, code, &lowered.thunks)?;
-        let Lowered { handlers, thread_locals, locations, .. } = lowered;
+        let Lowered { handlers, locations, .. } = lowered;
 
         let traps =
             code.buffer.traps().iter().filter_map(|trap| Some((trap.offset, lower::trap_of(trap.code)?)));

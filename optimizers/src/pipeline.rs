@@ -17,22 +17,25 @@ pub const PASSES: &[Pass] = &[
     Pass::host("simplify",    |job, body| simplify(&job.types, Some(job.program), body)),
     Pass::any("dead-code",    |_, body| remove_dead_code(body)),
     Pass::any("merge-blocks", |_, body| merge_blocks(body)),
-    Pass::host("tidy",        |job, body| tidy(&job.types, Some(job.program), body, true)),
+    Pass::host("tidy",        |job, body| job.tidy_if(true, body)),
     Pass::any("estimate",     |_, body| estimate_frequencies(body)),
     Pass::host("inline",      inline),
     Pass::host("number",      |job, body| number_values(job.program.module(), job.function, body)),
-    Pass::host("thread",      |job, body| _ = thread_jumps(&job.types, body, 8)),
-    Pass::any("rotate",       |_, body| rotate_loops(body)),
+    Pass::host("thread",      |job, body| job.tidy_if(thread_jumps(&job.types, body, 8), body)),
+    Pass::host("rotate",      |job, body| job.tidy_if(rotate_loops(body), body)),
     Pass::host("hoist",       |job, body| hoist_invariants(job.program.module(), job.function, body)),
     Pass::host("select",      |_, body| convert_branches(body)),
+    Pass::host("dispatch",    dispatch),
+    Pass::host("shortcuts",   |job, body| add_shortcuts(job.program, body)),
+    Pass::any("cold",         |_, body| mark_cold_blocks(body)),
     Pass::any("sink",         |_, body| sink_values(body)),
 ];
 
 /// What [`optimize`] runs.
 const PIPELINE: &str = "
-    tidy estimate thread inline
-    tidy number tidy thread tidy thread tidy
-    dead-code select merge-blocks rotate tidy hoist number tidy sink";
+    tidy dispatch estimate thread inline shortcuts
+    number tidy thread thread
+    dead-code select merge-blocks rotate hoist number tidy sink cold";
 
 /// How deeply calls are inlined into inlined calls.
 const INLINING_LEVELS: usize = 8;
@@ -44,7 +47,7 @@ pub fn prepare(types: &Types, body: &mut Body) {
 }
 
 /// `promote`, `simplify`, `dead-code` and `merge-blocks`, sharing one graph.
-fn tidy(types: &Types, program: Option<&mut dyn Program>, body: &mut Body, promotes: bool) {
+pub(crate) fn tidy(types: &Types, program: Option<&mut dyn Program>, body: &mut Body, promotes: bool) {
     let cfg = prune(body);
     let substitution = if promotes { promote_in(types, body, &cfg) } else { Substitution::default() };
     let cfg = simplify_in(types, program, body, cfg, substitution);
@@ -59,8 +62,13 @@ fn inline(job: &mut Job, body: &mut Body) {
         if !inliner.inline_calls(job.program, body) {
             break;
         }
-        tidy(&job.types, Some(job.program), body, true);
+        job.tidy_if(true, body);
     }
+}
+
+fn dispatch(job: &mut Job, body: &mut Body) {
+    let has_changed = switch_on_labels(job.program, body);
+    job.tidy_if(has_changed, body);
 }
 
 /// Runs the whole pipeline over a function's body, guided by its blocks' frequencies.
@@ -85,6 +93,12 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
+    fn tidy_if(&mut self, has_changed: bool, body: &mut Body) {
+        if has_changed {
+            tidy(&self.types, Some(self.program), body, true);
+        }
+    }
+
     fn verify(&self, body: &Body, after: &Pass) {
         let module = self.program.module();
         let (symbol, referents) = (&module[self.function], verify::Referent::all_of(module));

@@ -13,6 +13,11 @@ pub trait Program {
     /// A function's body, if the program has one that calls are sure to reach.
     fn definition(&mut self, function: SymbolId) -> Option<Definition>;
 
+    /// The size of that body, if it is known without the work of fetching it.
+    fn size_hint(&self, _function: SymbolId) -> Option<usize> {
+        None
+    }
+
     /// The content of a global, if it never changes.
     fn initializer(&mut self, global: SymbolId) -> Option<Constant>;
 

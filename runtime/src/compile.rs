@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use jit_host_backend::{DebuggerEntry, Effort, Source};
 use jit_host_ir::{
-    Access, Align, Body, Constant, Function, IntPredicate, Name, Op, Symbol, SymbolId, SymbolKind, Type,
+    Access, Align, Body, Constant, Function, IntPredicate, LazyBody, Name, Op, Symbol, SymbolId, SymbolKind,
+    Type,
 };
 use jit_host_optimizers::tiering::{insert_safepoints, resolve_guards};
 use rayon::prelude::*;
@@ -20,7 +21,7 @@ use crate::program::gate::{self, NO_CODE};
 use crate::program::linker::Resolver;
 use crate::program::{Entry, Slot};
 use crate::registry::NamedCode;
-use crate::tiering::{self, Profile};
+use crate::tiering::{self, Callee, Profile};
 use crate::{Error, Result, Tier, Tiering, WorkingModule, fork, threads};
 
 /// Compiling moves to a stack of its own if less than this is left.
@@ -35,7 +36,7 @@ pub(crate) struct Installed {
     /// What its counters and ticks belong to.
     pub(crate) profile: Option<Arc<Profile>>,
     /// The functions that it is likely to call first, until they have been queued for compiling.
-    callees: Vec<SymbolId>,
+    callees: Vec<Callee>,
 }
 
 impl Installed {
@@ -98,9 +99,21 @@ pub(crate) fn effort(tier: Tier) -> Effort {
 
 /// The function and its body, of a symbol that must have one.
 pub(crate) fn definition(symbol: &Symbol) -> Result<(&Function, &Arc<Body>)> {
-    let defined = symbol.as_function().and_then(|function| Some((function, function.body.as_ref()?)));
-    let (function, body) = defined.ok_or_else(|| jit_host_ir::Error::NoBody(symbol.name.clone()))?;
+    let (function, body) = lazy_definition(symbol)?;
     Ok((function, body.load()?))
+}
+
+fn lazy_definition(symbol: &Symbol) -> Result<(&Function, &LazyBody)> {
+    let defined = symbol.as_function().and_then(|function| Some((function, function.body.as_ref()?)));
+    Ok(defined.ok_or_else(|| jit_host_ir::Error::NoBody(symbol.name.clone()))?)
+}
+
+/// The function, and its body as the baseline tier takes it.
+pub(crate) fn prepared<'a>(host: &Shared, symbol: &'a Symbol) -> Result<(&'a Function, Body)> {
+    let (function, pristine) = lazy_definition(symbol)?;
+    let mut body = pristine.copy()?;
+    jit_host_optimizers::prepare(&host.types, &mut body);
+    Ok((function, body))
 }
 
 /// Compiles a definition for the baseline tier.
@@ -111,9 +124,7 @@ pub(crate) fn baseline(
     version: u64,
 ) -> Result<Installed> {
     let (host, _span) = (resolver.host, tracing::info_span!("baseline", function = &*symbol.name).entered());
-    let (function, pristine) = definition(symbol)?;
-    let mut body = Body::clone(pristine);
-    jit_host_optimizers::prepare(&host.types, &mut body);
+    let (function, body) = prepared(host, symbol)?;
     let callees = if host.scheduler.has_workers() { tiering::likely_callees(&body) } else { Vec::new() };
     let prepared = body.finish();
     let profile = Profile::plan(host, id, symbol, version, &prepared)?;
@@ -213,8 +224,7 @@ pub(crate) fn now(host: &Shared, id: SymbolId, tier: Tier) -> Result<()> {
     let mut program = host.program_mut();
     let baseline = program.live_mut(id).and_then(|live| live.baseline.as_mut());
     let callees = baseline.map(|code| std::mem::take(&mut code.callees)).unwrap_or_default();
-    let is_waiting = |&callee: &SymbolId| program.live(callee).is_some_and(|live| live.best_code().is_none());
-    let callees: Vec<_> = callees.into_iter().filter(is_waiting).collect();
+    let callees: Vec<_> = callees.into_iter().filter(|&(callee, _)| program.lacks_code(callee)).collect();
     if program.live(id).is_some_and(|live| live.best_code().is_some()) {
         program.switch_to_best_code(host, &[id]);
     }
@@ -256,6 +266,18 @@ pub(crate) fn ahead(host: &Shared, id: SymbolId) -> Result<()> {
         None => host.counters.stale_rejected.add(1),
     }
     Ok(())
+}
+
+/// Compiles a function that may be called soon, and returns those of its likely callees that lack code.
+pub(crate) fn guess(host: &Shared, id: SymbolId) -> Result<Vec<Callee>> {
+    if !host.program().lacks_code(id) || entry_of(host, id)?.compiling.is_locked() {
+        return Ok(Vec::new());
+    }
+    ahead(host, id)?;
+    let program = host.program();
+    let callees =
+        program.live(id).and_then(|live| live.baseline.as_ref()).map_or(&[][..], |code| &code.callees);
+    Ok(callees.iter().copied().filter(|&(callee, _)| program.lacks_code(callee)).collect())
 }
 
 pub(crate) fn everything(host: &Shared, tier: Tier) -> Result<()> {

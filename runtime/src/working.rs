@@ -231,7 +231,9 @@ impl WorkingModule {
         let id = find(&program)?;
         let symbol = program.module.get(id).ok_or(Error::Unloaded)?;
         let live = program.live(id).ok_or_else(|| jit_host_ir::Error::NoBody(symbol.name.clone()))?;
-        let (_, pristine) = compile::definition(symbol)?;
+        if !symbol.is_defined() {
+            return Err(jit_host_ir::Error::NoBody(symbol.name.clone()).into());
+        }
         match (version, &live.optimized) {
             (Version::Profiled, _) => {}
             (Version::Current, Some(optimized)) => {
@@ -240,14 +242,13 @@ impl WorkingModule {
             }
             _ => return self.fetch(&program, id, None),
         }
-        let (pristine, read, profile) = (Arc::clone(pristine), live.version, live.profile().cloned());
+        let (symbol, read, profile) = (symbol.clone(), live.version, live.profile().cloned());
         drop(program);
-        let unprofiled = || {
-            let mut body = Body::clone(&pristine);
-            jit_host_optimizers::prepare(&host.types, &mut body);
-            body
+        let body = match profile {
+            Some(profile) => profile.annotated(&host),
+            None => compile::prepared(&host, &symbol)?.1,
         };
-        self.fetch_derived(id, read, profile.map_or_else(unprofiled, |profile| profile.annotated(&host)))
+        self.fetch_derived(id, read, body)
     }
 
     /// Fetches a body that was made of this version of a function while no lock was held.
@@ -330,6 +331,11 @@ impl jit_host_optimizers::Program for WorkingModule {
             self.callees.insert(function, definition);
         }
         self.callees[&function].clone()
+    }
+
+    fn size_hint(&self, function: SymbolId) -> Option<usize> {
+        let program = self.host.program();
+        Some(program.live(self.counterpart(&program, function)?)?.profile()?.size)
     }
 
     fn initializer(&mut self, global: SymbolId) -> Option<Constant> {

@@ -63,6 +63,20 @@ impl<'a> Builder<'a> {
         Self { body, types, block, details: DetailsId::NONE }
     }
 
+    /// Builds code in the middle of a block, from this position on.
+    pub fn insert_at<T>(
+        types: &Types,
+        body: &mut Body,
+        (block, position): (Block, usize),
+        build: impl FnOnce(&mut Builder<'_>) -> T,
+    ) -> T {
+        let before = body.insts(block).len();
+        let outcome = build(&mut Builder::at(types, body, block));
+        let added = body.insts(block).len() - before;
+        body.insts_mut(block)[position..].rotate_right(added);
+        outcome
+    }
+
     /// Adds an empty block, and stays in the current one.
     pub fn add_block(&mut self) -> Block {
         self.body.add_block()

@@ -190,6 +190,25 @@ impl Dominators {
         self.children.of(block)
     }
 
+    /// The nearest block that dominates two reachable ones.
+    pub fn common(&self, one: Block, other: Block) -> Block {
+        let mut above = std::iter::successors(Some(one), |&block| self.parent(block));
+        above.find(|&block| self.dominates(block, other)).unwrap_or(Block::ENTRY)
+    }
+
+    /// The block that runs least of those that dominate all these reachable ones, unless it runs more often
+    /// than they do together. Without frequencies, that is the entry.
+    pub fn rarest_above(&self, body: &Body, blocks: impl Iterator<Item = Block> + Clone) -> Option<Block> {
+        let runs =
+            |block| body.frequency(block).unwrap_or(if block == Block::ENTRY { 1.0 } else { f32::INFINITY });
+        let above =
+            std::iter::successors(blocks.clone().reduce(|one, other| self.common(one, other)), |&block| {
+                self.parent(block)
+            });
+        let rarest = above.min_by(|&one, &other| runs(one).total_cmp(&runs(other)));
+        rarest.filter(|&rarest| runs(rarest) <= blocks.map(runs).sum())
+    }
+
     /// Does every path from the entry to `block` pass `dominator`? True of an unreachable `block`.
     #[inline]
     pub fn dominates(&self, dominator: Block, block: Block) -> bool {

@@ -283,6 +283,14 @@ impl LazyBody {
         }
     }
 
+    /// A copy to edit. If that takes decoding, the original is not kept, and is decoded again when needed.
+    pub fn copy(&self) -> Result<Body> {
+        match &self.0 {
+            Source::Deferred(deferred) if deferred.body.get().is_none() => (deferred.decode)(),
+            _ => self.load().map(|body| Body::clone(body)),
+        }
+    }
+
     /// The body, if using it needs no decoding.
     pub fn loaded(&self) -> Option<&Arc<Body>> {
         match &self.0 {

@@ -101,7 +101,7 @@ fn is_legal_intrinsic(
     match intrinsic {
         Memcpy | MemcpyInline | Memmove | Memset | MemsetInline => is_integer(body.type_of(operands[2])),
         VaStart | EhTypeIdFor | IsConstant | IsCurrent | Expect | ExpectWithProbability => true,
-        ThreadLocalAddress | LaunderInvariantGroup | StripInvariantGroup => true,
+        Prefetch | ThreadLocalAddress | LaunderInvariantGroup | StripInvariantGroup => true,
         Trap => operands.len() == 2,
         FrameAddress => body.as_u64(operands[0]) == Some(0),
         Abs | SMax | SMin | UMax | UMin => is_exact_word(lane),

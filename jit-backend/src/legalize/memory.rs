@@ -55,11 +55,19 @@ impl Legalizer<'_> {
         })
     }
 
+    /// A new block that runs as often as the current one.
+    fn add_block(&self) -> Block {
+        let mut body = self.body.borrow_mut();
+        let (block, frequency) = (body.add_block(), body.frequency(self.block.get()));
+        body.set_frequency(block, frequency);
+        block
+    }
+
     /// Retries a `cmpxchg` until no other thread has come between.
     fn update_in_loop(&self, op: RmwOp, access: Access, address: Value, operand: Value) -> Value {
         let (ty, before) = (self.type_of(operand), self.block.get());
         let (bits, guess) = (self.packed(ty), self.load(self.packed(ty), address));
-        let [again, after] = [(); 2].map(|()| self.body.borrow_mut().add_block());
+        let [again, after] = [(); 2].map(|()| self.add_block());
         self.emit(Op::Jump, Type::VOID, &[again.into()]);
         self.block.set(again);
         let expected = self.emit(Op::Phi, bits, &[guess, before.into()]);
@@ -124,7 +132,14 @@ impl Legalizer<'_> {
 
     /// Frees every block of this frame's dynamic `alloca`s.
     pub(super) fn release_all(&self) {
+        let [release, after] = [(); 2].map(|()| self.add_block());
+        self.body.borrow_mut().set_frequency(release, Some(0.0));
+        let has_blocks = self.test(IntPredicate::Ne, self.load(Type::I64, self.record()), 0);
+        self.emit(Op::Branch, Type::VOID, &[has_blocks, release.into(), after.into()]);
+        self.block.set(release);
         self.release(self.int(Type::I64, 0));
+        self.emit(Op::Jump, Type::VOID, &[after.into()]);
+        self.block.set(after);
     }
 
     fn release(&self, mark: Value) -> Value {

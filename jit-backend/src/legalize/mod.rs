@@ -20,6 +20,7 @@ mod integer;
 mod legal;
 mod limbs;
 mod memory;
+mod thread_local;
 mod vector;
 
 use std::borrow::Cow;
@@ -31,10 +32,17 @@ use jit_host_ir::{
 };
 use legal::is_legal;
 
-use crate::{Error, Linker, Source, Target, host, parts};
+use crate::{Error, Linker, Source, Target, ThreadLocal, host, parts};
+
+/// A body that lowering takes.
+pub(crate) struct Legal<'a> {
+    pub body: Cow<'a, Body>,
+    /// The variables that it holds by address.
+    pub thread_locals: Vec<ThreadLocal>,
+}
 
 /// The legal form of a body, or everything in it that has none.
-pub(crate) fn legalize<'a>(source: &Source<'a>, linker: &dyn Linker) -> Result<Cow<'a, Body>, Vec<Error>> {
+pub(crate) fn legalize<'a>(source: &Source<'a>, linker: &dyn Linker) -> Result<Legal<'a>, Vec<Error>> {
     let result = source.types.signature(source.function.ty).map(|signature| signature.result);
     if let Some(ty) =
         source.body.params().iter().copied().chain(result).find(|&ty| !parts::fits(source.types, ty))
@@ -42,6 +50,7 @@ pub(crate) fn legalize<'a>(source: &Source<'a>, linker: &dyn Linker) -> Result<C
         return Err(vec![source.unsupported(None, too_large(source.types, ty))]);
     }
     let mut body = Cow::Borrowed(source.body);
+    let thread_locals = thread_local::compute_addresses(source.types, &mut body, linker);
     let mut survey = Survey::of(source.types, &body, linker);
     if !survey.illegal.is_empty() {
         body = Cow::Owned(Legalizer::run(source, linker, body.into_owned(), &survey)?);
@@ -54,7 +63,7 @@ pub(crate) fn legalize<'a>(source: &Source<'a>, linker: &dyn Linker) -> Result<C
     } else if survey.indirect_branches.len() > 1 {
         control::share_indirect_branches(body.to_mut(), &survey.indirect_branches);
     }
-    Ok(body)
+    Ok(Legal { body, thread_locals })
 }
 
 /// What one look at every instruction finds.

@@ -158,7 +158,20 @@ impl Lowering<'_> {
         {
             self.refuse("a variadic argument aligned to more than 16 bytes");
         }
-        let (thunk, thunks) = (abi::variadic_thunk(assignment), &mut self.out.thunks);
+        self.thunk(abi::variadic_thunk(assignment))
+    }
+
+    /// Cranelift has no such instruction, so a thunk that changes no register holds it.
+    pub(super) fn prefetch(&mut self, address: Value) {
+        let (registers, thunk) = (self.values(address), self.thunk(abi::PREFETCH_THUNK.into()));
+        let arguments = Arguments { registers, ..Arguments::default() };
+        let signature = self.signature(CallConv::PreserveAll, &arguments, &[]);
+        self.emit_call(thunk, signature, &arguments.registers);
+    }
+
+    /// A few instructions that follow the function's own.
+    fn thunk(&mut self, thunk: Vec<u8>) -> Callee {
+        let thunks = &mut self.out.thunks;
         let index = thunks.iter().position(|known| *known == thunk).unwrap_or_else(|| {
             thunks.push(thunk);
             thunks.len() - 1

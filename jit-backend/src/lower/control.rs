@@ -129,7 +129,8 @@ impl Lowering<'_> {
     }
 
     fn fall_through(&mut self, from: Block, to: Block) -> Option<Block> {
-        if self.cfg.predecessors(to).len() > 1 {
+        let is_cold = |block| self.body.frequency(block) == Some(0.0);
+        if self.cfg.predecessors(to).len() > 1 || is_cold(from) != is_cold(to) {
             self.jump(from, to);
             return None;
         }

@@ -21,7 +21,6 @@ pub(crate) fn is_annotation(op: Op) -> bool {
                 | NoAliasScopeDecl
                 | InvariantStart
                 | InvariantEnd
-                | Prefetch
                 | VaEnd
         ),
         op => matches!(op, Op::DebugRecord(..)),
@@ -80,6 +79,7 @@ impl Lowering<'_> {
             (Memcpy | MemcpyInline, &[to, from, length, _]) => self.copy(libc::memcpy as _, to, from, length),
             (Memmove, &[to, from, length, _]) => self.copy(libc::memmove as _, to, from, length),
             (Memset | MemsetInline, &[to, byte, length, _]) => self.fill(to, byte, length),
+            (Prefetch, &[address, ..]) => self.prefetch(address),
             (VaStart, &[list]) => self.va_start(list),
             (Trap, &[condition, kind]) => {
                 let (condition, kind) =

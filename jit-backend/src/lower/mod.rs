@@ -32,7 +32,7 @@ use values::{Held, Recent};
 
 use crate::host::Handlers;
 use crate::landing::LandingPads;
-use crate::{Effort, Error, Linker, Result, Source, ThreadLocal, Trap};
+use crate::{Effort, Error, Linker, Result, Source, Trap};
 
 /// The namespaces of the names that the code refers to. The index is an offset in the heap, or a
 /// position in [`Lowered::thunks`].
@@ -48,7 +48,6 @@ pub(crate) struct Lowered {
     pub thunks: Vec<Vec<u8>>,
     /// What source locations index.
     pub locations: Vec<Metadata>,
-    pub thread_locals: Vec<ThreadLocal>,
 }
 
 /// Fills the empty `function` from `body`, the legal form of `source`.

@@ -3,11 +3,10 @@
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
 use cranelift_entity::EntityRef;
-use jit_host_ir::{CastOp, Constant, ConstantKind, Inst, Op, Type, Value, ValueKind, fold};
+use jit_host_ir::{Constant, Inst, Type, Value, ValueKind};
 use smallvec::SmallVec;
 
 use super::{HEAP, Lowering};
-use crate::Target;
 use crate::constant::resolve;
 use crate::parts::{self, LIMB_BITS, Simd};
 
@@ -198,9 +197,6 @@ impl Lowering<'_> {
         if let Some(bits) = constant.as_u64() {
             return Held::Number(bits);
         }
-        if let Some(held) = self.symbolic(constant) {
-            return held;
-        }
         let resolved = resolve(self.types, constant, self.linker);
         let constant = self.or_fail(resolved, Constant::zero(constant.ty));
         if constant.ty.scalar_bits().is_some_and(|bits| bits <= 64) {
@@ -209,31 +205,6 @@ impl Lowering<'_> {
         let mut values = Values::new();
         self.constant_parts(&constant, &mut values);
         self.hold(&values)
-    }
-
-    /// An address that is a symbol's plus a constant. Only such a one may be thread-local.
-    fn symbolic(&mut self, constant: &Constant) -> Option<Held> {
-        let pointer = match &constant.kind {
-            ConstantKind::Expression(cast)
-                if cast.op == Op::Cast(CastOp::PtrToInt) && constant.ty == Type::I64 =>
-            {
-                &cast.operands[0]
-            }
-            _ => constant,
-        };
-        let (base, offset) = fold::address(self.types, pointer);
-        let target = self.linker.symbol(base.as_symbol()?);
-        let base = match self.or_fail(target, Target::Address(0)) {
-            Target::Address(address) | Target::Function { address, .. } => Held::Number(address as u64),
-            Target::ThreadLocal(variable) => {
-                let (accessor, argument) = variable.accessor();
-                self.out.thread_locals.push(variable);
-                let argument = self.number(types::I64, argument as u64);
-                Held::One(self.call_native(accessor as _, &[argument], &[types::I64])[0])
-            }
-            Target::Intrinsic(_) => return None,
-        };
-        Some(self.displaced(base, offset))
     }
 
     /// Appends the parts of a constant that holds only numbers.

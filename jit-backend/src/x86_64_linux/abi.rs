@@ -177,3 +177,6 @@ pub(crate) fn variadic_thunk(call: &Assignment) -> Vec<u8> {
     };
     [&set_al[..], &jump.concat()].concat()
 }
+
+/// `prefetcht0 [rdi]; ret`
+pub(crate) const PREFETCH_THUNK: [u8; 4] = [0x0f, 0x18, 0x0f, 0xc3];

@@ -36,7 +36,7 @@ fn limits_are_errors() {
     for (body, construct) in [
         ("%a = alloca [4000000000 x i8]\n store volatile i8 0, ptr %a", "a frame of more than 1 GB"),
         ("%a = load volatile [1000000000 x i8], ptr %p", "a value of type [1000000000 x i8]"),
-        ("%a = load <8192 x i8>, ptr %p\n %b = mul <8192 x i8> %a, %a", "a value of type <8192 x i8>"),
+        ("%a = load <4096 x i256>, ptr %p\n %b = mul <4096 x i256> %a, %a", "a value of type <4096 x i256>"),
         ("call void %p(ptr byval([2000000000 x i8]) %p)", "1 GB of arguments"),
         ("call win64cc void %p()", "calling convention"),
     ] {

@@ -9,11 +9,13 @@ mod tbaa;
 
 pub use alias::{Aliases, Location, effects};
 pub(crate) use conditions::{Fact, comparable_mask, edge_frequency, facts_on_edge, implied};
-use jit_host_ir::{Body, Inst, Known, Module, Op, Type, Types, Value};
+use jit_host_ir::{Body, Flags, Inst, Known, Module, Name, Op, Type, Types, Value};
 pub(crate) use known_bits::mask_of;
 pub use known_bits::{Bits, KnownBits};
 pub use loops::{Loop, Loops};
 pub(crate) use range::Range;
+
+use crate::Program;
 
 /// The base and the `i64` offset of an address in the simplifier's canonical form.
 #[inline]
@@ -51,6 +53,13 @@ pub fn call_has(module: &Module, body: &Body, call: Inst, attribute: Known) -> b
     let callee = || body.direct_callee(call).and_then(|callee| module[callee].as_function());
     body.details(call).attributes.function().has(attribute)
         || callee().is_some_and(|callee| callee.attributes.function().has(attribute))
+}
+
+/// The name of the C library's function that a call runs, if it may be taken to have its usual meaning.
+pub(crate) fn library_function<'a>(program: &'a dyn Program, body: &Body, call: Inst) -> Option<&'a Name> {
+    let callee = body.direct_callee(call).filter(|_| !body[call].flags.contains(Flags::MUSTTAIL))?;
+    let is_builtin = program.is_native(callee) && !call_has(program.module(), body, call, Known::NoBuiltin);
+    is_builtin.then(|| &program.module()[callee].name)
 }
 
 /// Does the body call something like `setjmp`? Control then takes edges that its graph does not show.

@@ -2,9 +2,11 @@
 //! thousands of predecessors does not make a pass quadratic.
 
 mod duplicate;
+mod fast_path;
 mod ssa;
 
 pub(crate) use duplicate::{Duplicator, can_duplicate};
+pub(crate) use fast_path::add_fast_path;
 use jit_host_ir::{Block, Body, Builder, CastOp, Cfg, Inst, InstData, Op, Type, Types, Value};
 pub(crate) use ssa::{Ssa, Variable};
 
@@ -88,6 +90,11 @@ pub(crate) fn add_block(body: &mut Body, frequency: Option<f32>) -> Block {
 #[inline]
 pub(crate) fn last(body: &Body, block: Block) -> Inst {
     *body.insts(block).last().expect("the block is finished")
+}
+
+/// Where an instruction is in its block.
+pub(crate) fn position_of(body: &Body, block: Block, inst: Inst) -> usize {
+    body.insts(block).iter().rposition(|&other| other == inst).expect("the instruction is in the block")
 }
 
 /// Where a branch or a switch goes when its condition has these bits.

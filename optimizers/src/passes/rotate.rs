@@ -9,8 +9,8 @@ use crate::edit::{Duplicator, can_duplicate, last, prune, rename_blocks};
 /// The largest header that is copied.
 const LARGEST_HEADER: usize = 16;
 
-/// Copies the test at the top of each loop that runs to the loop's entry.
-pub fn rotate_loops(body: &mut Body) {
+/// Copies the test at the top of each loop that runs to the loop's entry, and says whether there were any.
+pub fn rotate_loops(body: &mut Body) -> bool {
     let cfg = prune(body);
     let loops = Loops::new(body, &cfg, &Dominators::new(&cfg));
     let mut chosen = Vec::new();
@@ -39,5 +39,5 @@ pub fn rotate_loops(body: &mut Body) {
             rename_blocks(body, last(body, from), |target| if target == header { guard } else { target });
         }
     }
-    duplicator.finish(body);
+    duplicator.finish(body)
 }

@@ -65,10 +65,7 @@ struct Sinker<'a> {
 
 impl Sinker<'_> {
     fn note_use(&mut self, used: Inst, block: Block) {
-        let mut above = std::iter::successors(self.needed_in[used].or(Some(block)), |&block| {
-            self.dominators.parent(block)
-        });
-        self.needed_in[used] = above.find(|&common| self.dominators.dominates(common, block));
+        self.needed_in[used] = Some(self.dominators.common(self.needed_in[used].unwrap_or(block), block));
     }
 
     /// The blocks from an instruction's uses up to its own, without that.

@@ -174,7 +174,7 @@ impl Variables {
         }
         for (from, value, slot) in stores {
             let end = (from, body.insts(from).len() - 1);
-            super::insert_at(types, body, end, |build| {
+            Builder::insert_at(types, body, end, |build| {
                 build.inst(Op::Store(SLOT_ACCESS), Type::VOID, &[value, slot])
             });
         }

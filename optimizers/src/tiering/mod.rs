@@ -4,6 +4,7 @@
 //! is behind them. Each keeps the handles of the body that it is given.
 
 mod continuation;
+mod counts;
 mod loop_entry;
 mod probes;
 mod safepoints;
@@ -62,20 +63,6 @@ fn insertion_point(body: &mut Body, block: Block) -> usize {
         *body.insts_mut(block) = insts;
     }
     body.insts(block).iter().take_while(|&&inst| leads(body, inst)).count()
-}
-
-/// Builds code in the middle of a block.
-fn insert_at<T>(
-    types: &Types,
-    body: &mut Body,
-    (block, position): (Block, usize),
-    build: impl FnOnce(&mut Builder<'_>) -> T,
-) -> T {
-    let before = body.insts(block).len();
-    let outcome = build(&mut Builder::at(types, body, block));
-    let added = body.insts(block).len() - before;
-    body.insts_mut(block)[position..].rotate_right(added);
-    outcome
 }
 
 /// Makes a block start by testing `condition`. Returns a builder in the cold block that it then leads to,

@@ -1,27 +1,41 @@
 //! Counters for baseline code, and their way back into the IR as a profile.
 //!
-//! Every block counts its runs, and every indirect call notes how often its target repeats. The counters
+//! Enough blocks [count](super::counts) their runs to tell those of all, and every indirect call notes how often its target repeats. The counters
 //! are plain words: a count lost to a race costs nothing, and no thread waits for another. The entry and
 //! each loop header also *tick* now and then, which is all that the runtime hears of running code.
+//!
+//! Where several threads run a body, it has several *shards* of counters, each on cache lines of its own.
+//! A call picks one by the address of its frame, so threads seldom write to the same line.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use jit_host_ir::{
-    Access, Align, Block, Body, Builder, CastOp, Cfg, Constant, Flags, Inst, InstData, IntPredicate, Op,
-    Ordering, RmwOp, SymbolId, Type, Types, Value,
+    Access, Align, BinaryOp, Block, Body, Builder, CastOp, Cfg, Constant, Flags, Inst, IntPredicate,
+    Intrinsic, Op, Ordering, RmwOp, SymbolId, Type, Types, Value,
 };
 
-use super::{LoopEntry, address, divert, insert_at, insertion_point, loop_headers};
+use super::counts::Counts;
+use super::{LoopEntry, address, divert, insertion_point, loop_headers};
+use crate::edit::{add_fast_path, position_of};
 
 /// An indirect call gets a direct path if this share of its runs had the target of the run before.
 const STEADY_TARGET: f64 = 0.7;
 /// Fewer runs than this say nothing about a call's target.
 const MIN_TARGET_SAMPLES: u64 = 16;
 
+/// The words in a cache line.
+const LINE_WORDS: usize = 8;
+/// Threads' stacks lie at least this many bits apart, unless they are very small.
+const STACK_BITS: i64 = 20;
+
 /// Where one body's counters are, and what they mean.
 #[derive(Debug)]
 pub struct Probes {
-    block_count: usize,
+    counts: Counts,
+    shards: usize,
     /// Each has two words after those of the blocks: its last target, and how often that repeated.
     indirect_calls: Vec<(Block, Inst)>,
+    /// In order of handle.
     headers: Vec<Block>,
     entries: Vec<LoopEntry>,
 }
@@ -29,7 +43,7 @@ pub struct Probes {
 /// What instrumented code needs from the runtime.
 #[derive(Clone, Copy, Debug)]
 pub struct ProbeHooks {
-    /// The address of [`Probes::words`] zeroed 64-bit words.
+    /// The address of the zeroed words that [`Probes::layout`] asks for.
     pub counters: usize,
     /// The address of a C function `ptr tick(ptr context, i32 site)`. The site is a position in
     /// [`Probes::loop_entries`], or beyond them. For the former it may return the loop's continuation.
@@ -41,8 +55,8 @@ pub struct ProbeHooks {
 }
 
 impl Probes {
-    /// Decides what to count in a compact body.
-    pub fn plan(types: &Types, body: &Body) -> Self {
+    /// Decides what to count in a compact body. The number of shards is a power of two.
+    pub fn plan(types: &Types, body: &Body, shards: usize) -> Self {
         let cfg = Cfg::new(body);
         let headers: Vec<_> = loop_headers(&cfg).collect();
         let is_indirect = |inst: Inst| {
@@ -53,17 +67,61 @@ impl Probes {
         let calls_in = |block| {
             body.insts(block).iter().filter(|&&inst| is_indirect(inst)).map(move |&inst| (block, inst))
         };
+        let mut sorted: Vec<_> = headers.iter().map(|&(header, _)| header).collect();
+        sorted.sort_unstable();
         Self {
-            block_count: body.blocks().len(),
+            shards,
+            counts: Counts::plan(body, &cfg),
             indirect_calls: body.blocks().flat_map(calls_in).collect(),
             entries: LoopEntry::plan(types, body, &cfg, &headers),
-            headers: headers.into_iter().map(|(header, _)| header).collect(),
+            headers: sorted,
         }
     }
 
-    /// The number of 64-bit counters. The first counts calls.
-    pub fn words(&self) -> usize {
-        self.block_count + 2 * self.indirect_calls.len()
+    /// The number of 64-bit words that the counters take, and the bytes that they must be aligned to.
+    pub fn layout(&self) -> (usize, usize) {
+        (self.shards * self.shard_words(), 8 * self.granule())
+    }
+
+    fn granule(&self) -> usize {
+        if self.shards > 1 { LINE_WORDS } else { 1 }
+    }
+
+    fn shard_words(&self) -> usize {
+        (self.counts.blocks().len() + 2 * self.indirect_calls.len()).next_multiple_of(self.granule())
+    }
+
+    /// One counter of each shard.
+    fn in_shards(&self, words: &[AtomicU64], index: usize) -> impl Iterator<Item = u64> {
+        words[index..].iter().step_by(self.shard_words()).map(|word| word.load(Relaxed))
+    }
+
+    fn total(&self, words: &[AtomicU64], index: usize) -> u64 {
+        self.in_shards(words, index).fold(0, u64::wrapping_add)
+    }
+
+    /// How often the body has been called.
+    pub fn calls(&self, words: &[AtomicU64]) -> u64 {
+        self.total(words, 0)
+    }
+
+    /// Computes the address of this call's shard, in instructions that are in no block yet.
+    fn choose_shard(&self, types: &Types, body: &mut Body, counters: usize) -> (Value, Vec<Inst>) {
+        let (length, mut build) = (body.insts(Block::ENTRY).len(), Builder::new(types, body));
+        let (first, depth) = (address(&mut build, counters), build.int(Type::I32, 0));
+        let frame = build.inst(Op::Intrinsic(Intrinsic::FrameAddress), Type::PTR, &[depth]).into();
+        let mut offset = build.cast(CastOp::PtrToInt, frame, Type::I64);
+        // This is nearly a remainder by 7, which keeps apart stacks whose distance is a power of two.
+        for (op, number) in [
+            (BinaryOp::LShr, STACK_BITS),
+            (BinaryOp::Mul, (u64::MAX / 7 + 1) as i64),
+            (BinaryOp::LShr, 64 - i64::from(self.shards.ilog2())),
+            (BinaryOp::Mul, 8 * self.shard_words() as i64),
+        ] {
+            let number = build.int(Type::I64, number);
+            offset = build.binary(op, offset, number);
+        }
+        (build.gep(Type::I8, first, &[offset]), body.insts_mut(Block::ENTRY).split_off(length))
     }
 
     /// The loops that running code can leave for a continuation, the widest first.
@@ -73,15 +131,20 @@ impl Probes {
 
     /// Adds the counters and the ticks to a copy of the planned body, which returns `result`.
     pub fn instrument(&self, types: &Types, body: &mut Body, result: Type, hooks: &ProbeHooks) {
-        let word = |build: &mut Builder<'_>, index: usize| address(build, hooks.counters + 8 * index);
+        let (shard, choice) =
+            (self.shards > 1).then(|| self.choose_shard(types, body, hooks.counters)).unzip();
+        let word = |build: &mut Builder<'_>, index: usize| match shard {
+            Some(shard) => build.offset(shard, 8 * index as i64),
+            None => address(build, hooks.counters + 8 * index),
+        };
         for (number, &(block, call)) in self.indirect_calls.iter().enumerate() {
             let target = body.operands(call)[0];
             // A poll at the start of the block has moved its instructions to its last successor.
             let is_there = body.insts(block).contains(&call);
             let block = body.successors(block).last().filter(|_| !is_there).unwrap_or(block);
-            insert_at(types, body, (block, position_of(body, block, call)), |build| {
+            Builder::insert_at(types, body, (block, position_of(body, block, call)), |build| {
                 let [last, repeats] =
-                    [0, 1].map(|offset| word(build, self.block_count + 2 * number + offset));
+                    [0, 1].map(|offset| word(build, self.counts.blocks().len() + 2 * number + offset));
                 let previous = build.load(build.body.type_of(target), last);
                 build.store(target, last);
                 let repeated = build.icmp(IntPredicate::Eq, previous, target);
@@ -90,18 +153,18 @@ impl Probes {
             });
         }
 
+        let (counted, ticking) = (self.counts.blocks().len(), self.headers.len() + 1);
+        body.reserve(counted + 16 * ticking, 2 * counted + 32 * ticking, 3 * ticking);
         let [one, mask] = [1, hooks.period as i64 - 1].map(|number| body.int(Type::I64, number));
         let buffer = LoopEntry::add_buffer(body, &self.entries);
-        let mut ticks = vec![false; self.block_count];
-        self.headers.iter().chain([&Block::ENTRY]).for_each(|block| ticks[block.as_u32() as usize] = true);
-        for (index, block) in body.blocks().enumerate().take(self.block_count) {
+        for (index, block) in self.counts.blocks().enumerate() {
             let count = |build: &mut Builder<'_>| {
                 let counter = word(build, index);
                 increase(build, counter, one)
             };
-            if !ticks[index] {
+            if block != Block::ENTRY && self.headers.binary_search(&block).is_err() {
                 let position = insertion_point(body, block);
-                insert_at(types, body, (block, position), count);
+                Builder::insert_at(types, body, (block, position), count);
                 continue;
             }
             let (mut build, rest) = divert(types, body, block, |build| {
@@ -124,12 +187,13 @@ impl Probes {
                 None => build.jump(rest),
             }
         }
+        let start = insertion_point(body, Block::ENTRY);
+        body.insts_mut(Block::ENTRY).splice(start..start, choice.unwrap_or_default());
     }
 
     /// Roughly how many instructions of the planned body have run.
-    pub fn work(&self, body: &Body, counter: impl Fn(usize) -> u64) -> u64 {
-        let spent = |(index, block)| counter(index).saturating_mul(body.insts(block).len() as u64);
-        body.blocks().enumerate().map(spent).fold(0, u64::saturating_add)
+    pub fn work(&self, words: &[AtomicU64]) -> u64 {
+        self.counts.work(|index| self.total(words, index))
     }
 
     /// Gives each block of a copy of the planned body its frequency, and each indirect call whose target
@@ -138,30 +202,26 @@ impl Probes {
         &self,
         types: &Types,
         body: &mut Body,
-        counters: &[u64],
+        words: &[AtomicU64],
         mut callee_at: impl FnMut(u64) -> Option<SymbolId>,
     ) {
-        body.blocks().zip(counters).for_each(|(block, &count)| body.set_frequency(block, Some(count as f32)));
+        let runs = self.counts.runs(|index| self.total(words, index));
+        body.blocks().for_each(|block| body.set_frequency(block, Some(runs[block] as f32)));
         insertion_point(body, Block::ENTRY);
         // Splitting from the end of each block leaves its earlier calls where the plan found them.
-        for (&(block, call), words) in
-            self.indirect_calls.iter().zip(counters[self.block_count..].chunks(2)).rev()
-        {
-            let runs = counters[block.as_u32() as usize];
-            let share = (words[1] as f64 / runs as f64).min(1.0);
+        for (number, &(block, call)) in self.indirect_calls.iter().enumerate().rev() {
+            let (runs, last) = (runs[block], self.counts.blocks().len() + 2 * number);
+            let share = (self.total(words, last + 1) as f64 / runs as f64).min(1.0);
+            let steadiest = self.in_shards(words, last + 1).zip(self.in_shards(words, last)).max();
             if runs >= MIN_TARGET_SAMPLES
                 && share >= STEADY_TARGET
                 && body.type_of(body.operands(call)[0]) == Type::PTR
-                && let Some(callee) = callee_at(words[0])
+                && let Some(callee) = steadiest.and_then(|(_, target)| callee_at(target))
             {
                 add_direct_path(&mut Builder::at(types, body, block), call, callee, share as f32);
             }
         }
     }
-}
-
-fn position_of(body: &Body, block: Block, inst: Inst) -> usize {
-    body.insts(block).iter().rposition(|&other| other == inst).expect("the body is the one that was planned")
 }
 
 /// Returns the count from before. The back end takes this ordering, which IR text cannot have, to mean a plain
@@ -171,26 +231,13 @@ fn increase(build: &mut Builder<'_>, counter: Value, amount: Value) -> Value {
     build.inst(Op::AtomicRmw(RmwOp::Add, access), Type::I64, &[counter, amount]).into()
 }
 
-/// Turns `call` into `target == callee ? callee(...) : target(...)`. Its handle becomes the result's phi.
+/// Turns `call` into `target == callee ? callee(...) : target(...)`.
 fn add_direct_path(build: &mut Builder<'_>, call: Inst, callee: SymbolId, share: f32) {
     let (data, mut operands) = (build.body[call], build.body.operands(call).to_vec());
-    let (block, runs) = (build.block, build.body.frequency(build.block).unwrap_or(0.0));
-    let rest = build.body.split_block(block, position_of(build.body, block, call));
-    let (target, expected) = (operands[0], build.constant(Constant::symbol(callee)));
-    let is_expected = build.icmp(IntPredicate::Eq, target, expected);
-    let paths = [(expected, runs * share), (target, runs * (1.0 - share))].map(|(callee, frequency)| {
-        let path = build.add_block();
-        build.body.set_frequency(path, Some(frequency));
-        operands[0] = callee;
-        let result = build.body.push(path, data, &operands);
-        Builder::at(build.types, build.body, path).jump(rest);
-        (result, path)
+    let expected = build.constant(Constant::symbol(callee));
+    let target = std::mem::replace(&mut operands[0], expected);
+    let is_expected = |build: &mut Builder<'_>| build.icmp(IntPredicate::Eq, target, expected);
+    add_fast_path(build, call, share, is_expected, |build| {
+        build.body.push(build.block, data, &operands).into()
     });
-    build.branch(is_expected, paths[0].1, paths[1].1);
-    if data.ty == Type::VOID {
-        build.body.insts_mut(rest).remove(0);
-    } else {
-        let incoming = paths.map(|(result, path)| [result.into(), path.into()]);
-        build.body.replace(call, InstData::new(Op::Phi, data.ty), incoming.as_flattened());
-    }
 }

@@ -8,7 +8,7 @@ use jit_host_ir::{
     Flags, Inst, IntPredicate, Op, SymbolId, Type, Types, Value,
 };
 
-use super::{address, divert, insert_at, insertion_point, loop_headers};
+use super::{address, divert, insertion_point, loop_headers};
 
 /// The runtime's words and routines. Each routine preserves every register.
 #[derive(Clone, Copy, Debug)]
@@ -88,16 +88,18 @@ impl Pass<'_> {
                     if op.is_terminator() {
                         self.resumptions.extend(body.successors(block));
                     } else {
-                        insert_at(self.types, body, (block, position + 1), |build| {
+                        Builder::insert_at(self.types, body, (block, position + 1), |build| {
                             self.call(build, unpark, &[])
                         });
                     }
                     let target = callee.is_none().then(|| body.operands(inst)[0]);
-                    insert_at(self.types, body, (block, position), |build| self.park(build, park, target));
+                    Builder::insert_at(self.types, body, (block, position), |build| {
+                        self.park(build, park, target)
+                    });
                 }
                 (Some(Callee::Native | Callee::Brief), _) if !stack_is_checked => {
                     stack_is_checked = true;
-                    insert_at(self.types, body, (block, position), |build| {
+                    Builder::insert_at(self.types, body, (block, position), |build| {
                         self.call(build, self.hooks.check_stack, &[])
                     });
                 }
@@ -113,7 +115,7 @@ impl Pass<'_> {
         self.resumptions.dedup();
         for block in std::mem::take(&mut self.resumptions) {
             let position = insertion_point(body, block);
-            insert_at(self.types, body, (block, position), |build| self.call(build, unpark, &[]));
+            Builder::insert_at(self.types, body, (block, position), |build| self.call(build, unpark, &[]));
         }
     }
 

@@ -82,3 +82,12 @@ fn an_unsealed_callee_is_inlined_once_behind_its_version() {
     let mut results = body.all_insts().filter(|&inst| body[inst].op == Op::Ret);
     assert!(results.any(|ret| !body.operands(ret)[0].is_constant()));
 }
+
+#[test]
+fn a_rare_side_of_a_branch_is_left_cold() {
+    let (mut module, caller) = program();
+    for (rarer, is_cold) in [(1.0, true), (100.0, false)] {
+        let body = optimized_with(&mut module, caller, [1000.0, 1000.0 - rarer, rarer]);
+        assert_eq!(frequencies_of(&body, |op| op == Op::Ret)[0] == 0.0, is_cold);
+    }
+}

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use jit_host_backend::{self as backend, Linker, Target};
 use jit_host_ir::{Constant, Symbol, SymbolId, SymbolKind};
 use jit_host_optimizers::tiering::Callee;
+use rustc_hash::FxHashMap;
 
 use super::staging::Staged;
 use super::{Binding, Place, SymbolName};
@@ -26,15 +27,18 @@ pub(crate) struct Resolver<'a> {
     pub(crate) host: &'a Shared,
     staged: Option<&'a Staged>,
     handed_out: RefCell<Vec<usize>>,
+    /// Each step of compiling asks again, and the program's lock is shared between cores.
+    known: RefCell<FxHashMap<SymbolId, Target>>,
 }
 
 impl<'a> Resolver<'a> {
     pub(crate) fn new(host: &'a Shared, staged: Option<&'a Staged>) -> Self {
-        Self { host, staged, handed_out: RefCell::default() }
+        Self { host, staged, handed_out: RefCell::default(), known: RefCell::default() }
     }
 
     /// The addresses in the heap that it has given since it was last asked.
     pub(crate) fn take_uses(&self) -> Box<[usize]> {
+        self.known.take();
         let mut uses = self.handed_out.take();
         uses.sort_unstable();
         uses.dedup();
@@ -100,6 +104,9 @@ impl<'a> Resolver<'a> {
 
 impl Linker for Resolver<'_> {
     fn symbol(&self, id: SymbolId) -> backend::Result<Target> {
+        if let Some(target) = self.known.borrow().get(&id) {
+            return Ok(target.clone());
+        }
         let placed = self.inspect(id, |symbol, binding| match &binding.place {
             Place::Function(live) => Ok(live.entry.target()),
             Place::Data(data) => Ok(Target::Address(data.address())),
@@ -111,6 +118,7 @@ impl Linker for Resolver<'_> {
         if let Target::Address(address) | Target::Function { address, .. } = target {
             self.handed_out.borrow_mut().push(address);
         }
+        self.known.borrow_mut().insert(id, target.clone());
         Ok(target)
     }
 

@@ -216,6 +216,11 @@ impl Program {
         self.live(id).map(|live| live.version)
     }
 
+    /// Is it a function that has a body and no code?
+    pub(crate) fn lacks_code(&self, id: SymbolId) -> bool {
+        self.live(id).is_some_and(|live| live.best_code().is_none()) && self.module[id].is_defined()
+    }
+
     pub(crate) fn owner(&self, id: SymbolId) -> Option<Unit> {
         self.binding(id)?.owner
     }

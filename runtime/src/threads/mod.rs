@@ -28,6 +28,13 @@ pub(crate) static POLLS_WANTED: AtomicU32 = AtomicU32::new(0);
 /// Held for a whole round of scans, which keeps rounds apart and their threads alive.
 static ATTACHED: Mutex<Vec<Arc<Thread>>> = Mutex::new(Vec::new());
 
+/// How many threads are attached, for those who must not wait for a round of scans.
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) fn count() -> usize {
+    COUNT.load(Relaxed)
+}
+
 /// Stands in for the record of every thread that has none, so that fast paths need no test for null.
 pub(crate) static UNATTACHED: Thread = Thread::new(
     Participant {
@@ -113,6 +120,7 @@ pub(crate) fn attach() -> Arc<Thread> {
     let thread = Arc::new(Thread::new(Participant::new(stack), stack_limit));
     *thread.signal_stack.lock() = SignalStack::ensure(fault::STACK_FOR_REPORTS);
     ATTACHED.lock().push(Arc::clone(&thread));
+    COUNT.fetch_add(1, Relaxed);
     // SAFETY: the raw count keeps the record alive until `detach` replaces it.
     unsafe { trampolines::set_thread_record(Arc::into_raw(Arc::clone(&thread))) };
     system::at_thread_exit(detach);
@@ -131,6 +139,7 @@ unsafe extern "C" fn detach(_: *mut c_void) {
     // It may have ended inside JIT code, and a round under way must not wait for it.
     thread.participant.state.store(thread.participant.stack.end, SeqCst);
     ATTACHED.lock().retain(|other| !Arc::ptr_eq(other, &thread));
+    COUNT.fetch_sub(1, Relaxed);
     thread.signal_stack.lock().take();
     thread.withdraw_interrupt();
 }

@@ -4,6 +4,7 @@
 //! likely callees of what has just been called. A caller that needs code compiles it itself, so it never
 //! queues behind either.
 
+mod guesses;
 mod optimizer;
 mod profile;
 
@@ -12,7 +13,8 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle, Thread};
 
 use crossbeam::queue::ArrayQueue;
-use jit_host_ir::{Body, Op, SymbolId};
+use guesses::Guesses;
+pub(crate) use guesses::{Callee, likely_callees};
 pub(crate) use optimizer::optimize_now;
 pub use optimizer::{Hot, Optimizer};
 use parking_lot::Mutex;
@@ -27,8 +29,6 @@ const MAX_DEFAULT_THREADS: usize = 4;
 const WORKER_STACK: usize = 32 << 20;
 /// Code that turns hot while this many reports are unread reports again later.
 const REPORTS: usize = 256;
-/// Older guesses than these are unlikely to be called soon.
-const MAX_GUESSES: usize = 256;
 
 /// How much work goes into a function's code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,21 +39,11 @@ pub enum Tier {
     Optimized,
 }
 
-/// The functions that a body calls directly, in order, but for those on the way to a failure.
-pub(crate) fn likely_callees(body: &Body) -> Vec<SymbolId> {
-    let goes_on = |&block: &_| {
-        body.terminator(block).is_some_and(|end| !matches!(body[end].op, Op::Unreachable | Op::Resume))
-    };
-    let calls = body.blocks().filter(goes_on).flat_map(|block| body.insts(block));
-    calls.filter_map(|&inst| body.direct_callee(inst)).take(MAX_GUESSES).collect()
-}
-
 pub(crate) struct Scheduler {
     /// Running code reports here without locking or allocating.
     reports: ArrayQueue<Arc<Profile>>,
     hot: Mutex<Vec<Arc<Profile>>>,
-    /// The latest guess is the likeliest, and is last.
-    guesses: Mutex<Vec<SymbolId>>,
+    guesses: Mutex<Guesses>,
     workers: OnceLock<Vec<Thread>>,
     joins: Mutex<Vec<JoinHandle<()>>>,
     has_workers: AtomicBool,
@@ -130,13 +120,9 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn compile_ahead(&self, callees: &[SymbolId]) {
+    pub(crate) fn compile_ahead(&self, callees: &[Callee]) {
         if self.has_workers() && !callees.is_empty() {
-            let mut guesses = self.guesses.lock();
-            guesses.extend(callees.iter().rev());
-            let excess = guesses.len().saturating_sub(MAX_GUESSES);
-            guesses.drain(..excess);
-            drop(guesses);
+            self.guesses.lock().add(1.0, callees);
             self.wake();
         }
     }
@@ -149,9 +135,9 @@ impl Scheduler {
         Some(hot.swap_remove(hottest))
     }
 
-    fn take_guess(&self) -> Option<SymbolId> {
+    fn take_guess(&self) -> Option<Callee> {
         let _busy = fork::postpone();
-        self.guesses.lock().pop()
+        self.guesses.lock().take()
     }
 }
 
@@ -160,9 +146,11 @@ fn work(host: &Arc<Shared>) {
     while !scheduler.is_stopping.load(Relaxed) {
         if let Some(profile) = scheduler.take_hottest() {
             optimizer::serve(host, profile);
-        } else if let Some(guess) = scheduler.take_guess() {
+        } else if let Some((guess, chance)) = scheduler.take_guess() {
             // If the function is ever called, its caller will meet the same error.
-            _ = contain(|| compile::ahead(host, guess));
+            let callees = contain(|| compile::guess(host, guess)).unwrap_or_default();
+            let _busy = fork::postpone();
+            scheduler.guesses.lock().add(chance, &callees);
         } else {
             thread::park();
         }

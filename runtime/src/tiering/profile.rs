@@ -16,7 +16,7 @@ use crate::host::Shared;
 use crate::platform::trampolines;
 use crate::program::Live;
 use crate::reclaim::Retired;
-use crate::{Result, SymbolName, Tiering};
+use crate::{Result, SymbolName, Tiering, threads};
 
 /// Blocks tick once in this many runs, unless the threshold is lower still.
 const MAX_PERIOD: u64 = 256;
@@ -24,6 +24,9 @@ const MAX_PERIOD: u64 = 256;
 const FIXED_COST: u64 = 30;
 /// A function called this rarely lives in its loops, so its running call is served first.
 const FEW_CALLS: u64 = 2;
+
+/// The sets of counters that a function has if several threads may run it.
+const SHARDS: usize = 8;
 
 /// What of a function is to be optimized.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +45,7 @@ pub(crate) struct Profile {
     result: Type,
     /// The prepared body, which the probes describe.
     body: Arc<Body>,
-    cost: u64,
+    pub(crate) size: usize,
     probes: Probes,
     counters: Data,
     /// For each loop entry, the code of its continuation or 0.
@@ -73,8 +76,9 @@ impl Profile {
         {
             return Ok(None);
         }
-        let probes = Probes::plan(&host.types, body);
-        let counters = host.heap.data(probes.words() * size_of::<u64>(), align_of::<u64>())?;
+        let probes = Probes::plan(&host.types, body, if is_threaded(host) { SHARDS } else { 1 });
+        let (words, align) = probes.layout();
+        let counters = host.heap.data(words * size_of::<u64>(), align)?;
         Ok(Some(Arc::new_cyclic(|this| Self {
             this: this.clone(),
             host: host.this.clone(),
@@ -86,7 +90,7 @@ impl Profile {
                 .signature(symbol.value_type())
                 .map_or(Type::VOID, |signature| signature.result),
             body: Arc::clone(body),
-            cost: body.size() as u64 + FIXED_COST,
+            size: body.size(),
             offers: probes.loop_entries().iter().map(|_| AtomicUsize::new(0)).collect(),
             probes,
             counters,
@@ -114,21 +118,21 @@ impl Profile {
     fn counters(&self) -> &[AtomicU64] {
         // SAFETY: the memory is aligned, this long, and zeroed; JIT code changes it only by whole words.
         unsafe {
-            std::slice::from_raw_parts(self.counters.address() as *const AtomicU64, self.probes.words())
+            std::slice::from_raw_parts(self.counters.address() as *const AtomicU64, self.probes.layout().0)
         }
     }
 
     pub(crate) fn calls(&self) -> u64 {
-        self.counters()[0].load(Relaxed)
+        self.probes.calls(self.counters())
     }
 
     fn work(&self) -> u64 {
-        self.probes.work(&self.body, |index| self.counters()[index].load(Relaxed))
+        self.probes.work(self.counters())
     }
 
     /// How often its instructions have run since the last job, on average.
     pub(super) fn heat(&self) -> u64 {
-        self.work().saturating_sub(self.work_settled.load(Relaxed)) / self.cost
+        self.work().saturating_sub(self.work_settled.load(Relaxed)) / (self.size as u64 + FIXED_COST)
     }
 
     /// Hears from running code. Returns the continuation that a loop should leave for, or 0.
@@ -199,11 +203,10 @@ impl Profile {
 
     /// The prepared body with its frequencies, and with direct paths to its steady callees.
     pub(crate) fn annotated(&self, host: &Shared) -> Body {
-        let counts: Vec<_> = self.counters().iter().map(|counter| counter.load(Relaxed)).collect();
         let mut body = Body::clone(&self.body);
         // Code that was compiled and never called has no profile, which is not the same as being cold.
-        if counts[0] > 0 {
-            self.probes.annotate(&host.types, &mut body, &counts, |address| {
+        if self.calls() > 0 {
+            self.probes.annotate(&host.types, &mut body, self.counters(), |address| {
                 let program = host.program();
                 let callee = program.function_at(address as usize)?;
                 // A pointer that happened to pass by must not keep another unit loaded.
@@ -221,6 +224,11 @@ impl Profile {
         let body = self.probes.loop_entries()[site].continuation(&host.types, &self.annotated(host));
         (LoopEntry::continuation_type(&host.types, self.result), body)
     }
+}
+
+/// Do several threads run JIT code, or is the program about to make some?
+fn is_threaded(host: &Shared) -> bool {
+    threads::count() > 1 || host.program().module.lookup(None, "pthread_create").is_some()
 }
 
 impl Live {

@@ -217,6 +217,13 @@ impl Emitter<'_> {
         }
     }
 
+    /// `prefetcht0`
+    pub(super) fn prefetch(&mut self, pointer: Value) -> Option<()> {
+        let memory = self.memory(pointer, RCX)?;
+        self.asm.emit(Opcode::new(0x0f18), 1, memory);
+        Some(())
+    }
+
     /// `mfence`
     fn fence(&mut self) {
         self.asm.put(&[0x0f, 0xae, 0xf0]);

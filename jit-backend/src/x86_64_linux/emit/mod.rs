@@ -29,7 +29,7 @@ use super::CallSite;
 use super::abi::{self, Assignment};
 use crate::landing::LandingPads;
 use crate::lower::is_annotation;
-use crate::{CodeMap, Compiled, Linker, Source, Trap, parts};
+use crate::{CodeMap, Compiled, Linker, Source, ThreadLocal, Trap, parts};
 
 /// Larger frames are left to Cranelift, so that no displacement here can overflow.
 const MOST_FRAME_BYTES: u64 = 1 << 28;
@@ -109,6 +109,7 @@ pub(crate) fn emit(
     body: &Body,
     linker: &dyn Linker,
     heap: Range<usize>,
+    thread_locals: &[ThreadLocal],
 ) -> Option<Compiled> {
     let (types, function, cfg) = (source.types, source.function, Cfg::new(body));
     let result = types.signature(function.ty)?.result;
@@ -155,7 +156,7 @@ pub(crate) fn emit(
     }
     emitter.finish_edges()?;
     emitter.finish_frame()?;
-    Some(emitter.finish(heap.start))
+    Some(emitter.finish(heap.start, thread_locals))
 }
 
 /// Does the processor have all that this emitter uses beyond the first x86-64's instructions?
@@ -230,9 +231,15 @@ impl Emitter<'_> {
             }
             (VaStart, &[list]) => return self.va_start(list),
             (Trap, &[condition, kind]) => return self.trap_if(condition, kind),
-            (Expect | ExpectWithProbability | LaunderInvariantGroup | StripInvariantGroup, _) => {
-                self.place(arguments[0])?
-            }
+            (Prefetch, &[address, ..]) => return self.prefetch(address),
+            (
+                Expect
+                | ExpectWithProbability
+                | ThreadLocalAddress
+                | LaunderInvariantGroup
+                | StripInvariantGroup,
+                _,
+            ) => self.place(arguments[0])?,
             (FrameAddress, _) => Place::Frame(0),
             (IsConstant | IsCurrent, _) => Place::Number(0),
             (EhTypeIdFor, &[description]) => {
@@ -246,7 +253,7 @@ impl Emitter<'_> {
         Some(())
     }
 
-    fn finish(self, heap_start: usize) -> Compiled {
+    fn finish(self, heap_start: usize, thread_locals: &[ThreadLocal]) -> Compiled {
         let site = |&(return_address, landing, pad)| CallSite {
             return_address,
             landing: self.asm.offset_of(landing),
@@ -255,8 +262,11 @@ impl Emitter<'_> {
         let handlers =
             self.pads.finish().map(|handlers| handlers.with_sites(self.sites.iter().map(site).collect()));
         let saved_registers = calls::saved_registers(self.allocation.preserved);
-        let map =
-            CodeMap { traps: self.traps.into(), locations: self.locations.into(), ..CodeMap::default() };
+        let map = CodeMap {
+            traps: self.traps.into(),
+            locations: self.locations.into(),
+            _thread_locals: thread_locals.into(),
+        };
         let (bytes, relocations) = self.asm.finish();
         Compiled {
             bytes,

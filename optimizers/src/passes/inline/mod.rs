@@ -1,17 +1,20 @@
 //! The inliner's policy: which calls are worth their callee's size. The mechanism is in [`splice`].
 //!
 //! It works from the top down. Each call of this pass inlines one level, so that the calls which arrive
-//! with a callee are judged by their own frequencies, after its arguments have been folded into it.
+//! with a callee are judged by their own frequencies, after its arguments have been folded into it. Only
+//! wrappers, which C++ and Rust stack dozens deep, go from the bottom up: into each callee as it is fetched.
 
 mod splice;
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use jit_host_ir::{Block, Body, Flags, Inst, Intrinsic, Known, Module, Op, SymbolId, Value};
 use rustc_hash::FxHashMap;
 
-use super::estimate_frequencies;
+use super::{compact, estimate_frequencies};
 use crate::analysis::{alloca_size, call_has, returns_twice, split_offset};
+use crate::pipeline::tidy;
 use crate::{Definition, Program};
 
 /// What a call costs at run time, in instructions: the prologue, the epilogue, and the values that
@@ -21,6 +24,12 @@ const CALL_COST: f32 = 16.0;
 const KNOWN_ARGUMENT_GAIN: f32 = 6.0;
 /// A callee of this size, plus one for each argument, is no larger than the call.
 const TINY: usize = 6;
+/// A function may turn out that small if it is no larger than this before its own wrappers have gone.
+const WRAPPER: usize = 24;
+/// How deeply wrappers are looked into.
+const DEEPEST_WRAPPER: usize = 32;
+/// A call of this merit may take a function to twice its usual limit.
+const OUTSTANDING: f32 = 8.0;
 /// The largest callee.
 const LARGEST: usize = 600;
 /// The share of a function's running time that inlining must save to justify doubling its size.
@@ -59,14 +68,24 @@ impl Inliner {
     pub fn inline_calls(&mut self, program: &mut dyn Program, body: &mut Body) -> bool {
         estimate_frequencies(body);
         let (mut size, work) = (body.size(), total_work(body));
+        // One level of recursion saves half of its calls, or more. Each further one saves less.
+        let may_recurse = self.size_limit.is_none();
         let size_limit = *self.size_limit.get_or_insert(2 * size + 2 * LARGEST);
         let mut candidates = Vec::new();
         for block in body.blocks() {
             for &call in body.insts(block) {
-                let Some(callee) = self.callee_of(program, body, call) else { continue };
-                let is_forced = call_has(program.module(), body, call, Known::AlwaysInline);
-                let frequency = body.frequency(block).unwrap_or(0.0);
-                let merit = merit(body, call, frequency, &callee, is_forced, (size, work));
+                let callee = callee_of(program.module(), body, call);
+                let Some(symbol) = callee.filter(|&callee| may_recurse || callee != self.function) else {
+                    continue;
+                };
+                let site = Site::new(program.module(), body, block, call, (size, work));
+                // Fetching a body is dear, so the most that it could be worth is judged first.
+                let is_hopeless = |size| size > WRAPPER && site.merit(size, 0.0, false) < 1.0;
+                if !site.has_prospects() || program.size_hint(symbol).is_some_and(is_hopeless) {
+                    continue;
+                }
+                let Some(callee) = self.fetch(program, symbol, 0) else { continue };
+                let merit = site.merit(callee.size, callee.work, callee.definition.guard.is_some());
                 if merit >= 1.0 {
                     candidates.push((merit, call, callee));
                 }
@@ -74,7 +93,8 @@ impl Inliner {
         }
         candidates.sort_by(|(one, ..), (other, ..)| other.total_cmp(one));
         let mut sites = FxHashMap::default();
-        for (_, call, callee) in candidates {
+        for (merit, call, callee) in candidates {
+            let size_limit = if merit >= OUTSTANDING { 2 * size_limit } else { size_limit };
             let fits = size + callee.size <= size_limit && self.added_frame + callee.frame <= FRAME_LIMITS.1;
             if fits && adopt_personality(body, &callee.definition.body) {
                 (size, self.added_frame) = (size + callee.size, self.added_frame + callee.frame);
@@ -87,47 +107,107 @@ impl Inliner {
         !sites.is_empty()
     }
 
-    fn callee_of(&mut self, program: &mut dyn Program, body: &Body, call: Inst) -> Option<Arc<Callee>> {
-        let (Op::Call(ty) | Op::Invoke(ty)) = body[call].op else { return None };
-        let symbol = body.direct_callee(call).filter(|&callee| callee != self.function)?;
-        let (declared, details) = (program.module()[symbol].as_function()?, body.details(call));
-        let by_value = |attributes: &jit_host_ir::Attributes, at| attributes.param(at).has(Known::ByVal);
-        let matches = declared.ty == ty
-            && declared.convention == details.convention
-            && (0..body.arguments(call).len())
-                .all(|at| by_value(&declared.attributes, at) == by_value(&details.attributes, at));
-        let is_plain = details.bundles.is_empty() && !body[call].flags.contains(Flags::MUSTTAIL);
-        if !matches || !is_plain || details.attributes.function().has(Known::NoInline) {
-            return None;
+    fn fetch(&mut self, program: &mut dyn Program, symbol: SymbolId, depth: usize) -> Option<Arc<Callee>> {
+        // While a callee is being fetched it counts as unavailable, which ends any recursion.
+        match self.callees.entry(symbol) {
+            Entry::Occupied(known) => return known.get().clone(),
+            Entry::Vacant(place) => place.insert(None),
+        };
+        let mut callee = Callee::new(program, symbol)?;
+        let wrappers = self.wrappers_in(program, &callee.definition.body, depth);
+        if !wrappers.is_empty() {
+            let body = Arc::make_mut(&mut callee.definition.body);
+            splice::splice_all(program.module(), body, &wrappers);
+            tidy(&program.module().types().clone(), Some(program), body, true);
+            compact(body);
+            callee = Callee::measure(program.module(), symbol, callee.definition)?;
         }
-        self.callees.entry(symbol).or_insert_with(|| Callee::new(program, symbol).map(Arc::new)).clone()
+        self.callees.entry(symbol).insert_entry(Some(Arc::new(callee))).get().clone()
+    }
+
+    /// The calls that run in a callee, of functions that are no larger than a call.
+    fn wrappers_in(
+        &mut self,
+        program: &mut dyn Program,
+        body: &Body,
+        depth: usize,
+    ) -> FxHashMap<Inst, Arc<Callee>> {
+        let running =
+            body.blocks().filter(|&block| depth < DEEPEST_WRAPPER && body.frequency(block) != Some(0.0));
+        let wrapper = |&call: &Inst| {
+            let symbol = callee_of(program.module(), body, call)?;
+            program.size_hint(symbol).is_none_or(|size| size <= WRAPPER).then_some(())?;
+            let callee = self.fetch(program, symbol, depth + 1)?;
+            let is_plain = callee.frame == 0 && callee.definition.body.personality().is_none();
+            (is_plain && callee.size <= TINY + body.arguments(call).len()).then_some((call, callee))
+        };
+        running.flat_map(|block| body.insts(block)).filter_map(wrapper).collect()
     }
 }
 
-/// What inlining a call gains over what it costs. At 1 the two are even.
-fn merit(
-    body: &Body,
-    call: Inst,
+/// The function that a call names, if it can take the call's place.
+fn callee_of(module: &Module, body: &Body, call: Inst) -> Option<SymbolId> {
+    let (Op::Call(ty) | Op::Invoke(ty)) = body[call].op else { return None };
+    let symbol = body.direct_callee(call)?;
+    let (declared, details) = (module[symbol].as_function()?, body.details(call));
+    let by_value = |attributes: &jit_host_ir::Attributes, at| attributes.param(at).has(Known::ByVal);
+    let matches = declared.ty == ty
+        && declared.convention == details.convention
+        && (0..body.arguments(call).len())
+            .all(|at| by_value(&declared.attributes, at) == by_value(&details.attributes, at));
+    let is_plain = details.bundles.is_empty() && !body[call].flags.contains(Flags::MUSTTAIL);
+    (matches && is_plain && !details.attributes.function().has(Known::NoInline)).then_some(symbol)
+}
+
+/// What a call's caller knows about it.
+struct Site {
     frequency: f32,
-    callee: &Callee,
+    arguments: usize,
+    constants: usize,
+    /// The arguments that point to a local, which stays in memory for as long as the call does.
+    locals: usize,
     is_forced: bool,
-    (size, work): (usize, f32),
-) -> f32 {
-    let arguments = body.arguments(call);
-    let is_guarded = callee.definition.guard.is_some();
-    if callee.size <= TINY + arguments.len() && (frequency > 0.0 || !is_guarded) {
-        return f32::INFINITY;
+    /// The caller's size, and the instructions that it has run.
+    caller: (usize, f32),
+}
+
+impl Site {
+    fn new(module: &Module, body: &Body, block: Block, call: Inst, caller: (usize, f32)) -> Self {
+        let arguments = body.arguments(call);
+        let is_local = |&&argument: &&Value| {
+            matches!(body.definition(split_offset(body, argument).0), Some((Op::Alloca(..), _)))
+        };
+        Self {
+            frequency: body.frequency(block).unwrap_or(0.0),
+            arguments: arguments.len(),
+            constants: arguments.iter().filter(|argument| argument.is_constant()).count(),
+            locals: arguments.iter().filter(is_local).count(),
+            is_forced: call_has(module, body, call, Known::AlwaysInline),
+            caller,
+        }
     }
-    let is_known = |&&argument: &&Value| {
-        argument.is_constant()
-            || matches!(body.definition(split_offset(body, argument).0), Some((Op::Alloca(..), _)))
-    };
-    let saved = CALL_COST
-        + arguments.len() as f32
-        + KNOWN_ARGUMENT_GAIN * arguments.iter().filter(is_known).count() as f32;
-    let gain = frequency * saved / (work + frequency * callee.work).max(f32::MIN_POSITIVE);
-    let merit = gain / (PRICE * callee.size as f32 / (size + FIXED_SIZE) as f32);
-    if is_forced && frequency > 0.0 { merit.max(1.0) } else { merit }
+
+    /// A call that never ran matters only to the locals that it takes.
+    fn has_prospects(&self) -> bool {
+        self.frequency > 0.0 || self.locals > 0
+    }
+
+    /// What inlining a callee of this size, which runs so many instructions, gains over what it costs. At 1
+    /// the two are even.
+    fn merit(&self, size: usize, work: f32, is_guarded: bool) -> f32 {
+        let (frequency, (own_size, own_work)) = (self.frequency, self.caller);
+        if size > LARGEST {
+            return 0.0;
+        }
+        if size <= TINY + self.arguments && (frequency > 0.0 || !is_guarded) {
+            return f32::INFINITY;
+        }
+        let known = (self.constants + self.locals) as f32;
+        let saved = CALL_COST + self.arguments as f32 + KNOWN_ARGUMENT_GAIN * known;
+        let gain = frequency * saved / (own_work + frequency * work).max(f32::MIN_POSITIVE);
+        let merit = gain / (PRICE * size as f32 / (own_size + FIXED_SIZE) as f32);
+        if self.is_forced && frequency > 0.0 { merit.max(1.0) } else { merit }
+    }
 }
 
 impl Callee {
@@ -145,8 +225,12 @@ impl Callee {
         {
             return None;
         }
-        let mut definition = program.definition(symbol)?;
-        let (module, size) = (program.module(), definition.body.size());
+        let definition = program.definition(symbol)?;
+        Self::measure(program.module(), symbol, definition)
+    }
+
+    fn measure(module: &Module, symbol: SymbolId, mut definition: Definition) -> Option<Self> {
+        let (attributes, size) = (&module[symbol].as_function()?.attributes, definition.body.size());
         if size > LARGEST {
             return None;
         }
@@ -187,7 +271,9 @@ fn frame_size(module: &Module, body: &Body) -> Option<u64> {
                 frame = frame.checked_add(alloca_size(module.types(), body, inst)?)?
             }
             Op::Alloca(..) | Op::CallBr(_) | Op::IndirectBr | Op::DebugRecord(..) => return None,
-            Op::Intrinsic(VaStart | FrameAddress | ReturnAddress) => return None,
+            Op::Intrinsic(VaStart | ReturnAddress) => return None,
+            // As in LLVM, a callee that asks for its own frame may get its caller's.
+            Op::Intrinsic(FrameAddress) if body.as_u64(body.operands(inst)[0]) != Some(0) => return None,
             _ if body[inst].flags.contains(Flags::MUSTTAIL) => return None,
             _ => {}
         }

@@ -11,7 +11,7 @@ use loads::Loads;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::analysis::{Fact, Range, facts_on_edge, implied};
+use crate::analysis::{Fact, Range, effects, facts_on_edge, implied};
 use crate::edit::prune;
 
 /// Removes redundant computations, comparisons and loads.
@@ -20,6 +20,7 @@ pub fn number_values(module: &Module, function: SymbolId, body: &mut Body) {
     let dominators = Dominators::new(&cfg);
     let mut loads = Loads::new(module, function, body, &cfg);
     let mut known = Knowledge {
+        module,
         dominators: &dominators,
         expressions: FxHashMap::default(),
         ranges: FxHashMap::default(),
@@ -59,6 +60,7 @@ type Expression = (Op, Type, [Option<Value>; 3]);
 /// What is known, each item with the block from which it holds. The walk is in preorder, so an item that
 /// does not dominate the current block will never do so again.
 struct Knowledge<'a> {
+    module: &'a Module,
     dominators: &'a Dominators,
     expressions: FxHashMap<Expression, (Block, Inst)>,
     ranges: FxHashMap<Value, SmallVec<[(Block, Range); 1]>>,
@@ -96,8 +98,15 @@ impl Knowledge<'_> {
         {
             return Some(body.constant(Constant::bool(outcome)));
         }
-        let is_division = matches!(data.op, Op::Binary(_));
-        if body.effects(inst) != Effects::PURE && !is_division || operands.len() > 3 {
+        let is_repeatable = match data.op {
+            // A division that dominates this one has not faulted, and such a call has returned.
+            Op::Binary(_) => true,
+            Op::Call(_) => {
+                effects(self.module, body, inst) == Effects::PINNED && !data.flags.contains(Flags::MUSTTAIL)
+            }
+            _ => body.effects(inst) == Effects::PURE,
+        };
+        if !is_repeatable || operands.len() > 3 {
             return None;
         }
         let mut key = [0, 1, 2].map(|position| operands.get(position).copied());

@@ -1,10 +1,10 @@
 //! Rules for intrinsics, and for the functions of the C library.
 
-use jit_host_ir::{Align, BinaryOp, CastOp, Constant, Flags, Inst, Intrinsic, Known, Op, Type, Value, fold};
+use jit_host_ir::{Align, BinaryOp, CastOp, Constant, Flags, Inst, Intrinsic, Op, Type, Value, fold};
 use smallvec::SmallVec;
 
 use super::{Simplifier, removed};
-use crate::analysis::call_has;
+use crate::analysis::library_function;
 
 /// The longest constant string that is measured.
 const LONGEST_STRING: u64 = 4096;
@@ -29,13 +29,11 @@ impl Simplifier<'_> {
     }
 
     pub(super) fn library_call(&mut self, inst: Inst) -> Option<Value> {
-        let (program, callee) = (self.program.as_deref()?, self.body.direct_callee(inst)?);
-        let name = program.module()[callee].name.clone();
-        let is_builtin =
-            program.is_native(callee) && !call_has(program.module(), self.body, inst, Known::NoBuiltin);
-        if !is_builtin || self.body[inst].flags.contains(Flags::MUSTTAIL) {
+        // Asking the program costs a lock, and few calls have one of these shapes.
+        if !matches!((self.body[inst].ty, self.body.operands(inst).len()), (Type::I64, 2) | (Type::I32, 4)) {
             return None;
         }
+        let name = library_function(self.program.as_deref()?, self.body, inst)?.clone();
         let arguments = SmallVec::<[Value; 3]>::from_slice(self.body.arguments(inst));
         let types: SmallVec<[Type; 3]> =
             arguments.iter().map(|&argument| self.body.type_of(argument)).collect();

@@ -109,6 +109,22 @@ impl Simplifier<'_> {
         removed()
     }
 
+    /// Insertions that put one value in every lane, in order, are one insertion and a shuffle.
+    pub(super) fn splat(&mut self, inst: Inst) -> Option<Value> {
+        let (ty, value) = (self.body[inst].ty, self.body.operands(inst)[1]);
+        let lanes = self.types.lanes(ty)?.1;
+        let mut first = inst.into();
+        for lane in (1..lanes).rev() {
+            let [earlier, same, index] = self.made_by(Op::InsertElement, first)?;
+            first = (same == value && self.body.as_u64(index)? == lane.into()).then_some(earlier)?;
+        }
+        let [_, same, index] = self.made_by(Op::InsertElement, first).filter(|_| lanes > 2)?;
+        let mask = Constant::zero(self.types.with_lane_type(ty, Type::I32));
+        let [other, mask] = [Constant::poison(ty), mask].map(|constant| self.body.constant(constant));
+        (same == value && self.body.as_u64(index)? == 0)
+            .then(|| self.emit(Op::ShuffleVector, ty, Flags::empty(), &[first, other, mask]))
+    }
+
     pub(super) fn extraction(&mut self, inst: Inst) -> Option<Value> {
         let mut operands = SmallVec::<[Value; 4]>::from_slice(self.body.operands(inst));
         let original = operands[0];

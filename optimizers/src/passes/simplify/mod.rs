@@ -169,6 +169,7 @@ impl Simplifier<'_> {
             Op::Load(access) if access.is_plain() => self.load(inst, access),
             Op::Store(access) if access.is_plain() => self.store(inst, access),
             Op::ExtractValue => self.extraction(inst),
+            Op::InsertElement => self.splat(inst),
             Op::Intrinsic(intrinsic) => self.intrinsic(inst, intrinsic),
             Op::Call(_) => self.library_call(inst),
             Op::DebugRecord(..) => removed(),

@@ -55,7 +55,7 @@ define weak void @_replaceable() {
 }
 
 define ptr @_frame() {
-  %frame = call ptr @llvm.frameaddress.p0(i32 0)
+  %frame = call ptr @llvm.frameaddress.p0(i32 1)
   ret ptr %frame
 }
 

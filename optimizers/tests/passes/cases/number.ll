@@ -73,6 +73,19 @@ no:
 !5 = !{!4, !4, i64 0}
 !6 = !{!1, !1, i64 0}
 
+declare ptr @_constant() nounwind willreturn memory(none)
+declare ptr @_reading() nounwind willreturn memory(read)
+
+define void @pure_calls(ptr %p) {
+  %a = call ptr @_constant()
+  %b = call ptr @_reading()
+  store ptr %a, ptr %b
+  %c = call ptr @_constant()
+  %d = call ptr @_reading()
+  store ptr %c, ptr %d
+  ret void
+}
+
 ; expected:
 ; define i32 @flags_meet(i32 %a, i32 %b) {
 ;   %one = add i32 %a, %b
@@ -126,4 +139,12 @@ no:
 ; no:
 ;   %unknown = icmp ult i32 %x, 11
 ;   ret i1 %unknown
+; }
+; define void @pure_calls(ptr %p) {
+;   %a = call ptr @_constant()
+;   %b = call ptr @_reading()
+;   store ptr %a, ptr %b, align 8
+;   %d = call ptr @_reading()
+;   store ptr %a, ptr %d, align 8
+;   ret void
 ; }

@@ -53,6 +53,14 @@ join:
   ret i32 %result
 }
 
+define <4 x i32> @splat(i32 %x) {
+  %a = insertelement <4 x i32> poison, i32 %x, i32 0
+  %b = insertelement <4 x i32> %a, i32 %x, i32 1
+  %c = insertelement <4 x i32> %b, i32 %x, i32 2
+  %d = insertelement <4 x i32> %c, i32 %x, i32 3
+  ret <4 x i32> %d
+}
+
 ; expected:
 ; define ptr @address(ptr %base, i32 %i) {
 ;   %1 = sext i32 %i to i64
@@ -80,4 +88,9 @@ join:
 ; define i32 @dead_edge(i8 %byte, i32 %x) {
 ; entry:
 ;   ret i32 4
+; }
+; define <4 x i32> @splat(i32 %x) {
+;   %a = insertelement <4 x i32> poison, i32 %x, i32 0
+;   %1 = shufflevector <4 x i32> %a, <4 x i32> poison, <4 x i32> zeroinitializer
+;   ret <4 x i32> %1
 ; }

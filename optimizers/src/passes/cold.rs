@@ -1,0 +1,29 @@
+//! Decides which blocks the back end lays out apart: besides what never ran, the rare sides of branches.
+
+use jit_host_ir::{Body, Dominators, Op};
+
+use crate::edit::{last, prune};
+use crate::table::per_block;
+
+/// A side that is taken less often than this share of the time is cold, with all that it dominates.
+const RARE: f32 = 0.02;
+
+/// Sets the frequency of rare blocks to zero. It comes last, since it throws the profile's detail away.
+pub fn mark_cold_blocks(body: &mut Body) {
+    let cfg = prune(body);
+    let dominators = Dominators::new(&cfg);
+    let runs = |block| body.frequency(block).unwrap_or(1.0);
+    // For each block, the frequency below which it is rare.
+    let (mut limits, mut cold) = (per_block(body, 0.0f32), Vec::new());
+    for &block in cfg.reverse_postorder() {
+        let Some(parent) = dominators.parent(block) else { continue };
+        limits[block] = match body[last(body, parent)].op {
+            _ if runs(parent) < limits[parent] => limits[parent],
+            // Each of an interpreter's many cases may be rare, and all of them hot.
+            Op::Switch | Op::IndirectBr => 0.0,
+            _ => RARE * runs(parent),
+        };
+        cold.extend((runs(block) < limits[block]).then_some(block));
+    }
+    cold.into_iter().for_each(|block| body.set_frequency(block, Some(0.0)));
+}
