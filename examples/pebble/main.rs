@@ -14,7 +14,7 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::{OnceLock, mpsc};
 
-use jit_host::{Config, Host, Interrupter, Tier, Tiering};
+use jit_host::{Config, Host, Interrupter, Tiering, Version};
 use tokens::Tokens;
 
 type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
@@ -86,7 +86,11 @@ fn obey(host: &Host, input: &str, background: &mut Vec<Interrupter>) -> Result<i
             background.push(receiver.recv()??);
         }
         (":stop", "") => background.iter().for_each(Interrupter::interrupt),
-        (":show", function) => println!("{}", host.listing(function, Tier::Optimized)?.ir),
+        (":show", function) => {
+            let mut working = host.working_module();
+            let function = working.check_out_version(function, Version::Current)?;
+            println!("{}", working.display_symbol(function));
+        }
         (":stats", "") => println!("{:?}", host.stats()),
         (command, _) if command.starts_with(':') => return Err(COMMANDS.into()),
         _ => return session::evaluate(host, Tokens::new("input", input)?),

@@ -36,11 +36,11 @@ impl Prompt {
         lines.collect::<Vec<_>>().join("\n")
     }
 
-    /// Repeats an input until one of the host's statistics is above zero.
-    fn repeat_until_counted(&mut self, input: &str, statistic: &str) {
+    /// Repeats an input until what it prints is as wanted.
+    fn repeat_until(&mut self, input: &str, is_wanted: impl Fn(&str) -> bool) {
         let start = Instant::now();
-        while self.ask(&format!("{input}\n:stats")).contains(&format!("{statistic}: 0,")) {
-            assert!(start.elapsed() < Duration::from_secs(60), "there are still no {statistic}");
+        while !is_wanted(&self.ask(input)) {
+            assert!(start.elapsed() < Duration::from_secs(60), "waited in vain");
             std::thread::sleep(Duration::from_millis(10));
         }
         assert!(self.ask(":stats").contains("optimizer_failures: 0,"));
@@ -118,7 +118,8 @@ fn runaway_recursion_is_an_error_with_a_backtrace() {
 fn specialized_code_falls_back_when_a_guard_fails() {
     let mut prompt = Prompt::new();
     prompt.ask("fn twice(x) { return x + x }");
-    prompt.repeat_until_counted(&"twice(1); ".repeat(200), "optimizations");
+    // Its definition has no branch. Its helpers may well be optimized before it is.
+    prompt.repeat_until(&("twice(1); ".repeat(200) + "\n:show twice/1"), |code| code.contains("br i1"));
     let code = prompt.ask(":show twice/1");
     assert_eq!(code.matches("call i64 @operate").count(), 1, "{code}");
     assert!(!code.contains("fadd") && !code.contains("@seen") && !code.contains("@is_integer"), "{code}");
@@ -135,7 +136,7 @@ fn a_redefinition_reaches_a_running_optimized_loop() {
     let mut prompt = Prompt::new();
     prompt
         .ask("fn answer() { return nil }\nfn wait() { while !answer() { } return answer() }\n:start wait()");
-    prompt.repeat_until_counted("", "loop_entries");
+    prompt.repeat_until(":stats", |stats| !stats.contains("loop_entries: 0,"));
     prompt.say("fn answer() { return 42 }");
     assert_eq!(prompt.hear(), "42");
 

@@ -26,6 +26,7 @@ pub mod metadata;
 mod module;
 pub mod mover;
 mod op;
+pub mod parallel;
 mod reading;
 mod sync;
 mod text;
@@ -50,7 +51,7 @@ pub use op::{
     Access, Align, BinaryOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RecordKind, RmwOp,
 };
 pub use text::read::Diagnostic;
-pub use types::{FloatKind, Layout, Signature, StructType, Type, TypeKind, Types};
+pub use types::{FloatKind, Layout, PausedTypes, Signature, StructType, Type, TypeKind, Types};
 
 /// A name or other short text. Cloning one never allocates.
 pub type Name = smol_str::SmolStr;

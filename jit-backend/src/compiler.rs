@@ -17,7 +17,6 @@ use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, Thr
 
 /// Cranelift needs this much stack, and a first call may come from a thread that has far less.
 const STACK_NEEDED: usize = if cfg!(debug_assertions) { 2 << 20 } else { 512 << 10 };
-const NEW_STACK: usize = 8 << 20;
 
 /// A context that has compiled a larger function than this holds too much memory to keep.
 const MOST_INSTS_KEPT: usize = 20_000;
@@ -151,10 +150,9 @@ fn guarded<T>(source: &Source, work: impl FnOnce() -> Result<T>) -> Result<T> {
         Ok(text) => *text,
         Err(payload) => payload.downcast_ref::<&str>().unwrap_or(&"a panic").to_string(),
     };
-    stacker::maybe_grow(STACK_NEEDED, NEW_STACK, || panic::catch_unwind(AssertUnwindSafe(work)))
-        .unwrap_or_else(|payload| {
-            Err(Error::Codegen { function: source.name.into(), cause: message(payload) })
-        })
+    crate::with_stack(STACK_NEEDED, || panic::catch_unwind(AssertUnwindSafe(work))).unwrap_or_else(
+        |payload| Err(Error::Codegen { function: source.name.into(), cause: message(payload) }),
+    )
 }
 
 struct Job<'a> {

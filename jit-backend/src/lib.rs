@@ -20,6 +20,7 @@ mod legalize;
 mod link;
 mod lower;
 mod parts;
+mod stack;
 mod support;
 mod x86_64_linux;
 
@@ -30,5 +31,6 @@ pub use error::{Error, Result};
 pub use heap::{Code, Data, ForkGuard, Heap};
 pub use host::{DebuggerEntry, Libraries, stack_argument_bytes};
 pub use link::{Linker, Target};
+pub use stack::with_stack;
 pub use support::ThreadLocal;
 use x86_64_linux as host;

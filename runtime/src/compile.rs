@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use jit_host_backend::{DebuggerEntry, Effort, Source};
+use jit_host_backend::{DebuggerEntry, Effort, Source, with_stack};
 use jit_host_ir::{
     Access, Align, Body, Constant, Function, IntPredicate, LazyBody, Name, Op, Symbol, SymbolId, SymbolKind,
-    Type,
+    Type, parallel,
 };
 use jit_host_optimizers::tiering::{insert_safepoints, resolve_guards};
-use rayon::prelude::*;
 
 use crate::error::contain;
 use crate::host::Shared;
@@ -21,12 +21,14 @@ use crate::program::gate::{self, NO_CODE};
 use crate::program::linker::Resolver;
 use crate::program::{Entry, Slot};
 use crate::registry::NamedCode;
+use crate::threads::lending;
 use crate::tiering::{self, Callee, Profile};
 use crate::{Error, Result, Tier, Tiering, WorkingModule, fork, threads};
 
 /// Compiling moves to a stack of its own if less than this is left.
 const STACK_NEEDED: usize = 512 << 10;
-const STACK_GIVEN: usize = 8 << 20;
+/// Fewer than this are compiled sooner than a thread starts.
+const BASELINE_FUNCTIONS_PER_THREAD: usize = 8;
 
 /// One function's machine code, in the heap.
 pub(crate) struct Installed {
@@ -46,6 +48,11 @@ impl Installed {
 
     pub(crate) fn range(&self) -> Range<usize> {
         self.code.range()
+    }
+
+    /// Says that it finishes a call which baseline code began.
+    pub(crate) fn mark_as_continuation(&self) {
+        self.code.mark_as_continuation();
     }
 }
 
@@ -78,10 +85,7 @@ fn install(
     let host = resolver.host;
     let source = Source { name, symbol, types: &host.types, function, body };
     let compiled = host.compiler.compile(&source, resolver, &host.heap, effort(tier))?;
-    let code = host.heap.install(&compiled).or_else(|_| {
-        host.reclaim();
-        host.heap.install(&compiled)
-    })?;
+    let code = host.making_room(|| host.heap.install(&compiled))?;
     host.counters.functions_compiled.add(1);
     host.perf_map.as_ref().inspect(|map| map.add(code.range(), name, tier));
     let description = host.config.debugger.then(|| DebuggerEntry::new(name, &compiled, &code)).transpose()?;
@@ -148,7 +152,7 @@ pub(crate) fn optimized(resolver: &Resolver<'_>, id: SymbolId, symbol: &Symbol) 
 pub(crate) fn on_borrowed_thread(work: impl FnOnce() -> Result<()>) -> Result<()> {
     threads::while_parked(|| {
         let _signals = BlockedSignals::new();
-        stacker::maybe_grow(STACK_NEEDED, STACK_GIVEN, || contain(work))
+        with_stack(if lending::has_lent_stacks() { usize::MAX } else { STACK_NEEDED }, || contain(work))
     })
 }
 
@@ -158,7 +162,11 @@ pub(crate) fn code_for(slot: &Slot) -> Result<usize> {
     loop {
         // Only a running thread may hold an address of code that is on no stack.
         match slot.gate.current(&host.epoch) {
-            NO_CODE => on_borrowed_thread(|| first_call(host, slot))?,
+            NO_CODE => match on_borrowed_thread(|| first_call(host, slot)) {
+                // Unloading a unit gives it code for the calls under way, and only then takes its IR.
+                Err(error) if slot.gate.current(&host.epoch) == NO_CODE => return Err(error),
+                _ => {}
+            },
             code => return Ok(code),
         }
     }
@@ -193,6 +201,9 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
     if address == NO_CODE {
         return Err(Error::UndefinedSymbol(symbol.name));
     }
+    // An ifunc has no attributes to tell what it takes on the stack.
+    let stack_bytes = symbol.as_function().map_or(Slot::VARIADIC, |_| slot.stack_bytes.load(Relaxed));
+    let address = entry.way_to(address, stack_bytes)?;
     let program = host.program_mut();
     if program.version(id) == Some(version) {
         gate::switch(&host.epoch, &[entry.switch_to(address)], || ());
@@ -214,9 +225,7 @@ fn generate(host: &Shared, id: SymbolId, name: &Name, version: u64) -> Result<()
 pub(crate) fn now(host: &Shared, id: SymbolId, tier: Tier) -> Result<()> {
     let _busy = fork::postpone();
     if tier == Tier::Optimized {
-        let entry = entry_of(host, id)?;
-        let _turn = entry.compiling.lock();
-        return tiering::optimize_now(host, id);
+        return tiering::optimize_now(host, id, &entry_of(host, id)?);
     }
     while !has_code(host, id) {
         ahead(host, id)?;
@@ -282,10 +291,14 @@ pub(crate) fn guess(host: &Shared, id: SymbolId) -> Result<Vec<Callee>> {
 
 pub(crate) fn everything(host: &Shared, tier: Tier) -> Result<()> {
     let functions: Vec<_> = host.program().module.defined_functions().collect();
-    functions.into_par_iter().try_for_each(|id| match now(host, id, tier) {
+    let compile = |&id: &SymbolId| match now(host, id, tier) {
         Err(Error::Unloaded) => Ok(()),
         outcome => outcome,
-    })
+    };
+    // The threads inherit this.
+    let _signals = BlockedSignals::new();
+    let share = if tier == Tier::Baseline { BASELINE_FUNCTIONS_PER_THREAD } else { 1 };
+    parallel::try_map(&functions, share, compile).map(drop)
 }
 
 /// The file in which `perf` looks for the names of generated code.

@@ -109,27 +109,39 @@ impl Fault {
         })
     }
 
+    fn traced(kind: FaultKind) -> Self {
+        let mut tracer = Tracer::new(kind);
+        frames::trace(|pc, returns| {
+            if registry::is_jit_code(pc) {
+                tracer.add_frame(pc, returns);
+            }
+        });
+        tracer.fault
+    }
+}
+
+/// Turns machine frames, the innermost first, into a backtrace with one frame for each call.
+struct Tracer {
+    fault: Fault,
+    follows_continuation: bool,
+}
+
+impl Tracer {
     fn new(kind: FaultKind) -> Self {
-        Self { kind, backtrace: Vec::new(), omitted_frames: 0 }
+        Self { fault: Fault { kind, backtrace: Vec::new(), omitted_frames: 0 }, follows_continuation: false }
     }
 
     fn add_frame(&mut self, pc: usize, returns: bool) {
         let pc = pc - usize::from(returns);
-        if self.backtrace.len() == MAX_FRAMES {
-            self.omitted_frames += 1;
-        } else if let Some(code) = registry::code_at(pc) {
-            self.backtrace.push(code.frame_at(pc));
+        if std::mem::take(&mut self.follows_continuation) {
+            return;
         }
-    }
-
-    fn traced(kind: FaultKind) -> Self {
-        let mut fault = Self::new(kind);
-        frames::trace(|pc, returns| {
-            if registry::is_jit_code(pc) {
-                fault.add_frame(pc, returns);
-            }
-        });
-        fault
+        let Some(code) = registry::code_at(pc) else { return };
+        self.follows_continuation = code.is_continuation;
+        match self.fault.backtrace.len() {
+            MAX_FRAMES => self.fault.omitted_frames += 1,
+            _ => self.fault.backtrace.push(code.frame_at(pc)),
+        }
     }
 }
 
@@ -172,9 +184,9 @@ pub fn on_fatal_error(handler: fn(&Error)) {
 pub(crate) fn raise(kind: FaultKind, at: Cursor) -> Option<usize> {
     // Until that is known, this thread might have been stopped inside the allocator.
     at.unwind(registry::is_jit_code, |_| ())?;
-    let mut fault = Fault::new(kind);
-    let host_call = at.unwind(registry::is_jit_code, |frame| fault.add_frame(frame.pc, frame.returns));
-    threads::with_current(|thread| thread.fail_with(Error::Fault(Box::new(fault))));
+    let mut tracer = Tracer::new(kind);
+    let host_call = at.unwind(registry::is_jit_code, |frame| tracer.add_frame(frame.pc, frame.returns));
+    threads::with_current(|thread| thread.fail_with(Error::Fault(Box::new(tracer.fault))));
     host_call
 }
 

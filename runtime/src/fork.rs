@@ -9,7 +9,8 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, LazyLock, PoisonError};
 
 use crossbeam::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
-use jit_host_backend::{ForkGuard, Heap};
+use jit_host_backend::ForkGuard;
+use jit_host_ir::PausedTypes;
 
 use crate::host::Shared;
 use crate::platform::system;
@@ -42,9 +43,11 @@ impl Drop for Postponement {
     }
 }
 
-/// The fields drop in order: each copy before the host whose heap it borrows, and the gate last.
+/// The fields drop in order: whatever borrows from a host before that host, and the gate last.
 struct Forking {
     copies: Vec<jit_host_backend::Result<ForkGuard<'static>>>,
+    /// Modules are read and built outside the gate, on any thread.
+    _types: Vec<PausedTypes<'static>>,
     hosts: Vec<Arc<Shared>>,
     _gate: Option<ShardedLockWriteGuard<'static, ()>>,
 }
@@ -54,10 +57,10 @@ extern "C" fn before() {
     let is_outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
     let gate = is_outermost.then(|| GATE.write().unwrap_or_else(PoisonError::into_inner));
     let hosts = registry::hosts();
-    // SAFETY: `Forking` keeps each host, and so its heap, for longer than the guard.
-    let copies =
-        hosts.iter().map(|host| unsafe { &*std::ptr::from_ref::<Heap>(&host.heap) }.prepare_fork()).collect();
-    FORKING.set(Some(ManuallyDrop::new(Forking { copies, hosts, _gate: gate })));
+    // SAFETY: `Forking` keeps each host for longer than the guards that borrow from it.
+    let borrowed = hosts.iter().map(|host| unsafe { &*Arc::as_ptr(host) });
+    let (copies, types) = borrowed.map(|host| (host.heap.prepare_fork(), host.types.pause())).unzip();
+    FORKING.set(Some(ManuallyDrop::new(Forking { copies, _types: types, hosts, _gate: gate })));
 }
 
 extern "C" fn in_parent() {

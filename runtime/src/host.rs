@@ -48,7 +48,7 @@ pub(crate) struct Shared {
     pub(crate) epoch: AtomicU64,
     serials: AtomicU64,
     pub(crate) next_label: AtomicU64,
-    /// Set once the program imports something through which native code may keep its addresses for good.
+    /// Set once the program may be called by native code at any time, with no census to tell.
     pub(crate) lends_code: AtomicBool,
     natives: Mutex<FxHashMap<Name, usize>>,
     pub(crate) scheduler: Scheduler,
@@ -173,6 +173,7 @@ impl Host {
     ///
     /// The library's initializers run.
     pub unsafe fn open_library(&self, path: impl AsRef<Path>) -> Result<()> {
+        let _busy = fork::postpone();
         // SAFETY: the caller vouches for the library.
         Ok(unsafe { self.shared().libraries.open(path) }?)
     }
@@ -191,7 +192,8 @@ impl Host {
     }
 
     /// The address of a variable, or the stable address of a function, which C code may call from any thread.
-    /// It is valid until its unit is unloaded or the host is dropped.
+    /// It is valid until its unit is unloaded or the host is dropped. A sealed host cannot tell whether such a
+    /// call is under way, so once it has given out a function's address it is never freed.
     pub fn address(&self, name: impl Into<SymbolName>) -> Result<*mut u8> {
         self.shared().expose(&name.into()).map(|address| address as *mut u8)
     }
@@ -269,7 +271,8 @@ impl Host {
     }
 
     /// Keeps all retired code for as long as the guard lives. Hold one while a coroutine is suspended inside
-    /// JIT code, since its stack cannot be seen.
+    /// JIT code, since its stack cannot be seen. It may resume on any thread that has been
+    /// [attached](Self::attach_thread).
     pub fn keep_code(&self) -> KeepCode {
         KeepCode::new(self.shared())
     }

@@ -63,3 +63,10 @@ pub use tiering::{Hot, Optimizer, Tier};
 pub use unit::LoadedUnit;
 pub use working::{Version, WorkingModule};
 use x86_64_linux as platform;
+
+/// The examples in the README and the manual are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/embedding.md")]
+#[doc = include_str!("../../docs/writing-an-optimizer.md")]
+struct Manual;

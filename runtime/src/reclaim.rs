@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use jit_host_backend::Libraries;
+use jit_host_backend::{self as backend, Data, Libraries};
+use jit_host_ir::SymbolId;
 use parking_lot::Mutex;
 
 use crate::compile::Installed;
@@ -32,11 +33,15 @@ pub(crate) enum Retired {
     Definition(Box<Live>),
     /// A definition with its entry, through which old callers keep it.
     Function(Box<Live>),
+    /// A constant that only code refers to.
+    Constant(Data),
     /// The symbols of a private unit, the addresses that its variables started out with, and its `atexit`.
     Unit {
         bindings: Vec<Binding>,
         uses: Vec<usize>,
         _exit_handlers: Option<Arc<Libraries>>,
+        /// Whether native code may call it at any time, so that it stays for good, with all that it uses.
+        is_pinned: bool,
     },
 }
 
@@ -45,6 +50,7 @@ impl Retired {
         match self {
             Self::Optimizations(all) => all.iter().for_each(|optimized| visit(&optimized.code)),
             Self::Definition(live) | Self::Function(live) => live.all_code().for_each(visit),
+            Self::Constant(_) => {}
             Self::Unit { bindings, .. } => {
                 let functions = bindings.iter().filter_map(|binding| binding.place.live());
                 functions.flat_map(Live::all_code).for_each(visit);
@@ -54,21 +60,18 @@ impl Retired {
 
     /// Visits the addresses that keep it alive.
     fn for_each_range(&self, mut visit: impl FnMut(Range<usize>)) {
-        self.for_each_code(|code| visit(code.range()));
         match self {
-            Self::Optimizations(_) | Self::Definition(_) => {}
-            Self::Function(live) => live.entry.ranges().into_iter().for_each(visit),
+            Self::Optimizations(_) | Self::Definition(_) => self.for_each_code(|code| visit(code.range())),
+            Self::Function(live) => live.for_each_range(visit),
+            Self::Constant(data) => visit(data.range()),
             Self::Unit { bindings, .. } => {
-                for binding in bindings {
-                    binding.former.iter().for_each(|data| visit(data.range()));
-                    match &binding.place {
-                        Place::Function(live) => live.entry.ranges().into_iter().for_each(&mut visit),
-                        Place::Data(data) => visit(data.range()),
-                        Place::ThreadLocal(_) | Place::Native(_) | Place::Derived => {}
-                    }
-                }
+                bindings.iter().for_each(|binding| binding.for_each_range(&mut visit))
             }
         }
+    }
+
+    fn is_pinned(&self) -> bool {
+        matches!(self, Self::Unit { is_pinned: true, .. })
     }
 
     /// Visits the addresses that it keeps alive.
@@ -83,6 +86,23 @@ impl Retired {
         let mut bytes = 0;
         self.for_each_range(|range| bytes += BYTES_PER_RANGE + range.len());
         bytes.max(BYTES_PER_RANGE)
+    }
+}
+
+impl Live {
+    fn for_each_range(&self, visit: impl FnMut(Range<usize>)) {
+        self.all_code().map(Installed::range).chain(self.entry.ranges()).for_each(visit);
+    }
+}
+
+impl Binding {
+    fn for_each_range(&self, mut visit: impl FnMut(Range<usize>)) {
+        self.former.iter().for_each(|data| visit(data.range()));
+        match &self.place {
+            Place::Function(live) => live.for_each_range(visit),
+            Place::Data(data) => visit(data.range()),
+            Place::ThreadLocal(_) | Place::Native(_) | Place::Derived => {}
+        }
     }
 }
 
@@ -106,7 +126,23 @@ pub(crate) struct Reclaimer {
     /// What the last census had to keep. It stays locked during the next.
     kept: Mutex<Vec<Retired>>,
     kept_weight: AtomicUsize,
-    guards: AtomicUsize,
+    guards: Guards,
+}
+
+/// Counts the [`KeepCode`] guards. Neither count goes down, so even one that has come and gone shows.
+#[derive(Default)]
+struct Guards {
+    taken: AtomicUsize,
+    dropped: AtomicUsize,
+}
+
+impl Guards {
+    /// Does `work`, and gives its result only if no guard was held at any moment of it.
+    fn while_none<T>(&self, work: impl FnOnce() -> Option<T>) -> Option<T> {
+        let dropped = self.dropped.load(SeqCst);
+        let are_none = || self.taken.load(SeqCst) == dropped;
+        are_none().then(work)?.filter(|_| are_none())
+    }
 }
 
 impl Shared {
@@ -123,10 +159,43 @@ impl Shared {
         self.reclaim_from(0);
     }
 
+    /// Allocates code. If the cap is reached, retired code makes way for a second try.
+    pub(crate) fn making_room<T>(&self, allocate: impl Fn() -> backend::Result<T>) -> backend::Result<T> {
+        allocate().or_else(|_| {
+            self.reclaim();
+            allocate()
+        })
+    }
+
+    /// Is it sure that no thread is in these symbols, which no new call can reach, nor in retired code that
+    /// might lead to them?
+    pub(crate) fn are_deserted(&self, symbols: &[SymbolId]) -> bool {
+        let _busy = fork::postpone();
+        let kept = threads::while_parked(|| self.reclaimer.kept.lock());
+        let own_ranges = |program: &Program| {
+            let mut ranges = Vec::new();
+            let bindings = symbols.iter().filter_map(|&id| program.binding(id));
+            bindings.for_each(|binding| binding.for_each_range(|range| ranges.push(range)));
+            ranges
+        };
+        let program = self.program();
+        let (own, retired) = (own_ranges(&program), || kept.iter().chain(&program.retirement.items));
+        if retired().any(Retired::is_pinned) {
+            return false;
+        }
+        let mut ranges = own.clone();
+        retired().for_each(|item| item.for_each_range(|range| ranges.push(range)));
+        drop(program);
+        ranges.sort_unstable_by_key(|range| range.start);
+        let census = self.while_stacks_show(|| Census::take(ranges));
+        // A thread may have been in code that it compiled meanwhile.
+        census.is_some_and(|census| census.found().next().is_none()) && own == own_ranges(&self.program())
+    }
+
     /// Takes a census, unless less than `due` is waiting by the time that it is this thread's turn.
     fn reclaim_from(&self, due: usize) {
         let (_busy, reclaimer) = (fork::postpone(), &self.reclaimer);
-        if self.is_blind() {
+        if self.while_stacks_show(|| Some(())).is_none() {
             return;
         }
         let mut kept = threads::while_parked(|| reclaimer.kept.lock());
@@ -134,21 +203,22 @@ impl Shared {
         if program.retirement.weight < due {
             return;
         }
+        program.retire_unused_companions(due == 0);
         let mut batch = std::mem::take(&mut program.retirement).items;
         drop(program);
         batch.append(&mut kept);
-        let mut in_use = find_in_use(&batch).filter(|_| !self.is_blind()).into_iter().flatten();
+        let mut in_use = self.while_stacks_show(|| find_in_use(&batch)).into_iter().flatten();
         kept.extend(batch.extract_if(.., |_| in_use.next() != Some(false)));
         reclaimer.kept_weight.store(kept.iter().map(Retired::weight).sum(), Relaxed);
         // The next census need not wait for the freeing.
         drop((kept, batch));
     }
 
-    /// Sealed code does not say where it is, and a suspended coroutine's stack cannot be seen.
-    fn is_blind(&self) -> bool {
-        self.config.sealed
-            || self.reclaimer.guards.load(SeqCst) > 0
-            || self.program().module.lookup(None, "makecontext").is_some()
+    /// Does `look`, and gives its result only if every stack could be seen throughout. Sealed code does not say
+    /// where it is, and a suspended coroutine's stack is nowhere on record.
+    fn while_stacks_show<T>(&self, look: impl FnOnce() -> Option<T>) -> Option<T> {
+        let can_see = || !self.config.sealed && self.program().module.lookup(None, "makecontext").is_none();
+        self.reclaimer.guards.while_none(|| can_see().then(look)?.filter(|_| can_see()))
     }
 }
 
@@ -158,7 +228,7 @@ fn find_in_use(batch: &[Retired]) -> Option<Vec<bool>> {
     for (item, retired) in batch.iter().enumerate() {
         retired.for_each_range(|range| ranges.push((range, item)));
     }
-    let mut in_use = vec![false; batch.len()];
+    let mut in_use: Vec<_> = batch.iter().map(Retired::is_pinned).collect();
     if ranges.is_empty() {
         return Some(in_use);
     }
@@ -166,6 +236,9 @@ fn find_in_use(batch: &[Retired]) -> Option<Vec<bool>> {
     let (ranges, items): (Vec<_>, Vec<_>) = ranges.into_iter().unzip();
     let census = Census::take(ranges)?;
     let mut reached: Vec<_> = census.found().collect();
+    for pinned in batch.iter().filter(|item| item.is_pinned()) {
+        pinned.for_each_use(|address| reached.extend(census.position_of(address)));
+    }
     while let Some(item) = reached.pop().map(|position| items[position]) {
         if !std::mem::replace(&mut in_use[item], true) {
             batch[item].for_each_use(|address| reached.extend(census.position_of(address)));
@@ -180,13 +253,21 @@ pub struct KeepCode(Arc<Shared>);
 
 impl KeepCode {
     pub(crate) fn new(host: &Arc<Shared>) -> Self {
-        host.reclaimer.guards.fetch_add(1, SeqCst);
+        host.reclaimer.guards.taken.fetch_add(1, SeqCst);
         Self(Arc::clone(host))
     }
 }
 
 impl Drop for KeepCode {
     fn drop(&mut self) {
-        self.0.reclaimer.guards.fetch_sub(1, SeqCst);
+        self.0.reclaimer.guards.dropped.fetch_add(1, SeqCst);
     }
+}
+
+#[test]
+fn a_guard_that_comes_and_goes_during_a_census_spoils_it() {
+    let guards = Guards::default();
+    let come_and_go = || Some([&guards.taken, &guards.dropped].map(|count| count.fetch_add(1, SeqCst)));
+    assert_eq!(guards.while_none(come_and_go), None);
+    assert_eq!(guards.while_none(|| Some(1)), Some(1));
 }

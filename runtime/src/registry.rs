@@ -58,6 +58,8 @@ pub(crate) struct CodeInfo {
     name: Name,
     range: Range<usize>,
     map: Option<Arc<CodeMap>>,
+    /// Whether its caller is the baseline frame of the very same call.
+    pub(crate) is_continuation: bool,
 }
 
 impl CodeInfo {
@@ -89,15 +91,19 @@ pub(crate) struct NamedCode {
 
 impl NamedCode {
     pub(crate) fn new(index: &Arc<CodeIndex>, name: Name, code: Code) -> Self {
-        index
-            .0
-            .lock()
-            .insert(code.address(), CodeInfo { name, range: code.range(), map: code.map().cloned() });
+        index.0.lock().insert(
+            code.address(),
+            CodeInfo { name, range: code.range(), map: code.map().cloned(), is_continuation: false },
+        );
         Self { description: None, code, index: Arc::clone(index) }
     }
 
     pub(crate) fn range(&self) -> Range<usize> {
         self.code.range()
+    }
+
+    pub(crate) fn mark_as_continuation(&self) {
+        self.index.0.lock().entry(self.code.address()).and_modify(|info| info.is_continuation = true);
     }
 }
 

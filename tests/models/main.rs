@@ -18,30 +18,13 @@ mod reclamation;
 
 mod sync {
     pub use loom::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
-    use loom::sync::{RwLockReadGuard, RwLockWriteGuard};
+    pub use loom::sync::{RwLock, RwLockWriteGuard};
 
     /// The reclaimer's half. The kernel runs the other half on each thread at some point, and a model puts
     /// it at the latest point at which it still orders anything.
     pub fn fence_all_threads() -> bool {
         loom::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
         true
-    }
-
-    /// Loom's lock in the shape of parking_lot's.
-    pub struct RwLock<T>(loom::sync::RwLock<T>);
-
-    impl<T> RwLock<T> {
-        pub fn new(value: T) -> Self {
-            Self(loom::sync::RwLock::new(value))
-        }
-
-        pub fn read(&self) -> RwLockReadGuard<'_, T> {
-            self.0.read().unwrap()
-        }
-
-        pub fn write(&self) -> RwLockWriteGuard<'_, T> {
-            self.0.write().unwrap()
-        }
     }
 }
 

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 pub use handle::{FloatKind, Type};
 use handle::{STAMPS, Tag};
-use interner::Interner;
+use interner::{Exclusive, Interner};
 pub use layout::Layout;
 use soundness::Soundness;
 pub(crate) use spelling::{write_name, write_string};
@@ -131,11 +131,23 @@ impl TypeKind {
     }
 }
 
+/// While this lives, no thread is adding a type to its context. See [`Types::pause`].
+#[must_use]
+pub struct PausedTypes<'a> {
+    _lock: Exclusive<'a, TypeKind>,
+}
+
 impl Types {
     /// An empty context.
     pub fn new() -> Self {
         static CONTEXTS: AtomicU32 = AtomicU32::new(0);
         Self(Arc::new(Context { interner: Interner::new(), stamp: CONTEXTS.fetch_add(1, Relaxed) % STAMPS }))
+    }
+
+    /// Holds up every thread that asks for a type, this one included. A `fork` meanwhile leaves the context
+    /// usable in the child. Types can still be read.
+    pub fn pause(&self) -> PausedTypes<'_> {
+        PausedTypes { _lock: self.0.interner.lock() }
     }
 
     /// The handle for this content. A context holds at most 2^24 such types.

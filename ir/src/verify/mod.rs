@@ -35,22 +35,17 @@ mod typing;
 use std::fmt;
 
 pub(crate) use attributes::is_plain;
-use rayon::prelude::*;
 
-use crate::{Body, Error, Inst, Module, Name, Result, Symbol, SymbolId, Type, Types};
+use crate::{Body, Error, Inst, Module, Name, Result, Symbol, SymbolId, Type, Types, parallel};
 
-/// Fewer symbols than this are not worth waking other threads for.
+/// Fewer symbols than this are not worth a thread.
 const SYMBOLS_PER_TASK: usize = 128;
 
 /// Checks a whole module, loading its lazy bodies. Of several faults, it reports the first.
 pub fn module(module: &Module) -> Result<()> {
     let ids: Vec<SymbolId> = module.symbols().map(|(id, _)| id).collect();
-    let check = |&id| symbol(module, id).err();
-    let first = match ids.len() {
-        ..SYMBOLS_PER_TASK => ids.iter().find_map(check),
-        _ => ids.par_iter().find_map_first(check),
-    };
-    first.map_or_else(|| constants::metadata_of(module), Err)
+    parallel::try_map(&ids, SYMBOLS_PER_TASK, |&id| symbol(module, id))?;
+    constants::metadata_of(module)
 }
 
 /// Checks one symbol, with its body or its initializer.

@@ -74,6 +74,16 @@ fn divert<'a>(
     condition: impl FnOnce(&mut Builder<'_>) -> Value,
 ) -> (Builder<'a>, Block) {
     let position = insertion_point(body, block);
+    divert_at(types, body, (block, position), condition)
+}
+
+/// Like [`divert`], at any position.
+fn divert_at<'a>(
+    types: &'a Types,
+    body: &'a mut Body,
+    (block, position): (Block, usize),
+    condition: impl FnOnce(&mut Builder<'_>) -> Value,
+) -> (Builder<'a>, Block) {
     let rest = body.split_block(block, position);
     let mut build = Builder::at(types, body, block);
     let (condition, cold) = (condition(&mut build), build.add_block());

@@ -137,11 +137,12 @@ impl Probes {
             Some(shard) => build.offset(shard, 8 * index as i64),
             None => address(build, hooks.counters + 8 * index),
         };
-        for (number, &(block, call)) in self.indirect_calls.iter().enumerate() {
+        for (number, &(mut block, call)) in self.indirect_calls.iter().enumerate() {
             let target = body.operands(call)[0];
-            // A poll at the start of the block has moved its instructions to its last successor.
-            let is_there = body.insts(block).contains(&call);
-            let block = body.successors(block).last().filter(|_| !is_there).unwrap_or(block);
+            // Each safepoint before the call has moved it on to the last successor of its block.
+            while !body.insts(block).contains(&call) {
+                block = body.successors(block).last().expect("the body is the one that was planned");
+            }
             Builder::insert_at(types, body, (block, position_of(body, block, call)), |build| {
                 let [last, repeats] =
                     [0, 1].map(|offset| word(build, self.counts.blocks().len() + 2 * number + offset));

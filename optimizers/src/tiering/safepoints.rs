@@ -8,7 +8,7 @@ use jit_host_ir::{
     Flags, Inst, IntPredicate, Op, SymbolId, Type, Types, Value,
 };
 
-use super::{address, divert, insertion_point, loop_headers};
+use super::{address, divert, divert_at, insertion_point, loop_headers};
 
 /// The runtime's words and routines. Each routine preserves every register.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +22,8 @@ pub struct SafepointHooks {
     pub check_stack: usize,
     /// Where JIT code starts.
     pub heap: usize,
+    /// How far beyond that it reaches.
+    pub heap_size: usize,
 }
 
 /// What a call may do, as far as safepoints care.
@@ -45,6 +47,8 @@ pub fn insert_safepoints(
     classify: impl Fn(SymbolId) -> Callee,
 ) {
     let mut pass = Pass { types, hooks, details: None, resumptions: Vec::new(), calls_compiled_code: false };
+    // This gathers the frame's allocas, which a split would leave outside the entry block.
+    insertion_point(body, Block::ENTRY);
     for block in body.blocks() {
         pass.mark_calls(body, block, &classify);
     }
@@ -74,7 +78,7 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn mark_calls(&mut self, body: &mut Body, block: Block, classify: &impl Fn(SymbolId) -> Callee) {
+    fn mark_calls(&mut self, body: &mut Body, mut block: Block, classify: &impl Fn(SymbolId) -> Callee) {
         let (mut position, mut stack_is_checked) = (0, false);
         while let Some(&inst) = body.insts(block).get(position) {
             let (op, callee) = (body[inst].op, callee_of(body, inst, classify));
@@ -103,10 +107,35 @@ impl Pass<'_> {
                         self.call(build, self.hooks.check_stack, &[])
                     });
                 }
+                (None, None) if !stack_is_checked => {
+                    (block, position) = (self.check_stack_if_native(body, block, position), 1);
+                    continue;
+                }
                 _ => {}
             }
             position += 1 + body.insts(block).len() - size;
         }
+    }
+
+    /// Most indirect calls stay in JIT code, and pay only for a comparison. Returns the block that now starts
+    /// with the call.
+    fn check_stack_if_native(&mut self, body: &mut Body, block: Block, position: usize) -> Block {
+        let target = body.operands(body.insts(block)[position])[0];
+        let (mut build, rest) = divert_at(self.types, body, (block, position), |build| {
+            let (distance, size) =
+                (self.distance(build, target), build.int(Type::I64, self.hooks.heap_size as i64));
+            build.icmp(IntPredicate::Uge, distance, size)
+        });
+        self.call(&mut build, self.hooks.check_stack, &[]);
+        build.jump(rest);
+        rest
+    }
+
+    /// How far beyond the start of JIT code a callee is.
+    fn distance(&self, build: &mut Builder<'_>, target: Value) -> Value {
+        let target = build.cast(CastOp::PtrToInt, target, Type::I64);
+        let heap = build.constant(Constant::bits(Type::I64, self.hooks.heap as u64));
+        build.sub(target, heap)
     }
 
     fn unpark_at_resumptions(&mut self, body: &mut Body) {
@@ -121,11 +150,7 @@ impl Pass<'_> {
 
     fn park(&mut self, build: &mut Builder<'_>, routine: usize, target: Option<Value>) {
         let distance = match target {
-            Some(target) => {
-                let target = build.cast(CastOp::PtrToInt, target, Type::I64);
-                let heap = build.constant(Constant::bits(Type::I64, self.hooks.heap as u64));
-                build.sub(target, heap)
-            }
+            Some(target) => self.distance(build, target),
             None => build.int(Type::I64, -1),
         };
         self.call(build, routine, &[distance]);

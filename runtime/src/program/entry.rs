@@ -10,9 +10,9 @@ use jit_host_ir::{Function, SymbolId, Types};
 use parking_lot::Mutex;
 
 use super::gate::{Gate, Switch};
-use crate::Result;
 use crate::host::Shared;
 use crate::platform::stubs;
+use crate::{Result, fork};
 
 /// The words of one function that JIT code and the trampolines read.
 #[repr(C, align(64))]
@@ -57,6 +57,7 @@ impl Slot {
 struct Table {
     slots: Data,
     stubs: Code,
+    bridges: Mutex<Vec<Code>>,
 }
 
 /// A handle to one function's slot and stub, which it keeps alive.
@@ -75,9 +76,9 @@ impl Entry {
         let slots = host.heap.data(functions.len() * size_of::<Slot>(), align_of::<Slot>())?;
         let addresses = (0..functions.len()).map(|index| slots.address() + index * size_of::<Slot>());
         let size = (functions.len() + 1) * stubs::SIZE;
-        let stubs =
-            host.heap.raw_code(size, |address, bytes| stubs::write_table(address, bytes, addresses))?;
-        let table = Arc::new(Table { slots, stubs });
+        let write = |address, bytes: &mut [u8]| stubs::write_table(address, bytes, addresses.clone());
+        let stubs = host.making_room(|| host.heap.raw_code(size, write))?;
+        let table = Arc::new(Table { slots, stubs, bridges: Mutex::default() });
         let make = |(index, (symbol, function)): (usize, &(SymbolId, Function))| {
             let entry = Self { table: Arc::clone(&table), index };
             let slot = Slot {
@@ -97,6 +98,18 @@ impl Entry {
             entry
         };
         Ok(functions.iter().enumerate().map(make).collect())
+    }
+
+    /// What its slot must hold for calls to reach this address, which may be that of native code.
+    pub(crate) fn way_to(&self, address: usize, stack_bytes: u32) -> Result<usize> {
+        let (host, _busy) = (self.host(), fork::postpone());
+        if !self.has_safepoints || host.heap.code_range().contains(&address) {
+            return Ok(address);
+        }
+        let bytes = stubs::bridge(address, stack_bytes);
+        let bridge =
+            host.making_room(|| host.heap.raw_code(bytes.len(), |_, to| to.copy_from_slice(&bytes)))?;
+        Ok(self.table.bridges.lock().push_mut(bridge).address())
     }
 
     fn stub(&self) -> usize {

@@ -146,6 +146,9 @@ impl Shared {
             let program = self.program();
             let id = program.unaliased(program.find(name)?);
             program.live(id).inspect(|live| live.entry.is_exposed.store(true, Relaxed));
+            program.binding(id).and_then(|binding| binding.lease.as_ref()).inspect(|lease| lease.let_out());
+            // Sealed code does not say where it is, so a thread may be inside for all that anybody can tell.
+            self.lends_code.fetch_or(self.config.sealed && program.live(id).is_some(), Relaxed);
             id
         };
         match Resolver::new(self, None).symbol(id)? {

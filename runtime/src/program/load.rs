@@ -162,6 +162,7 @@ impl<'a> Loading<'a> {
             let arrivals =
                 arrivals.map(|((id, symbol), entry)| Arrival { id, symbol, owner: self.owner, entry });
             staged.stage(arrivals.collect(), self.exit_handlers.as_deref())?;
+            staged.lease(&Default::default());
             match self.commit(&mut staged, |id| values.symbol(id)) {
                 // Another thread brought one of the same names meanwhile.
                 Err(Error::Stale(_)) => continue,

@@ -1,5 +1,6 @@
 //! The main module, and what stands behind each of its symbols at run time.
 
+mod companions;
 mod entry;
 pub(crate) mod gate;
 pub(crate) mod lifecycle;
@@ -11,6 +12,7 @@ pub(crate) mod unload;
 
 use std::sync::{Arc, OnceLock};
 
+use companions::{Companions, Lease};
 pub(crate) use entry::{Entry, Slot};
 use jit_host_backend::{Data, Libraries, ThreadLocal};
 use jit_host_ir::{Body, Module, Name, SymbolId, SymbolKind, Types, Unit};
@@ -54,6 +56,7 @@ pub(crate) struct Program {
     pub(crate) private_units: FxHashMap<Unit, PrivateUnit>,
     /// Private units whose handles are gone, and which wait for their last user to go.
     pub(crate) orphans: Vec<Unit>,
+    companions: Companions,
     pub(crate) retirement: Retirement,
 }
 
@@ -81,6 +84,8 @@ pub(crate) struct Binding {
     pub(crate) place: Place,
     /// Its earlier homes, into which pointers may still be around.
     pub(crate) former: Vec<Data>,
+    /// Only a [companion](companions) has one.
+    lease: Option<Lease>,
 }
 
 pub(crate) enum Place {
@@ -171,6 +176,7 @@ impl Program {
             lifecycle: Lifecycle::default(),
             private_units: FxHashMap::default(),
             orphans: Vec::new(),
+            companions: Companions::default(),
             retirement: Retirement::default(),
         }
     }
@@ -241,6 +247,9 @@ impl Program {
         if old != new {
             old.and_then(|old| self.by_address.remove(&old));
             new.and_then(|new| self.by_address.insert(new, id));
+        }
+        if binding.is_none() {
+            self.companions.members.remove(&id);
         }
         std::mem::replace(&mut self.bindings[index], binding)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use jit_host_ir::{Constant, Symbol, SymbolId};
+use jit_host_ir::{Body, Constant, ConstantKind, Op, Symbol, SymbolId};
 
 use super::Program;
 
@@ -14,10 +14,6 @@ pub(crate) fn mention(constants: &[Constant], symbol: SymbolId) -> bool {
 /// Visits each symbol whose address a definition uses for anything but a call. A body that has never been
 /// loaded has never run, and is left out.
 pub(crate) fn for_each_address_taken(symbol: &Symbol, mut visit: impl FnMut(SymbolId)) {
-    fn search(constant: &Constant, visit: &mut impl FnMut(SymbolId)) {
-        constant.as_symbol().into_iter().for_each(&mut *visit);
-        constant.parts().iter().for_each(|part| search(part, visit));
-    }
     let Some(function) = symbol.as_function() else {
         return symbol
             .constants()
@@ -33,6 +29,29 @@ pub(crate) fn for_each_address_taken(symbol: &Symbol, mut visit: impl FnMut(Symb
     }
 }
 
+/// Visits each symbol whose address a body may let out: it does more with it than to call it, or to load from
+/// it with at most one step of indexing.
+pub(crate) fn for_each_escape(body: &Body, mut visit: impl FnMut(SymbolId)) {
+    for inst in body.all_insts() {
+        let operands = body.operands(inst);
+        let keeps_first = match body[inst].op {
+            Op::Load(_) => true,
+            Op::Gep(_) => operands[0].is_constant(),
+            _ => body.direct_callee(inst).is_some(),
+        };
+        for &operand in &operands[usize::from(keeps_first)..] {
+            let indexing = operand.as_inst().filter(|&source| matches!(body[source].op, Op::Gep(_)));
+            let base = indexing.map_or(operand, |source| body.operands(source)[0]);
+            body.as_constant(base).inspect(|constant| search(constant, &mut visit));
+        }
+    }
+}
+
+fn search(constant: &Constant, visit: &mut impl FnMut(SymbolId)) {
+    constant.as_symbol().into_iter().for_each(&mut *visit);
+    constant.parts().iter().for_each(|part| search(part, visit));
+}
+
 impl Program {
     /// Remembers the functions whose addresses a definition takes, since copies of those may outlive it.
     pub(crate) fn expose_addresses_in(&self, leaving: &Symbol) {
@@ -40,4 +59,16 @@ impl Program {
             self.live(id).inspect(|live| live.entry.is_exposed.store(true, Relaxed));
         });
     }
+}
+
+/// Is it a variable that starts out with block addresses of such a function?
+pub(crate) fn holds_labels(symbol: &Symbol, of: impl Fn(SymbolId) -> bool) -> bool {
+    fn search(constant: &Constant, of: &impl Fn(SymbolId) -> bool) -> bool {
+        matches!(constant.kind, ConstantKind::BlockAddress(function, _) if of(function))
+            || constant.parts().iter().any(|part| search(part, of))
+    }
+    symbol
+        .as_global()
+        .and_then(|global| global.initializer.as_ref())
+        .is_some_and(|content| search(content, &of))
 }

@@ -9,12 +9,14 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use jit_host_backend::{Libraries, ThreadLocal, write_constant};
 use jit_host_ir::mover::{Plan, ValueMap};
-use jit_host_ir::{Function, Global, Linkage, Symbol, SymbolId, SymbolKind, Unit, UnnamedAddress};
-use rustc_hash::FxHashMap;
+use jit_host_ir::{Body, Function, Global, Linkage, Symbol, SymbolId, SymbolKind, Unit, UnnamedAddress};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::companions::Lease;
 use super::gate::{self, NO_CODE};
 use super::linker::Resolver;
+use super::references::{for_each_address_taken, for_each_escape, holds_labels};
 use super::{Binding, Entry, Live, Place, Program};
 use crate::host::Shared;
 use crate::reclaim::Retired;
@@ -34,6 +36,8 @@ pub(crate) struct Existing {
     serial: u64,
     is_defined: bool,
     owner: Option<Unit>,
+    lease: Option<Lease>,
+    is_leased_table: bool,
 }
 
 /// A symbol to be staged.
@@ -60,6 +64,8 @@ pub(crate) struct Staged {
     existing: Vec<Existing>,
     /// The private units that those belong to.
     imported: Vec<Unit>,
+    /// The companions that the move refers to or brings.
+    leases: FxHashMap<SymbolId, Lease>,
     /// The addresses that the new variables start out with.
     data_uses: Box<[usize]>,
     pub(crate) items: Vec<Item>,
@@ -100,7 +106,8 @@ impl Staged {
         imported.sort_unstable();
         imported.dedup();
         let (data_uses, items, positions) = Default::default();
-        Self { host: Arc::clone(host), claimed, existing, imported, data_uses, items, positions }
+        let leases = existing.iter().filter_map(|old| Some((old.id, old.lease.clone()?))).collect();
+        Self { host: Arc::clone(host), claimed, existing, imported, leases, data_uses, items, positions }
     }
 
     pub(crate) fn item(&self, id: SymbolId) -> Option<&Item> {
@@ -143,11 +150,47 @@ impl Staged {
                 symbol.unnamed_address = Some(UnnamedAddress::Local);
             }
             self.positions.insert(id, self.items.len());
-            let binding = Binding { serial, owner, place, former: Vec::new() };
+            let binding = Binding { serial, owner, place, former: Vec::new(), lease: None };
             self.items.push(Item { id, symbol, binding, is_new: old_serial.is_none() });
         }
         self.data_uses = self.write_initializers()?;
         Ok(())
+    }
+
+    /// Makes companions of these staged symbols, and notes which addresses of companions get out.
+    pub(crate) fn lease(&mut self, companions: &FxHashSet<SymbolId>) {
+        for item in self.items.iter_mut().filter(|item| companions.contains(&item.id)) {
+            self.leases.insert(item.id, item.binding.lease.insert(Lease::default()).clone());
+        }
+        if self.leases.is_empty() {
+            return;
+        }
+        for Item { symbol, .. } in &self.items {
+            match compile::definition(symbol) {
+                Ok((_, body)) => self.note_escapes(body),
+                Err(_) => for_each_address_taken(symbol, |id| self.let_out(id)),
+            }
+        }
+        // A table's memory goes with its function, which code that arrives without it would outlive.
+        let is_left =
+            |old: &&Existing| old.is_leased_table && !self.items.is_empty() && self.item(old.id).is_none();
+        self.existing.iter().filter(is_left).for_each(|old| self.let_out(old.id));
+    }
+
+    /// Notes which addresses of companions a body lets out.
+    pub(crate) fn note_escapes(&self, body: &Body) {
+        if !self.leases.is_empty() {
+            for_each_escape(body, |id| self.let_out(id));
+        }
+    }
+
+    fn let_out(&self, id: SymbolId) {
+        self.leases.get(&id).inspect(|lease| lease.let_out());
+    }
+
+    /// The private units whose symbols the move replaces or refers to.
+    pub(crate) fn units_met(&self) -> impl Iterator<Item = Unit> {
+        self.imported.iter().copied()
     }
 
     fn write_initializers(&self) -> Result<Box<[usize]>> {
@@ -213,8 +256,11 @@ impl Staged {
         self.check(&self.host.program()).err().unwrap_or(error)
     }
 
-    /// Notes that `user` may refer to the private units that the move met.
+    /// Notes that `user` may refer to the private units and the companions that the move met.
     pub(crate) fn note_imports(&self, program: &mut Program, user: SymbolId) {
+        if !self.leases.is_empty() {
+            program.companions.users.insert(user);
+        }
         let owner = program.owner(user);
         for unit in self.imported.iter().filter(|&&unit| Some(unit) != owner) {
             program.private_units.get_mut(unit).map(|unit| unit.importers.insert(user));
@@ -232,6 +278,9 @@ impl Staged {
                 let record = program.private_units.entry(unit).or_default();
                 record.symbols.push(id);
                 record.uses.extend(std::mem::take(&mut self.data_uses));
+            }
+            if is_new && binding.lease.is_some() {
+                program.companions.members.insert(id);
             }
             if let Some(live) = binding.place.live() {
                 match is_new && live.baseline.is_none() {
@@ -281,6 +330,9 @@ impl Program {
         new.former.append(&mut old.former);
         let keeps_entry = new.serial == old.serial;
         match old.place {
+            Place::Data(data) if old.lease.is_some_and(|lease| !lease.is_let_out()) => {
+                self.retire(Retired::Constant(data));
+            }
             Place::Data(data) => new.former.push(data),
             Place::Function(live) => {
                 for &dependent in &live.dependents {
@@ -323,8 +375,16 @@ pub(crate) fn stale(program: &Program, id: SymbolId) -> Error {
 
 fn existing(program: &Program, values: &ValueMap) -> Vec<Existing> {
     let describe = |(_, id)| {
-        let Binding { serial, owner, .. } = *program.binding(id)?;
-        Some(Existing { id, serial, is_defined: program.module[id].is_defined(), owner })
+        let (&Binding { serial, owner, ref lease, .. }, symbol) = (program.binding(id)?, &program.module[id]);
+        let is_leased_table = lease.is_some() && holds_labels(symbol, |_| true);
+        Some(Existing {
+            id,
+            serial,
+            is_defined: symbol.is_defined(),
+            owner,
+            lease: lease.clone(),
+            is_leased_table,
+        })
     };
     values.symbols().filter_map(describe).collect()
 }

@@ -4,10 +4,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_ir::{SymbolId, Unit};
 
-use super::{Program, lifecycle};
+use super::gate::NO_CODE;
+use super::staging::Switched;
+use super::{PrivateUnit, Program, lifecycle};
 use crate::host::Shared;
 use crate::reclaim::Retired;
-use crate::{Error, Result};
+use crate::{Error, Result, compile};
 
 /// Unloads a unit now, unless other IR refers to it.
 pub(crate) fn now(host: &Shared, unit: Unit) -> Result<()> {
@@ -54,11 +56,43 @@ fn take_unused_orphans(host: &Shared) -> Vec<Unit> {
 
 fn unload(host: &Shared, units: &[Unit]) -> Result<()> {
     units.iter().for_each(|&unit| finalize(host, unit));
+    let check = |program: &Program| units.iter().try_for_each(|&unit| program.check_unused(unit, units));
     let mut program = host.program_mut();
     // Destructors ran with no lock held, and somebody may have published a reference meanwhile.
-    units.iter().try_for_each(|&unit| program.check_unused(unit, units))?;
+    check(&program)?;
+    program.set_closed(units, true);
+    if program.symbols_of(units).any(|id| program.lacks_code(id)) {
+        drop(program);
+        provide_for_calls_under_way(host, units);
+        program = host.program_mut();
+        check(&program).inspect_err(|_| program.set_closed(units, false))?;
+    }
+    // Code that was compiled ahead reaches its slot only on a first call.
+    let is_waiting = |&id: &SymbolId| {
+        let live = program.live(id).filter(|live| live.best_code().is_some());
+        live.is_some_and(|live| live.entry.gate.current(&host.epoch) == NO_CODE)
+    };
+    let waiting: Switched = program.symbols_of(units).filter(is_waiting).collect();
+    if !waiting.is_empty() {
+        program.switch_to_best_code(host, &waiting);
+    }
     units.iter().for_each(|&unit| program.remove_unit(unit));
     Ok(())
+}
+
+/// A call under way may yet need any function of these closed units, and their IR is about to go. So unless
+/// no thread can be inside, what has never been called is compiled now.
+fn provide_for_calls_under_way(host: &Shared, units: &[Unit]) {
+    let program = host.program();
+    let mut symbols: Vec<_> = program.symbols_of(units).collect();
+    let lends_code =
+        units.iter().filter_map(|unit| program.private_units.get(unit)).any(|unit| unit.lends_code);
+    drop(program);
+    if lends_code || !host.are_deserted(&symbols) {
+        symbols.retain(|&id| host.program().lacks_code(id));
+        // A function that cannot be compiled fails its call, as it would have anyway.
+        symbols.into_iter().for_each(|id| _ = compile::ahead(host, id));
+    }
 }
 
 fn finalize(host: &Shared, unit: Unit) {
@@ -75,17 +109,26 @@ fn finalize(host: &Shared, unit: Unit) {
 }
 
 impl Program {
+    fn symbols_of(&self, units: &[Unit]) -> impl Iterator<Item = SymbolId> {
+        units.iter().filter_map(|unit| self.private_units.get(unit)).flat_map(|unit| &unit.symbols).copied()
+    }
+
+    /// Makes handles fail, or work again. The slots stay as they are, so that calls under way can finish.
+    fn set_closed(&self, units: &[Unit], closed: bool) {
+        let functions = self.symbols_of(units).filter_map(|id| self.live(id));
+        functions.for_each(|live| live.entry.closed.store(closed, Relaxed));
+    }
+
     fn remove_unit(&mut self, unit: Unit) {
+        self.set_closed(&[unit], true);
         let Some(record) = self.private_units.remove(&unit) else { return };
         let mut bindings = Vec::with_capacity(record.symbols.len());
         for &id in &record.symbols {
-            // Its slots stay as they are, so that calls under way can finish.
-            self.live(id).inspect(|live| live.entry.closed.store(true, Relaxed));
             self.module.remove(id).inspect(|symbol| self.expose_addresses_in(symbol));
             bindings.extend(self.bind(id, None));
         }
-        let retired = Retired::Unit { bindings, uses: record.uses, _exit_handlers: record.exit_handlers };
-        if record.lends_code { std::mem::forget(retired) } else { self.retire(retired) }
+        let PrivateUnit { uses, exit_handlers, lends_code, .. } = record;
+        self.retire(Retired::Unit { bindings, uses, _exit_handlers: exit_handlers, is_pinned: lends_code });
     }
 
     /// Fails if IR that is not `leaving` too refers to the unit.
@@ -95,11 +138,8 @@ impl Program {
         for (&user, symbol) in
             record.importers.iter().filter(stays).filter_map(|id| Some((id, self.module.get(*id)?)))
         {
-            let optimized = self.live(user).into_iter().flat_map(|live| live.optimizations());
             let mut used = None;
-            for constant in
-                symbol.constants()?.iter().chain(optimized.flat_map(|optimized| optimized.body.constants()))
-            {
+            for constant in self.constants_of(user) {
                 constant
                     .for_each_symbol(&mut |id| used = used.or((self.owner(id) == Some(unit)).then_some(id)));
             }

@@ -78,6 +78,11 @@ impl Prepared {
     /// Makes it take effect: every call that starts from now on runs the new code, on every thread. This is
     /// short and compiles nothing. It fails only if something that the work rests on has changed.
     pub fn commit(self) -> Result<()> {
+        self.commit_and_release(())
+    }
+
+    /// Commits, and drops a lock of the caller's before any code of the embedder's runs.
+    pub(crate) fn commit_and_release<Guard>(self, guard: Guard) -> Result<()> {
         let (busy, span) = (fork::postpone(), tracing::info_span!("commit").entered());
         let Self { mut staged, reads, work } = self;
         let (host, mut events) = (staged.host.clone(), Vec::new());
@@ -90,7 +95,7 @@ impl Prepared {
         program.switch_to_best_code(&host, &count_stale(&host, switched)?);
         let has_orphans = !program.orphans.is_empty();
         drop(program);
-        drop((span, busy));
+        drop((guard, span, busy));
         events.into_iter().for_each(|event| host.announce(|| event));
         if has_orphans {
             unload::orphans(&host);

@@ -47,6 +47,7 @@ impl Optimization {
             added.into_iter().map(|(id, symbol)| Arrival::brought_along(id, symbol, owner)).collect(),
             None,
         )?;
+        staged.lease(&Default::default());
         staged.compile(&[])?;
 
         let mut members = Vec::new();
@@ -59,6 +60,8 @@ impl Optimization {
             let code = code.map_err(|error| staged.explain(error))?;
             let (body, continues) =
                 (Arc::clone(compile::definition(&symbol)?.1), working.continuations.get(root).cloned());
+            staged.note_escapes(&body);
+            continues.as_ref().inspect(|_| code.mark_as_continuation());
             members.push(Member { function, name: symbol.name, body, code, continues });
         }
         Ok((staged, Self { members, is_builtin: working.is_builtin }))

@@ -3,10 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_ir::mover::{BringAlong, Materializer, Mover, Plan, Reference, Resolution};
-use jit_host_ir::{Constant, ConstantKind, Module, Name, Symbol, SymbolId, SymbolKind, Unit};
+use jit_host_ir::{Module, Name, Symbol, SymbolId, SymbolKind, Unit};
 use rustc_hash::FxHashSet;
 
 use super::{signature, verify_moved};
+use crate::program::references::holds_labels;
 use crate::program::staging::{Arrival, Staged, Switched, stale};
 use crate::program::{Entry, Place, Program};
 use crate::threads::lending;
@@ -19,6 +20,8 @@ pub(super) struct Redefinition {
     replaced: Vec<(SymbolId, u64)>,
     /// Those whose signature changes. Old frames go on calling the planned version.
     new_signatures: Vec<SymbolId>,
+    /// Whether it imports something through which native code may keep its addresses for good.
+    lends_code: bool,
 }
 
 /// What a replaced symbol keeps.
@@ -34,16 +37,17 @@ impl Redefinition {
         let look = |program: &Program, plan: &Plan| {
             signature::check_declarations(source, program, plan)?;
             let inherited = plan.replaced().iter().map(|(id, symbol)| inherit(program, *id, symbol));
-            Ok((inherited.collect::<Result<Vec<_>>>()?, label_tables(program, plan)?))
+            let tables = label_tables(program, plan)?;
+            let companions = program.choose_companions(plan, tables.iter().map(|table| table.id))?;
+            Ok((inherited.collect::<Result<Vec<_>>>()?, tables, companions))
         };
-        let (mut staged, plan, (inherited, tables)) =
+        let (mut staged, plan, (inherited, tables, companions)) =
             Staged::plan(host, |program| Ok(plan(source, &program.module, roots)?), look)?;
         verify_moved(source, &plan)?;
         let roots = plan.roots().to_vec();
+        let is_lent_to = |symbol: &Symbol| !symbol.is_defined() && lending::is_untracked(&symbol.name);
+        let lends_code = plan.values().symbols().any(|(from, _)| is_lent_to(&source[from]));
         let (added, replaced, _) = plan.into_parts();
-        if added.iter().any(|(_, symbol)| !symbol.is_defined() && lending::is_untracked(&symbol.name)) {
-            host.lends_code.store(true, Relaxed);
-        }
 
         // What comes along is unloaded with those that brought it, if they all go together.
         let owner = inherited
@@ -61,6 +65,7 @@ impl Redefinition {
         }
         arrivals.extend(added.into_iter().map(|(id, symbol)| Arrival::brought_along(id, symbol, owner)));
         let compiled = staged.stage(arrivals, None).and_then(|()| {
+            staged.lease(&companions);
             new_signatures.iter().try_for_each(|&id| part_with(&staged, id))?;
             staged.compile(&roots)
         });
@@ -74,7 +79,7 @@ impl Redefinition {
             functions
                 .extend(live.baseline.as_ref().map(|code| (item.symbol.name.clone(), code.range().len())));
         }
-        Ok((staged, Self { functions, replaced: versions, new_signatures }))
+        Ok((staged, Self { functions, replaced: versions, new_signatures, lends_code }))
     }
 
     pub(super) fn commit(
@@ -87,6 +92,13 @@ impl Redefinition {
             .iter()
             .try_for_each(|&(id, version)| self.check_replaced(program, staged, id, version))?;
         self.new_signatures.iter().try_for_each(|&id| signature::check_callers(program, staged, id))?;
+        if self.lends_code {
+            staged.host.lends_code.store(true, Relaxed);
+            // It may lend whatever it defines or refers to.
+            for unit in staged.units_met() {
+                program.private_units.entry(unit).and_modify(|unit| unit.lends_code = true);
+            }
+        }
         let mut switched = staged.commit(program);
         for &id in &self.new_signatures {
             // Code that is current must not refer to an entry that is retired.
@@ -145,18 +157,6 @@ pub(super) fn plan(source: &Module, main: &Module, roots: &[SymbolId]) -> jit_ho
         _ => BringAlong.materialize(reference),
     };
     Mover::new(source).materializer(policy).plan(main, roots)
-}
-
-/// Is it a variable that starts out with block addresses of such a function?
-pub(super) fn holds_labels(symbol: &Symbol, of: impl Fn(SymbolId) -> bool) -> bool {
-    fn search(constant: &Constant, of: &impl Fn(SymbolId) -> bool) -> bool {
-        matches!(constant.kind, ConstantKind::BlockAddress(function, _) if of(function))
-            || constant.parts().iter().any(|part| search(part, of))
-    }
-    symbol
-        .as_global()
-        .and_then(|global| global.initializer.as_ref())
-        .is_some_and(|content| search(content, &of))
 }
 
 /// The main module's own tables of the redefined functions' labels, to be written anew.

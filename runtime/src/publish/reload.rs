@@ -6,10 +6,10 @@ use jit_host_ir::mover::Plan;
 use jit_host_ir::{Constant, ConstantKind, Module, Name, Symbol, SymbolId, Unit};
 use rustc_hash::FxHashMap;
 
-use super::redefinition::{self, holds_labels};
+use super::redefinition;
 use super::signature;
 use crate::host::Shared;
-use crate::program::references;
+use crate::program::references::{self, holds_labels};
 use crate::{Error, Result, WorkingModule, compile};
 
 /// Tables of tables that are nested deeper than this count as changed unless they are the same symbol.

@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -28,7 +29,18 @@ pub(crate) fn is_untracked(import: &str) -> bool {
 
 /// The function that programs get in place of the C library's, so that its loans are tracked.
 pub(crate) fn stand_in(import: &str) -> Option<usize> {
+    if matches!(import, "makecontext" | "sigaltstack") {
+        HAS_LENT_STACKS.store(true, Relaxed);
+    }
     (import == "pthread_create").then_some(create_thread as *const () as usize)
+}
+
+static HAS_LENT_STACKS: AtomicBool = AtomicBool::new(false);
+
+/// May a program be running on a stack that it made? That may be an array in one of the thread's own frames,
+/// so no address tells how much room is left.
+pub(crate) fn has_lent_stacks() -> bool {
+    HAS_LENT_STACKS.load(Relaxed)
 }
 
 /// Every address that is on loan now.
@@ -93,6 +105,8 @@ extern "C-unwind" fn begin(loan: Box<Loan>) -> *mut c_void {
     }
     let Loan { routine, argument } = *loan;
     LOAN.set(Some(loan));
+    // Sealed code attaches no thread, and an overflow can be reported only from a signal stack.
+    drop(super::attach());
     // SAFETY: the program asked for this very call.
     unsafe { routine(argument) }
 }

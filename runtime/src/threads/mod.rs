@@ -155,13 +155,14 @@ pub(crate) fn forget_others() {
     );
 }
 
-/// Scans this thread's stack, if a reclaimer has asked.
-pub(crate) fn answer_scan() {
+/// Scans this thread's stack from `top` up, if a reclaimer has asked. The runtime's own frames are best left
+/// out: their unused words still hold addresses of code that earlier frames handled.
+pub(crate) fn answer_scan(top: usize) {
     with_current(|Thread { participant, .. }| {
         if participant.is_asked() {
             // The reclaimer waits for the scan to end, which it would not if a handler jumped out of it.
             let _signals = system::BlockedSignals::new();
-            participant.answer(frames::stack_pointer());
+            participant.answer(top);
         }
     });
 }
@@ -170,13 +171,15 @@ pub(crate) fn answer_scan() {
 #[inline(never)]
 pub(crate) fn while_parked<T>(work: impl FnOnce() -> T) -> T {
     with_current(|Thread { participant, .. }| {
-        if participant.state.load(Relaxed) != protocol::RUNNING {
+        // A coroutine may have left a state that says nothing about this thread's own stack.
+        let (state, stack) = (participant.state.load(Relaxed), &participant.stack);
+        if state == protocol::UNATTACHED || (stack.start..=stack.end).contains(&state) {
             return work();
         }
         participant.state.store(frames::stack_pointer(), SeqCst);
         let outcome = work();
-        participant.state.store(protocol::RUNNING, SeqCst);
-        answer_scan();
+        participant.state.store(state, SeqCst);
+        answer_scan(frames::stack_pointer());
         outcome
     })
 }

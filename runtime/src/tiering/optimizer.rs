@@ -8,7 +8,8 @@ use super::Profile;
 use super::profile::Job;
 use crate::error::contain;
 use crate::host::Shared;
-use crate::{Error, Event, Result, SymbolName, Version, WorkingModule};
+use crate::program::Entry;
+use crate::{Change, Error, Event, Result, SymbolName, Version, WorkingModule};
 
 /// Makes hot code faster. A host's optimizer threads call it with an empty working module.
 ///
@@ -60,28 +61,28 @@ impl Hot {
     }
 }
 
-fn improve(working: &mut WorkingModule, function: SymbolId) -> Result<()> {
+fn builtin(working: &mut WorkingModule, hot: &Hot) -> Result<()> {
+    let function = working.check_out_hot(hot)?;
     working.optimize(function)?;
     working.publish_optimized(&[function])
 }
 
-fn builtin(working: &mut WorkingModule, hot: &Hot) -> Result<()> {
-    working.check_out_hot(hot).and_then(|function| improve(working, function))
-}
-
 /// Optimizes a function on this thread, unless it has optimized code.
-pub(crate) fn optimize_now(host: &Shared, id: SymbolId) -> Result<()> {
-    while host.program().live(id).is_some_and(|live| live.optimized.is_none()) {
+pub(crate) fn optimize_now(host: &Shared, id: SymbolId, entry: &Entry) -> Result<()> {
+    loop {
+        let turn = entry.compiling.lock();
+        if host.program().live(id).is_none_or(|live| live.optimized.is_some()) {
+            return Ok(());
+        }
         let mut working = WorkingModule::builtin(&host.arc());
-        match working
-            .check_out_symbol(id, Version::Profiled)
-            .and_then(|function| improve(&mut working, function))
-        {
-            Err(Error::Stale(_)) => {}
-            outcome => return outcome,
+        let outcome = working.check_out_symbol(id, Version::Profiled).and_then(|function| {
+            working.optimize(function)?;
+            working.prepare(Change::Optimization, &[function])?.commit_and_release(turn)
+        });
+        if !matches!(outcome, Err(Error::Stale(_))) {
+            return outcome;
         }
     }
-    Ok(())
 }
 
 /// Offers one piece of hot code to each optimizer in turn.

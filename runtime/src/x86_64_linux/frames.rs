@@ -59,22 +59,45 @@ pub(super) fn in_trampolines(pc: usize) -> bool {
     (trampolines::start()..trampolines::end()).contains(&pc)
 }
 
-/// Visits where each call on this thread's stack is, through native frames and signal handlers too.
-pub(crate) fn trace<V: FnMut(usize, bool)>(mut visit: V) {
-    type Step = extern "C" fn(context: *mut c_void, visit: *mut c_void) -> c_int;
-    unsafe extern "C" {
-        fn _Unwind_Backtrace(step: Step, visit: *mut c_void) -> c_int;
-        fn _Unwind_GetIPInfo(context: *mut c_void, is_exact: &mut c_int) -> usize;
-    }
-    extern "C" fn step<V: FnMut(usize, bool)>(context: *mut c_void, visit: *mut c_void) -> c_int {
-        let mut is_exact = 0;
-        // SAFETY: the unwinder passes its own live context, and the pointer that it was given.
-        let (pc, visit) = unsafe { (_Unwind_GetIPInfo(context, &mut is_exact), &mut *visit.cast::<V>()) };
-        visit(pc, is_exact == 0);
-        0
+/// The unwinder's view of one frame.
+type Context = *mut c_void;
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(step: extern "C" fn(Context, *mut c_void) -> c_int, visit: *mut c_void) -> c_int;
+    fn _Unwind_GetIPInfo(context: Context, is_exact: &mut c_int) -> usize;
+    fn _Unwind_GetCFA(context: Context) -> usize;
+}
+
+/// Visits the frames that the unwind tables lead to, innermost first, for as long as `goes_on` says so.
+fn walk<V: FnMut(Context) -> bool>(mut goes_on: V) {
+    extern "C" fn step<V: FnMut(Context) -> bool>(context: Context, goes_on: *mut c_void) -> c_int {
+        // SAFETY: the unwinder passes the pointer that it was given.
+        c_int::from(!unsafe { (*goes_on.cast::<V>())(context) })
     }
     // SAFETY: the unwinder only hands the second argument to `step`, which knows its type.
-    unsafe { _Unwind_Backtrace(step::<V>, (&raw mut visit).cast()) };
+    unsafe { _Unwind_Backtrace(step::<V>, (&raw mut goes_on).cast()) };
+}
+
+/// Visits where each call on this thread's stack is, through native frames and signal handlers too.
+pub(crate) fn trace(mut visit: impl FnMut(usize, bool)) {
+    walk(|context| {
+        let mut is_exact = 0;
+        // SAFETY: the context is live during the visit.
+        let pc = unsafe { _Unwind_GetIPInfo(context, &mut is_exact) };
+        visit(pc, is_exact == 0);
+        true
+    });
+}
+
+/// Where the live frame that starts at this address ends, if its code has unwind tables.
+pub(super) fn end_of_frame(start: usize) -> Option<usize> {
+    let mut end = 0;
+    walk(|context| {
+        // SAFETY: the context is live during the visit.
+        end = unsafe { _Unwind_GetCFA(context) };
+        end <= start
+    });
+    (end > start).then_some(end)
 }
 
 /// This thread's stack pointer.

@@ -56,6 +56,15 @@ pub(crate) fn write_table(address: usize, bytes: &mut [u8], slots: impl Iterator
     }
 }
 
+/// Code that calls a native function with the thread parked, for a slot to hold. Callers take whatever is
+/// behind a slot for JIT code, and so do not park.
+pub(crate) fn bridge(native: usize, stack_bytes: u32) -> Vec<u8> {
+    // mov r10d, stack_bytes; mov r11, native; jmp [rip]
+    let (count, target, jump) = ([0x41, 0xba], [0x49, 0xbb], [0xff, 0x25, 0, 0, 0, 0]);
+    let routine = trampolines::leave_for_native().to_le_bytes();
+    [&count[..], &stack_bytes.to_le_bytes(), &target, &native.to_le_bytes(), &jump, &routine].concat()
+}
+
 struct Writer<'a> {
     address: usize,
     bytes: &'a mut [u8],

@@ -5,6 +5,7 @@
 //! | `enter_from_host` | a handle | attaches the thread, marks it running, and is where faults return to |
 //! | `enter_from_native` | a stable address | the same for a C caller, to which no fault can return |
 //! | `detour` | a slot without settled code | compiles on a first call, and is the gate of a group |
+//! | `leave_for_native` | a [bridge](super::stubs::bridge) | parks around a callee that turned out to be native |
 //! | `tick` | baseline code | reports heat |
 //! | `park`, `unpark` | around native calls | let others scan this thread's stack meanwhile |
 //! | `poll` | loops and entries | answers scans and interruptions |
@@ -19,7 +20,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use jit_host_optimizers::tiering::SafepointHooks;
 
-use super::frames::Cursor;
+use super::frames::{self, Cursor};
 use super::system::PreservedErrno;
 use crate::fault::{self, FaultKind};
 use crate::program::Slot;
@@ -33,11 +34,18 @@ global_asm!(
     RUNNING = const protocol::RUNNING,
     STATE = const offset_of!(Thread, participant.state),
     ATTENTION = const offset_of!(Thread, participant.attention),
+    STACK_START = const offset_of!(Thread, participant.stack.start),
+    STACK_END = const offset_of!(Thread, participant.stack.end),
     STACK_LIMIT = const offset_of!(Thread, stack_limit),
     STACK_BYTES = const offset_of!(Slot, stack_bytes),
     VARIADIC = const Slot::VARIADIC as i32,
     HAS_SAFEPOINTS = const offset_of!(Slot, has_safepoints),
     CLOSED = const offset_of!(Slot, closed),
+    // DW_EH_PE_pcrel | DW_EH_PE_sdata4, _UA_CLEANUP_PHASE and _URC_CONTINUE_UNWIND
+    PC_RELATIVE = const 0x1b,
+    CLEANUP_PHASE = const 2,
+    CONTINUE_UNWINDING = const 8,
+    DWARF_RBP = const 6,
     unattached = sym threads::UNATTACHED,
     heap_size = sym HEAP_SIZE,
     attach = sym attach,
@@ -45,6 +53,7 @@ global_asm!(
     answer = sym answer,
     attend = sym attend,
     detour = sym detour,
+    measure_caller = sym measure_caller,
     overflow = sym overflow,
     tick = sym tick,
 );
@@ -62,6 +71,7 @@ labels! {
     end = jit_host_trampolines_end,
     enter_from_host = jit_host_enter_from_host,
     enter_from_native = jit_host_enter_from_native,
+    leave_for_native = jit_host_leave_for_native,
     return_to_host = jit_host_return_to_host,
     escape = jit_host_escape,
     detour_routine = jit_host_detour,
@@ -83,6 +93,7 @@ pub(crate) fn safepoint_hooks(heap: Range<usize>, polls: bool, parks: bool) -> S
         parking: parks.then(|| (park(), unpark())),
         check_stack: check_stack(),
         heap: heap.start,
+        heap_size: heap.len(),
     }
 }
 
@@ -138,14 +149,15 @@ extern "C" fn attach() -> Escape {
     GO_ON
 }
 
-extern "C" fn answer() -> Escape {
+/// The saved `r11` is the lowest of the registers that a routine saves.
+extern "C" fn answer(_: Frame, r11: *const usize) -> Escape {
     let _errno = PreservedErrno::new();
-    threads::answer_scan();
+    threads::answer_scan(r11.addr());
     GO_ON
 }
 
 extern "C" fn admit(frame: Frame, slot: &&Slot) -> Escape {
-    answer();
+    answer(frame, std::ptr::from_ref(slot).cast());
     if !slot.is_closed() {
         return GO_ON;
     }
@@ -153,13 +165,23 @@ extern "C" fn admit(frame: Frame, slot: &&Slot) -> Escape {
     frame.0
 }
 
-extern "C" fn attend(frame: Frame) -> Escape {
-    answer();
+extern "C" fn attend(frame: Frame, r11: *const usize) -> Escape {
+    answer(frame, r11);
     threads::with_current(|thread| {
         // Under native frames there is no way out yet, so the request stays for a later poll.
         let escape = thread.is_interrupted().then(|| fault::raise(FaultKind::Interrupted, frame.caller()));
         escape.flatten().inspect(|_| thread.withdraw_interrupt()).unwrap_or(GO_ON)
     })
+}
+
+/// Leaves in `r11` how many bytes are sure to hold a variadic call's stack arguments: all of its caller's frame.
+extern "C" fn measure_caller(frame: Frame, r11: &mut usize) -> Escape {
+    /// Repeating more might overflow the stack.
+    const MOST_BYTES: usize = 16 << 10;
+    let arguments = frame.0 + size_of::<[usize; 2]>();
+    let bytes = frames::end_of_frame(arguments).map(|end| (end - arguments) & !15);
+    *r11 = bytes.filter(|&bytes| bytes <= MOST_BYTES).unwrap_or(Slot::VARIADIC as usize);
+    GO_ON
 }
 
 extern "C" fn overflow(frame: Frame) -> Escape {

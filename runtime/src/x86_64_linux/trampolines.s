@@ -66,27 +66,54 @@
 1:
 .endm
 
-# Repeats the caller's stack arguments, and calls the code in the slot at r11.
-.macro FORWARD_CALL
-    mov eax, dword ptr [r11 + {STACK_BYTES}]
-    test eax, eax
+# Given a function's STACK_BYTES in r10, leaves there how many bytes of arguments to repeat for this call.
+.macro COUNT_ARGUMENTS if_unknown
+    cmp r10d, {VARIADIC}
+    jne 1f
+    push r11
+    push r11
+    PRESERVING {measure_caller}
+    mov r10, r11
+    pop r11
+    pop r11
+    cmp r10d, {VARIADIC}
+    je \if_unknown
+1:
+.endm
+
+# Repeats r10 bytes of the caller's stack arguments.
+.macro REPEAT_ARGUMENTS
+    test r10d, r10d
     jz 2f
-1:  push qword ptr [rbp + rax + 8]
-    sub eax, 8
+1:  push qword ptr [rbp + r10 + 8]
+    sub r10d, 8
     jnz 1b
-2:  call qword ptr [r11]
+2:
 .endm
 
-# Both kinds of entry keep the thread's record and its former state in these two words.
-.macro SAVE_STATE
-    push r10
-    push qword ptr [r10 + {STATE}]
-.endm
-
+# Both kinds of entry keep the thread's former state in the first word of their frame. Coroutines end their
+# calls in any order and on any thread, so a stack pointer still holds only if it lies above this frame, on
+# this thread's own stack. Otherwise the frame stands in for it: on another stack, that keeps all code.
 .macro RESTORE_STATE
-    mov r10, qword ptr [rbp - 8]
-    mov r11, qword ptr [rbp - 16]
-    mov qword ptr [r10 + {STATE}], r11
+    LOAD_THREAD r10
+    mov r11, qword ptr [rbp - 8]
+    cmp r11, rbp
+    jb 7f
+    cmp rbp, qword ptr [r10 + {STACK_START}]
+    jb 7f
+    cmp r11, qword ptr [r10 + {STACK_END}]
+    ja 7f
+8:  mov qword ptr [r10 + {STATE}], r11
+9:
+.endm
+
+# The rest of RESTORE_STATE, which goes somewhere after it.
+.macro RESTORE_OTHER_STATE
+7:  cmp qword ptr [r10 + {STATE}], {UNATTACHED}
+    je 9b
+    cmp r11, {RUNNING}
+    cmovne r11, rbp
+    jmp 8b
 .endm
 
 .pushsection .tdata.jit_host_thread, "awT", @progbits
@@ -100,62 +127,107 @@ SYMBOL jit_host_thread
 SYMBOL jit_host_trampolines_start
 
 ROUTINE jit_host_enter_from_host
+    .cfi_personality {PC_RELATIVE}, jit_host_personality
     OPEN_FRAME
     ATTACH
-    SAVE_STATE
-    .irp register, rbx, r12, r13, r14, r15, r15
+    push qword ptr [r10 + {STATE}]
+    .irp register, rbx, r12, r13, r14, r15
         push \register
     .endr
-    .cfi_offset rbx, -40
-    .cfi_offset r12, -48
-    .cfi_offset r13, -56
-    .cfi_offset r14, -64
-    .cfi_offset r15, -72
+    .cfi_offset rbx, -32
+    .cfi_offset r12, -40
+    .cfi_offset r13, -48
+    .cfi_offset r14, -56
+    .cfi_offset r15, -64
     cmp byte ptr [r11 + {HAS_SAFEPOINTS}], 0
     je 3f
     mov qword ptr [r10 + {STATE}], {RUNNING}
 3:  movzx eax, byte ptr [r11 + {CLOSED}]
     or rax, qword ptr [r10 + {ATTENTION}]
     jnz 5f
-4:  FORWARD_CALL
+4:  mov r10d, dword ptr [r11 + {STACK_BYTES}]
+    REPEAT_ARGUMENTS
+    call qword ptr [r11]
 SYMBOL jit_host_return_to_host
     RESTORE_STATE
     .cfi_remember_state
     CLOSE_FRAME
     ret
     .cfi_restore_state
+    RESTORE_OTHER_STATE
 5:  PRESERVING {admit}
     jmp 4b
 SYMBOL jit_host_escape
     mov rbp, rax
-    mov rbx, qword ptr [rbp - 24]
-    mov r12, qword ptr [rbp - 32]
-    mov r13, qword ptr [rbp - 40]
-    mov r14, qword ptr [rbp - 48]
-    mov r15, qword ptr [rbp - 56]
+    mov rbx, qword ptr [rbp - 16]
+    mov r12, qword ptr [rbp - 24]
+    mov r13, qword ptr [rbp - 32]
+    mov r14, qword ptr [rbp - 40]
+    mov r15, qword ptr [rbp - 48]
     jmp jit_host_return_to_host
     .cfi_endproc
 
 ROUTINE jit_host_enter_from_native
+    .cfi_personality {PC_RELATIVE}, jit_host_personality
     OPEN_FRAME
     ATTACH
-    SAVE_STATE
+    push qword ptr [r10 + {STATE}]
+    sub rsp, 8
     mov qword ptr [r10 + {STATE}], {RUNNING}
     cmp qword ptr [r10 + {ATTENTION}], 0
     je 3f
     PRESERVING {answer}
-3:  cmp dword ptr [r11 + {STACK_BYTES}], {VARIADIC}
-    je 4f
-    FORWARD_CALL
-SYMBOL jit_host_return_to_native
+3:  mov r10d, dword ptr [r11 + {STACK_BYTES}]
+    COUNT_ARGUMENTS 4f
+    REPEAT_ARGUMENTS
+    call qword ptr [r11]
     RESTORE_STATE
     .cfi_remember_state
     CLOSE_FRAME
     ret
     .cfi_restore_state
+    RESTORE_OTHER_STATE
     # Nobody knows how many arguments to repeat, so the thread counts as running from here on.
 4:  CLOSE_FRAME
     jmp qword ptr [r11]
+    .cfi_endproc
+
+# The unwinder calls this for each entry that an exception passes, and passes on whatever the phase.
+ROUTINE jit_host_personality
+    push rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset rbp, -16
+    test esi, {CLEANUP_PHASE}
+    jz 9f
+    mov rdi, r8
+    mov esi, {DWARF_RBP}
+    call _Unwind_GetGR@PLT
+    mov rbp, rax
+    RESTORE_STATE
+    .cfi_remember_state
+    pop rbp
+    .cfi_def_cfa_offset 8
+    mov eax, {CONTINUE_UNWINDING}
+    ret
+    .cfi_restore_state
+    RESTORE_OTHER_STATE
+    .cfi_endproc
+
+ROUTINE jit_host_leave_for_native
+    OPEN_FRAME
+    call jit_host_check_stack
+    COUNT_ARGUMENTS 3f
+    REPEAT_ARGUMENTS
+    LOAD_THREAD r10
+    mov qword ptr [r10 + {STATE}], rbp
+    call r11
+    call jit_host_unpark
+    .cfi_remember_state
+    CLOSE_FRAME
+    ret
+    .cfi_restore_state
+3:  CLOSE_FRAME
+    jmp r11
     .cfi_endproc
 
 ROUTINE jit_host_detour
@@ -163,7 +235,10 @@ ROUTINE jit_host_detour
     call jit_host_check_stack
     PRESERVING {detour}
     CLOSE_FRAME
-    jmp r11
+    # Left in a register that little code uses, the address would keep its code from being freed.
+    mov qword ptr [rsp - 8], r11
+    xor r11d, r11d
+    jmp qword ptr [rsp - 8]
     .cfi_endproc
 
 ROUTINE jit_host_tick

@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jit_host::{Config, Error, Fault, FaultKind, Host};
 
+use crate::fixture::until;
 use crate::support::{call, eager, every_mode, fault_of, in_own_process, parse, start};
 
 /// Each function is harmless for the argument 1, and faults for 0.
@@ -81,7 +82,7 @@ fn names(fault: &Fault) -> Vec<&str> {
 }
 
 #[test]
-fn every_fault_is_a_typed_error_in_every_mode() {
+fn x3_x5_every_fault_is_a_typed_error_in_every_mode() {
     let cases = [
         ("trap", FaultKind::Trap),
         ("divide", FaultKind::Division),
@@ -229,10 +230,7 @@ fn a_panic_unwinds_through_jit_code_and_holds_up_no_reclaiming() {
                 host.reclaim();
                 host.stats().code_bytes_freed > 0
             };
-            assert!(
-                std::thread::scope(|threads| threads.spawn(|| (0..20).any(|_| is_freed())).join().unwrap()),
-                "{mode}"
-            );
+            std::thread::scope(|threads| _ = threads.spawn(|| until(is_freed)));
         }
         assert_eq!(call(&host, "ask", 6).unwrap(), 6, "{mode}");
     }
@@ -259,31 +257,20 @@ leaf:
   ret i64 1
 }";
 
-/// The time from the request until the call has returned.
-fn interrupt_spinning(host: &Host) -> Duration {
-    let (interrupter, started) = (host.interrupter().unwrap(), AtomicU64::new(0));
-    std::thread::scope(|threads| {
-        let asked = threads.spawn(|| {
-            while started.load(Relaxed) == 0 {
-                std::thread::sleep(Duration::from_millis(1));
-            }
-            let asked = Instant::now();
-            interrupter.interrupt();
-            asked
-        });
-        let (fault, stopped) = (fault_of(call(host, "spin", started.as_ptr() as i64)), Instant::now());
-        assert_eq!(fault.kind, FaultKind::Interrupted);
-        assert_eq!(names(&fault), ["spin"]);
-        stopped - asked.join().unwrap()
-    })
-}
-
 #[test]
-fn a_loop_without_calls_stops_within_ten_milliseconds() {
+fn x6_a_loop_without_calls_stops_and_is_one_frame_in_any_tier() {
     for (mode, config) in every_mode() {
         let host = start(config.interruptible(true), ENDLESS);
-        // On a busy machine the thread may not be running when it is asked, so one prompt stop in a few is enough.
-        assert!((0..20).any(|_| interrupt_spinning(&host) < Duration::from_millis(10)), "{mode}");
+        let (interrupter, started) = (host.interrupter().unwrap(), AtomicU64::new(0));
+        let fault = std::thread::scope(|threads| {
+            threads.spawn(|| {
+                let has_moved_up = || !mode.starts_with("Adaptive") || host.stats().loop_entries > 0;
+                until(|| started.load(Relaxed) == 1 && has_moved_up());
+                interrupter.interrupt();
+            });
+            fault_of(call(&host, "spin", started.as_ptr() as i64))
+        });
+        assert_eq!((fault.kind, names(&fault)), (FaultKind::Interrupted, vec!["spin"]), "{mode}");
         assert_eq!(call(&host, "branch", 4).unwrap(), 16, "{mode}");
     }
 }

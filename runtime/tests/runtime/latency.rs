@@ -47,9 +47,13 @@ fn x7_a_hot_loop_moves_up_while_it_runs() {
 #[test]
 fn an_indirect_call_may_share_its_block_with_a_poll() {
     let f = define("f", "%callee = load volatile ptr, ptr @target; %y = call i64 %callee(i64 0); ret i64 %y");
-    let host = Fixture::with(Config::new().threads(0), &(f + &constant("g", 1) + "@target = global ptr @g"));
-    (0..5000).for_each(|_| assert_eq!(host.call("f", 0), 1));
-    assert!(host.stats().optimizations > 0);
+    let program = f + &constant("g", 1) + "@target = global ptr @g";
+    for sealed in [false, true] {
+        let config = Config::new().threads(0).hot_threshold(50).sealed(sealed).interruptible(true);
+        let host = Fixture::with(config, &program);
+        (0..5000).for_each(|_| assert_eq!(host.call("f", 0), 1));
+        assert!(host.stats().optimizations > 0);
+    }
 }
 
 #[test]

@@ -51,18 +51,17 @@ fn frames_beneath_a_callback_keep_their_code() {
 /// Replaces `@main` and `@f` under a thread that runs the loop, which `@start` somehow starts and awaits.
 fn reclaims_under_an_endless_loop(start: &str) {
     let host = Fixture::new(&(define("main", ENDLESS) + &constant("f", 0) + start));
-    thread::scope(|threads| {
-        let running = threads.spawn(|| host.call("start", 0));
-        until(|| host.word.load(SeqCst) > 0);
-        host.publish(&constant("main", 8)).unwrap();
-        for version in 0..5 {
-            let freed = host.stats().code_bytes_freed;
-            host.publish(&constant("f", version)).unwrap();
-            host.frees_beyond(freed);
-        }
-        host.word.store(i64::MIN, SeqCst);
-        assert_eq!(running.join().unwrap(), 7);
-    });
+    let start = host.handle("start");
+    let running = thread::spawn(move || call(&start, 0).unwrap());
+    until(|| host.word.load(SeqCst) > 0);
+    host.publish(&constant("main", 8)).unwrap();
+    for version in 0..5 {
+        let freed = host.stats().code_bytes_freed;
+        host.publish(&constant("f", version)).unwrap();
+        host.frees_beyond(freed);
+    }
+    host.word.store(i64::MIN, SeqCst);
+    assert_eq!(running.join().unwrap(), 7);
 }
 
 #[test]
@@ -91,6 +90,63 @@ fn a_panic_through_jit_code_leaves_the_thread_outside() {
     assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| host.call("f", 0))).is_err());
     host.publish(&constant("g", 2)).unwrap();
     thread::scope(|threads| _ = threads.spawn(|| host.frees_beyond(0)));
+}
+
+/// Replaces `@g`, and sees another thread free its code while this one stays out of JIT code.
+#[track_caller]
+pub fn assert_holds_up_nothing(host: &Fixture) {
+    let freed = host.stats().code_bytes_freed;
+    (0..2).for_each(|version| host.publish(&constant("g", version)).unwrap());
+    thread::scope(|threads| _ = threads.spawn(|| host.frees_beyond(freed)));
+}
+
+#[test]
+fn a_variadic_function_gets_its_arguments_from_native_code_and_leaves_the_thread_outside() {
+    let host = Fixture::new(
+        "declare void @llvm.va_start.p0(ptr)
+         define double @sum(i32 %count, ...) {
+         entry:
+           %list = alloca [3 x i64]  call void @llvm.va_start.p0(ptr %list)  br label %again
+         again:
+           %left = phi i32 [%count, %entry], [%less, %again]
+           %sum = phi double [0.0, %entry], [%more, %again]
+           %term = va_arg ptr %list, double  %more = fadd double %sum, %term
+           %less = sub i32 %left, 1  %is_last = icmp eq i32 %less, 0
+           br i1 %is_last, label %done, label %again
+         done:
+           ret double %more
+         }",
+    );
+    // SAFETY: that is its type, and the count is right.
+    let sum = unsafe {
+        let sum: unsafe extern "C" fn(i32, ...) -> f64 = std::mem::transmute(host.address("sum").unwrap());
+        sum(11, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 11.0)
+    };
+    assert_eq!(sum, 66.0);
+    assert_holds_up_nothing(&host);
+}
+
+#[test]
+fn a_native_function_that_is_bound_late_holds_up_nothing() {
+    type I = i64;
+    extern "C-unwind" fn late(door: &Door, a: I, b: I, c: I, d: I, e: I, on_stack: I) -> I {
+        wait(door);
+        if a == 1 { std::panic::resume_unwind(Box::new(())) } else { b + c + d + e + on_stack }
+    }
+    let types = "i64 (ptr, i64, i64, i64, i64, i64, i64)";
+    let declared = "declare i64 @callee(ptr, i64, i64, i64, i64, i64, i64)";
+    let resolved = format!(
+        "@callee = ifunc {types}, ptr @resolve\ndefine ptr @resolve() {{ %f = load ptr, ptr @word  ret ptr %f }}"
+    );
+    for callee in [declared, &resolved] {
+        let f = "%y = call i64 @callee(ptr @door, i64 %x, i64 1, i64 2, i64 3, i64 4, i64 50); ret i64 %y";
+        let host = Fixture::new(&(define("f", f) + callee));
+        host.define_symbol("callee", late as *const u8);
+        host.word.store(late as *const u8 as i64, SeqCst);
+        assert_eq!(host.while_inside("f", || assert_holds_up_nothing(&host)).unwrap(), 60);
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| host.call("f", 1))).is_err());
+        assert_holds_up_nothing(&host);
+    }
 }
 
 #[test]
@@ -150,6 +206,65 @@ fn r3_replacing_a_function_leaves_memory_flat_unasked() {
         };
         assert_flat(round, || host.reclaim());
     });
+}
+
+/// `@f(0)` is `version`, by way of a label table, an internal function and a constant.
+fn with_companions(version: i64, table: &str) -> String {
+    let f = "%entry = getelementptr ptr, ptr @table, i64 %x; %target = load ptr, ptr %entry
+             indirectbr ptr %target, [label %go]; go: %y = call i64 @helper(i64 %x); ret i64 %y";
+    let helper = "%at = getelementptr i64, ptr @numbers, i64 %x; %y = load i64, ptr %at; ret i64 %y";
+    format!(
+        "{}{}@numbers = internal constant [1 x i64] [i64 {version}]
+         @table = {table} constant [1 x ptr] [ptr blockaddress(@f, %go)]",
+        define("f", f),
+        define("helper", helper).replace("define", "define internal")
+    )
+}
+
+#[test]
+fn r3_edited_text_leaves_no_copies_behind() {
+    isolated(|| {
+        for table in ["internal", ""] {
+            let host = Fixture::with(Config::new().threads(0), &with_companions(0, table));
+            let round = |version| {
+                host.publish(&with_companions(version + 1, table)).unwrap();
+                assert_eq!(host.call("f", 0), version + 1);
+                if version % 20 == 0 {
+                    host.reclaim();
+                }
+            };
+            assert_flat(round, || host.reclaim());
+        }
+    });
+}
+
+#[test]
+fn what_came_along_stays_for_old_frames_pointers_and_prepared_work() {
+    let helper = |value| constant("helper", value).replace("define", "define internal");
+    let waits = define("f", &format!("{WAIT}; %y = call i64 @helper(i64 0); ret i64 %y")) + &helper(1);
+    let host = Fixture::new(&constant("f", 0));
+    let symbols = || host.pristine_module().unwrap().len();
+    let (before, replace) = (symbols(), || host.publish(&constant("f", 0)).map(|()| host.reclaim()).unwrap());
+    host.publish(&waits).unwrap();
+    let result = host.while_inside("f", || {
+        replace();
+        assert_eq!((symbols(), host.freed()), (before, 0));
+    });
+    assert_eq!(result.unwrap(), 1);
+
+    host.publish(&waits).unwrap();
+    let again = host.prepare_redefinition(host.module(&waits)).unwrap();
+    replace();
+    again.commit().unwrap();
+    assert_eq!(host.call("f", 0), 1);
+
+    let lets_out = "%at = getelementptr ptr, ptr @table, i64 %x; %y = ptrtoint ptr %at to i64; ret i64 %y";
+    host.publish(&(define("f", lets_out) + &helper(2) + "@table = internal constant ptr @helper")).unwrap();
+    let table = host.call("f", 0) as *const extern "C" fn(i64) -> i64;
+    replace();
+    assert_eq!(symbols(), before + 2);
+    // SAFETY: addressable data outlives the code that named it.
+    assert_eq!(unsafe { (*table)(0) }, 2);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The runtime, through its public API.
 
+mod coroutines;
 mod embedding;
 mod faults;
 mod fixture;

@@ -37,7 +37,7 @@ fn mark(_: &mut WorkingModule, body: &mut Body) -> jit_host::Result<()> {
 }
 
 #[test]
-fn a_helper_is_inlined_into_built_code_and_can_still_be_redefined() {
+fn x9_a_helper_is_inlined_into_built_code_and_can_still_be_redefined() {
     let host = start(Config::new().threads(0), PROGRAM);
     let mut working = host.working_module();
     let built = working.try_define("twice", Type::I64, &[Type::I64], |build, working| {
@@ -149,4 +149,20 @@ fn a_panicking_optimizer_is_reported_and_the_program_runs_on() {
         );
         assert!(host.stats().optimizer_failures > 0);
     }
+}
+
+#[test]
+fn an_observer_may_use_the_host() {
+    static HOST: Mutex<Option<Host>> = Mutex::new(None);
+    let config = Config::new().threads(0).observer(|_| {
+        let Some(host) = HOST.lock().unwrap().take() else { return };
+        host.listing("same", Tier::Optimized).unwrap();
+        host.compile("same", Tier::Optimized).unwrap();
+        host.revert("same").unwrap();
+    });
+    let host = crate::support::start(config, "define i64 @same(i64 %n) { ret i64 %n }");
+    *HOST.lock().unwrap() = Some(host.clone());
+    host.compile("same", Tier::Optimized).unwrap();
+    assert!(HOST.lock().unwrap().is_none());
+    assert_eq!(call(&host, "same", 3).unwrap(), 3);
 }

@@ -126,3 +126,45 @@ fn a_dropped_host_stays_for_a_thread_that_its_program_made() {
         until(|| word.load(SeqCst) == 9);
     }
 }
+
+#[test]
+fn a_dropped_host_stays_for_a_thread_that_came_through_an_address() {
+    for sealed in [false, true] {
+        let host = Fixture::with(Config::new().sealed(sealed), &define("f", &format!("{WAIT}; ret i64 9")));
+        // SAFETY: that is its type.
+        let f: extern "C" fn(i64) -> i64 = unsafe { std::mem::transmute(host.address("f").unwrap()) };
+        let door = host.door;
+        door.is_shut.store(true, SeqCst);
+        let visitor = thread::spawn(move || f(0));
+        until(|| door.has_visitor.load(SeqCst));
+        drop(host);
+        door.is_shut.store(false, SeqCst);
+        assert_eq!(visitor.join().unwrap(), 9);
+    }
+}
+
+#[test]
+fn a_child_reads_prints_and_compiles_much_while_its_parent_makes_types() {
+    isolated(|| {
+        let padding = " ".repeat(1000);
+        let text: String =
+            (0..300).map(|number| constant(&format!("f{number}"), number) + &padding).collect();
+        let host = Fixture::new(&text);
+        let child = || {
+            let module = host.module(&text);
+            jit_host::ir::verify::module(&module).unwrap();
+            assert!(module.to_text().unwrap().contains("@f299"));
+            host.compile_all(Tier::Baseline).unwrap();
+            assert_eq!(host.call("f299", 0), 299);
+        };
+        thread::scope(|threads| {
+            threads.spawn(|| {
+                let lengths = (0..1 << 20).take_while(|_| host.word.load(SeqCst) == 0);
+                lengths.for_each(|length| _ = host.types().array(jit_host::ir::Type::I8, length));
+            });
+            let forks = catch_unwind(AssertUnwindSafe(|| (0..4).for_each(|_| fork(child, || ()))));
+            host.word.store(1, SeqCst);
+            forks.unwrap();
+        });
+    });
+}

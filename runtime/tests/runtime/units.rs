@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use jit_host::{Config, Error, LoadedUnit, SymbolName};
 
 use crate::fixture::*;
-use crate::lifetime::THREADS;
+use crate::lifetime::{THREADS, assert_holds_up_nothing};
 
 fn load(host: &Fixture, text: &str) -> LoadedUnit {
     host.load_unit(host.module(text)).unwrap()
@@ -71,6 +71,64 @@ fn a_call_under_way_keeps_its_code_and_data() {
     });
     assert_eq!(result.unwrap(), 5);
     host.frees_beyond(0);
+}
+
+#[test]
+fn a_call_under_way_may_still_make_first_calls() {
+    let first_call = format!("{WAIT}; %y = call i64 @g(i64 0); ret i64 %y");
+    let text = define("f", &first_call) + &forward("g", "h") + &constant("h", 5);
+    for (mode, config) in crate::support::every_mode().chain([("workers".into(), Config::new())]) {
+        let host = Fixture::with(config, "");
+        let unit = load(&host, &text.replace(") {", ") noinline {"));
+        assert_eq!(host.while_inside(unit.symbol("f"), || drop(unit)).unwrap(), 5, "{mode}");
+    }
+
+    // The thread is in an old definition, which is all that still leads to the function.
+    let host = Fixture::new("");
+    let unit = load(&host, &text);
+    let result = host.while_inside(unit.symbol("f"), || {
+        connect(&host, unit.symbol("f"), unit.symbol("h"));
+        drop(unit);
+    });
+    assert_eq!(result.unwrap(), 5);
+}
+
+#[test]
+fn dropping_one_that_nobody_is_in_compiles_nothing() {
+    isolated(|| {
+        let host = Fixture::new("");
+        let unit = load(&host, &(constant("f", 1) + &constant("never_called", 2)));
+        host.call(unit.symbol("f"), 0);
+        drop(unit);
+        assert_eq!(host.stats().functions_compiled, 1);
+    });
+}
+
+#[test]
+fn one_that_lends_code_for_good_keeps_what_it_calls() {
+    const IMPORT: &str = "declare i32 @pthread_key_create(ptr, ptr)";
+    for is_imported_later in [false, true] {
+        let host = Fixture::new("");
+        let lender = load(
+            &host,
+            &(constant("f", 0) + &constant("lend", 0) + if is_imported_later { "" } else { IMPORT }),
+        );
+        if is_imported_later {
+            let lend = define("lend", "call i32 @pthread_key_create(ptr @word, ptr null); ret i64 0");
+            let mut module = host.module(&(lend.replace("define", "define internal") + IMPORT));
+            module.set_unit(lender.symbol("lend").unit.unwrap());
+            let function = module.find("lend").unwrap();
+            host.adopt(module).unwrap().publish(&[function]).unwrap();
+        }
+        let callee = load(&host, &constant("g", 7));
+        connect(&host, lender.symbol("f"), callee.symbol("g"));
+        // SAFETY: that is its type, and the unit has been told to stay.
+        let lent: extern "C" fn(i64) -> i64 =
+            unsafe { std::mem::transmute(host.address(lender.symbol("f")).unwrap()) };
+        drop((lender, callee));
+        assert_holds_up_nothing(&host);
+        assert_eq!(lent(0), 7);
+    }
 }
 
 #[test]

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use jit_host::ir::Type;
-use jit_host::{Change, Host, Prepared, Result, Tier, TypedFunction};
+use jit_host::ir::{Module, Type};
+use jit_host::{Change, Error, Host, Prepared, Result, Tier, TypedFunction};
 
 const WARM_UP: i64 = 20_000;
 const PUBLICATIONS: i64 = 1_000_000;
@@ -41,7 +41,30 @@ pub fn report() -> Result<()> {
     let pointer = black_box(plain as extern "C" fn(i64) -> i64);
     let extra = median(TURNS, || Ok(per_call(|x| called.call(x))? - per_call(|x| Ok(pointer(x)))?))?;
     println!("typed_call_overhead {:.2} ns", extra * 1e9);
+
+    println!("interrupt {:.1} us", interruption(&host)? * 1e6);
     Ok(())
+}
+
+/// The seconds from a request until a loop without calls has returned.
+fn interruption(host: &Host) -> Result<f64> {
+    host.load(Module::parse(
+        host.types(),
+        "define void @spin() { br label %again \n again: br label %again }",
+    )?)?;
+    let (spin, interrupter) = (host.function::<fn()>("spin")?, host.interrupter()?);
+    median(TURNS, || {
+        thread::scope(|threads| {
+            let asked = threads.spawn(|| {
+                thread::sleep(Duration::from_millis(20));
+                (Instant::now(), interrupter.interrupt()).0
+            });
+            // SAFETY: it touches no memory.
+            let (outcome, stopped) = (unsafe { spin.call() }, Instant::now());
+            assert!(matches!(outcome, Err(Error::Fault(_))));
+            Ok((stopped - asked.join().expect("it does not panic")).as_secs_f64())
+        })
+    })
 }
 
 extern "C" fn plain(x: i64) -> i64 {

@@ -21,13 +21,14 @@ mod symbols;
 mod tables;
 mod writer;
 
+use std::convert::Infallible;
 use std::fmt;
 
 use names::Globals;
-use rayon::prelude::*;
 use tables::Tables;
-use writer::{Fragment, Quoted, Writer};
+use writer::{Quoted, Writer};
 
+use crate::parallel;
 use crate::{Body, Module, Result, SymbolId, SymbolKind};
 
 /// Fewer symbols than this are not worth waking other threads for.
@@ -44,11 +45,7 @@ impl Module {
     pub fn load_bodies(&self) -> Result<()> {
         let bodies = self.symbols().filter_map(|(_, symbol)| symbol.as_function()?.body.as_ref());
         let waiting: Vec<_> = bodies.filter(|body| body.loaded().is_none()).collect();
-        let error = match waiting.len() {
-            ..SYMBOLS_PER_TASK => waiting.iter().find_map(|body| body.load().err()),
-            _ => waiting.par_iter().find_map_first(|body| body.load().err()),
-        };
-        error.map_or(Ok(()), Err)
+        parallel::try_map(&waiting, SYMBOLS_PER_TASK, |body| body.load().map(drop)).map(drop)
     }
 
     /// One symbol's definition or declaration, without the types, attributes and metadata that it names.
@@ -88,18 +85,15 @@ fn print(module: &Module) -> String {
     };
     let mut ids: Vec<_> = module.symbols().map(|(id, _)| id).collect();
     ids.sort_by_key(|&id| rank(id));
-    let print_at = |position: usize| {
-        Writer::capture(&globals, |writer| {
+    let print_at = |&position: &usize| {
+        Ok::<_, Infallible>(Writer::capture(&globals, |writer| {
             let id = ids[position];
             let stands_apart = position == 0 || rank(ids[position - 1]) != rank(id) || rank(id) == 3;
             put!(writer, if stands_apart { "\n" } else { "" });
             writer.symbol(id);
-        })
+        }))
     };
-    let fragments: Vec<Fragment> = match ids.len() {
-        count @ ..SYMBOLS_PER_TASK => (0..count).map(print_at).collect(),
-        count => (0..count).into_par_iter().map(print_at).collect(),
-    };
+    let Ok(fragments) = parallel::try_map(&Vec::from_iter(0..ids.len()), SYMBOLS_PER_TASK, print_at);
 
     let mut tables = Tables::new(&globals);
     let mut text = String::with_capacity(fragments.iter().map(|it| it.text.len() + 8 * it.holes.len()).sum());

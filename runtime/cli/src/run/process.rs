@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
+use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{io, mem, ptr, thread};
 
@@ -15,6 +16,10 @@ const STACK_BOUNDS: (u64, u64) = (1 << 20, 1 << 30);
 
 unsafe extern "C" {
     static environ: *mut *mut c_char;
+    static stdout: *mut libc::FILE;
+    static stderr: *mut libc::FILE;
+    fn ftrylockfile(stream: *mut libc::FILE) -> c_int;
+    fn funlockfile(stream: *mut libc::FILE);
 }
 
 /// Rust ignores `SIGPIPE`; programs and pipelines expect it.
@@ -28,9 +33,15 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
+/// Flushes the standard streams, but for one that another thread holds: it may be blocked there for good.
 pub fn flush_output() {
-    // SAFETY: a null stream means all of them.
-    unsafe { libc::fflush(ptr::null_mut()) };
+    // SAFETY: the standard streams are never freed, and each is unlocked only if it was locked here.
+    unsafe {
+        for stream in [stdout, stderr].into_iter().filter(|&stream| ftrylockfile(stream) == 0) {
+            libc::fflush(stream);
+            funlockfile(stream);
+        }
+    }
 }
 
 /// Ends the process without running any more of the program.
@@ -40,39 +51,57 @@ pub fn end_now(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
-/// Starts a thread that the program's signals never land on.
-pub fn spawn_helper(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    without_signals(|| thread::Builder::new().name(format!("jit-host {name}")).spawn(work)).map(drop)
+/// Starts a thread that the program's signals never land on, and that does not keep the process alive. The
+/// threads that it starts inherit both.
+pub fn spawn_helper<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    let mask = SignalMask::block_all();
+    let spawned = thread::Builder::new().name(format!("jit-host {name}")).spawn(work);
+    mask.apply();
+    spawned
 }
 
-/// Threads that `work` starts inherit its deafness.
-pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: signal sets are plain data.
-    unsafe {
-        let (mut all, mut previous) = (mem::zeroed(), mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut previous);
-        let outcome = work();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut());
-        outcome
+#[derive(Clone, Copy)]
+struct SignalMask(libc::sigset_t);
+
+impl SignalMask {
+    /// Blocks every signal on this thread, and returns the mask that it had.
+    fn block_all() -> Self {
+        // SAFETY: signal sets are plain data.
+        unsafe {
+            let (mut all, mut previous) = (mem::zeroed(), mem::zeroed());
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut previous);
+            Self(previous)
+        }
+    }
+
+    fn apply(&self) {
+        // SAFETY: the set came from the kernel.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
     }
 }
 
 /// The thread that runs `main`. It is a plain pthread: no Rust frame above the program catches anything, so
 /// an uncaught exception and `pthread_exit` do what they do natively.
-pub struct MainThread(libc::pthread_t);
+pub struct MainThread(libc::pthread_t, SignalMask);
 
 struct Start {
     host: &'static Host,
     /// Ends in null.
     arguments: Vec<*mut c_char>,
+    mask: SignalMask,
 }
 
 impl MainThread {
     pub fn spawn(host: &'static Host, words: impl Iterator<Item = OsString>) -> Result<Self> {
         let words = words.map(|word| CString::new(word.into_vec()).map(CString::into_raw));
         let arguments = words.chain([Ok(ptr::null_mut())]).collect::<Result<_, _>>()?;
-        let start = Box::into_raw(Box::new(Start { host, arguments }));
+        // From its first instruction, every signal is the program's.
+        let mask = SignalMask::block_all();
+        let start = Box::into_raw(Box::new(Start { host, arguments, mask }));
         // SAFETY: the structures are plain data, and `start` is never freed. The C library calls the routine
         // with the same convention whether or not it unwinds.
         unsafe {
@@ -86,7 +115,7 @@ impl MainThread {
             type Unwinding = extern "C-unwind" fn(&Start) -> !;
             let routine = mem::transmute::<Unwinding, extern "C" fn(*mut c_void) -> *mut c_void>(run);
             match libc::pthread_create(&mut thread, &attributes, routine, start.cast()) {
-                0 => Ok(Self(thread)),
+                0 => Ok(Self(thread, mask)),
                 code => {
                     Err(format!("cannot start the main thread: {}", io::Error::from_raw_os_error(code))
                         .into())
@@ -98,13 +127,12 @@ impl MainThread {
     /// Waits for the program to end the process. If `main` leaves by `pthread_exit`, that is when its last
     /// thread ends.
     pub fn outlive(self) -> ! {
-        without_signals(|| {
-            // SAFETY: the thread is joinable, and nobody else joins it.
-            unsafe { libc::pthread_join(self.0, ptr::null_mut()) };
-            while has_program_threads() {
-                thread::sleep(Duration::from_millis(2));
-            }
-        });
+        // SAFETY: the thread is joinable, and nobody else joins it.
+        unsafe { libc::pthread_join(self.0, ptr::null_mut()) };
+        while has_program_threads() {
+            thread::sleep(Duration::from_millis(2));
+        }
+        self.1.apply();
         std::process::exit(0)
     }
 }
@@ -121,6 +149,7 @@ fn has_program_threads() -> bool {
 }
 
 extern "C-unwind" fn run(start: &Start) -> ! {
+    start.mask.apply();
     match call_main(start) {
         // SAFETY: this is how a C program ends.
         Ok(status) => unsafe { libc::exit(status) },
@@ -128,7 +157,7 @@ extern "C-unwind" fn run(start: &Start) -> ! {
     }
 }
 
-fn call_main(Start { host, arguments }: &Start) -> Result<c_int, Error> {
+fn call_main(Start { host, arguments, .. }: &Start) -> Result<c_int, Error> {
     // SAFETY: the user has asked for the program to run, and it gets the arguments that C promises.
     unsafe {
         host.run_constructors()?;

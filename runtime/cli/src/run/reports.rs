@@ -82,7 +82,9 @@ pub fn write_json(path: &Path, value: &serde_json::Value) -> Result {
 fn start_trace(path: &Path) -> Result<FlushGuard> {
     let file = File::create(path).map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
     let builder = ChromeLayerBuilder::new().writer(file).include_args(true).include_locations(false);
-    let (layer, guard) = super::process::without_signals(|| builder.build());
+    let (layer, guard) = super::process::spawn_helper("trace", || builder.build())?
+        .join()
+        .map_err(|_| "cannot start tracing")?;
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer))?;
     Ok(guard)
 }

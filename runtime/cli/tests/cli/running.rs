@@ -29,6 +29,12 @@ fn program(main: &str) -> Folder {
     Folder::with(&[("main.ll", &text)])
 }
 
+/// One that is big enough for several threads to read it.
+fn big_program(main: &str) -> Folder {
+    let filler = |number| format!("}} define void @filler{number}() {{ {:1000} ret void ", "");
+    program(&(main.to_owned() + &(0..400).map(filler).collect::<String>()))
+}
+
 /// Sealed or not, the program ends with this status and output.
 #[track_caller]
 fn assert_ends(folder: &Folder, arguments: &str, status: i32, output: &str) {
@@ -63,6 +69,56 @@ fn after_main_has_left_by_pthread_exit_the_last_thread_ends_the_process() {
     let main = "%thread = alloca i64; call i32 @pthread_create(ptr %thread, ptr null, ptr @dawdle, ptr null)
                 call void @pthread_exit(ptr null); unreachable";
     assert_ends(&program(main), "main.ll", 0, "bye\n");
+    assert_ends(&big_program(main), "--trace trace.json main.ll", 0, "bye\n");
+}
+
+#[test]
+fn no_thread_of_ours_takes_a_signal_that_the_program_has_blocked() {
+    let main = "%set = alloca [16 x i64]; %number = alloca i32; call i32 @sigfillset(ptr %set)
+                call i32 @sigprocmask(i32 0, ptr %set, ptr null); %process = call i32 @getpid()
+                call i32 @kill(i32 %process, i32 10); call i32 @usleep(i32 20000)
+                call i32 @sigwait(ptr %set, ptr %number); %got = load i32, ptr %number; ret i32 %got }
+        declare i32 @sigfillset(ptr); declare i32 @sigprocmask(i32, ptr, ptr); declare i32 @getpid()
+        declare i32 @kill(i32, i32); declare i32 @sigwait(ptr, ptr); define void @unused() { ret void";
+    assert_ends(&big_program(main), "--trace trace.json main.ll", 10, "");
+}
+
+#[test]
+fn a_handler_is_compiled_without_overrunning_a_signal_stack_in_a_frame() {
+    let main = "%memory = alloca [1048576 x i8]; call ptr @memset(ptr %memory, i32 0, i64 1048576)
+                %stack = alloca {ptr, i64, i64}; %start = getelementptr i8, ptr %memory, i64 1024000
+                %settings = insertvalue {ptr, i64, i64} {ptr null, i64 0, i64 24576}, ptr %start, 0
+                store {ptr, i64, i64} %settings, ptr %stack; call i32 @sigaltstack(ptr %stack, ptr null)
+                call i32 @sigaction(i32 10, ptr @on_stack, ptr null); call i32 @raise(i32 10)
+                %next = getelementptr i8, ptr %memory, i64 1; %order = call i32 @memcmp(ptr %memory, ptr %next, i64 1023999)
+                %differs = icmp ne i32 %order, 0; %status = zext i1 %differs to i32; ret i32 %status }
+        @on_stack = global {ptr, [16 x i64], i32, ptr} {ptr @handle, [16 x i64] zeroinitializer, i32 u0x8000000, ptr null}
+        declare ptr @memset(ptr, i32, i64); declare i32 @memcmp(ptr, ptr, i64); declare i32 @raise(i32)
+        declare i32 @sigaltstack(ptr, ptr); declare i32 @sigaction(i32, ptr, ptr)
+        define void @handle(i32 %number) { call void @say_bye(); ret void";
+    assert_ends(&program(main), "main.ll", 0, "bye\n");
+}
+
+#[test]
+fn a_fault_is_reported_while_another_thread_is_blocked_in_a_stream() {
+    let main = "%thread = alloca i64; %ends = alloca [2 x i32]; call i32 @pipe(ptr %ends); %end = load i32, ptr %ends
+                %stream = call ptr @fdopen(i32 %end, ptr @mode); call i32 @pthread_create(ptr %thread, ptr null, ptr @fgetc, ptr %stream)
+                call i32 @usleep(i32 50000); call void @say_bye(); call void @llvm.trap(); unreachable }
+        @mode = constant [2 x i8] c\"r\\00\"; declare i32 @pipe(ptr); declare ptr @fdopen(i32, ptr)
+        declare i32 @fgetc(ptr); declare void @llvm.trap(); define void @unused() { ret void";
+    assert_ends(&program(main), "main.ll", 128 + libc::SIGILL, "bye\n");
+}
+
+#[test]
+fn an_overflow_on_a_thread_of_the_program_has_a_backtrace() {
+    let folder = program(
+        "%thread = alloca i64; call i32 @pthread_create(ptr %thread, ptr null, ptr @deeper, ptr null)
+         call i32 @usleep(i32 60000000); ret i32 0 }
+         define ptr @deeper(ptr %x) { %y = call ptr @deeper(ptr %x); store volatile ptr %y, ptr %x; ret ptr %y",
+    );
+    for command in ["run main.ll", "run --unsealed main.ll"] {
+        folder.assert_fails(command, 128 + libc::SIGSEGV, "stack overflow\n    in deeper");
+    }
 }
 
 #[test]
@@ -116,8 +172,9 @@ fn statistics_and_dumps_are_written_when_the_program_calls_exit() {
 fn the_current_dump_has_the_optimized_bodies() {
     let folder = program("%y = call i32 @twice(i32 4); ret i32 %y");
     assert_ends(&folder, "--tier optimized --dump-current current.ll main.ll", 8, "");
-    assert!(folder.output("print current.ll").contains("i32 8"));
     assert_ends(&folder, "current.ll", 8, "");
+    // Only in a sealed run is no fallback left beside the inlined call.
+    assert!(folder.run("run --tier optimized --dump-current - main.ll").output.contains("ret i32 8"));
 }
 
 #[test]
