@@ -138,6 +138,7 @@ pub unsafe extern "C" fn jh_compile(
         Ok(if name.is_null() {
             host.compile_all(tier)
         } else {
+            // SAFETY: the header asks for a C string.
             host.compile(unsafe { name_at(name) }?, tier)
         }?)
     })
