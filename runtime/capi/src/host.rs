@@ -134,13 +134,11 @@ pub unsafe extern "C" fn jh_compile(
             JH_TIER_OPTIMIZED => (given(host, "host")?, Tier::Optimized),
             other => return Err(jh_error::argument(format!("code cannot be compiled for tier {other}"))),
         };
+        if name.is_null() {
+            return Ok(host.compile_all(tier)?);
+        }
         // SAFETY: the caller passes a C string.
-        Ok(if name.is_null() {
-            host.compile_all(tier)
-        } else {
-            // SAFETY: the header asks for a C string.
-            host.compile(unsafe { name_at(name) }?, tier)
-        }?)
+        Ok(host.compile(unsafe { name_at(name) }?, tier)?)
     })
 }
 

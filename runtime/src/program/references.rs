@@ -11,8 +11,7 @@ pub(crate) fn mention(constants: &[Constant], symbol: SymbolId) -> bool {
     constants.iter().any(|constant| constant.as_symbol() == Some(symbol) || mention(constant.parts(), symbol))
 }
 
-/// Visits each symbol whose address a definition uses for anything but a call. A body that has never been
-/// loaded has never run, and is left out.
+/// Visits each symbol whose address a definition uses for anything but a call.
 pub(crate) fn for_each_address_taken(symbol: &Symbol, mut visit: impl FnMut(SymbolId)) {
     let Some(function) = symbol.as_function() else {
         return symbol
@@ -21,7 +20,7 @@ pub(crate) fn for_each_address_taken(symbol: &Symbol, mut visit: impl FnMut(Symb
             .iter()
             .for_each(|constant| search(constant, &mut visit));
     };
-    let Some(body) = function.body.as_ref().and_then(|body| body.loaded()) else { return };
+    let Some(body) = function.body.as_ref().and_then(|body| body.load().ok()) else { return };
     for inst in body.all_insts() {
         let operands = &body.operands(inst)[usize::from(body.direct_callee(inst).is_some())..];
         let constants = operands.iter().filter_map(|&operand| body.as_constant(operand));

@@ -137,8 +137,8 @@ fn a_dynamic_call_puts_each_argument_in_its_place() {
         let expected = (0..count).fold(0.0, |sum, at| 2.0 * sum + number(at) as f64);
         for (mode, config) in every_mode() {
             let sum = start(config, &weighted_sum(&types[..count])).dynamic_function("sum").unwrap();
-            // SAFETY: it only computes.
             assert_eq!(
+                // SAFETY: it only computes.
                 unsafe { sum.call(&arguments) }.unwrap(),
                 Some(Scalar::F64(expected)),
                 "{count}, {mode}"

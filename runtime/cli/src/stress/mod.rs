@@ -99,7 +99,7 @@ fn violation(what: impl Display) -> ! {
     static FIRST: Once = Once::new();
     FIRST.call_once(|| {
         eprintln!("violation: {what}");
-        RUN.get().map(|run| run.report(1).unwrap_or_else(complain));
+        RUN.get().inspect(|run| run.report(1).unwrap_or_else(complain));
     });
     process::end_now(1)
 }

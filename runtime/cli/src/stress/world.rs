@@ -19,6 +19,7 @@ const UNITS: usize = 4;
 const TYPES: usize = 4096;
 
 type Function = TypedFunction<fn(u64, u64) -> u64>;
+type Lodging = (LoadedUnit, Arc<Guest>);
 type Pointer = unsafe extern "C-unwind" fn(u64, u64) -> u64;
 
 pub struct World {
@@ -29,7 +30,7 @@ pub struct World {
     entries: Vec<Entry>,
     /// The names of all the functions that are there for good.
     functions: Vec<String>,
-    guests: [Mutex<Option<(LoadedUnit, Arc<Guest>)>>; UNITS],
+    guests: [Mutex<Option<Lodging>>; UNITS],
     units_loaded: AtomicU64,
     /// The handle that the first thread got for each of some types.
     types: Vec<OnceLock<Type>>,
