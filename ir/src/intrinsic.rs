@@ -113,6 +113,7 @@ intrinsics! {
     }
     ANYTHING [Result] { StackSave(0) = "llvm.stacksave", }
     ANYTHING [] { Trap(0) = "llvm.trap", DebugTrap(0) = "llvm.debugtrap", UbsanTrap(1) = "llvm.ubsantrap", }
+    ANYTHING [] { SjLjSetJmp(1) = "llvm.eh.sjlj.setjmp", SjLjLongJmp(1) = "llvm.eh.sjlj.longjmp", }
     PINNED [Result] { FrameAddress(1) = "llvm.frameaddress", }
     PINNED [] { ReturnAddress(1) = "llvm.returnaddress", }
 

@@ -70,7 +70,7 @@ pub(crate) fn add_runtime_checks(resolver: &Resolver<'_>, body: &mut Body) {
             None => build.constant(Constant::bool(false)),
         }
     });
-    let hooks = trampolines::safepoint_hooks(host.heap.range(), host.has_polls(), !host.config.sealed);
+    let hooks = trampolines::safepoint_hooks(host);
     insert_safepoints(&host.types, body, &hooks, |callee| resolver.callee(callee));
 }
 

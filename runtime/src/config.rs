@@ -33,6 +33,7 @@ pub struct Config {
     pub(crate) hot_threshold: u64,
     pub(crate) sealed: bool,
     pub(crate) interruptible: bool,
+    pub(crate) stack_checks: bool,
     pub(crate) code_limit: Option<usize>,
     pub(crate) perf_map: bool,
     pub(crate) debugger: bool,
@@ -55,6 +56,7 @@ impl Config {
             hot_threshold: Self::HOT_THRESHOLD,
             sealed: false,
             interruptible: false,
+            stack_checks: true,
             code_limit: None,
             perf_map: false,
             debugger: false,
@@ -97,6 +99,12 @@ impl Config {
     /// has them anyway.
     pub fn interruptible(self, interruptible: bool) -> Self {
         Self { interruptible, ..self }
+    }
+
+    /// Turns off the check before each call of native code, which makes a stack overflow land in JIT code and so
+    /// come back as an error. That is faster, and loses nothing if a fault ends the process anyway.
+    pub fn stack_checks(self, stack_checks: bool) -> Self {
+        Self { stack_checks, ..self }
     }
 
     /// Caps the bytes of machine code, which are otherwise capped at 512 MB. Past the cap, compiling fails

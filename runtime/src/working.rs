@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use jit_host_ir::mover::{DeclareOnly, Mover};
+use jit_host_ir::mover::{DeclareOnly, Materializer, Mover, Reference, Resolution};
 use jit_host_ir::{
     Body, Builder, Constant, Function, Linkage, Module, Symbol, SymbolId, SymbolKind, Type, Value, verify,
 };
@@ -142,11 +142,12 @@ impl WorkingModule {
     pub fn import(&mut self, name: impl Into<SymbolName>) -> Result<SymbolId> {
         let host = Arc::clone(&self.host);
         let program = host.program();
-        let id = program.find(&name.into())?;
+        let id = program.unaliased(program.find(&name.into())?);
         self.declare(&program.module[id])
     }
 
-    /// Copies a function's pristine body here. What it refers to is only declared.
+    /// Copies a function's pristine body here. What it refers to is only declared, and each alias gives way to
+    /// its target.
     pub fn check_out(&mut self, name: impl Into<SymbolName>) -> Result<SymbolId> {
         self.check_out_version(name, Version::Pristine)
     }
@@ -274,7 +275,12 @@ impl WorkingModule {
             function.body = Some(body.into());
         }
         let here = self.declare(&symbol)?;
-        let mover = Mover::new(&program.module).standing_in(id, symbol).materializer(DeclareOnly);
+        // Declared under a name of its own, an alias would pass for another object than its target.
+        let policy = |reference: &Reference<'_>| match reference.symbol.kind {
+            SymbolKind::Alias(_) => Ok(Resolution::Aliasee),
+            _ => DeclareOnly.materialize(reference),
+        };
+        let mover = Mover::new(&program.module).standing_in(id, symbol).materializer(policy);
         let (added, mut replaced, _) = mover.plan(&self.module, &[id])?.into_parts();
         added.into_iter().try_for_each(|(_, declaration)| self.module.add(declaration).map(drop))?;
         program.version(id).inspect(|&version| self.note_read(id, version));
@@ -302,11 +308,9 @@ impl WorkingModule {
     fn fetch_callee(&mut self, function: SymbolId) -> Option<Definition> {
         let (id, version, guard) = {
             let program = self.host.program();
-            let id = program.unaliased(self.counterpart(&program, function)?);
+            let id = self.counterpart(&program, function)?;
             let live = program.live(id).filter(|_| program.module[id].is_defined())?;
-            // A guard names the callee as the call does, which for an alias is not the function.
-            let is_aliased = Some(id) != self.counterpart(&program, function);
-            (id, live.version, (live.sealed || !is_aliased).then(|| (!live.sealed).then_some(live.version))?)
+            (id, live.version, (!live.sealed).then_some(live.version))
         };
         let is_unchanged = |program: &Program| program.version(id) == Some(version);
         let (_, symbol) = self

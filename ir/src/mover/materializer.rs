@@ -39,6 +39,8 @@ pub enum Resolution {
     Copy,
     /// A constant of the destination with the same content, or else a new copy.
     Merge,
+    /// For an alias, whatever stands for its target. Any other symbol is declared.
+    Aliasee,
     /// This symbol of the destination, which takes the source's definition and keeps its users.
     Replace(SymbolId),
 }

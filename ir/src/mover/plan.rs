@@ -11,7 +11,7 @@ use smol_str::format_smolstr;
 
 use super::mapper::Mapper;
 use super::{Materializer, Mover, Reference, Resolution, TypeMap, ValueMap, arguments};
-use crate::{Constant, ConstantKind, Error, Module, Name, Result, Symbol, SymbolId, Type, Unit};
+use crate::{Constant, ConstantKind, Error, Module, Name, Result, Symbol, SymbolId, SymbolKind, Type, Unit};
 
 /// Tables of tables are matched by content to this depth, and copied beyond it.
 const MAX_MERGE_DEPTH: usize = 16;
@@ -213,10 +213,13 @@ impl<'a> Planner<'a> {
                 self.mapper.values.insert(from, constant);
                 return Ok(());
             }
+            Resolution::Aliasee if let SymbolKind::Alias(alias) = &self.source[from].kind => {
+                return self.follow(from, &alias.target);
+            }
             Resolution::Merge => return self.merge(from),
             Resolution::Replace(to) => (Some(to), Form::Definition),
             Resolution::Copy => (None, Form::Definition),
-            Resolution::Declare => (None, Form::Declaration),
+            Resolution::Declare | Resolution::Aliasee => (None, Form::Declaration),
         };
         let to = self.schedule(from, target, form, self.name(from).clone())?;
         self.bind(from, to);
@@ -264,6 +267,17 @@ impl<'a> Planner<'a> {
     fn bind(&mut self, from: SymbolId, to: SymbolId) {
         let ty = Type::pointer(self.mapper.address_space(&self.source[from]));
         self.mapper.values.insert(from, Constant { ty, kind: ConstantKind::Symbol(to) });
+    }
+
+    fn follow(&mut self, alias: SymbolId, target: &Constant) -> Result<()> {
+        if self.merging.len() >= MAX_MERGE_DEPTH {
+            return self.apply(alias, Resolution::Declare);
+        }
+        self.merging.push(alias);
+        self.resolve_all(std::slice::from_ref(target))?;
+        self.merging.pop();
+        let target = self.mapper.constant(target)?;
+        self.apply(alias, Resolution::Use(target))
     }
 
     fn merge(&mut self, from: SymbolId) -> Result<()> {

@@ -48,7 +48,10 @@ impl Scope<'_> {
             Memset | MemsetInline => {
                 result == VOID && a.is_pointer() && b == Type::I8 && c.is_int() && d == I1
             }
-            LifetimeStart | LifetimeEnd | VaStart | VaEnd | StackRestore => result == VOID && a.is_pointer(),
+            LifetimeStart | LifetimeEnd | VaStart | VaEnd | StackRestore | SjLjLongJmp => {
+                result == VOID && a.is_pointer()
+            }
+            SjLjSetJmp => result == Type::I32 && a.is_pointer(),
             VaCopy => result == VOID && a.is_pointer() && b == a,
 
             SMax | SMin | UMax | UMin | BitReverse | Ctpop | Fshl | Fshr | SAddSat | UAddSat | SSubSat

@@ -152,27 +152,24 @@ impl Legalizer<'_> {
                 );
                 self.resize(self.apply(Intrinsic::Cttz, &[bits, self.int(Type::I1, 0)]), ty, false)
             }
-            // `__builtin_setjmp` has only five words, so it keeps the address of a whole `jmp_buf` in the second.
-            (Type::I32, [Type::PTR]) if is(&["eh.sjlj.setjmp"]) => {
-                let buffer = self
-                    .scratch(self.types.array(Type::I64, JUMP_BUFFER_WORDS), self.current.get()?.as_u32());
-                self.store(buffer, self.offset(arguments[0], 8));
-                let attributes =
-                    Attributes::new([Known::ReturnsTwice].into_iter().collect(), AttributeSet::default(), []);
-                self.call_with(
-                    Details { attributes, ..Details::default() },
-                    host::system_function("_setjmp")? as _,
-                    ty,
-                    &[buffer],
-                )
-            }
-            (Type::VOID, [Type::PTR]) if is(&["eh.sjlj.longjmp"]) => self.call_system(
-                "_longjmp",
-                ty,
-                &[self.load(Type::PTR, self.offset(arguments[0], 8)), self.int(Type::I32, 1)],
-            ),
             _ => return None,
         })
+    }
+
+    /// `__builtin_setjmp` has only five words, so it keeps the address of a whole `jmp_buf` in the second.
+    pub(super) fn builtin_setjmp(&self, words: Value) -> Option<Value> {
+        let buffer =
+            self.scratch(self.types.array(Type::I64, JUMP_BUFFER_WORDS), self.current.get()?.as_u32());
+        self.store(buffer, self.offset(words, 8));
+        let attributes =
+            Attributes::new([Known::ReturnsTwice].into_iter().collect(), AttributeSet::default(), []);
+        let details = Details { attributes, ..Details::default() };
+        Some(self.call_with(details, host::system_function("_setjmp")? as _, Type::I32, &[buffer]))
+    }
+
+    pub(super) fn builtin_longjmp(&self, words: Value) -> Value {
+        let buffer = self.load(Type::PTR, self.offset(words, 8));
+        self.call_system("_longjmp", Type::VOID, &[buffer, self.int(Type::I32, 1)])
     }
 
     /// Strict floating point is the ordinary kind here, since nothing after the optimizer folds or moves it.

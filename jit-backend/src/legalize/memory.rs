@@ -166,6 +166,8 @@ impl Legalizer<'_> {
             StackSave | StackRestore => self.frame(0),
             FrameAddress => self.frame(depth()?),
             ReturnAddress => self.load(ty, self.offset(self.frame(depth()?), 8)),
+            SjLjSetJmp => self.builtin_setjmp(operands[0])?,
+            SjLjLongJmp => self.builtin_longjmp(operands[0]),
             VaCopy => {
                 let list = self.types.array(Type::I64, va_list::SIZE as u64 / 8);
                 self.store(self.load(list, operands[1]), operands[0])

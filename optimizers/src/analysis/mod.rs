@@ -9,7 +9,7 @@ mod tbaa;
 
 pub use alias::{Aliases, Location, effects};
 pub(crate) use conditions::{Fact, comparable_mask, edge_frequency, facts_on_edge, implied};
-use jit_host_ir::{Body, Flags, Inst, Known, Module, Name, Op, Type, Types, Value};
+use jit_host_ir::{Body, Flags, Inst, Intrinsic, Known, Module, Name, Op, Type, Types, Value};
 pub(crate) use known_bits::mask_of;
 pub use known_bits::{Bits, KnownBits};
 pub use loops::{Loop, Loops};
@@ -65,12 +65,12 @@ pub(crate) fn library_function<'a>(program: &'a dyn Program, body: &Body, call: 
 /// Does the body call something like `setjmp`? Control then takes edges that its graph does not show.
 /// Without the module, only the calls' own attributes are seen.
 pub fn returns_twice(module: Option<&Module>, body: &Body) -> bool {
-    match module {
-        Some(module) => body.all_insts().any(|inst| {
-            body[inst].op.callee_type().is_some() && call_has(module, body, inst, Known::ReturnsTwice)
-        }),
-        None => {
-            body.all_details().iter().any(|details| details.attributes.function().has(Known::ReturnsTwice))
-        }
-    }
+    let has_attribute = |call| match module {
+        Some(module) => call_has(module, body, call, Known::ReturnsTwice),
+        None => body.details(call).attributes.function().has(Known::ReturnsTwice),
+    };
+    body.all_insts().any(|inst| match body[inst].op {
+        Op::Call(_) | Op::Invoke(_) => has_attribute(inst),
+        op => matches!(op, Op::Intrinsic(Intrinsic::SjLjSetJmp)),
+    })
 }

@@ -8,10 +8,11 @@ use std::cmp::Reverse;
 
 use jit_host_ir::{
     Access, Align, Block, Body, Builder, Cfg, Constant, Dominators, Flags, InstData, IntPredicate, Intrinsic,
-    Known, Op, Type, Types, Value, ValueKind,
+    Op, Type, Types, Value, ValueKind,
 };
 
 use super::address;
+use crate::analysis::returns_twice;
 
 /// One bit of a word stands for each candidate loop.
 const MAX_ENTRIES: usize = 64;
@@ -108,7 +109,7 @@ impl LoopEntry {
 /// Would the rest of a call mean something else in a frame of its own?
 fn depends_on_its_frame(body: &Body) -> bool {
     use Intrinsic::{FrameAddress, ReturnAddress, VaStart};
-    body.all_details().iter().any(|details| details.attributes.function().has(Known::ReturnsTwice))
+    returns_twice(None, body)
         || body.all_insts().any(|inst| {
             body[inst].flags.contains(Flags::MUSTTAIL)
                 || matches!(

@@ -4,8 +4,8 @@
 //! reaches one soon. A call that may block is bracketed, so that nobody waits for it.
 
 use jit_host_ir::{
-    Access, Align, Block, Body, Builder, CastOp, Cfg, Constant, ConstantKind, Convention, Details, DetailsId,
-    Flags, Inst, IntPredicate, Op, SymbolId, Type, Types, Value,
+    Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Convention, Details, DetailsId, Flags,
+    Inst, IntPredicate, Op, SymbolId, Type, Types, Value,
 };
 
 use super::{address, divert, divert_at, insertion_point, loop_headers};
@@ -15,11 +15,10 @@ use super::{address, divert, divert_at, insertion_point, loop_headers};
 pub struct SafepointHooks {
     /// A 32-bit word that is not zero while some thread should call the routine beside it.
     pub poll: Option<(usize, usize)>,
-    /// `park(i64 distance)` and `unpark()`. The first does nothing for a callee whose distance beyond
-    /// [`Self::heap`] shows it to be JIT code; otherwise it also checks the stack.
+    /// `park()`, which also checks the stack, and `unpark()`.
     pub parking: Option<(usize, usize)>,
     /// Checks that native code would have room on the stack.
-    pub check_stack: usize,
+    pub check_stack: Option<usize>,
     /// Where JIT code starts.
     pub heap: usize,
     /// How far beyond that it reaches.
@@ -63,7 +62,7 @@ pub fn insert_safepoints(
             let raised = build.inst(Op::Load(access), Type::I32, &[flag]).into();
             build.icmp(IntPredicate::Ne, raised, zero)
         });
-        pass.call(&mut build, routine, &[]);
+        pass.call(&mut build, routine);
         build.jump(rest);
     }
 }
@@ -78,64 +77,60 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn mark_calls(&mut self, body: &mut Body, mut block: Block, classify: &impl Fn(SymbolId) -> Callee) {
-        let (mut position, mut stack_is_checked) = (0, false);
-        while let Some(&inst) = body.insts(block).get(position) {
+    /// Goes from the end, so that splitting the block leaves the calls to come where they are.
+    fn mark_calls(&mut self, body: &mut Body, block: Block, classify: &impl Fn(SymbolId) -> Callee) {
+        let mut first_native = None;
+        for position in (0..body.insts(block).len()).rev() {
+            let inst = body.insts(block)[position];
             let (op, callee) = (body[inst].op, callee_of(body, inst, classify));
             self.calls_compiled_code |= matches!(callee, None | Some(Callee::Compiled));
-            let size = body.insts(block).len();
             // Nothing may follow a tail call, so the thread goes on counting as running.
             let parking = self.hooks.parking.filter(|_| !body[inst].flags.contains(Flags::MUSTTAIL));
+            let target = callee.is_none().then(|| body.operands(inst)[0]);
             match (callee, parking) {
                 _ if op == Op::LandingPad => self.resumptions.push(block),
                 (None | Some(Callee::Native), Some((park, unpark))) => {
                     if op.is_terminator() {
                         self.resumptions.extend(body.successors(block));
                     } else {
-                        Builder::insert_at(self.types, body, (block, position + 1), |build| {
-                            self.call(build, unpark, &[])
-                        });
+                        self.call_if_native(body, (block, position + 1), target, unpark);
                     }
-                    let target = callee.is_none().then(|| body.operands(inst)[0]);
-                    Builder::insert_at(self.types, body, (block, position), |build| {
-                        self.park(build, park, target)
-                    });
+                    self.call_if_native(body, (block, position), target, park);
                 }
-                (Some(Callee::Native | Callee::Brief), _) if !stack_is_checked => {
-                    stack_is_checked = true;
-                    Builder::insert_at(self.types, body, (block, position), |build| {
-                        self.call(build, self.hooks.check_stack, &[])
-                    });
-                }
-                (None, None) if !stack_is_checked => {
-                    (block, position) = (self.check_stack_if_native(body, block, position), 1);
-                    continue;
+                (Some(Callee::Native | Callee::Brief), _) => first_native = Some(inst),
+                (None, None) if let Some(check) = self.hooks.check_stack => {
+                    self.call_if_native(body, (block, position), target, check)
                 }
                 _ => {}
             }
-            position += 1 + body.insts(block).len() - size;
+        }
+        if let Some((first, check)) = first_native.zip(self.hooks.check_stack) {
+            // A split may have taken the call elsewhere, but all of this block still comes before it.
+            let position = body.insts(block).iter().position(|&inst| inst == first);
+            self.call_if_native(body, (block, position.unwrap_or(body.insts(block).len() - 1)), None, check);
         }
     }
 
-    /// Most indirect calls stay in JIT code, and pay only for a comparison. Returns the block that now starts
-    /// with the call.
-    fn check_stack_if_native(&mut self, body: &mut Body, block: Block, position: usize) -> Block {
-        let target = body.operands(body.insts(block)[position])[0];
-        let (mut build, rest) = divert_at(self.types, body, (block, position), |build| {
-            let (distance, size) =
-                (self.distance(build, target), build.int(Type::I64, self.hooks.heap_size as i64));
+    /// Calls a routine, unless `target` is JIT code. Most indirect calls stay there, and pay only for the test.
+    fn call_if_native(
+        &mut self,
+        body: &mut Body,
+        place: (Block, usize),
+        target: Option<Value>,
+        routine: usize,
+    ) {
+        let Some(target) = target else {
+            return Builder::insert_at(self.types, body, place, |build| self.call(build, routine));
+        };
+        let (mut build, rest) = divert_at(self.types, body, place, |build| {
+            let [heap, size] =
+                [self.hooks.heap, self.hooks.heap_size].map(|word| build.int(Type::I64, word as i64));
+            let target = build.cast(CastOp::PtrToInt, target, Type::I64);
+            let distance = build.sub(target, heap);
             build.icmp(IntPredicate::Uge, distance, size)
         });
-        self.call(&mut build, self.hooks.check_stack, &[]);
+        self.call(&mut build, routine);
         build.jump(rest);
-        rest
-    }
-
-    /// How far beyond the start of JIT code a callee is.
-    fn distance(&self, build: &mut Builder<'_>, target: Value) -> Value {
-        let target = build.cast(CastOp::PtrToInt, target, Type::I64);
-        let heap = build.constant(Constant::bits(Type::I64, self.hooks.heap as u64));
-        build.sub(target, heap)
     }
 
     fn unpark_at_resumptions(&mut self, body: &mut Body) {
@@ -144,24 +139,16 @@ impl Pass<'_> {
         self.resumptions.dedup();
         for block in std::mem::take(&mut self.resumptions) {
             let position = insertion_point(body, block);
-            Builder::insert_at(self.types, body, (block, position), |build| self.call(build, unpark, &[]));
+            Builder::insert_at(self.types, body, (block, position), |build| self.call(build, unpark));
         }
     }
 
-    fn park(&mut self, build: &mut Builder<'_>, routine: usize, target: Option<Value>) {
-        let distance = match target {
-            Some(target) => self.distance(build, target),
-            None => build.int(Type::I64, -1),
-        };
-        self.call(build, routine, &[distance]);
-    }
-
-    fn call(&mut self, build: &mut Builder<'_>, routine: usize, arguments: &[Value]) {
+    fn call(&mut self, build: &mut Builder<'_>, routine: usize) {
         let preserving = Details { convention: Convention::PRESERVE_ALL, ..Details::default() };
         let details = *self.details.get_or_insert_with(|| build.body.add_details(preserving));
-        let ty = self.types.function(Type::VOID, vec![Type::I64; arguments.len()]);
+        let ty = self.types.function(Type::VOID, []);
         let (routine, outer) = (address(build, routine), std::mem::replace(&mut build.details, details));
-        build.call_address(ty, routine, arguments);
+        build.call_address(ty, routine, &[]);
         build.details = outer;
     }
 }

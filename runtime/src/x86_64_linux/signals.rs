@@ -39,12 +39,16 @@ pub(crate) fn install() {
 
 /// The address of each signal's handler, or a small number for one that has none.
 pub(crate) fn handlers() -> impl Iterator<Item = usize> {
+    (1..=libc::SIGRTMAX()).map(handler_of)
+}
+
+fn handler_of(signal: c_int) -> usize {
     // SAFETY: the structure is plain data, and the call only reads the setting.
-    (1..=libc::SIGRTMAX()).map(|signal| unsafe {
+    unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         libc::sigaction(signal, ptr::null(), &mut action);
         action.sa_sigaction
-    })
+    }
 }
 
 /// The signal that a native program would die of.
@@ -71,6 +75,14 @@ extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut ucontext
         let code = registry::code_at(pc);
         let trap = code.as_ref().and_then(|code| code.trap_at(pc));
         let kind = classify(signal, address, trap);
+        // Cranelift tests some divisors itself, and a program's own handler expects the processor's signal.
+        if kind == FaultKind::Division
+            && signal != SIGFPE
+            && handler_of(SIGFPE) != handle as *const () as usize
+        {
+            // SAFETY: raising a signal touches no memory.
+            unsafe { libc::raise(SIGFPE) };
+        }
 
         let jumped_astray = signal == SIGSEGV && address == pc;
         let in_prologue = code.is_some_and(|code| code.start() == pc);

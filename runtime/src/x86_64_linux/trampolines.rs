@@ -15,14 +15,13 @@
 
 use std::arch::{asm, global_asm};
 use std::mem::offset_of;
-use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use jit_host_optimizers::tiering::SafepointHooks;
 
 use super::frames::{self, Cursor};
 use super::system::PreservedErrno;
 use crate::fault::{self, FaultKind};
+use crate::host::Shared;
 use crate::program::Slot;
 use crate::threads::{self, Thread, protocol};
 use crate::tiering::Profile;
@@ -47,7 +46,6 @@ global_asm!(
     CONTINUE_UNWINDING = const 8,
     DWARF_RBP = const 6,
     unattached = sym threads::UNATTACHED,
-    heap_size = sym HEAP_SIZE,
     attach = sym attach,
     admit = sym admit,
     answer = sym answer,
@@ -82,16 +80,13 @@ labels! {
     check_stack = jit_host_check_stack,
 }
 
-/// No heap is smaller. A callee within this distance of its caller's heap is JIT code.
-static HEAP_SIZE: AtomicUsize = AtomicUsize::new(usize::MAX);
-
-/// What code in this heap calls at its safepoints.
-pub(crate) fn safepoint_hooks(heap: Range<usize>, polls: bool, parks: bool) -> SafepointHooks {
-    HEAP_SIZE.fetch_min(heap.len(), Relaxed);
+/// What a host's code calls at its safepoints.
+pub(crate) fn safepoint_hooks(host: &Shared) -> SafepointHooks {
+    let (heap, polls, parks) = (host.heap.range(), host.has_polls(), !host.config.sealed);
     SafepointHooks {
         poll: polls.then(|| (threads::POLLS_WANTED.as_ptr() as usize, poll())),
         parking: parks.then(|| (park(), unpark())),
-        check_stack: check_stack(),
+        check_stack: host.config.stack_checks.then(check_stack),
         heap: heap.start,
         heap_size: heap.len(),
     }

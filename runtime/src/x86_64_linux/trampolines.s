@@ -251,10 +251,7 @@ ROUTINE jit_host_tick
 # The routines below keep rax in the red zone, so that their return address stays at the stack pointer.
 
 ROUTINE jit_host_park
-    cmp rdi, qword ptr [rip + {heap_size}]
-    jae 1f
-    ret
-1:  mov qword ptr [rsp - 8], rax
+    mov qword ptr [rsp - 8], rax
     LOAD_THREAD rax
     mov qword ptr [rax + {STATE}], rsp
     jmp 2f

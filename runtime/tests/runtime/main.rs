@@ -7,6 +7,7 @@ mod fixture;
 mod inspecting;
 mod latency;
 mod lifetime;
+mod meaning;
 mod optimizing;
 mod process;
 mod publication;

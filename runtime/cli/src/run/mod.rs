@@ -121,7 +121,7 @@ impl Options {
             Tier::Optimized => Tiering::Optimized,
         };
         let config = Config::new().tiering(tiering).hot_threshold(self.hot_threshold).perf_map(self.perf_map);
-        let config = config.debugger(self.gdb).sealed(!self.unsealed && !self.watch);
+        let config = config.stack_checks(false).debugger(self.gdb).sealed(!self.unsealed && !self.watch);
         match self.threads {
             Some(threads) => config.threads(threads.into()),
             None => config,

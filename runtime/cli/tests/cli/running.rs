@@ -210,3 +210,21 @@ fn bad_input_gets_one_clear_message() {
     folder.assert_fails("run", 2, "MODULE");
     folder.assert_fails("run --dump-current out.txt typo.ll", 2, "out.txt");
 }
+
+#[test]
+fn a_program_hears_of_its_own_division_by_zero() {
+    let text = "declare ptr @signal(i32, ptr)
+        declare void @_exit(i32)
+        @zero = global i32 0
+        define void @leave(i32 %signal) { call void @_exit(i32 %signal) \n unreachable }
+        define i32 @main() {
+          call ptr @signal(i32 8, ptr @leave)
+          %zero = load i32, ptr @zero
+          %quotient = sdiv i32 %zero, %zero
+          ret i32 %quotient
+        }";
+    let folder = Folder::with(&[("main.ll", text)]);
+    for tier in ["baseline", "optimized"] {
+        assert_ends(&folder, &format!("--tier {tier} main.ll"), 8, "");
+    }
+}
