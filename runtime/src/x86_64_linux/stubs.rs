@@ -20,7 +20,8 @@ use crate::threads::{Thread, protocol};
 /// The bytes of one stub, and of the header before the first.
 pub(crate) const SIZE: usize = 64;
 
-const STABLE: usize = 1;
+/// C++ takes an odd address of a member function for a virtual one.
+const STABLE: usize = 0;
 /// Where JIT code may call to reach the current code.
 pub(crate) const JUMP: usize = 16;
 const NATIVE: usize = JUMP + 6;
@@ -44,7 +45,8 @@ pub(crate) fn write_table(address: usize, bytes: &mut [u8], slots: impl Iterator
     routines.iter().for_each(|routine| table.put(&routine.to_le_bytes()));
     for (index, slot) in slots.enumerate() {
         table.at = (index + 1) * SIZE + STABLE;
-        table.put(&[0x64, 0x4c, 0x8b, 0x1c, 0x25]);
+        // The segment prefix stands twice, which fills the room before the jump.
+        table.put(&[0x64, 0x64, 0x4c, 0x8b, 0x1c, 0x25]);
         table.put(&thread.to_le_bytes());
         table.put(&[0x49, 0x83, 0x3b, protocol::RUNNING as u8]);
         table.put(&[0x75, (NATIVE - JUMP) as u8]);

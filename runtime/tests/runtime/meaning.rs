@@ -85,3 +85,9 @@ fn a_dynamic_alloca_has_room_whatever_its_size() {
         }";
     [8, 512, 513, 100_000].into_iter().for_each(|bytes| assert_gives(source, bytes, 5));
 }
+
+#[test]
+fn the_address_of_a_function_is_aligned() {
+    let source = "define i64 @test(i64 %n) align 16 { %low = and i64 ptrtoint (ptr @test to i64), %n  ret i64 %low }";
+    assert_gives(source, 15, 0);
+}
