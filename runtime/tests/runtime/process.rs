@@ -47,6 +47,8 @@ fn a_child_works_whatever_the_other_threads_were_doing() {
         let program = forward("f", "g") + &constant("g", 1) + &define("fresh", "ret i64 %x");
         let host = Fixture::with(Config::new().threads(2).hot_threshold(5), &program);
         let (f, versions) = (host.handle("f"), [1, 2].map(|value| host.module(&constant("g", value))));
+        // However early a child is forked, it has code of `@g` to retire.
+        assert_eq!(call(&f, 0).unwrap(), 1);
         let child = || {
             let before = host.stats();
             (0..2000).for_each(|x| assert_eq!(host.call("fresh", x), x));
