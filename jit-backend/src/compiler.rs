@@ -11,7 +11,7 @@ use jit_host_ir::{Body, Function, Inst, Module, SymbolId, Types};
 
 use crate::compiled::Relocation;
 use crate::host::{self, CallSite, SavedRegisters};
-use crate::legalize::{Legal, legalize};
+use crate::legalize::{Legal, Vectors, legalize};
 use crate::lower::{self, Lowered};
 use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal};
 
@@ -88,19 +88,19 @@ impl Compiler {
 
     fn run(&self, job: &Job) -> Result<Compiled> {
         guarded(job.source, || {
-            let Legal { body, thread_locals } =
-                legalize(job.source, job.linker).map_err(|mut errors| errors.swap_remove(0))?;
             if job.effort == Effort::Fast
-                && let Some(compiled) =
-                    host::emit(job.source, &body, job.linker, job.heap.range(), &thread_locals)
+                && let Ok(legal) = legalize(job.source, job.linker, Vectors::ByLane)
+                && let Some(compiled) = host::emit(job.source, legal, job.linker, job.heap.range())
             {
                 return Ok(compiled);
             }
             let _span = tracing::info_span!("cranelift", function = job.source.name).entered();
+            let legal = legalize(job.source, job.linker, Vectors::InSimdRegisters);
+            let legal = legal.map_err(|mut errors| errors.swap_remove(0))?;
             // Never waiting for the pool also keeps a forked child from waiting for a thread that is gone.
             let pooled = self.contexts.try_lock().ok().and_then(|mut contexts| contexts.pop());
             let mut context = pooled.unwrap_or_else(|| Box::new(Context::new()));
-            let compiled = job.run(&body, thread_locals, &mut context);
+            let compiled = job.run(legal, &mut context);
             if context.func.dfg.num_insts() <= MOST_INSTS_KEPT {
                 context.clear();
                 if let Ok(mut contexts) = self.contexts.try_lock() {
@@ -116,7 +116,7 @@ impl Compiler {
 /// symbol to be defined.
 pub fn check(source: &Source, module: &Module) -> Vec<Error> {
     let linker = Unlinked(module);
-    let checked = guarded(source, || match legalize(source, &linker) {
+    let checked = guarded(source, || match legalize(source, &linker, Vectors::InSimdRegisters) {
         Ok(Legal { body, .. }) => {
             let mut function = cranelift_codegen::ir::Function::new();
             lower::lower(source, &body, &linker, 0..0, Effort::Fast, &mut function).map(|_| Vec::new())
@@ -164,9 +164,9 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn run(&self, body: &Body, thread_locals: Vec<ThreadLocal>, context: &mut Context) -> Result<Compiled> {
+    fn run(&self, Legal { body, thread_locals }: Legal, context: &mut Context) -> Result<Compiled> {
         let Self { source, linker, heap, effort, listed } = *self;
-        let lowered = lower::lower(source, body, linker, heap.range(), effort, &mut context.func)?;
+        let lowered = lower::lower(source, &body, linker, heap.range(), effort, &mut context.func)?;
         let cranelift_ir = listed.then(|| context.func.display().to_string());
         context.set_disasm(listed);
         if let Err(error) = context.compile(&**host::isa(false)?, &mut ControlPlane::default()) {

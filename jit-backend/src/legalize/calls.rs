@@ -194,7 +194,7 @@ impl Legalizer<'_> {
 
     fn host_intrinsic(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {
         Some(match (intrinsics::expansion(name), arguments) {
-            (Some(Expansion::Shift(op)), &[vector, amount]) if parts::Simd::of(self.types, ty).is_some() => {
+            (Some(Expansion::Shift(op)), &[vector, amount]) if self.simd(ty).is_some() => {
                 let top = self.like(amount, self.width(ty) - 1);
                 let shifted =
                     self.emit(Op::Binary(op), ty, &[vector, self.apply(Intrinsic::UMin, &[amount, top])]);

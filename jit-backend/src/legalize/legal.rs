@@ -5,9 +5,30 @@ use jit_host_ir::{BinaryOp, Body, CastOp, ConstantKind, FloatPredicate, Intrinsi
 use crate::lower::{atomic_operation, is_annotation};
 use crate::parts::{self, Simd};
 
+/// How the code that is made of legal IR holds vectors.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Vectors {
+    InSimdRegisters,
+    /// Each lane is a part, so that a stray vector does not keep a function from the emitter.
+    ByLane,
+}
+
+impl Vectors {
+    pub(super) fn simd(self, types: &Types, ty: Type) -> Option<Simd> {
+        Simd::of(types, ty).filter(|_| self == Self::InSimdRegisters)
+    }
+}
+
 /// Is the instruction legal? Where it stands, and which symbols it names, are for the caller to judge.
 #[inline]
-pub(super) fn is_legal(types: &Types, body: &Body, op: Op, ty: Type, operands: &[Value]) -> bool {
+pub(super) fn is_legal(
+    types: &Types,
+    vectors: Vectors,
+    body: &Body,
+    op: Op,
+    ty: Type,
+    operands: &[Value],
+) -> bool {
     let operand = |position: usize| body.type_of(operands[position]);
     let fit = |values: &[Value]| {
         parts::fits(types, ty) && values.iter().all(|&value| parts::fits(types, body.type_of(value)))
@@ -26,7 +47,7 @@ pub(super) fn is_legal(types: &Types, body: &Body, op: Op, ty: Type, operands: &
         Op::AtomicRmw(op, _) => is_integer(ty) && fills_register(ty) && atomic_operation(op).is_some(),
         Op::Phi | Op::LandingPad => fit(&[]),
         Op::Freeze | Op::ExtractValue | Op::InsertValue | Op::Ret | Op::Resume => fit(operands),
-        Op::Select => fit(&[]) && (!operand(0).is_vector() || Simd::of(types, ty).is_some()),
+        Op::Select => fit(&[]) && (!operand(0).is_vector() || vectors.simd(types, ty).is_some()),
         Op::Switch => operand(0).int_bits() <= Some(64),
         Op::Call(_) | Op::Invoke(_) => {
             fit(operands)
@@ -36,10 +57,11 @@ pub(super) fn is_legal(types: &Types, body: &Body, op: Op, ty: Type, operands: &
         }
         Op::CallBr(_) | Op::VaArg => false,
         Op::Intrinsic(intrinsic) => {
-            is_annotation(op) || fit(operands) && is_legal_intrinsic(types, body, intrinsic, ty, operands)
+            is_annotation(op)
+                || fit(operands) && is_legal_intrinsic(types, vectors, body, intrinsic, ty, operands)
         }
         _ if ty.is_vector() || operand(0).is_vector() => {
-            fit(operands) && is_legal_on_vectors(types, body, op, ty, operands)
+            fit(operands) && is_legal_on_vectors(types, vectors, body, op, ty, operands)
         }
         Op::Binary(op) if op.is_float() => is_hard(ty) && op != BinaryOp::FRem,
         Op::Binary(op) if op.is_division() => is_word(ty),
@@ -56,11 +78,18 @@ pub(super) fn is_legal(types: &Types, body: &Body, op: Op, ty: Type, operands: &
     }
 }
 
-fn is_legal_on_vectors(types: &Types, body: &Body, op: Op, ty: Type, operands: &[Value]) -> bool {
+fn is_legal_on_vectors(
+    types: &Types,
+    vectors: Vectors,
+    body: &Body,
+    op: Op,
+    ty: Type,
+    operands: &[Value],
+) -> bool {
     use BinaryOp::*;
     use FloatPredicate::{False, One, True, Ueq};
     let from = body.type_of(operands[0]);
-    let (source, result) = match (op, Simd::of(types, from), Simd::of(types, ty)) {
+    let (source, result) = match (op, vectors.simd(types, from), vectors.simd(types, ty)) {
         (_, Some(source), Some(result)) => (source, result),
         (Op::ExtractElement, Some(_), _) => return body.as_u64(operands[1]).is_some(),
         (Op::Cast(CastOp::Bitcast), Some(source), _) => return has_register(ty) && source.lanes <= 64,
@@ -88,6 +117,7 @@ fn is_legal_on_vectors(types: &Types, body: &Body, op: Op, ty: Type, operands: &
 
 fn is_legal_intrinsic(
     types: &Types,
+    vectors: Vectors,
     body: &Body,
     intrinsic: Intrinsic,
     ty: Type,
@@ -96,7 +126,7 @@ fn is_legal_intrinsic(
     use Intrinsic::*;
     let whole = operands.first().map_or(Type::VOID, |&first| body.type_of(first));
     // The type of a scalar, or of the lanes of a vector in SIMD registers.
-    let lane = if Simd::of(types, whole).is_some() { types.lane_type(whole) } else { whole };
+    let lane = if vectors.simd(types, whole).is_some() { types.lane_type(whole) } else { whole };
     let is_exact_word = |ty: Type| is_word(ty) && fills_register(ty);
     match intrinsic {
         Memcpy | MemcpyInline | Memmove | Memset | MemsetInline => is_integer(body.type_of(operands[2])),

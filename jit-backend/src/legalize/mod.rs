@@ -30,6 +30,7 @@ use std::collections::BTreeMap;
 use jit_host_ir::{
     Block, Body, Cfg, DetailsId, Flags, Inst, Intrinsic, Known, Op, Substitution, Type, Types, Value,
 };
+pub(crate) use legal::Vectors;
 use legal::is_legal;
 
 use crate::{Error, Linker, Source, Target, ThreadLocal, host, parts};
@@ -42,7 +43,11 @@ pub(crate) struct Legal<'a> {
 }
 
 /// The legal form of a body, or everything in it that has none.
-pub(crate) fn legalize<'a>(source: &Source<'a>, linker: &dyn Linker) -> Result<Legal<'a>, Vec<Error>> {
+pub(crate) fn legalize<'a>(
+    source: &Source<'a>,
+    linker: &dyn Linker,
+    vectors: Vectors,
+) -> Result<Legal<'a>, Vec<Error>> {
     let result = source.types.signature(source.function.ty).map(|signature| signature.result);
     if let Some(ty) =
         source.body.params().iter().copied().chain(result).find(|&ty| !parts::fits(source.types, ty))
@@ -51,15 +56,15 @@ pub(crate) fn legalize<'a>(source: &Source<'a>, linker: &dyn Linker) -> Result<L
     }
     let mut body = Cow::Borrowed(source.body);
     let thread_locals = thread_local::compute_addresses(source.types, &mut body, linker);
-    let mut survey = Survey::of(source.types, &body, linker);
+    let mut survey = Survey::of(source.types, vectors, &body, linker);
     if !survey.illegal.is_empty() {
-        body = Cow::Owned(Legalizer::run(source, linker, body.into_owned(), &survey)?);
-        survey = Survey::of(source.types, &body, linker);
+        body = Cow::Owned(Legalizer::run(source, linker, vectors, body.into_owned(), &survey)?);
+        survey = Survey::of(source.types, vectors, &body, linker);
     }
     if !survey.returning_twice.is_empty() {
         control::keep_in_memory(source.types, body.to_mut(), &survey.returning_twice);
-        survey = Survey::of(source.types, &body, linker);
-        body = Cow::Owned(Legalizer::run(source, linker, body.into_owned(), &survey)?);
+        survey = Survey::of(source.types, vectors, &body, linker);
+        body = Cow::Owned(Legalizer::run(source, linker, vectors, body.into_owned(), &survey)?);
     } else if survey.indirect_branches.len() > 1 {
         control::share_indirect_branches(body.to_mut(), &survey.indirect_branches);
     }
@@ -78,12 +83,12 @@ struct Survey {
 }
 
 impl Survey {
-    fn of(types: &Types, body: &Body, linker: &dyn Linker) -> Self {
+    fn of(types: &Types, vectors: Vectors, body: &Body, linker: &dyn Linker) -> Self {
         let mut survey = Self::default();
         for block in body.blocks() {
             for &inst in body.insts(block) {
                 let (data, operands) = (&body[inst], body.operands(inst));
-                let mut needs_rule = !is_legal(types, body, data.op, data.ty, operands);
+                let mut needs_rule = !is_legal(types, vectors, body, data.op, data.ty, operands);
                 match data.op {
                     Op::Alloca(..) if !memory::is_static(body, block, inst) => {
                         (needs_rule, survey.has_dynamic_alloca) = (true, true)
@@ -116,6 +121,7 @@ struct Legalizer<'a> {
     source: &'a Source<'a>,
     types: &'a Types,
     linker: &'a dyn Linker,
+    vectors: Vectors,
     body: RefCell<Body>,
     has_dynamic_alloca: bool,
     /// Where instructions go, and the details that they get.
@@ -132,6 +138,7 @@ impl Legalizer<'_> {
     fn run(
         source: &Source,
         linker: &dyn Linker,
+        vectors: Vectors,
         mut body: Body,
         survey: &Survey,
     ) -> Result<Body, Vec<Error>> {
@@ -147,6 +154,7 @@ impl Legalizer<'_> {
             source,
             types: source.types,
             linker,
+            vectors,
             body: body.into(),
             has_dynamic_alloca: survey.has_dynamic_alloca,
             block: Block::ENTRY.into(),

@@ -49,10 +49,14 @@ impl Legalizer<'_> {
         })
     }
 
+    pub(super) fn simd(&self, ty: Type) -> Option<Simd> {
+        self.vectors.simd(self.types, ty)
+    }
+
     /// Says an operation in others that SIMD registers have.
     fn in_registers(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
         let (value, from) = (operands[0], self.type_of(operands[0]));
-        let (source, result) = (Simd::of(self.types, from)?, Simd::of(self.types, ty)?);
+        let (source, result) = (self.simd(from)?, self.simd(ty)?);
         let as_wide_as = |other: Type| self.integers(ty, self.width(other));
         Some(match op {
             Op::Cast(CastOp::ZExt) => self.and(self.resize(value, ty, true), self.int(ty, 1)),
@@ -115,7 +119,7 @@ impl Legalizer<'_> {
         match self.as_constant(value).and_then(|constant| constant.member(self.types, index.into())) {
             _ if !ty.is_vector() => value,
             Some(known) => self.constant(known),
-            None if Simd::of(self.types, ty).is_none() => self.member(value, index as usize),
+            None if self.simd(ty).is_none() => self.member(value, index as usize),
             None => self.emit(
                 Op::ExtractElement,
                 self.types.lane_type(ty),
@@ -154,7 +158,7 @@ impl Legalizer<'_> {
     /// Stores a vector, and gives where it is and where the lane is that an index names.
     fn spill(&self, vector: Value, index: Value) -> Option<[Value; 2]> {
         let ty = self.type_of(vector);
-        let simd = Simd::of(self.types, ty).filter(|simd| !simd.is_mask)?;
+        let simd = self.simd(ty).filter(|simd| !simd.is_mask)?;
         let (place, index) = (self.scratch(ty, 0), self.resize(index, Type::I64, false));
         self.store(vector, place);
         // An index out of range gives poison, and must not touch other memory.
@@ -187,7 +191,7 @@ impl Legalizer<'_> {
     fn insert(&self, vector: Value, value: Value, index: Value) -> Value {
         let ty = self.type_of(vector);
         if let Some(known) = self.known(index).filter(|&known| known < self.lane_count(ty).into()) {
-            let op = if Simd::of(self.types, ty).is_some() { Op::InsertElement } else { Op::InsertValue };
+            let op = if self.simd(ty).is_some() { Op::InsertElement } else { Op::InsertValue };
             return self.emit(op, ty, &[vector, value, self.int(Type::I32, known as i64)]);
         }
         if let Some([place, lane]) = self.spill(vector, index) {
@@ -200,26 +204,28 @@ impl Legalizer<'_> {
         )
     }
 
-    /// A `bitcast` through one integer, in which the first lane has the lowest bits.
+    /// A `bitcast`, in which the first lane has the lowest bits. Lanes are merged or split, or else both.
     fn repack(&self, value: Value, to: Type) -> Value {
         let (from, lane) = (self.type_of(value), self.types.lane_type(to));
-        if self.width(from) == self.width(to) {
-            return self.join(to, self.lanes(value).into_iter().map(|old| self.coerce(old, lane)));
-        }
-        let whole = self.packed(from);
-        if to == whole {
-            let placed = self
-                .lanes(value)
-                .into_iter()
-                .zip(0..)
-                .map(|(lane, at)| self.shift(Shl, self.coerce(lane, whole), at * self.width(from)));
-            return placed.reduce(|all, lane| self.or(all, lane)).unwrap_or(value);
-        }
-        let bits = self.cast(CastOp::Bitcast, value, whole);
-        self.join(
-            to,
-            (0..self.lane_count(to)).map(|at| self.coerce(self.shift(LShr, bits, at * self.width(to)), lane)),
-        )
+        let (old, new) = (self.width(from), self.width(to));
+        let lanes: Vec<Value> = if old == new {
+            self.lanes(value)
+        } else if new.is_multiple_of(old) {
+            let merge = |group: &[Value]| {
+                let placed = group
+                    .iter()
+                    .zip(0..)
+                    .map(|(&lane, at)| self.shift(Shl, self.coerce(lane, Type::int(new)), at * old));
+                placed.reduce(|all, lane| self.or(all, lane))
+            };
+            self.lanes(value).chunks((new / old) as usize).filter_map(merge).collect()
+        } else if old.is_multiple_of(new) {
+            let wholes = self.lanes(value).into_iter().map(|lane| self.coerce(lane, Type::int(old)));
+            wholes.flat_map(|bits| (0..old / new).map(move |at| self.shift(LShr, bits, at * new))).collect()
+        } else {
+            return self.repack(self.cast(CastOp::Bitcast, value, self.packed(from)), to);
+        };
+        self.join(to, lanes.into_iter().map(|bits| self.coerce(bits, lane)))
     }
 
     /// The integer with as many bits as all the lanes.
@@ -240,7 +246,7 @@ impl Legalizer<'_> {
             };
         }
         // Without a start value the order is free, so the halves can be combined at once.
-        while let Some(simd) = Simd::of(self.types, self.type_of(vector))
+        while let Some(simd) = self.simd(self.type_of(vector))
             && start.is_empty()
             && simd.lanes > 2
             && simd.lanes % 2 == 0

@@ -88,6 +88,7 @@ fn a_dynamic_alloca_has_room_whatever_its_size() {
 
 #[test]
 fn the_address_of_a_function_is_aligned() {
-    let source = "define i64 @test(i64 %n) align 16 { %low = and i64 ptrtoint (ptr @test to i64), %n  ret i64 %low }";
+    let source =
+        "define i64 @test(i64 %n) align 16 { %low = and i64 ptrtoint (ptr @test to i64), %n  ret i64 %low }";
     assert_gives(source, 15, 0);
 }

@@ -104,7 +104,7 @@ impl Scan {
 
     #[inline]
     fn place(&mut self, places: &mut [Place], interval: &Interval, part: u8, calls: u64, liked: Registers) {
-        let (changed, preserved) = match interval.floats >> part & 1 != 0 {
+        let (changed, preserved) = match interval.floats >> part.min(7) & 1 != 0 {
             true => (FOR_FLOATS, 0),
             false if interval.travels => (CHANGED & !FOR_TEMPORARIES, PRESERVED),
             false => (CHANGED, PRESERVED),

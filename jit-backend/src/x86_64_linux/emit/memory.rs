@@ -54,6 +54,14 @@ fn pieces(length: u32, most_bytes: u32) -> impl Iterator<Item = (u32, u32)> {
     })
 }
 
+/// The offset and the width in bits of each part of an aggregate, or each lane of a vector.
+fn fields(types: &Types, ty: Type) -> SmallVec<[(u32, u32); 8]> {
+    match types.lanes(ty).and_then(|(lane, lanes)| lane.scalar_bits().zip(Some(lanes))) {
+        Some((bits, lanes)) => (0..lanes).map(|lane| (lane * bits / 8, bits)).collect(),
+        None => parts::parts(types, ty).iter().map(|part| (part.offset, part.bits)).collect(),
+    }
+}
+
 impl Emitter<'_> {
     /// The memory that a pointer points to.
     #[inline]
@@ -142,8 +150,8 @@ impl Emitter<'_> {
         }
         // A part of the result may have the register of the address.
         self.asm.emit(LEA, RCX, memory);
-        for (part, place) in parts::parts(self.types, ty).into_iter().zip(self.places(inst.into())?) {
-            self.load_part(place, part.bits, Operand::At(RCX, part.offset as i32));
+        for ((offset, bits), place) in fields(self.types, ty).into_iter().zip(self.places(inst.into())?) {
+            self.load_part(place, bits, Operand::At(RCX, offset as i32));
         }
         Some(())
     }
@@ -183,8 +191,8 @@ impl Emitter<'_> {
             let (bits, place) = (self.bits(value)?, self.place(value)?);
             self.store_part(place, bits, memory);
         } else {
-            for (part, place) in parts::parts(self.types, ty).into_iter().zip(self.places(value)?) {
-                self.store_part(place, part.bits, displaced(memory, part.offset));
+            for ((offset, bits), place) in fields(self.types, ty).into_iter().zip(self.places(value)?) {
+                self.store_part(place, bits, displaced(memory, offset));
             }
         }
         if access.ordering == Some(Ordering::SeqCst) {

@@ -1,7 +1,7 @@
 //! Writes machine code for legal IR directly, in one pass: the quickest way to a first result.
 //!
 //! Cranelift spends about five microseconds on an instruction, and most code never runs long enough to repay
-//! that. This emitter takes what most functions are made of, values whose parts each fit a general register,
+//! that. This emitter takes what most functions are made of, values whose parts or lanes each fit a general register,
 //! and gives up on anything else, or on any error. Cranelift then compiles that function, or words the error.
 //! Legalization, the layout of values, the calling convention and the unwind tables are shared between the two.
 //!
@@ -28,12 +28,14 @@ use liveness::Liveness;
 use super::CallSite;
 use super::abi::{self, Assignment};
 use crate::landing::LandingPads;
+use crate::legalize::Legal;
 use crate::lower::is_annotation;
 use crate::{CodeMap, Compiled, Linker, Source, ThreadLocal, Trap, parts};
 
 /// Larger frames are left to Cranelift, so that no displacement here can overflow.
 const MOST_FRAME_BYTES: u64 = 1 << 28;
 const MOST_PARTS: usize = 8;
+const MOST_LANES: u32 = 64;
 /// A guess at the bytes of code for each instruction.
 const BYTES_PER_INST: usize = 10;
 
@@ -65,13 +67,17 @@ impl Frame {
     }
 }
 
-/// The number of a type's parts, and a bit for each that is a floating-point number.
+/// The number of a type's parts, and a bit for each that is a floating-point number. The last bit stands for
+/// any further lanes too.
 #[inline]
 fn shapes(types: &Types, ty: Type) -> Option<(u8, u8)> {
     let is_word = |ty: Type| ty.is_pointer() || ty.int_bits().is_some_and(|bits| bits <= 64);
     let is_float = |ty: Type| matches!(ty, Type::F32 | Type::F64);
     if ty.is_scalar() {
         return (is_word(ty) || is_float(ty)).then_some((1, is_float(ty).into()));
+    }
+    if let Some((lane, lanes @ ..=MOST_LANES)) = types.lanes(ty) {
+        return shapes(types, lane).map(|(_, is_float)| (lanes as u8, is_float * u8::MAX));
     }
     let parts = ty.is_aggregate().then(|| parts::parts(types, ty))?;
     let floats = parts.iter().rev().fold(0, |bits, part| bits << 1 | u8::from(is_float(part.ty)));
@@ -106,11 +112,11 @@ struct Emitter<'a> {
 /// The code for a legal body, if this emitter takes it.
 pub(crate) fn emit(
     source: &Source,
-    body: &Body,
+    legal: Legal,
     linker: &dyn Linker,
     heap: Range<usize>,
-    thread_locals: &[ThreadLocal],
 ) -> Option<Compiled> {
+    let (body, thread_locals) = (&*legal.body, legal.thread_locals);
     let (types, function, cfg) = (source.types, source.function, Cfg::new(body));
     let result = types.signature(function.ty)?.result;
     let params = Assignment::new(types, result, body.params().iter().copied(), &function.attributes)?;
@@ -253,7 +259,7 @@ impl Emitter<'_> {
         Some(())
     }
 
-    fn finish(self, heap_start: usize, thread_locals: &[ThreadLocal]) -> Compiled {
+    fn finish(self, heap_start: usize, thread_locals: Vec<ThreadLocal>) -> Compiled {
         let site = |&(return_address, landing, pad)| CallSite {
             return_address,
             landing: self.asm.offset_of(landing),
@@ -265,7 +271,7 @@ impl Emitter<'_> {
         let map = CodeMap {
             traps: self.traps.into(),
             locations: self.locations.into(),
-            _thread_locals: thread_locals.into(),
+            _thread_locals: thread_locals,
         };
         let (bytes, relocations) = self.asm.finish();
         Compiled {
