@@ -1,13 +1,14 @@
 //! Shares work out among threads that end with it.
 //!
-//! There is no pool: its idle threads would take the signals of the program that a host runs, keep that
-//! program's process alive, and be missing in a forked child. The caller always works too, so a small job
-//! starts no thread, and a thread that cannot start costs only time.
+//! Each job has a pool of its own. Rayon's global one would take the signals of the program that a host runs,
+//! keep that program's process alive, and be missing in a forked child. The caller always works too, so a
+//! small job starts no thread, and a thread that cannot start costs only time.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use parking_lot::Mutex;
+use rayon::{ThreadBuilder, ThreadPoolBuilder};
 
 /// Each thread's share comes in about this many pieces, so that none is left working alone for long.
 const BATCHES_PER_SHARE: usize = 8;
@@ -68,16 +69,19 @@ pub(crate) fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() 
 
 /// Runs `own` here and `help` on up to this many new threads, all of which are gone when this returns.
 fn beside<T>(helpers: usize, help: impl Fn() + Sync, own: impl FnOnce() -> T) -> T {
-    let helpers = if helpers == 0 { 0 } else { helpers.min(cores() - 1) };
-    thread::scope(|scope| {
-        let spawn = |_| thread::Builder::new().name("jit-host helper".into()).spawn_scoped(scope, &help).ok();
-        let helpers: Vec<_> = (0..helpers).map_while(spawn).collect();
-        let outcome = own();
-        for helper in helpers {
-            helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        }
-        outcome
-    })
+    if helpers == 0 || cores() == 1 {
+        return own();
+    }
+    let builder = ThreadPoolBuilder::new().num_threads(helpers.min(cores() - 1));
+    let mut own = Some(own);
+    let mut run_own = || own.take().expect("it runs once")();
+    let shared = builder.thread_name(|_| "jit-host helper".into()).build_scoped(ThreadBuilder::run, |pool| {
+        pool.in_place_scope(|scope| {
+            scope.spawn_broadcast(|_, _| help());
+            run_own()
+        })
+    });
+    shared.unwrap_or_else(|_| run_own())
 }
 
 /// Asking takes several system calls. The answer is kept without a lock, which a fork could leave held.
