@@ -23,6 +23,7 @@ pub const PASSES: &[Pass] = &[
     Pass::host("number",      |job, body| number_values(job.program.module(), job.function, body)),
     Pass::host("thread",      |job, body| job.tidy_if(thread_jumps(&job.types, body, 8), body)),
     Pass::host("rotate",      |job, body| job.tidy_if(rotate_loops(body), body)),
+    Pass::host("unroll",      |job, body| job.tidy_if(unroll_loops(&job.types, body), body)),
     Pass::host("hoist",       |job, body| hoist_invariants(job.program.module(), job.function, body)),
     Pass::host("select",      |_, body| convert_branches(body)),
     Pass::host("dispatch",    dispatch),
@@ -33,7 +34,7 @@ pub const PASSES: &[Pass] = &[
 
 /// What [`optimize`] runs.
 const PIPELINE: &str = "
-    tidy dispatch estimate thread inline shortcuts
+    tidy dispatch estimate thread inline shortcuts unroll
     number tidy thread thread
     dead-code select merge-blocks rotate hoist number tidy sink cold";
 

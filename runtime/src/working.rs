@@ -168,7 +168,8 @@ impl WorkingModule {
             return Err(Error::Stale(profile.name.name.clone()));
         }
         let Job::Loop(site) = hot.job else {
-            return self.check_out_symbol(profile.symbol, Version::Profiled);
+            let fetched = self.fetch_derived(profile.symbol, profile.version, profile.specialized(&host))?;
+            return self.take_definition(fetched);
         };
         let (ty, body) = profile.continuation(&host, site);
         let (_, moved) = self.fetch_derived(profile.symbol, profile.version, body)?;
@@ -221,7 +222,11 @@ impl WorkingModule {
     }
 
     fn check_out_found(&mut self, find: impl Find, version: Version) -> Result<SymbolId> {
-        let (here, mut symbol) = self.fetch_version(find, version)?;
+        let fetched = self.fetch_version(find, version)?;
+        self.take_definition(fetched)
+    }
+
+    fn take_definition(&mut self, (here, mut symbol): (SymbolId, Symbol)) -> Result<SymbolId> {
         self.module.edit(here, |declared| std::mem::swap(declared, &mut symbol))?;
         Ok(here)
     }

@@ -15,6 +15,7 @@ mod shortcuts;
 mod simplify;
 mod sink;
 mod thread;
+mod unroll;
 
 pub(crate) use blocks::merge_in;
 pub use blocks::{compact, merge_blocks};
@@ -34,3 +35,4 @@ pub use simplify::simplify;
 pub(crate) use simplify::simplify_in;
 pub use sink::sink_values;
 pub use thread::thread_jumps;
+pub use unroll::unroll_loops;

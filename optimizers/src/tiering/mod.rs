@@ -8,6 +8,7 @@ mod counts;
 mod loop_entry;
 mod probes;
 mod safepoints;
+mod specialize;
 
 use jit_host_ir::{Block, Body, Builder, Cfg, Constant, Intrinsic, Op, SymbolId, Type, Types, Value};
 pub use loop_entry::LoopEntry;

@@ -1,6 +1,7 @@
 //! Counters for baseline code, and their way back into the IR as a profile.
 //!
-//! Enough blocks [count](super::counts) their runs to tell those of all, and every indirect call notes how often its target repeats. The counters
+//! Enough blocks [count](super::counts) their runs to tell those of all, and every indirect call notes how often its target repeats, as
+//! some parameters do for their value. The counters
 //! are plain words: a count lost to a race costs nothing, and no thread waits for another. The entry and
 //! each loop header also *tick* now and then, which is all that the runtime hears of running code.
 //!
@@ -15,13 +16,15 @@ use jit_host_ir::{
 };
 
 use super::counts::Counts;
-use super::{LoopEntry, address, divert, insertion_point, loop_headers};
+use super::{LoopEntry, address, divert, insertion_point, loop_headers, specialize};
 use crate::edit::{add_fast_path, position_of};
 
 /// An indirect call gets a direct path if this share of its runs had the target of the run before.
-const STEADY_TARGET: f64 = 0.7;
-/// Fewer runs than this say nothing about a call's target.
-const MIN_TARGET_SAMPLES: u64 = 16;
+const STEADY_TARGET: f32 = 0.7;
+/// Likewise for an argument and a version of its function.
+const STEADY_ARGUMENT: f32 = 0.95;
+/// Fewer runs than this say nothing about a value.
+const FEWEST_SAMPLES: u64 = 16;
 
 /// The words in a cache line.
 const LINE_WORDS: usize = 8;
@@ -33,8 +36,9 @@ const STACK_BITS: i64 = 20;
 pub struct Probes {
     counts: Counts,
     shards: usize,
-    /// Each has two words after those of the blocks: its last target, and how often that repeated.
+    /// Each of these has two words after those of the blocks: its last value, and how often that repeated.
     indirect_calls: Vec<(Block, Inst)>,
+    watched_params: Vec<u32>,
     /// In order of handle.
     headers: Vec<Block>,
     entries: Vec<LoopEntry>,
@@ -73,6 +77,7 @@ impl Probes {
             shards,
             counts: Counts::plan(body, &cfg),
             indirect_calls: body.blocks().flat_map(calls_in).collect(),
+            watched_params: if headers.is_empty() { Vec::new() } else { specialize::worth_watching(body) },
             entries: LoopEntry::plan(types, body, &cfg, &headers),
             headers: sorted,
         }
@@ -88,7 +93,20 @@ impl Probes {
     }
 
     fn shard_words(&self) -> usize {
-        (self.counts.blocks().len() + 2 * self.indirect_calls.len()).next_multiple_of(self.granule())
+        self.watch(self.indirect_calls.len() + self.watched_params.len()).next_multiple_of(self.granule())
+    }
+
+    /// The first of the two words of a watched value.
+    fn watch(&self, number: usize) -> usize {
+        self.counts.blocks().len() + 2 * number
+    }
+
+    /// A watched value's likeliest bits, and the share of its runs in which it repeated.
+    fn habit(&self, words: &[AtomicU64], number: usize, runs: u64) -> Option<(u64, f32)> {
+        let last = self.watch(number);
+        let (_, bits) = self.in_shards(words, last + 1).zip(self.in_shards(words, last)).max()?;
+        (runs >= FEWEST_SAMPLES)
+            .then(|| (bits, (self.total(words, last + 1) as f32 / (runs - 1) as f32).min(1.0)))
     }
 
     /// One counter of each shard.
@@ -137,21 +155,25 @@ impl Probes {
             Some(shard) => build.offset(shard, 8 * index as i64),
             None => address(build, hooks.counters + 8 * index),
         };
+        let watch = |build: &mut Builder<'_>, number: usize, value: Value| {
+            let [last, repeats] = [0, 1].map(|offset| word(build, self.watch(number) + offset));
+            let previous = build.load(build.body.type_of(value), last);
+            build.store(value, last);
+            let repeated = build.icmp(IntPredicate::Eq, previous, value);
+            let repeated = build.cast(CastOp::ZExt, repeated, Type::I64);
+            increase(build, repeats, repeated);
+        };
         for (number, &(mut block, call)) in self.indirect_calls.iter().enumerate() {
-            let target = body.operands(call)[0];
             // Each safepoint before the call has moved it on to the last successor of its block.
             while !body.insts(block).contains(&call) {
                 block = body.successors(block).last().expect("the body is the one that was planned");
             }
-            Builder::insert_at(types, body, (block, position_of(body, block, call)), |build| {
-                let [last, repeats] =
-                    [0, 1].map(|offset| word(build, self.counts.blocks().len() + 2 * number + offset));
-                let previous = build.load(build.body.type_of(target), last);
-                build.store(target, last);
-                let repeated = build.icmp(IntPredicate::Eq, previous, target);
-                let repeated = build.cast(CastOp::ZExt, repeated, Type::I64);
-                increase(build, repeats, repeated);
-            });
+            let (place, target) = ((block, position_of(body, block, call)), body.operands(call)[0]);
+            Builder::insert_at(types, body, place, |build| watch(build, number, target));
+        }
+        for (&position, number) in self.watched_params.iter().zip(self.indirect_calls.len()..) {
+            let place = (Block::ENTRY, insertion_point(body, Block::ENTRY));
+            Builder::insert_at(types, body, place, |build| watch(build, number, Value::param(position)));
         }
 
         let (counted, ticking) = (self.counts.blocks().len(), self.headers.len() + 1);
@@ -211,17 +233,23 @@ impl Probes {
         insertion_point(body, Block::ENTRY);
         // Splitting from the end of each block leaves its earlier calls where the plan found them.
         for (number, &(block, call)) in self.indirect_calls.iter().enumerate().rev() {
-            let (runs, last) = (runs[block], self.counts.blocks().len() + 2 * number);
-            let share = (self.total(words, last + 1) as f64 / runs as f64).min(1.0);
-            let steadiest = self.in_shards(words, last + 1).zip(self.in_shards(words, last)).max();
-            if runs >= MIN_TARGET_SAMPLES
-                && share >= STEADY_TARGET
+            if let Some((target, share @ STEADY_TARGET..)) = self.habit(words, number, runs[block])
                 && body.type_of(body.operands(call)[0]) == Type::PTR
-                && let Some(callee) = steadiest.and_then(|(_, target)| callee_at(target))
+                && let Some(callee) = callee_at(target)
             {
-                add_direct_path(&mut Builder::at(types, body, block), call, callee, share as f32);
+                add_direct_path(&mut Builder::at(types, body, block), call, callee, share);
             }
         }
+    }
+
+    /// An [annotated](Self::annotate) body with a version for its steady arguments, if that pays.
+    pub fn specialize(&self, types: &Types, body: &Body, words: &[AtomicU64]) -> Option<Body> {
+        let steady =
+            self.watched_params.iter().zip(self.indirect_calls.len()..).filter_map(|(&position, number)| {
+                let (bits, share) = self.habit(words, number, self.calls(words))?;
+                (share >= STEADY_ARGUMENT).then_some((position, bits))
+            });
+        specialize::specialize(types, body, &steady.collect::<Vec<_>>())
     }
 }
 

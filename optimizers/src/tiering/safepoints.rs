@@ -4,8 +4,8 @@
 //! reaches one soon. A call that may block is bracketed, so that nobody waits for it.
 
 use jit_host_ir::{
-    Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Convention, Details, DetailsId, Flags,
-    Inst, IntPredicate, Op, SymbolId, Type, Types, Value,
+    Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Convention, Details, DetailsId,
+    Dominators, Flags, Inst, IntPredicate, Op, SymbolId, Type, Types, Value,
 };
 
 use super::{address, divert, divert_at, insertion_point, loop_headers};
@@ -45,7 +45,7 @@ pub fn insert_safepoints(
     hooks: &SafepointHooks,
     classify: impl Fn(SymbolId) -> Callee,
 ) {
-    let mut pass = Pass { types, hooks, details: None, resumptions: Vec::new(), calls_compiled_code: false };
+    let mut pass = Pass { types, hooks, details: None, resumptions: Vec::new(), calling: Vec::new() };
     // This gathers the frame's allocas, which a split would leave outside the entry block.
     insertion_point(body, Block::ENTRY);
     for block in body.blocks() {
@@ -54,8 +54,20 @@ pub fn insert_safepoints(
     pass.unpark_at_resumptions(body);
     let Some((flag, routine)) = hooks.poll else { return };
     let cfg = Cfg::new(body);
-    let entry = pass.calls_compiled_code.then_some(Block::ENTRY);
-    for block in loop_headers(&cfg).map(|(header, _)| header).chain(entry) {
+    let mut polls = std::mem::take(&mut pass.calling);
+    polls.retain(|&block| cfg.is_reachable(block));
+    if !polls.is_empty() {
+        // Once its callees are inlined, a function may call only on paths that never run.
+        let rarest = match body.frequency(Block::ENTRY) {
+            Some(_) => Dominators::new(&cfg).rarest_above(body, polls.iter().copied()),
+            None => Some(Block::ENTRY),
+        };
+        polls = rarest.map_or(polls, |block| vec![block]);
+    }
+    polls.extend(loop_headers(&cfg).map(|(header, _)| header));
+    polls.sort_unstable();
+    polls.dedup();
+    for block in polls {
         let (mut build, rest) = divert(types, body, block, |build| {
             let (flag, zero) = (address(build, flag), build.int(Type::I32, 0));
             let access = Access { volatile: true, ..Access::plain(Align::ONE) };
@@ -73,7 +85,8 @@ struct Pass<'a> {
     details: Option<DetailsId>,
     /// The blocks that a parked thread may arrive in.
     resumptions: Vec<Block>,
-    calls_compiled_code: bool,
+    /// The blocks that may call JIT code.
+    calling: Vec<Block>,
 }
 
 impl Pass<'_> {
@@ -83,7 +96,7 @@ impl Pass<'_> {
         for position in (0..body.insts(block).len()).rev() {
             let inst = body.insts(block)[position];
             let (op, callee) = (body[inst].op, callee_of(body, inst, classify));
-            self.calls_compiled_code |= matches!(callee, None | Some(Callee::Compiled));
+            self.calling.extend(matches!(callee, None | Some(Callee::Compiled)).then_some(block));
             // Nothing may follow a tail call, so the thread goes on counting as running.
             let parking = self.hooks.parking.filter(|_| !body[inst].flags.contains(Flags::MUSTTAIL));
             let target = callee.is_none().then(|| body.operands(inst)[0]);

@@ -219,6 +219,12 @@ impl Profile {
         body
     }
 
+    /// The same, with a version for the arguments that it usually gets.
+    pub(crate) fn specialized(&self, host: &Shared) -> Body {
+        let body = self.annotated(host);
+        self.probes.specialize(&host.types, &body, self.counters()).unwrap_or(body)
+    }
+
     /// The continuation at a loop entry, with its function type.
     pub(crate) fn continuation(&self, host: &Shared, site: usize) -> (Type, Body) {
         let body = self.probes.loop_entries()[site].continuation(&host.types, &self.annotated(host));

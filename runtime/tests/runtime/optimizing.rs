@@ -1,6 +1,7 @@
 //! An embedder's own optimizers, and helpers that get inlined.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Barrier, Mutex};
 
 use jit_host::ir::{Block, Body, Constant, Type};
 use jit_host::{Change, Config, Error, Event, Host, Tier, Version, WorkingModule};
@@ -165,4 +166,53 @@ fn an_observer_may_use_the_host() {
     host.compile("same", Tier::Optimized).unwrap();
     assert!(HOST.lock().unwrap().is_none());
     assert_eq!(call(&host, "same", 3).unwrap(), 3);
+}
+
+#[test]
+fn a_steady_argument_gets_a_version_and_any_other_still_works() {
+    let source = "define i64 @digits(i64 %base) {
+        entry:
+          %kept = alloca i64
+          br label %again
+        again:
+          %rest = phi i64 [1000000, %entry], [%less, %again]
+          %count = phi i64 [0, %entry], [%more, %again]
+          %less = udiv i64 %rest, %base
+          %more = add i64 %count, 1
+          store volatile i64 %more, ptr %kept
+          %is_done = icmp eq i64 %less, 0
+          br i1 %is_done, label %done, label %again
+        done:
+          ret i64 %more
+        }";
+    let host = crate::support::start(Config::new().threads(0), source);
+    (0..10_000).for_each(|_| assert_eq!(call(&host, "digits", 10).unwrap(), 7));
+    let text = host.current_module().unwrap().to_text().unwrap();
+    assert!(text.contains("icmp eq i64 %base, 10") && text.contains("udiv i64 %2, 10"), "{text}");
+    assert_eq!([2, 10, 1000].map(|base| call(&host, "digits", base).unwrap()), [20, 7, 3]);
+}
+
+#[test]
+fn the_calls_of_several_threads_add_up_to_one_profile() {
+    let calls = Arc::new(AtomicU64::new(0));
+    let heard = Arc::clone(&calls);
+    let note = move |_: &mut WorkingModule, hot: &jit_host::Hot| {
+        heard.store(hot.calls(), Relaxed);
+        Ok(())
+    };
+    let source = "declare i32 @pthread_create(ptr, ptr, ptr, ptr)  define i64 @same(i64 %n) { ret i64 %n }";
+    let host = crate::support::start(Config::new().threads(0).hot_threshold(100).on_hot(note), source);
+    // Each stays below the threshold, and waits for the others so that their stacks lie apart.
+    let (turn, all_done) = (Mutex::new(()), Barrier::new(8));
+    std::thread::scope(|threads| {
+        for _ in 0..8 {
+            threads.spawn(|| {
+                let own_turn = turn.lock().unwrap();
+                (0..1000).for_each(|n| assert_eq!(call(&host, "same", n).unwrap(), n));
+                drop(own_turn);
+                all_done.wait();
+            });
+        }
+    });
+    assert!((3000..8000).contains(&calls.load(Relaxed)), "{calls:?}");
 }

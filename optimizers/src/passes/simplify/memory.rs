@@ -1,7 +1,7 @@
 //! Rules for loads, stores, short transfers and aggregates. Small aggregates move as their members, so
 //! that later passes see only scalars.
 
-use jit_host_ir::{Access, Align, Constant, Flags, Inst, Op, Type, Value, fold};
+use jit_host_ir::{Access, Align, BinaryOp, CastOp, Constant, Flags, Inst, Op, Type, Value, fold};
 use smallvec::SmallVec;
 
 use super::{Simplifier, removed};
@@ -19,6 +19,9 @@ impl Simplifier<'_> {
         if let Some(value) = self.read_constant(address, ty) {
             return Some(self.body.constant(value));
         }
+        if let Some(bits @ (24 | 40 | 48 | 56)) = ty.int_bits() {
+            return Some(self.load_in_two(address, access.align, ty, 1 << bits.ilog2()));
+        }
         let mut whole = self.is_small_aggregate(ty).then(|| self.body.constant(Constant::poison(ty)))?;
         for (index, offset, member) in members(self.types, ty) {
             let (value, index) = (
@@ -28,6 +31,17 @@ impl Simplifier<'_> {
             whole = self.emit(Op::InsertValue, ty, Flags::empty(), &[whole, value, index]);
         }
         Some(whole)
+    }
+
+    /// No instruction loads the odd widths that hold bit-fields, and a field seldom needs both parts.
+    fn load_in_two(&mut self, address: Value, align: Align, ty: Type, low_bits: u32) -> Value {
+        let high_bits = ty.int_bits().unwrap_or(0) - low_bits;
+        let [low, high] = [(0, low_bits), (low_bits / 8, high_bits)].map(|(offset, bits)| {
+            let part = self.load_at(address, align, offset.into(), Type::int(bits));
+            self.cast(CastOp::ZExt, part, ty)
+        });
+        let high = self.binary_with(BinaryOp::Shl, high, low_bits.into());
+        self.binary(BinaryOp::Or, low, high)
     }
 
     pub(super) fn store(&mut self, inst: Inst, access: Access) -> Option<Value> {

@@ -61,6 +61,13 @@ define <4 x i32> @splat(i32 %x) {
   ret <4 x i32> %d
 }
 
+define i1 @bit_field(ptr %p) {
+  %all = load i24, ptr %p, align 1
+  %bit = and i24 %all, 128
+  %is_set = icmp ne i24 %bit, 0
+  ret i1 %is_set
+}
+
 ; expected:
 ; define ptr @address(ptr %base, i32 %i) {
 ;   %1 = sext i32 %i to i64
@@ -93,4 +100,11 @@ define <4 x i32> @splat(i32 %x) {
 ;   %a = insertelement <4 x i32> poison, i32 %x, i32 0
 ;   %1 = shufflevector <4 x i32> %a, <4 x i32> poison, <4 x i32> zeroinitializer
 ;   ret <4 x i32> %1
+; }
+; define i1 @bit_field(ptr %p) {
+;   %1 = load i16, ptr %p, align 1
+;   %2 = zext i16 %1 to i24
+;   %3 = and i24 %2, 128
+;   %is_set = icmp ne i24 %3, 0
+;   ret i1 %is_set
 ; }
