@@ -190,7 +190,9 @@ macro_rules! passable {
         impl<$($generic)?> Passable for $rust {
             const TYPE: Type = Type::$ir;
             type Word = Self;
+            #[inline]
             fn into_word(self) -> Self { self }
+            #[inline]
             fn from_word(word: Self) -> Self { word }
         }
     )*};
@@ -207,10 +209,12 @@ impl Passable for bool {
     const TYPE: Type = Type::I1;
     type Word = u8;
 
+    #[inline]
     fn into_word(self) -> u8 {
         self.into()
     }
 
+    #[inline]
     fn from_word(word: u8) -> Self {
         word & 1 != 0
     }

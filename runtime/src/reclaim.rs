@@ -6,14 +6,17 @@
 //! Things are retired under the commit lock, in the step that makes them unreachable. So a census that sees
 //! one of them also sees everything that may still refer to it.
 
-use std::ops::Range;
+use std::num::NonZeroUsize;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use jit_host_backend::{self as backend, Data, Libraries};
 use jit_host_ir::SymbolId;
-use parking_lot::Mutex;
+use parking_lot::lock_api::GetThreadId;
+use parking_lot::{Mutex, RawThreadId};
+use rustc_hash::FxHashMap;
 
 use crate::compile::Installed;
 use crate::fork;
@@ -25,6 +28,10 @@ use crate::threads::{self, Census};
 const BATCH_BYTES: usize = 512 << 10;
 /// What the IR and the records behind a range of addresses weigh, roughly.
 const BYTES_PER_RANGE: usize = 1 << 10;
+/// Freeing a few things before each publication spreads the pause, and the next one reuses warm memory.
+const FREED_AT_A_TIME: usize = 2;
+/// More than this is freed at once, since the next census may be far off.
+const MOST_BYTES_LEFT_DEAD: usize = 2 * BATCH_BYTES;
 
 /// Something that is freed as a whole.
 pub(crate) enum Retired {
@@ -106,10 +113,28 @@ impl Binding {
     }
 }
 
+/// Something retired, and the thread that retired it, which most likely made it too.
+struct Waiting {
+    item: Retired,
+    thread: NonZeroUsize,
+}
+
+impl Deref for Waiting {
+    type Target = Retired;
+
+    fn deref(&self) -> &Retired {
+        &self.item
+    }
+}
+
+fn this_thread() -> NonZeroUsize {
+    RawThreadId.nonzero_thread_id()
+}
+
 /// What has been retired since the last census.
 #[derive(Default)]
 pub(crate) struct Retirement {
-    items: Vec<Retired>,
+    items: Vec<Waiting>,
     weight: usize,
 }
 
@@ -117,15 +142,18 @@ impl Program {
     /// Takes something that no new call can reach once the lock is released.
     pub(crate) fn retire(&mut self, item: Retired) {
         self.retirement.weight += item.weight();
-        self.retirement.items.push(item);
+        self.retirement.items.push(Waiting { item, thread: this_thread() });
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Reclaimer {
     /// What the last census had to keep. It stays locked during the next.
-    kept: Mutex<Vec<Retired>>,
+    kept: Mutex<Vec<Waiting>>,
     kept_weight: AtomicUsize,
+    /// What the last census found dead, by the thread that has until the next to free it. Threads that free
+    /// each other's memory queue for the allocator's locks.
+    dead: Mutex<FxHashMap<NonZeroUsize, Vec<Retired>>>,
     guards: Guards,
 }
 
@@ -153,10 +181,17 @@ impl Shared {
         if self.program().retirement.weight >= due {
             self.reclaim_from(due);
         }
+        let _busy = fork::postpone();
+        let take_some = |own: &mut Vec<_>| own.split_off(own.len().saturating_sub(FREED_AT_A_TIME));
+        let some = self.reclaimer.dead.lock().get_mut(&this_thread()).map(take_some);
+        drop(some);
     }
 
     pub(crate) fn reclaim(&self) {
+        let _busy = fork::postpone();
         self.reclaim_from(0);
+        let all = std::mem::take(&mut *self.reclaimer.dead.lock());
+        drop(all);
     }
 
     /// Allocates code. If the cap is reached, retired code makes way for a second try.
@@ -180,7 +215,7 @@ impl Shared {
         };
         let program = self.program();
         let (own, retired) = (own_ranges(&program), || kept.iter().chain(&program.retirement.items));
-        if retired().any(Retired::is_pinned) {
+        if retired().any(|item| item.is_pinned()) {
             return false;
         }
         let mut ranges = own.clone();
@@ -209,9 +244,14 @@ impl Shared {
         batch.append(&mut kept);
         let mut in_use = self.while_stacks_show(|| find_in_use(&batch)).into_iter().flatten();
         kept.extend(batch.extract_if(.., |_| in_use.next() != Some(false)));
-        reclaimer.kept_weight.store(kept.iter().map(Retired::weight).sum(), Relaxed);
+        reclaimer.kept_weight.store(kept.iter().map(|item| item.weight()).sum(), Relaxed);
+        let mut dead = FxHashMap::<_, Vec<_>>::default();
+        if batch.iter().map(|item| item.weight()).sum::<usize>() <= MOST_BYTES_LEFT_DEAD {
+            batch.drain(..).for_each(|Waiting { item, thread }| dead.entry(thread).or_default().push(item));
+        }
+        let unclaimed = std::mem::replace(&mut *reclaimer.dead.lock(), dead);
         // The next census need not wait for the freeing.
-        drop((kept, batch));
+        drop((kept, batch, unclaimed));
     }
 
     /// Does `look`, and gives its result only if every stack could be seen throughout. Sealed code does not say
@@ -223,12 +263,12 @@ impl Shared {
 }
 
 /// For each item, whether a thread may still use it. `None` if some stack could not be seen.
-fn find_in_use(batch: &[Retired]) -> Option<Vec<bool>> {
+fn find_in_use(batch: &[Waiting]) -> Option<Vec<bool>> {
     let mut ranges = Vec::with_capacity(batch.len());
     for (item, retired) in batch.iter().enumerate() {
         retired.for_each_range(|range| ranges.push((range, item)));
     }
-    let mut in_use: Vec<_> = batch.iter().map(Retired::is_pinned).collect();
+    let mut in_use: Vec<_> = batch.iter().map(|item| item.is_pinned()).collect();
     if ranges.is_empty() {
         return Some(in_use);
     }

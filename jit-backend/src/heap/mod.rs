@@ -9,7 +9,7 @@ mod ranges;
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ranges::Ranges;
 
@@ -54,12 +54,23 @@ struct CodeSpace {
     quarantined_bytes: usize,
 }
 
-impl CodeSpace {
-    fn release_quarantine(&mut self) {
-        if !self.quarantine.is_empty() && host::serialize_cores() {
-            self.quarantine.drain(..).for_each(|range| self.ranges.free(range));
+impl Shared {
+    /// Makes dropped code fit for reuse. Others may allocate meanwhile, since this waits for every core.
+    fn release_quarantine(&self, mut space: MutexGuard<'_, CodeSpace>) -> MutexGuard<'_, CodeSpace> {
+        let mut dropped = std::mem::take(&mut space.quarantine);
+        space.quarantined_bytes = 0;
+        drop(space);
+        let is_safe = dropped.is_empty() || host::serialize_cores();
+        dropped.sort_unstable_by_key(|range| range.start);
+        let runs = dropped.chunk_by(|range, next| range.end == next.start);
+        let runs = runs.map(|run| run[0].start..run[run.len() - 1].end);
+        let mut space = host::lock(&self.code);
+        if is_safe {
+            runs.for_each(|run| space.ranges.free(run))
+        } else {
+            space.quarantine.extend(runs)
         }
-        self.quarantined_bytes = 0;
+        space
     }
 }
 
@@ -101,14 +112,16 @@ impl Heap {
     fn allocate_code(&self, size: usize, saved: SavedRegisters) -> Result<Code> {
         let (shared, rounded) = (&*self.0, footprint(size));
         let mut space = host::lock(&shared.code);
-        let fits = shared.live.load(Relaxed).saturating_add(rounded) <= shared.code_limit;
-        let range = fits.then(|| {
-            space.ranges.allocate(rounded, CODE_GRANULE).or_else(|| {
-                space.release_quarantine();
-                space.ranges.allocate(rounded, CODE_GRANULE)
-            })
-        });
-        let range = range.flatten().ok_or(Error::OutOfCodeMemory { limit: shared.code_limit })?;
+        let allocate = |space: &mut CodeSpace| {
+            let fits = shared.live.load(Relaxed).saturating_add(rounded) <= shared.code_limit;
+            fits.then(|| space.ranges.allocate(rounded, CODE_GRANULE)).flatten()
+        };
+        let mut range = allocate(&mut space);
+        if range.is_none() {
+            space = shared.release_quarantine(space);
+            range = allocate(&mut space);
+        }
+        let range = range.ok_or(Error::OutOfCodeMemory { limit: shared.code_limit })?;
         shared.live.fetch_add(rounded, Relaxed);
         drop(space);
         shared.unwinder.describe(range.clone(), saved);
@@ -232,7 +245,7 @@ impl Drop for Code {
         space.quarantine.push(self.start..self.start + size);
         space.quarantined_bytes += size;
         if space.quarantined_bytes >= QUARANTINE_BYTES {
-            space.release_quarantine();
+            drop(shared.release_quarantine(space));
         }
     }
 }

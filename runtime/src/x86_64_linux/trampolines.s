@@ -60,10 +60,15 @@
 .macro ATTACH
     LOAD_THREAD r10
     cmp qword ptr [r10 + {STATE}], {UNATTACHED}
-    jne 1f
-    PRESERVING {attach}
+    je 20f
+21:
+.endm
+
+# The rest of ATTACH, which goes somewhere after it. A taken branch costs an entry more than its work does.
+.macro ATTACH_FIRST_TIME
+20: PRESERVING {attach}
     LOAD_THREAD r10
-1:
+    jmp 21b
 .endm
 
 # Given a function's STACK_BYTES in r10, leaves there how many bytes of arguments to repeat for this call.
@@ -145,17 +150,41 @@ ROUTINE jit_host_enter_from_host
 3:  movzx eax, byte ptr [r11 + {CLOSED}]
     or rax, qword ptr [r10 + {ATTENTION}]
     jnz 5f
-4:  mov r10d, dword ptr [r11 + {STACK_BYTES}]
-    REPEAT_ARGUMENTS
-    call qword ptr [r11]
+    cmp dword ptr [r11 + {STACK_BYTES}], 0
+    jne 6f
+4:  call qword ptr [r11]
 SYMBOL jit_host_return_to_host
-    RESTORE_STATE
+    # The usual call is the outermost, with no arguments on the stack. Testing for that leaves the state and
+    # the stack pointer to a predicted branch, so that the next call does not wait for this one's loads.
+    LOAD_THREAD r10
+    mov r11, qword ptr [r10 + {STACK_END}]
+    lea rcx, [rsp + 48]
+    cmp r11, qword ptr [rbp - 8]
+    jne 30f
+    cmp rcx, rbp
+    jne 30f
+    cmp rcx, r11
+    ja 30f
+    cmp rcx, qword ptr [r10 + {STACK_START}]
+    jb 30f
+    mov qword ptr [r10 + {STATE}], r11
+    .cfi_remember_state
+    mov rsp, rcx
+    pop rbp
+    .cfi_def_cfa rsp, 8
+    .cfi_restore rbp
+    ret
+    .cfi_restore_state
+30: RESTORE_STATE
     .cfi_remember_state
     CLOSE_FRAME
     ret
     .cfi_restore_state
     RESTORE_OTHER_STATE
+    ATTACH_FIRST_TIME
 5:  PRESERVING {admit}
+6:  mov r10d, dword ptr [r11 + {STACK_BYTES}]
+    REPEAT_ARGUMENTS
     jmp 4b
 SYMBOL jit_host_escape
     mov rbp, rax
@@ -187,6 +216,7 @@ ROUTINE jit_host_enter_from_native
     ret
     .cfi_restore_state
     RESTORE_OTHER_STATE
+    ATTACH_FIRST_TIME
     # Nobody knows how many arguments to repeat, so the thread counts as running from here on.
 4:  CLOSE_FRAME
     jmp qword ptr [r11]

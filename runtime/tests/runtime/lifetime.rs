@@ -32,6 +32,21 @@ fn r2_code_is_reused_after_its_last_frame_ends_and_never_before() {
 }
 
 #[test]
+fn what_a_thread_retired_is_freed_after_it_has_stopped_publishing() {
+    const VERSIONS: i64 = 2000;
+    let host = Fixture::new(&constant("f", 0));
+    let publish = || (0..VERSIONS).for_each(|version| host.publish(&constant("f", version)).unwrap());
+    thread::scope(|threads| threads.spawn(publish).join().unwrap());
+    let made_by_the_other = host.stats().code_bytes_freed + host.stats().code_bytes_live;
+    publish();
+    assert!(host.stats().code_bytes_freed > made_by_the_other);
+    until(|| {
+        host.reclaim();
+        host.stats().code_bytes_live < made_by_the_other / 100
+    });
+}
+
+#[test]
 fn frames_beneath_a_callback_keep_their_code() {
     extern "C-unwind" fn call_back(function: extern "C-unwind" fn(i64) -> i64) -> i64 {
         function(0)
