@@ -1,4 +1,4 @@
-def fib(n):
+def fib(n: int) -> int:
     if n < 2:
         return n
     return fib(n - 1) + fib(n - 2)

@@ -1,4 +1,4 @@
-def steps(cx, cy):
+def steps(cx: float, cy: float) -> int:
     x = y = 0.0
     step = 0
     while step < 100 and x * x + y * y <= 4.0:
@@ -7,7 +7,7 @@ def steps(cx, cy):
     return step
 
 
-def total_steps(size):
+def total_steps(size: int) -> int:
     total = 0
     for row in range(size):
         for column in range(size):

@@ -1,4 +1,4 @@
-def place(row, size, columns, rising, falling):
+def place(row: int, size: int, columns: list, rising: list, falling: list) -> int:
     if row == size:
         return 1
     solutions = 0

@@ -1,4 +1,4 @@
-def count_primes(limit):
+def count_primes(limit: int) -> int:
     is_prime = [True] * limit
     count = 0
     for n in range(2, limit):

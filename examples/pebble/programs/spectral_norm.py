@@ -1,11 +1,11 @@
 from math import floor, sqrt
 
 
-def entry(i, j):
+def entry(i: int, j: int) -> float:
     return 1.0 / ((i + j) * (i + j + 1) / 2 + i + 1)
 
 
-def multiply(vector, transposed):
+def multiply(vector: list[float], transposed: bool) -> list[float]:
     size = len(vector)
     product = [0.0] * size
     for i in range(size):
@@ -16,11 +16,11 @@ def multiply(vector, transposed):
     return product
 
 
-def dot(u, v):
+def dot(u: list[float], v: list[float]) -> float:
     return sum(x * y for x, y in zip(u, v))
 
 
-def spectral_norm(size):
+def spectral_norm(size: int) -> float:
     u = v = [1.0] * size
     for _ in range(10):
         v = multiply(multiply(u, False), True)
