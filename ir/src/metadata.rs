@@ -195,11 +195,6 @@ impl Attachments {
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
-
-    /// Only the attachments whose kind passes the test.
-    pub fn filtered(&self, keep: impl Fn(&str) -> bool) -> Self {
-        self.iter().filter(|(kind, _)| keep(kind)).cloned().collect()
-    }
 }
 
 impl From<(Name, Metadata)> for Attachments {

@@ -110,7 +110,7 @@ impl Op {
     /// The type inside the opcode. With the result type, the operands and the details, it is all that
     /// an instruction refers to. The match is exhaustive so that a new opcode cannot be forgotten.
     #[inline]
-    pub fn type_mut(&mut self) -> Option<&mut Type> {
+    pub(crate) fn type_mut(&mut self) -> Option<&mut Type> {
         use Op::*;
         match self {
             Alloca(ty, _) | Gep(ty) | Call(ty) | Invoke(ty) | CallBr(ty) => Some(ty),

@@ -66,7 +66,7 @@ impl Body {
     }
 
     /// A copy that is [reordered](Self::reorder).
-    pub fn reordered(&self, order: &[Block]) -> Body {
+    pub(crate) fn reordered(&self, order: &[Block]) -> Body {
         let mut copy = self.clone();
         copy.reorder(order);
         copy

@@ -67,7 +67,7 @@ impl Body {
     }
 
     /// Changes every entry of the table of details, but for the empty one.
-    pub fn edit_details(&mut self, change: impl FnMut(&mut Details)) {
+    pub(crate) fn edit_details(&mut self, change: impl FnMut(&mut Details)) {
         self.code_mut().details.values_mut().skip(1).for_each(change);
     }
 

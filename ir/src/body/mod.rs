@@ -237,11 +237,6 @@ impl Body {
         }
     }
 
-    /// Do both bodies run the very same instructions, though perhaps on other constants?
-    pub fn shares_code_with(&self, other: &Body) -> bool {
-        std::ptr::eq::<Code>(&*self.code, &*other.code)
-    }
-
     /// The types of its parameters.
     #[inline]
     pub fn params(&self) -> &[Type] {

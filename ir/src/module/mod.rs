@@ -228,7 +228,7 @@ impl Module {
     }
 
     /// A [mergeable constant](Symbol::is_mergeable_constant) that has this content.
-    pub fn find_constant(&self, content: &Constant) -> Option<SymbolId> {
+    pub(crate) fn find_constant(&self, content: &Constant) -> Option<SymbolId> {
         let index = self.by_content.get_or_init(|| {
             self.symbols()
                 .filter_map(|(id, symbol)| Some((symbol.mergeable_content()?.clone(), id)))

@@ -188,7 +188,7 @@ impl Symbol {
     }
 
     /// The content of a [mergeable constant](Self::is_mergeable_constant).
-    pub fn mergeable_content(&self) -> Option<&Constant> {
+    pub(crate) fn mergeable_content(&self) -> Option<&Constant> {
         let anonymous = self.linkage.is_local() && self.unnamed_address == Some(UnnamedAddress::Global);
         let global = self.as_global().filter(|global| global.constant && self.thread_local.is_none())?;
         global.initializer.as_ref().filter(|_| anonymous)
@@ -267,7 +267,7 @@ struct Deferred<F: ?Sized> {
 
 impl LazyBody {
     /// A body that `decode` produces, verified, when it is first needed.
-    pub fn deferred(decode: impl Fn() -> Result<Body> + Send + Sync + 'static) -> Self {
+    pub(crate) fn deferred(decode: impl Fn() -> Result<Body> + Send + Sync + 'static) -> Self {
         Self(Source::Deferred(Arc::new(Deferred { body: OnceLock::new(), decode })))
     }
 

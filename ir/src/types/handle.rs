@@ -170,7 +170,7 @@ impl Type {
 
     /// Does the handle mean something only in the context that made it?
     #[inline]
-    pub fn is_interned(self) -> bool {
+    pub(crate) fn is_interned(self) -> bool {
         self.0 >> TAG_SHIFT >= Tag::Vector as u32
     }
 

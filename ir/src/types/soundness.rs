@@ -34,7 +34,7 @@ impl Soundness {
 impl Types {
     /// Is it a type of this context that IR text can spell, within the [limits]? An array of `void` is not.
     #[inline]
-    pub fn is_well_formed(&self, ty: Type) -> bool {
+    pub(crate) fn is_well_formed(&self, ty: Type) -> bool {
         if !ty.is_interned() {
             return ty.int_bits().is_none_or(|bits| bits <= limits::INT_BITS);
         }

@@ -77,11 +77,6 @@ impl Loops {
         self.loops[of].header
     }
 
-    /// The loop that a block is the header of.
-    pub fn headed_by(&self, block: Block) -> Option<Loop> {
-        self.around(block).filter(|&around| self.header(around) == block)
-    }
-
     /// The loop directly around a loop.
     pub fn parent(&self, of: Loop) -> Option<Loop> {
         self.loops[of].parent
