@@ -21,6 +21,8 @@ pub const PASSES: &[Pass] = &[
     Pass::any("estimate",     |_, body| estimate_frequencies(body)),
     Pass::host("inline",      inline),
     Pass::host("number",      |job, body| number_values(job.program.module(), job.function, body)),
+    Pass::host("dead-stores", |job, body| remove_dead_stores(job.program.module(), job.function, body)),
+    Pass::host("orderings",   |job, body| branch_on_orderings(&job.types, body)),
     Pass::host("thread",      |job, body| job.tidy_if(thread_jumps(&job.types, body, 8), body)),
     Pass::host("rotate",      |job, body| job.tidy_if(rotate_loops(body), body)),
     Pass::host("unroll",      |job, body| job.tidy_if(unroll_loops(&job.types, body), body)),
@@ -35,8 +37,8 @@ pub const PASSES: &[Pass] = &[
 /// What [`optimize`] runs.
 const PIPELINE: &str = "
     tidy dispatch estimate thread inline shortcuts unroll
-    number tidy thread thread
-    dead-code select merge-blocks rotate hoist number tidy sink cold";
+    number tidy thread orderings thread
+    dead-stores dead-code select merge-blocks rotate hoist number tidy sink cold";
 
 /// How deeply calls are inlined into inlined calls.
 const INLINING_LEVELS: usize = 8;

@@ -62,7 +62,7 @@ def float_checks(ty: Type) -> Iterator[Check]:
         yield from (call(name, ty, 2) for name in ["minimum", "maximum"])
     yield from (call(name, ty, 3) for name in ["fma", "fmuladd"])
     yield ty, ty, f"%n = fneg {ty} %c\n%r = call {ty} @llvm.copysign.{ty.suffix}({ty} %a, {ty} %n)"
-    for classes in [3, 4, 0x18, 0x20, 0x90, 0x1F8, 0x240]:
+    for classes in [1, 3, 4, 0x18, 0x20, 0x3C, 0x90, 0x1F8, 0x204, 0x240, 0x3FC]:
         yield call("is.fpclass", ty, 1, ty.of("i1"), f", i32 {classes}")
     for other in (ty.of(lane) for lane in FLOATS if lane != ty.lane):
         yield ty, other, f"%r = {'fpext' if other.bits > ty.bits else 'fptrunc'} {ty} %a to {other}"

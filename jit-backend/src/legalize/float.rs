@@ -66,7 +66,6 @@ impl Legalizer<'_> {
         let (format, magnitude) = (Format::of(self.type_of(value)), self.magnitude(value));
         let infinity = format.power_of_two(i64::MAX);
         let quiet = &infinity | BigUint::from(1u8) << (format.fraction_bits - 1);
-        let is_negative = self.test(IntPredicate::Slt, self.to_bits(value), 0);
         // In order of magnitude, after zero: where each class starts, and its bit for each sign.
         let starts = [
             (BigUint::from(1u8), 4, 7),
@@ -75,16 +74,26 @@ impl Legalizer<'_> {
             (infinity + 1u8, 0, 0),
             (quiet, 1, 1),
         ];
-        let choose =
-            |condition: Value, a: Value, b: Value| if a == b { a } else { self.select(condition, a, b) };
-        let answer = |negative: u32, positive: u32| {
-            let [negative, positive] =
-                [negative, positive].map(|bit| self.int(Type::I1, (classes >> bit & 1) as i64));
-            choose(is_negative, negative, positive)
+        let wanted = |bits: [u32; 2]| bits.map(|bit| classes >> bit & 1 != 0);
+        let flip = |condition| self.xor(condition, self.int(Type::I1, 1));
+        let answer = |wanted: [bool; 2]| match wanted {
+            [true, false] => self.test(IntPredicate::Slt, self.to_bits(value), 0),
+            [false, true] => self.test(IntPredicate::Sge, self.to_bits(value), 0),
+            [either, _] => self.int(Type::I1, either.into()),
         };
-        starts.into_iter().fold(answer(5, 6), |smaller, (start, negative, positive)| {
+        // Only the boundaries at which the answer changes are tested.
+        let mut below = wanted([5, 6]);
+        starts.into_iter().fold(answer(below), |smaller, (start, negative, positive)| {
+            let above = wanted([negative, positive]);
+            if std::mem::replace(&mut below, above) == above {
+                return smaller;
+            }
             let reaches = self.icmp(IntPredicate::Uge, magnitude, self.bits(self.type_of(magnitude), start));
-            choose(reaches, answer(negative, positive), smaller)
+            match (above, self.known(smaller)) {
+                ([true, true], Some(0)) => reaches,
+                ([false, false], Some(1)) => flip(reaches),
+                _ => self.select(reaches, answer(above), smaller),
+            }
         })
     }
 

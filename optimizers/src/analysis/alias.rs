@@ -1,4 +1,4 @@
-//! Alias analysis: can a write change what a load reads?
+//! Alias analysis: may two accesses touch the same bytes?
 //!
 //! It compares offsets from one base, then the objects that the addresses are derived from (allocas,
 //! globals, `noalias` parameters, fresh allocations), and then the accesses' types.
@@ -25,6 +25,16 @@ pub struct Location {
     object: Object,
     tag: Option<Tag>,
     is_invariant: bool,
+}
+
+impl Location {
+    /// Is every byte of the other one of these? This one's size must be exact.
+    pub fn covers(&self, other: &Self) -> bool {
+        let end = u64::try_from(other.offset.wrapping_sub(self.offset))
+            .ok()
+            .and_then(|start| start.checked_add(other.size));
+        self.base == other.base && end.is_some_and(|end| end <= self.size)
+    }
 }
 
 /// What an address is derived from.
@@ -135,6 +145,36 @@ impl<'a> Aliases<'a> {
     fn bytes_at(&self, body: &Body, address: Value, size: u64) -> Location {
         let (base, offset) = split_offset(body, address);
         Location { base, offset, size, object: self.object(body, base), tag: None, is_invariant: false }
+    }
+
+    /// The very bytes that a plain store or transfer writes.
+    pub fn written(&self, body: &Body, inst: Inst) -> Option<Location> {
+        use Intrinsic::*;
+        match (body[inst].op, body.operands(inst)) {
+            (Op::Store(_), _) => self.location(body, inst),
+            (Op::Intrinsic(Memcpy | Memmove | Memset), &[to, _, size, volatile])
+                if body.as_u64(volatile)? == 0 =>
+            {
+                Some(self.bytes_at(body, to, body.as_u64(size)?))
+            }
+            _ => None,
+        }
+    }
+
+    /// May an instruction see any byte of a location that is written?
+    pub fn may_read(&self, body: &Body, inst: Inst, written: &Location) -> bool {
+        use Intrinsic::*;
+        let effects = effects(self.module, body, inst);
+        match (body[inst].op, body.operands(inst)) {
+            (Op::Load(_), _) => self.location(body, inst).is_none_or(|read| self.may_overlap(&read, written)),
+            (Op::Intrinsic(Memcpy | MemcpyInline | Memmove), &[_, from, size, _]) => {
+                let read = self.bytes_at(body, from, body.as_u64(size).unwrap_or(u64::MAX));
+                effects.contains(Effects::KEPT) || self.may_overlap(&read, written)
+            }
+            // A call copies its `byval` arguments, whatever its callee promises.
+            (Op::Call(_), _) => !self.is_private(written.object),
+            _ => effects.contains(Effects::READS) && !self.is_private(written.object),
+        }
     }
 
     /// May an instruction change any byte of a location that is read?

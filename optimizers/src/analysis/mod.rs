@@ -38,6 +38,12 @@ pub(crate) fn split_offset(body: &Body, address: Value) -> (Value, i64) {
         .unwrap_or((address, 0))
 }
 
+/// Is the value an `alloca` of a fixed size?
+#[inline]
+pub(crate) fn is_local(body: &Body, value: Value) -> bool {
+    matches!(body.definition(value), Some((Op::Alloca(..), [count])) if count.is_constant())
+}
+
 /// The bytes that an `alloca` reserves, if that is a constant.
 pub fn alloca_size(types: &Types, body: &Body, inst: Inst) -> Option<u64> {
     let Op::Alloca(ty, _) = body[inst].op else { return None };

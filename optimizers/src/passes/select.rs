@@ -1,7 +1,9 @@
 //! If-conversion: a branch that only chooses between cheap values becomes selects, unless the profile
 //! shows that it nearly always goes one way, and so will be predicted.
+//!
+//! If each side loads, as in a step down a tree, one load goes through the address that is selected.
 
-use jit_host_ir::{BinaryOp, Block, Body, Cfg, Effects, Inst, InstData, Op, Value};
+use jit_host_ir::{BinaryOp, Block, Body, Cfg, Effects, Inst, InstData, Op, Type, Value};
 use smallvec::SmallVec;
 
 use crate::edit::{last, make_jump, prune};
@@ -45,7 +47,7 @@ fn convert(body: &mut Body, cfg: &Cfg, head: Block) -> Option<()> {
     let arms: SmallVec<[Block; 2]> = [one, other].into_iter().filter(|&arm| arm != head).collect();
     let share = body.frequency(arms[0])? / body.frequency(head)?;
     let work = arms.iter().flat_map(|&arm| body.insts(arm).split_last().map_or(&[][..], |(_, work)| work));
-    let work: SmallVec<[Inst; 8]> = work.copied().take(MOST_INSTRUCTIONS + 1).collect();
+    let mut work: SmallVec<[Inst; 8]> = work.copied().take(MOST_INSTRUCTIONS + 2).collect();
     let from = |phi, arm| body.incoming(phi).find(|&(_, from)| from == arm).map(|(value, _)| value);
     let choices: Vec<_> = body
         .phis(join)
@@ -53,6 +55,10 @@ fn convert(body: &mut Body, cfg: &Cfg, head: Block) -> Option<()> {
         .map(|&phi| Some((phi, from(phi, one)?, from(phi, other)?)))
         .collect::<Option<_>>()?;
     let selects = || choices.iter().filter(|(_, if_true, if_false)| if_true != if_false);
+    let twins =
+        choices.iter().find_map(|&(_, if_true, if_false)| twin_loads(body, &arms, [if_true, if_false]));
+    let is_twin = |value: Value| twins.is_some_and(|twins| twins.map(Value::from).contains(&value));
+    work.retain(|&mut inst| !is_twin(inst.into()));
     // The machine has conditional moves only for its general registers.
     let fits_register =
         |inst: Inst| !body[inst].ty.is_float() && body[inst].ty.scalar_bits().is_some_and(|bits| bits <= 64);
@@ -63,6 +69,7 @@ fn convert(body: &mut Body, cfg: &Cfg, head: Block) -> Option<()> {
     if !(RARE..=1.0 - RARE).contains(&share)
         || work.len() + selects().count() > MOST_INSTRUCTIONS
         || !work.iter().all(is_cheap)
+        || selects().any(|&(_, if_true, if_false)| is_twin(if_true) != is_twin(if_false))
         || !selects().all(|&(phi, ..)| fits_register(phi))
     {
         return None;
@@ -71,10 +78,15 @@ fn convert(body: &mut Body, cfg: &Cfg, head: Block) -> Option<()> {
     body.insts_mut(head).extend(work);
     for (phi, if_true, if_false) in choices {
         let data = InstData::new(Op::Select, body[phi].ty);
-        let chosen = if if_true == if_false {
-            if_true
-        } else {
-            body.push(head, data, &[condition, if_true, if_false]).into()
+        let chosen = match twins {
+            _ if if_true == if_false => if_true,
+            Some([load, twin]) if if_true == load.into() => {
+                let addresses = [condition, body.operands(load)[0], body.operands(twin)[0]];
+                let address = body.push(head, InstData::new(Op::Select, Type::PTR), &addresses);
+                // What either load says of its own address no longer holds.
+                body.push(head, InstData::new(body[load].op, data.ty), &[address.into()]).into()
+            }
+            _ => body.push(head, data, &[condition, if_true, if_false]).into(),
         };
         let others = body.incoming(phi).filter(|&(_, from)| from != one && from != other);
         let edges: Vec<Value> =
@@ -85,4 +97,15 @@ fn convert(body: &mut Body, cfg: &Cfg, head: Block) -> Option<()> {
     make_jump(body, branch, join);
     body.append(head, branch);
     Some(())
+}
+
+/// The two values as plain loads of one kind, if each is the last thing that its arm does.
+fn twin_loads(body: &Body, arms: &[Block], values: [Value; 2]) -> Option<[Inst; 2]> {
+    let ends_arm = |at: usize| {
+        let (&load, op) = body.insts(*arms.get(at)?).iter().nth_back(1).map(|load| (load, body[*load].op))?;
+        let is_plain = matches!(op, Op::Load(access) if access.is_plain());
+        (is_plain && values[at] == load.into() && body.type_of(body.operands(load)[0]) == Type::PTR)
+            .then_some(load)
+    };
+    Some([ends_arm(0)?, ends_arm(1)?]).filter(|&[one, other]| body[one].op == body[other].op)
 }

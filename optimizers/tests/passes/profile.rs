@@ -49,6 +49,33 @@ fn the_call_that_ran_is_inlined_and_the_other_stays() {
     assert_eq!(frequencies_of(&body, |op| matches!(op, Op::Store(_))), [500.0; 20]);
 }
 
+#[test]
+fn a_call_that_never_ran_is_inlined_if_that_frees_a_busy_local() {
+    let steps: String = (0..20).map(|step| format!("store volatile i32 {step}, ptr %out\n")).collect();
+    let mut module = parse(&format!(
+        "define void @report(ptr %count, ptr %out) {{\n{steps} %n = load i32, ptr %count\n store i32 %n, ptr %out
+          ret void
+        }}
+        define void @caller(i32 %limit, ptr %out) {{
+          %count = alloca i32
+          store i32 0, ptr %count
+          br label %again
+        again:
+          %old = load i32, ptr %count
+          %new = add i32 %old, 1
+          store i32 %new, ptr %count
+          %is_over = icmp ugt i32 %new, %limit
+          br i1 %is_over, label %over, label %again
+        over:
+          call void @report(ptr %count, ptr %out)
+          ret void
+        }}"
+    ));
+    let caller = module.find("caller").unwrap();
+    let body = optimized_with(&mut module, caller, [1.0, 5000.0, 0.0]);
+    assert_eq!(frequencies_of(&body, |op| matches!(op, Op::Alloca(..) | Op::Call(_))), []);
+}
+
 struct Unsealed(Module);
 
 impl Program for Unsealed {

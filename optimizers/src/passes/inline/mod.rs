@@ -4,16 +4,19 @@
 //! with a callee are judged by their own frequencies, after its arguments have been folded into it. Only
 //! wrappers, which C++ and Rust stack dozens deep, go from the bottom up: into each callee as it is fetched.
 
+mod pointers;
 mod splice;
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use jit_host_ir::{Block, Body, Flags, Inst, Intrinsic, Known, Module, Op, SymbolId, Value};
+use pointers::{Uses, uses_of_pointers};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::{compact, estimate_frequencies};
-use crate::analysis::{alloca_size, call_has, returns_twice, split_offset};
+use crate::analysis::{alloca_size, call_has, is_local, returns_twice, split_offset};
 use crate::pipeline::tidy;
 use crate::{Definition, Program};
 
@@ -22,6 +25,8 @@ use crate::{Definition, Program};
 const CALL_COST: f32 = 16.0;
 /// What an argument saves when it is a constant or the address of a local.
 const KNOWN_ARGUMENT_GAIN: f32 = 6.0;
+/// What an access to a local costs beyond the same in a register.
+const ACCESS_COST: f32 = 1.5;
 /// A callee of this size, plus one for each argument, is no larger than the call.
 const TINY: usize = 6;
 /// A function may turn out that small if it is no larger than this before its own wrappers have gone.
@@ -56,6 +61,8 @@ struct Callee {
     frame: u64,
     /// The instructions that one call runs.
     work: f32,
+    /// The accesses that one call makes through each parameter that it lets go nowhere else.
+    accesses: SmallVec<[f32; 4]>,
 }
 
 impl Inliner {
@@ -71,6 +78,11 @@ impl Inliner {
         // One level of recursion saves half of its calls, or more. Each further one saves less.
         let may_recurse = self.size_limit.is_none();
         let size_limit = *self.size_limit.get_or_insert(2 * size + 2 * LARGEST);
+        let pointers = uses_of_pointers(body, |call| {
+            let callee = callee_of(program.module(), body, call).filter(|&callee| !program.is_native(callee));
+            callee.is_some_and(|callee| program.size_hint(callee).is_none_or(|size| size <= LARGEST))
+                && !call_has(program.module(), body, call, Known::NoInline)
+        });
         let mut candidates = Vec::new();
         for block in body.blocks() {
             for &call in body.insts(block) {
@@ -78,14 +90,16 @@ impl Inliner {
                 let Some(symbol) = callee.filter(|&callee| may_recurse || callee != self.function) else {
                     continue;
                 };
-                let site = Site::new(program.module(), body, block, call, (size, work));
+                let site = Site::new(program.module(), body, block, call, (size, work), &pointers);
                 // Fetching a body is dear, so the most that it could be worth is judged first.
-                let is_hopeless = |size| size > WRAPPER && site.merit(size, 0.0, false) < 1.0;
+                let is_hopeless =
+                    |size| size > WRAPPER && site.merit(size, 0.0, &[size as f32 / 2.0; 4], false) < 1.0;
                 if !site.has_prospects() || program.size_hint(symbol).is_some_and(is_hopeless) {
                     continue;
                 }
                 let Some(callee) = self.fetch(program, symbol, 0) else { continue };
-                let merit = site.merit(callee.size, callee.work, callee.definition.guard.is_some());
+                let merit =
+                    site.merit(callee.size, callee.work, &callee.accesses, callee.definition.guard.is_some());
                 if merit >= 1.0 {
                     candidates.push((merit, call, callee));
                 }
@@ -166,22 +180,35 @@ struct Site {
     constants: usize,
     /// The arguments that point to a local, which stays in memory for as long as the call does.
     locals: usize,
+    /// The positions of those whose local nothing but such calls keeps there.
+    promotable: SmallVec<[usize; 4]>,
+    /// This call's share of the caller's accesses to these.
+    accesses: f32,
     is_forced: bool,
     /// The caller's size, and the instructions that it has run.
     caller: (usize, f32),
 }
 
 impl Site {
-    fn new(module: &Module, body: &Body, block: Block, call: Inst, caller: (usize, f32)) -> Self {
+    fn new(
+        module: &Module,
+        body: &Body,
+        block: Block,
+        call: Inst,
+        caller: (usize, f32),
+        pointers: &FxHashMap<Value, Uses>,
+    ) -> Self {
         let arguments = body.arguments(call);
-        let is_local = |&&argument: &&Value| {
-            matches!(body.definition(split_offset(body, argument).0), Some((Op::Alloca(..), _)))
-        };
+        let bases = arguments.iter().map(|&argument| split_offset(body, argument).0).enumerate();
+        let locals = bases.filter(|&(_, base)| is_local(body, base)).map(|(at, base)| (at, pointers[&base]));
+        let promotable = locals.clone().filter(|(_, uses)| !uses.escapes);
         Self {
             frequency: body.frequency(block).unwrap_or(0.0),
             arguments: arguments.len(),
             constants: arguments.iter().filter(|argument| argument.is_constant()).count(),
-            locals: arguments.iter().filter(is_local).count(),
+            locals: locals.count(),
+            accesses: promotable.clone().map(|(_, uses)| uses.accesses / uses.calls as f32).sum(),
+            promotable: promotable.map(|(at, _)| at).collect(),
             is_forced: call_has(module, body, call, Known::AlwaysInline),
             caller,
         }
@@ -192,9 +219,8 @@ impl Site {
         self.frequency > 0.0 || self.locals > 0
     }
 
-    /// What inlining a callee of this size, which runs so many instructions, gains over what it costs. At 1
-    /// the two are even.
-    fn merit(&self, size: usize, work: f32, is_guarded: bool) -> f32 {
+    /// What inlining a [callee](Callee) with these measures gains over what it costs. At 1 the two are even.
+    fn merit(&self, size: usize, work: f32, accesses: &[f32], is_guarded: bool) -> f32 {
         let (frequency, (own_size, own_work)) = (self.frequency, self.caller);
         if size > LARGEST {
             return 0.0;
@@ -204,7 +230,11 @@ impl Site {
         }
         let known = (self.constants + self.locals) as f32;
         let saved = CALL_COST + self.arguments as f32 + KNOWN_ARGUMENT_GAIN * known;
-        let gain = frequency * saved / (own_work + frequency * work).max(f32::MIN_POSITIVE);
+        let in_callee: f32 = self.promotable.iter().filter_map(|&at| accesses.get(at)).sum();
+        // Behind a guard the call stays, and so do its locals.
+        let promoted = if is_guarded { 0.0 } else { self.accesses + frequency * in_callee };
+        let gain = (frequency * saved + ACCESS_COST * promoted)
+            / (own_work + frequency * work).max(f32::MIN_POSITIVE);
         let merit = gain / (PRICE * size as f32 / (own_size + FIXED_SIZE) as f32);
         if self.is_forced && frequency > 0.0 { merit.max(1.0) } else { merit }
     }
@@ -251,8 +281,14 @@ impl Callee {
             estimate_frequencies(&mut estimated);
             definition.body = Arc::new(estimated);
         }
-        let work = total_work(&definition.body) / definition.body.frequency(Block::ENTRY)?;
-        (frame <= FRAME_LIMITS.0).then_some(Self { symbol, definition, size, frame, work })
+        let (body, calls) = (&definition.body, definition.body.frequency(Block::ENTRY)?);
+        let pointers = uses_of_pointers(body, |call| callee_of(module, body, call).is_some());
+        let uses = (0..body.params().len() as u32).map(|at| pointers.get(&Value::param(at)));
+        let accesses = uses
+            .map(|uses| uses.filter(|uses| !uses.escapes).map_or(0.0, |uses| uses.accesses / calls))
+            .collect();
+        let work = total_work(body) / calls;
+        (frame <= FRAME_LIMITS.0).then_some(Self { symbol, definition, size, frame, work, accesses })
     }
 }
 

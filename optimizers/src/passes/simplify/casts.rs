@@ -1,7 +1,8 @@
 //! Rules for conversions, most of which undo or absorb another.
 
+use jit_host_ir::BinaryOp::*;
 use jit_host_ir::CastOp::{self, *};
-use jit_host_ir::{BinaryOp, IntPredicate, Op, Type, Value};
+use jit_host_ir::{IntPredicate, Op, Type, Value};
 
 use super::Simplifier;
 use crate::analysis::mask_of;
@@ -53,13 +54,18 @@ impl Simplifier<'_> {
 
     fn truncation(&mut self, value: Value, ty: Type) -> Option<Value> {
         let wide = self.body.type_of(value);
+        // Rust reads the lanes of a vector mask this way.
+        if let Some(mask) =
+            self.made_by(Op::Binary(LShr), value).and_then(|[lanes, _]| self.as_mask(lanes, ty))
+        {
+            return Some(mask);
+        }
         if let Some(simpler) =
             mask_of(wide).and(mask_of(ty)).and_then(|demanded| self.same_in(value, demanded))
         {
             return Some(self.cast(Trunc, simpler, ty));
         }
         // The low bits of these depend only on the operands' low bits. Narrower than `i32` is no faster.
-        use BinaryOp::*;
         match self.body.definition(value)? {
             (Op::Binary(op @ (Add | Sub | Mul | And | Or | Xor)), &[left, right])
                 if matches!(ty, Type::I32 | Type::I64) =>

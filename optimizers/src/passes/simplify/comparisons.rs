@@ -13,7 +13,8 @@ impl Simplifier<'_> {
     pub(super) fn comparison(&mut self, inst: Inst, predicate: IntPredicate) -> Option<Value> {
         let [left, right] = operands(self.body, inst);
         if self.body[inst].ty != Type::I1 {
-            return None;
+            let tests_sign = matches!(predicate, Slt | Ne) && self.body.as_constant(right)?.is_zero();
+            return self.as_mask(left, self.body[inst].ty).filter(|_| tests_sign);
         }
         if left == right {
             return Some(self.bool(predicate.holds(std::cmp::Ordering::Equal)));

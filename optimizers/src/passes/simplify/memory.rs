@@ -5,6 +5,7 @@ use jit_host_ir::{Access, Align, BinaryOp, CastOp, Constant, Flags, Inst, Op, Ty
 use smallvec::SmallVec;
 
 use super::{Simplifier, removed};
+use crate::analysis::is_local;
 use crate::edit::members;
 use crate::table::operands;
 
@@ -108,6 +109,11 @@ impl Simplifier<'_> {
         }
         let attributes = &self.body.details(inst).attributes;
         let [to_align, from_align] = [0, 1].map(|at| attributes.param(at).align().unwrap_or(Align::ONE));
+        // Such a local most likely holds a vector, which promotion will move in one piece.
+        let is_vector = |address, align: Align| align.bytes() == 16 && is_local(self.body, address);
+        if size == 16 && (is_vector(to, to_align) || is_vector(from, from_align)) {
+            return None;
+        }
         let fill = if self.body.type_of(from).is_pointer() { None } else { Some(self.body.as_u64(from)?) };
         let first = (1 << size.ilog2()).min(8);
         let words = [(0, first), (first, size - first)].into_iter().filter(|&(_, size)| size > 0);

@@ -263,6 +263,12 @@ impl Simplifier<'_> {
         }
     }
 
+    /// The condition, or the vector of them, of type `ty`, that a value repeats in all its bits.
+    fn as_mask(&self, value: Value, ty: Type) -> Option<Value> {
+        let [mask] = self.made_by(Op::Cast(CastOp::SExt), value)?;
+        (self.body.type_of(mask) == ty && self.types.lane_type(ty) == Type::I1).then_some(mask)
+    }
+
     /// The condition that a value is the negation of.
     fn negated(&self, condition: Value) -> Option<Value> {
         self.with_constant(BinaryOp::Xor, condition).filter(|&(_, bits)| bits == 1).map(|(inner, _)| inner)

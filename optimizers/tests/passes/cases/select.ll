@@ -22,6 +22,37 @@ join:
   ret i32 %result
 }
 
+define ptr @step_down_a_tree(i1 %c, ptr %node) {
+entry:
+  br i1 %c, label %left, label %right
+left:
+  %smaller = load ptr, ptr %node
+  br label %join
+right:
+  %field = getelementptr i8, ptr %node, i64 8
+  %larger = load ptr, ptr %field
+  br label %join
+join:
+  %next = phi ptr [ %smaller, %left ], [ %larger, %right ]
+  ret ptr %next
+}
+
+define i32 @one_load_has_another_use(i1 %c, ptr %p, ptr %q) {
+entry:
+  br i1 %c, label %left, label %right
+left:
+  %one = load i32, ptr %p
+  br label %join
+right:
+  %other = load i32, ptr %q
+  br label %join
+join:
+  %either = phi i32 [ %one, %left ], [ %other, %right ]
+  %only_left = phi i32 [ %one, %left ], [ 0, %right ]
+  %sum = add i32 %either, %only_left
+  ret i32 %sum
+}
+
 ; expected:
 ; define i32 @triangle(i1 %c, i32 %x) {
 ; entry:
@@ -38,4 +69,26 @@ join:
 ; join:
 ;   %result = phi i32 [ %value, %then ], [ 0, %entry ]
 ;   ret i32 %result
+; }
+; define ptr @step_down_a_tree(i1 %c, ptr %node) {
+; entry:
+;   %field = getelementptr i8, ptr %node, i64 8
+;   %0 = select i1 %c, ptr %node, ptr %field
+;   %1 = load ptr, ptr %0, align 8
+;   ret ptr %1
+; }
+; define i32 @one_load_has_another_use(i1 %c, ptr %p, ptr %q) {
+; entry:
+;   br i1 %c, label %left, label %right
+; left:
+;   %one = load i32, ptr %p, align 4
+;   br label %join
+; right:
+;   %other = load i32, ptr %q, align 4
+;   br label %join
+; join:
+;   %either = phi i32 [ %one, %left ], [ %other, %right ]
+;   %only_left = phi i32 [ %one, %left ], [ 0, %right ]
+;   %sum = add i32 %either, %only_left
+;   ret i32 %sum
 ; }

@@ -68,6 +68,15 @@ define i1 @bit_field(ptr %p) {
   ret i1 %is_set
 }
 
+define <16 x i1> @mask_read_back(<16 x i1> %mask) {
+  %lanes = sext <16 x i1> %mask to <16 x i8>
+  %negative = icmp slt <16 x i8> %lanes, zeroinitializer
+  %again = sext <16 x i1> %negative to <16 x i8>
+  %signs = lshr <16 x i8> %again, splat (i8 7)
+  %result = trunc <16 x i8> %signs to <16 x i1>
+  ret <16 x i1> %result
+}
+
 ; expected:
 ; define ptr @address(ptr %base, i32 %i) {
 ;   %1 = sext i32 %i to i64
@@ -107,4 +116,7 @@ define i1 @bit_field(ptr %p) {
 ;   %3 = and i24 %2, 128
 ;   %is_set = icmp ne i24 %3, 0
 ;   ret i1 %is_set
+; }
+; define <16 x i1> @mask_read_back(<16 x i1> %mask) {
+;   ret <16 x i1> %mask
 ; }

@@ -1,0 +1,52 @@
+//! What a body does through each of its locals and pointer parameters.
+//!
+//! A local stays in memory for as long as one call takes its address, however rarely that call runs. So
+//! inlining the last such call saves every access to it, in the caller and in the callee.
+
+use jit_host_ir::{Body, Inst, Intrinsic, Op, Value, ValueKind};
+use rustc_hash::FxHashMap;
+
+use crate::analysis::{is_local, split_offset};
+
+/// The uses of one pointer, and of the addresses at constant offsets from it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Uses {
+    /// How often loads, stores and transfers go through it.
+    pub(super) accesses: f32,
+    /// The arguments that it is, of calls that might be inlined.
+    pub(super) calls: u32,
+    /// Whether some other use keeps its object in memory.
+    pub(super) escapes: bool,
+}
+
+pub(super) fn uses_of_pointers(
+    body: &Body,
+    mut may_inline: impl FnMut(Inst) -> bool,
+) -> FxHashMap<Value, Uses> {
+    use Intrinsic::*;
+    let mut all = FxHashMap::<Value, Uses>::default();
+    for block in body.blocks() {
+        let frequency = body.frequency(block).unwrap_or(0.0);
+        for &inst in body.insts(block) {
+            for (position, &operand) in body.operands(inst).iter().enumerate() {
+                let base = split_offset(body, operand).0;
+                if !is_local(body, base) && !matches!(base.kind(), ValueKind::Param(_)) {
+                    continue;
+                }
+                let uses = all.entry(base).or_default();
+                match (body[inst].op, position) {
+                    (Op::Load(_), 0) | (Op::Store(_), 1) => uses.accesses += frequency,
+                    (Op::Intrinsic(Memcpy | Memmove | Memset), 0 | 1)
+                        if body.operands(inst)[2].is_constant() =>
+                    {
+                        uses.accesses += frequency
+                    }
+                    (Op::Gep(_), 0) if split_offset(body, inst.into()).0 == operand => {}
+                    (Op::Call(_) | Op::Invoke(_), _) if may_inline(inst) => uses.calls += 1,
+                    _ => uses.escapes = true,
+                }
+            }
+        }
+    }
+    all
+}
