@@ -11,8 +11,9 @@ use jit_host_ir::{Body, Function, Inst, Module, SymbolId, Types};
 
 use crate::compiled::Relocation;
 use crate::host::{self, CallSite, SavedRegisters};
-use crate::legalize::{Legal, Vectors, legalize};
+use crate::legalize::{Legal, Refusal, Vectors, legalize};
 use crate::lower::{self, Lowered};
+use crate::phi_webs::has_huge_web;
 use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal};
 
 /// Cranelift needs this much stack, and a first call may come from a thread that has far less.
@@ -48,7 +49,7 @@ impl Source<'_> {
 pub enum Effort {
     /// To be done soon. Most functions then bypass Cranelift.
     Fast,
-    /// Fast code.
+    /// Fast code, unless that would take time out of all proportion to the function's size.
     Best,
 }
 
@@ -88,7 +89,7 @@ impl Compiler {
 
     fn run(&self, job: &Job) -> Result<Compiled> {
         guarded(job.source, || {
-            if job.effort == Effort::Fast
+            if (job.effort == Effort::Fast || has_huge_web(job.source.body))
                 && let Ok(legal) = legalize(job.source, job.linker, Vectors::ByLane)
                 && let Some(compiled) = host::emit(job.source, legal, job.linker, job.heap.range())
             {
@@ -96,7 +97,7 @@ impl Compiler {
             }
             let _span = tracing::info_span!("cranelift", function = job.source.name).entered();
             let legal = legalize(job.source, job.linker, Vectors::InSimdRegisters);
-            let legal = legal.map_err(|mut errors| errors.swap_remove(0))?;
+            let legal = legal.map_err(|mut refusal| refusal.errors.swap_remove(0))?;
             // Never waiting for the pool also keeps a forked child from waiting for a thread that is gone.
             let pooled = self.contexts.try_lock().ok().and_then(|mut contexts| contexts.pop());
             let mut context = pooled.unwrap_or_else(|| Box::new(Context::new()));
@@ -116,12 +117,18 @@ impl Compiler {
 /// symbol to be defined.
 pub fn check(source: &Source, module: &Module) -> Vec<Error> {
     let linker = Unlinked(module);
-    let checked = guarded(source, || match legalize(source, &linker, Vectors::InSimdRegisters) {
-        Ok(Legal { body, .. }) => {
-            let mut function = cranelift_codegen::ir::Function::new();
-            lower::lower(source, &body, &linker, 0..0, Effort::Fast, &mut function).map(|_| Vec::new())
-        }
-        Err(errors) => Ok(errors),
+    let refused_in_lowering = |body: &Body| {
+        let mut function = cranelift_codegen::ir::Function::new();
+        lower::lower(source, body, &linker, 0..0, Effort::Fast, &mut function).err().unwrap_or_default()
+    };
+    let checked = guarded(source, || {
+        Ok(match legalize(source, &linker, Vectors::InSimdRegisters) {
+            Ok(Legal { body, .. }) => refused_in_lowering(&body),
+            Err(Refusal { mut errors, rest }) => {
+                errors.extend(rest.iter().flat_map(|rest| refused_in_lowering(rest)));
+                errors
+            }
+        })
     });
     checked.unwrap_or_else(|error| vec![error])
 }
@@ -166,7 +173,8 @@ struct Job<'a> {
 impl Job<'_> {
     fn run(&self, Legal { body, thread_locals }: Legal, context: &mut Context) -> Result<Compiled> {
         let Self { source, linker, heap, effort, listed } = *self;
-        let lowered = lower::lower(source, &body, linker, heap.range(), effort, &mut context.func)?;
+        let lowered = lower::lower(source, &body, linker, heap.range(), effort, &mut context.func);
+        let lowered = lowered.map_err(|mut errors| errors.swap_remove(0))?;
         let cranelift_ir = listed.then(|| context.func.display().to_string());
         context.set_disasm(listed);
         if let Err(error) = context.compile(&**host::isa(false)?, &mut ControlPlane::default()) {

@@ -20,6 +20,7 @@ mod legalize;
 mod link;
 mod lower;
 mod parts;
+mod phi_webs;
 mod stack;
 mod support;
 mod x86_64_linux;

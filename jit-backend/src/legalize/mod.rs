@@ -42,17 +42,28 @@ pub(crate) struct Legal<'a> {
     pub thread_locals: Vec<ThreadLocal>,
 }
 
-/// The legal form of a body, or everything in it that has none.
+/// Why a body has no legal form.
+pub(crate) struct Refusal {
+    /// Everything in it that has none.
+    pub errors: Vec<Error>,
+    /// The legal form of the rest, with poison for what was refused. There is none if a value is too large.
+    pub rest: Option<Box<Body>>,
+}
+
+/// The legal form of a body.
 pub(crate) fn legalize<'a>(
     source: &Source<'a>,
     linker: &dyn Linker,
     vectors: Vectors,
-) -> Result<Legal<'a>, Vec<Error>> {
+) -> Result<Legal<'a>, Refusal> {
     let result = source.types.signature(source.function.ty).map(|signature| signature.result);
     if let Some(ty) =
         source.body.params().iter().copied().chain(result).find(|&ty| !parts::fits(source.types, ty))
     {
-        return Err(vec![source.unsupported(None, too_large(source.types, ty))]);
+        return Err(Refusal {
+            errors: vec![source.unsupported(None, too_large(source.types, ty))],
+            rest: None,
+        });
     }
     let mut body = Cow::Borrowed(source.body);
     let thread_locals = thread_local::compute_addresses(source.types, &mut body, linker);
@@ -132,6 +143,7 @@ struct Legalizer<'a> {
     /// Memory for rules to pass values through, by type and number.
     scratch: RefCell<BTreeMap<(Type, u32), Inst>>,
     errors: RefCell<Vec<Error>>,
+    has_oversized_value: Cell<bool>,
 }
 
 impl Legalizer<'_> {
@@ -141,7 +153,7 @@ impl Legalizer<'_> {
         vectors: Vectors,
         mut body: Body,
         survey: &Survey,
-    ) -> Result<Body, Vec<Error>> {
+    ) -> Result<Body, Refusal> {
         // A rule may split the entry block, and what follows the split would no longer be static.
         let (mut entry, rest): (Vec<Inst>, Vec<Inst>) = body.insts(Block::ENTRY).iter().partition(|&&inst| {
             matches!(body[inst].op, Op::Alloca(..)) && memory::is_static(&body, Block::ENTRY, inst)
@@ -162,6 +174,7 @@ impl Legalizer<'_> {
             current: None.into(),
             scratch: RefCell::default(),
             errors: RefCell::default(),
+            has_oversized_value: false.into(),
         };
         let mut substitution = Substitution::default();
         for block in blocks.filter(|&block| cfg.is_reachable(block)) {
@@ -170,7 +183,10 @@ impl Legalizer<'_> {
         let (mut body, errors) = (legalizer.body.into_inner(), legalizer.errors.into_inner());
         body.insts_mut(Block::ENTRY).splice(..0, legalizer.scratch.into_inner().into_values());
         body.substitute(&substitution);
-        if errors.is_empty() { Ok(body) } else { Err(errors) }
+        if errors.is_empty() {
+            return Ok(body);
+        }
+        Err(Refusal { errors, rest: (!legalizer.has_oversized_value.get()).then(|| body.into()) })
     }
 
     fn rewrite_block(&self, block: Block, illegal: &[Inst], substitution: &mut Substitution) {
@@ -253,10 +269,10 @@ impl Legalizer<'_> {
 
     fn check_sizes(&self, ty: Type, operands: &[Value]) -> bool {
         let mut types = operands.iter().map(|&operand| self.type_of(operand)).chain([ty]);
-        types
-            .find(|&ty| !parts::fits(self.types, ty))
-            .map(|large| self.refuse(ty, too_large(self.types, large)))
-            .is_none()
+        let Some(large) = types.find(|&ty| !parts::fits(self.types, ty)) else { return true };
+        self.refuse(ty, too_large(self.types, large));
+        self.has_oversized_value.set(true);
+        false
     }
 
     /// Notes that the current instruction is unsupported, and gives a value to go on with.

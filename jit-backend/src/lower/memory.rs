@@ -29,7 +29,7 @@ impl Lowering<'_> {
     pub(super) fn reserve(&mut self, size: u64, align: Align) -> Held {
         self.frame.bytes = self.frame.bytes.saturating_add(size);
         if self.frame.bytes > MOST_FRAME_BYTES {
-            self.refuse("a frame of more than 1 GB");
+            self.give_up("a frame of more than 1 GB");
         }
         let (size, shift) =
             (size.clamp(1, MOST_FRAME_BYTES) as u32, align.min(Align::SIXTEEN).bytes().ilog2() as u8);

@@ -50,7 +50,7 @@ pub(crate) struct Lowered {
     pub locations: Vec<Metadata>,
 }
 
-/// Fills the empty `function` from `body`, the legal form of `source`.
+/// Fills the empty `function` from `body`, the legal form of `source`, or lists all that it cannot.
 pub(crate) fn lower(
     source: &Source,
     body: &Body,
@@ -58,7 +58,7 @@ pub(crate) fn lower(
     heap: Range<usize>,
     effort: Effort,
     function: &mut clif::Function,
-) -> Result<Lowered> {
+) -> Result<Lowered, Vec<Error>> {
     // Locations are kept relative to the first, and would all be lost if the first instruction had none.
     function.params.ensure_base_srcloc(SourceLoc::new(0));
     let cfg = Cfg::new(body);
@@ -85,15 +85,19 @@ pub(crate) fn lower(
         done: SecondaryMap::with_capacity(body.blocks().len()),
         pads: LandingPads::new(source.types, body, linker),
         out: Lowered::default(),
-        error: None,
+        errors: Vec::new(),
+        has_given_up: false,
     };
     lowering.enter();
     for &block in cfg.reverse_postorder() {
-        if !lowering.done[block] && lowering.error.is_none() {
+        if !lowering.done[block] && !lowering.has_given_up {
             lowering.blocks_from(block);
         }
     }
-    lowering.error.map_or(Ok(Lowered { handlers: lowering.pads.finish(), ..lowering.out }), Err)
+    if !lowering.errors.is_empty() {
+        return Err(lowering.errors);
+    }
+    Ok(Lowered { handlers: lowering.pads.finish(), ..lowering.out })
 }
 
 struct Lowering<'a> {
@@ -123,8 +127,10 @@ struct Lowering<'a> {
     done: SecondaryMap<Block, bool>,
     pads: LandingPads<'a>,
     out: Lowered,
-    /// The first error. Lowering goes on to the end of the block, with placeholders.
-    error: Option<Error>,
+    /// After an error, lowering goes on with placeholders.
+    errors: Vec<Error>,
+    /// Whether it goes on only to the end of the block, and notes no more.
+    has_given_up: bool,
 }
 
 impl<'a> Lowering<'a> {
@@ -210,7 +216,7 @@ impl<'a> Lowering<'a> {
         result.unwrap_or_else(|error| {
             match error {
                 Error::UnsupportedConstant(construct) => self.refuse(construct),
-                error => _ = self.error.get_or_insert(error),
+                error => self.errors.push(error),
             }
             placeholder
         })
@@ -218,7 +224,18 @@ impl<'a> Lowering<'a> {
 
     fn refuse(&mut self, construct: impl Into<String>) {
         let original = self.current.filter(|inst| inst.index() < self.source.body.inst_bound());
-        self.error.get_or_insert_with(|| self.source.unsupported(original, construct));
+        let construct = construct.into();
+        let is_noted = matches!(self.errors.last(),
+            Some(Error::Unsupported { inst, construct: last, .. }) if *inst == original && *last == construct);
+        if !is_noted && !self.has_given_up {
+            self.errors.push(self.source.unsupported(original, construct));
+        }
+    }
+
+    /// Refuses what is past a limit, which leaves no sound way to lower the rest.
+    fn give_up(&mut self, construct: &str) {
+        self.refuse(construct);
+        self.has_given_up = true;
     }
 }
 

@@ -122,7 +122,7 @@ impl Lowering<'_> {
         }
         let assignment = Assignment::new(self.types, result, arguments, attributes);
         if assignment.is_none() {
-            self.refuse("1 GB of arguments");
+            self.give_up("1 GB of arguments");
         }
         assignment
     }

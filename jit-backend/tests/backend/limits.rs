@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use jit_host_backend::{Compiler, Effort, Error, check};
+use jit_host_backend::{Effort, Error, check};
 
 use crate::program::Program;
 
@@ -18,19 +18,32 @@ fn refusals(text: &str) -> Vec<String> {
 fn check_lists_every_unsupported_construct() {
     let text = r#"
         declare void @llvm.made.up()
-        define void @test(ppc_fp128 %x) {
+        define void @test(ppc_fp128 %x, ptr %p, i1 %more) {
           call void asm "cpuid", ""()
           call void @llvm.made.up()
           %sum = fadd ppc_fp128 %x, %x
+          call win64cc void %p()
+          br i1 %more, label %next, label %done
+        next:
+          call void (...) %p(ptr byval([64 x i8]) align 32 %p)
+          br label %done
+        done:
           ret void
         }"#;
-    let constructs = ["inline assembly (\"cpuid\")", "the intrinsic @llvm.made.up", "`fadd` on ppc_fp128"];
+    let constructs = [
+        "inline assembly (\"cpuid\")",
+        "the intrinsic @llvm.made.up",
+        "`fadd` on ppc_fp128",
+        "calling convention 79",
+        "a variadic argument aligned to more than 16 bytes",
+    ];
     assert_eq!(
         refusals(text),
         constructs.map(|construct| format!("@test uses {construct}, which is unsupported"))
     );
 }
 
+/// X4
 #[test]
 fn limits_are_errors() {
     for (body, construct) in [
@@ -54,6 +67,7 @@ fn an_undefined_symbol_is_named() {
     assert!(matches!(program.compile("test"), Err(Error::UndefinedSymbol(name)) if name == "absent"));
 }
 
+/// X4
 #[test]
 fn compiling_works_on_a_64_kib_stack() {
     let program = Program::new(&interpreter(50), &[]);
@@ -81,26 +95,12 @@ fn interpreter(cases: usize) -> String {
     text + &format!("join:\n %next = phi i64 {}\n br label %loop\nexit: ret i64 %sum }}", edges.join(", "))
 }
 
+/// X4: only Cranelift's code has a listing, so that shows which way a function took.
 #[test]
-fn twice_the_function_costs_little_more_than_twice_the_time() {
-    let thread_time = || {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is writable.
-        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
-    };
-    let cost = |cases: usize| {
-        let (program, compiler) = (Program::new(&interpreter(cases), &[]), Compiler::new().unwrap());
-        let once = || {
-            let start = thread_time();
-            compiler
-                .compile(&program.source(program.id("test")), &program, &program.heap, Effort::Fast)
-                .unwrap();
-            thread_time() - start
-        };
-        (0..3).map(|_| once()).fold(f64::MAX, f64::min)
-    };
-    // Three doublings, since one is within the noise.
-    let (small, large) = (cost(500), cost(4000));
-    assert!(large < small * 2.5f64.powi(3), "{small} s, then {large} s");
+fn a_huge_web_of_phis_bypasses_cranelift() {
+    for (cases, is_cranelifts) in [(1000, true), (6000, false)] {
+        let program = Program::new(&interpreter(cases), &[]);
+        assert_eq!(program.compile("test").unwrap().listing().is_some(), is_cranelifts);
+        assert_eq!(program.compiled(Effort::Best).call(900), 900 * 901);
+    }
 }
