@@ -181,13 +181,7 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
         (program.module[id].clone(), live.entry.clone(), live.version)
     };
     let address = match &symbol.kind {
-        SymbolKind::Function(Function { body: Some(_), .. }) => {
-            return now(
-                host,
-                id,
-                if host.config.tiering == Tiering::Optimized { Tier::Optimized } else { Tier::Baseline },
-            );
-        }
+        SymbolKind::Function(Function { body: Some(_), .. }) => return first_code(host, id),
         SymbolKind::IFunc(ifunc) => {
             let resolver = Resolver::new(host, None).evaluate(&ifunc.target)?;
             // SAFETY: calling an ifunc runs its resolver, and the embedder has vouched for that call.
@@ -209,6 +203,17 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
         gate::switch(&host.epoch, &[entry.switch_to(address)], || ());
     }
     Ok(())
+}
+
+fn first_code(host: &Shared, id: SymbolId) -> Result<()> {
+    if host.config.tiering == Tiering::Optimized {
+        match now(host, id, Tier::Optimized) {
+            // The cause may lie in an inlined callee that is never called.
+            Err(Error::Unsupported { .. } | Error::UndefinedSymbol(_)) => {}
+            outcome => return outcome,
+        }
+    }
+    now(host, id, Tier::Baseline)
 }
 
 fn generate(host: &Shared, id: SymbolId, name: &Name, version: u64) -> Result<()> {

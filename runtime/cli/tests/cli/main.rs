@@ -1,6 +1,7 @@
 //! The `jit-host` command, as a user runs it.
 
 mod folder;
+mod input;
 mod moving;
 mod running;
 mod stress;
