@@ -43,7 +43,17 @@ pub fn report() -> Result<()> {
     println!("typed_call_overhead {:.2} ns", extra * 1e9);
 
     println!("interrupt {:.1} us", interruption(&host)? * 1e6);
+    for functions in [10_000, 100_000] {
+        println!("teardown_of_{functions} {:.2} us/function", teardown(functions)? * 1e6);
+    }
     Ok(())
+}
+
+/// The seconds for each compiled function that dropping a host takes.
+fn teardown(functions: usize) -> Result<f64> {
+    let host = Host::new()?;
+    (0..functions).try_for_each(|number| prepare(&host, &format!("f{number}"), 0)?.commit())?;
+    Ok(seconds(|| Ok(host).map(drop))? / functions as f64)
 }
 
 /// The seconds from a request until a loop without calls has returned.
