@@ -139,6 +139,14 @@ pub(crate) fn baseline(
     Ok(Installed { profile, callees, ..code })
 }
 
+/// Finds out whether a definition compiles, and keeps no code.
+pub(crate) fn trial(host: &Shared, id: SymbolId, symbol: &Symbol) -> Result<()> {
+    let (function, body) = prepared(host, symbol)?;
+    let source = Source { name: &symbol.name, symbol: id, types: &host.types, function, body: &body };
+    host.compiler.compile(&source, &Resolver::new(host, None), &host.heap, Effort::Fast)?;
+    Ok(())
+}
+
 /// Compiles a body that has been optimized.
 pub(crate) fn optimized(resolver: &Resolver<'_>, id: SymbolId, symbol: &Symbol) -> Result<Installed> {
     let _span = tracing::info_span!("compile optimized", function = &*symbol.name).entered();
@@ -181,7 +189,10 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
         (program.module[id].clone(), live.entry.clone(), live.version)
     };
     let address = match &symbol.kind {
-        SymbolKind::Function(Function { body: Some(_), .. }) => return first_code(host, id),
+        SymbolKind::Function(Function { body: Some(_), .. }) => {
+            let is_eager = host.config.tiering == Tiering::Optimized;
+            return now(host, id, if is_eager { Tier::Optimized } else { Tier::Baseline });
+        }
         SymbolKind::IFunc(ifunc) => {
             let resolver = Resolver::new(host, None).evaluate(&ifunc.target)?;
             // SAFETY: calling an ifunc runs its resolver, and the embedder has vouched for that call.
@@ -203,17 +214,6 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
         gate::switch(&host.epoch, &[entry.switch_to(address)], || ());
     }
     Ok(())
-}
-
-fn first_code(host: &Shared, id: SymbolId) -> Result<()> {
-    if host.config.tiering == Tiering::Optimized {
-        match now(host, id, Tier::Optimized) {
-            // The cause may lie in an inlined callee that is never called.
-            Err(Error::Unsupported { .. } | Error::UndefinedSymbol(_)) => {}
-            outcome => return outcome,
-        }
-    }
-    now(host, id, Tier::Baseline)
 }
 
 fn generate(host: &Shared, id: SymbolId, name: &Name, version: u64) -> Result<()> {

@@ -311,12 +311,15 @@ impl WorkingModule {
     }
 
     fn fetch_callee(&mut self, function: SymbolId) -> Option<Definition> {
-        let (id, version, guard) = {
+        let (id, version, guard, untried) = {
             let program = self.host.program();
             let id = self.counterpart(&program, function)?;
             let live = program.live(id).filter(|_| program.module[id].is_defined())?;
-            (id, live.version, (!live.sealed).then_some(live.version))
+            let untried = live.all_code().next().is_none().then(|| program.module[id].clone());
+            (id, live.version, (!live.sealed).then_some(live.version), untried)
         };
+        // What cannot be compiled is an error only if it is called, and must not spoil its callers.
+        untried.map_or(Ok(()), |symbol| compile::trial(&self.host, id, &symbol)).ok()?;
         let is_unchanged = |program: &Program| program.version(id) == Some(version);
         let (_, symbol) = self
             .fetch_version(

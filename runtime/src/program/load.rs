@@ -192,6 +192,7 @@ impl<'a> Loading<'a> {
             .lifecycle_mut(self.owner)
             .into_iter()
             .for_each(|lifecycle| lifecycle.extend(&self.lifecycle, &handle));
+        program.module.lacks_rich_debug_info |= self.header.lacks_rich_debug_info;
         self.host.lends_code.fetch_or(self.lends_code, Relaxed);
         Ok(())
     }
@@ -200,6 +201,7 @@ impl<'a> Loading<'a> {
 fn copy_header(from: &Module, to: &mut Module) {
     (to.source_filename, to.triple) = (from.source_filename.clone(), from.triple.clone());
     (to.data_layout, to.named_metadata) = (from.data_layout.clone(), from.named_metadata.clone());
+    to.lacks_rich_debug_info |= from.lacks_rich_debug_info;
 }
 
 /// The definitions that the program takes from the module.

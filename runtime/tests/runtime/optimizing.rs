@@ -216,3 +216,26 @@ fn the_calls_of_several_threads_add_up_to_one_profile() {
     });
     assert!((3000..8000).contains(&calls.load(Relaxed)), "{calls:?}");
 }
+
+#[test]
+fn a_callee_that_cannot_be_compiled_does_not_keep_its_caller_from_being_optimized() {
+    for trouble in ["call void asm sideeffect \"cpuid\", \"\"()", "store i64 0, ptr @missing"] {
+        let text = format!(
+            "@missing = external global i64
+            define void @rare() {{ {trouble} \n ret void }}
+            define i64 @caller(i64 %x) {{
+              %is_zero = icmp eq i64 %x, 0
+              br i1 %is_zero, label %zero, label %other
+              zero: call void @rare() \n br label %other
+              other: ret i64 %x
+            }}"
+        );
+        let host = start(Config::new().sealed(true), &text);
+        host.compile("caller", Tier::Optimized).unwrap();
+        assert_eq!((call(&host, "caller", 5).unwrap(), host.stats().optimizations), (5, 1));
+        assert!(matches!(
+            call(&host, "caller", 0),
+            Err(Error::Unsupported { .. } | Error::UndefinedSymbol(_))
+        ));
+    }
+}

@@ -72,6 +72,9 @@ fn a_command_that_writes_says_once_that_debug_information_was_left_out() {
         assert!(outcome.status == Some(0) && is_said_once, "{command}: {outcome:?}");
     }
     assert_eq!(folder.output("check debug.bc"), "");
+    std::fs::write(folder.path().join("main.ll"), "define i32 @main() { ret i32 0 }").unwrap();
+    let dumped = folder.run("run --dump-pristine out.ll main.ll debug.bc");
+    assert!(dumped.messages.contains("variables and types were left out"), "{dumped:?}");
 }
 
 #[test]
