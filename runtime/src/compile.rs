@@ -196,7 +196,7 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
         SymbolKind::IFunc(ifunc) => {
             let resolver = Resolver::new(host, None).evaluate(&ifunc.target)?;
             // SAFETY: calling an ifunc runs its resolver, and the embedder has vouched for that call.
-            unsafe { calls::call(resolver, std::iter::empty()) }.integer as usize
+            unsafe { calls::call_address(resolver) }
         }
         _ => match host.find_native(&symbol.name) {
             Some(address) => address,

@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 
 use jit_host_ir::{Convention, Known, Name, Type};
 
-use crate::platform::calls::{self, MAX_ARGUMENTS, Word};
+use crate::platform::calls::{self, Callee, MAX_ARGUMENTS, Word};
+use crate::platform::trampolines;
 use crate::program::Entry;
 use crate::{Error, Host, Result, SymbolName, threads};
 
@@ -22,7 +23,7 @@ use crate::{Error, Host, Result, SymbolName, threads};
 /// ```
 #[derive(Clone)]
 pub struct DynamicFunction {
-    code: usize,
+    callee: Callee,
     name: Name,
     ty: Type,
     /// For each parameter, whether a narrow integer goes in with its sign.
@@ -80,7 +81,7 @@ impl DynamicFunction {
             });
         };
         Ok(Self {
-            code: live.entry.host_entry(),
+            callee: Callee::new(&live.entry),
             name: symbol.name.clone(),
             ty,
             sign_extends: (0..signature.params.len())
@@ -133,7 +134,7 @@ impl DynamicFunction {
             return Err(self.mismatch(format!("a function of {arguments:?}")));
         }
         // SAFETY: the arguments fit the signature, and the caller vouches for the rest.
-        let returned = unsafe { calls::call(self.code, (0..params.len()).filter_map(word)) };
+        let returned = unsafe { calls::call(self.callee, (0..params.len()).filter_map(word)) };
         threads::outcome()?;
         Ok(match (*result, result.int_bits()) {
             (Type::VOID, _) => None,
@@ -254,8 +255,9 @@ macro_rules! signatures {
                 // SAFETY: the signature was checked when the handle was made, and a function whose signature
                 // changes gets another entry. The caller vouches for the rest.
                 let word = unsafe {
-                    let code: unsafe extern "C-unwind" fn($($param::Word),*) -> R::Word = std::mem::transmute(self.function.code);
-                    code($($name.into_word()),*)
+                    let enter: unsafe extern "C-unwind" fn(Callee, $($param::Word),*) -> R::Word =
+                        std::mem::transmute(trampolines::enter_from_host());
+                    enter(self.function.callee, $($name.into_word()),*)
                 };
                 threads::outcome().map(|()| R::from_word(word))
             }

@@ -116,7 +116,7 @@ impl Entry {
         self.table.stubs.address() + (self.index + 1) * stubs::SIZE
     }
 
-    fn slot_address(&self) -> usize {
+    pub(crate) fn slot_address(&self) -> usize {
         self.table.slots.address() + self.index * size_of::<Slot>()
     }
 
@@ -129,11 +129,6 @@ impl Entry {
     /// The function's value as a pointer.
     pub(crate) fn address(&self) -> usize {
         self.stub() + stubs::stable(self.has_safepoints)
-    }
-
-    /// Where a handle calls.
-    pub(crate) fn host_entry(&self) -> usize {
-        self.stub() + stubs::HOST
     }
 
     pub(crate) fn target(&self) -> Target {

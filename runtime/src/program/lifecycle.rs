@@ -162,12 +162,17 @@ pub(crate) unsafe fn destruct(host: &Shared, owner: Option<Unit>) -> Result<()> 
 
 unsafe fn run(host: &Shared, hook: Hook) -> Result<()> {
     let locate = |program: &Program| match &program.binding(program.unaliased(hook.function))?.place {
-        super::Place::Function(live) => Some(live.entry.host_entry()),
-        super::Place::Native(address) => Some(*address).filter(|&address| address != 0),
+        super::Place::Function(live) => Some(Ok(live.entry.clone())),
+        &super::Place::Native(address) => (address != 0).then_some(Err(address)),
         _ => None,
     };
-    let Some(code) = locate(&host.program()) else { return Ok(()) };
+    let Some(found) = locate(&host.program()) else { return Ok(()) };
     // SAFETY: a hook needs no arguments, and the caller vouches for what it does.
-    unsafe { calls::call(code, std::iter::empty()) };
+    unsafe {
+        match found {
+            Ok(entry) => _ = calls::call(calls::Callee::new(&entry), std::iter::empty()),
+            Err(native) => _ = calls::call_address(native),
+        }
+    }
     threads::outcome()
 }

@@ -1,6 +1,33 @@
-//! Calls code whose signature is known only at run time.
+//! Calls from the host into JIT code.
 
-/// The most arguments that such a call can have.
+use super::trampolines;
+use crate::program::Entry;
+
+/// What `enter_from_host` takes before a function's own arguments. It is too large for registers, so it leaves
+/// them to those, and it keeps the stack aligned.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct Callee {
+    slot: usize,
+    padding: [usize; 3],
+}
+
+impl Callee {
+    /// It is good for as long as the entry lives.
+    pub(crate) fn new(entry: &Entry) -> Self {
+        Self { slot: entry.slot_address(), padding: [0; 3] }
+    }
+}
+
+/// # Safety
+///
+/// `code` must be a C function that is safe to call without arguments.
+pub(crate) unsafe fn call_address(code: usize) -> usize {
+    // SAFETY: that is its type, or else the result is ignored.
+    unsafe { std::mem::transmute::<usize, unsafe extern "C-unwind" fn() -> usize>(code)() }
+}
+
+/// The most arguments of a call whose signature is known only at run time.
 pub(crate) const MAX_ARGUMENTS: usize = 32;
 
 /// One argument, by the registers that it belongs in.
@@ -24,11 +51,12 @@ struct Spilled([u64; MAX_ARGUMENTS]);
 ///
 /// # Safety
 ///
-/// `code` must be a C function that is safe to call with these arguments, at most [`MAX_ARGUMENTS`].
-pub(crate) unsafe fn call(code: usize, arguments: impl Iterator<Item = Word>) -> Results {
+/// The callee must be a C function that is safe to call with these arguments, at most [`MAX_ARGUMENTS`].
+pub(crate) unsafe fn call(callee: Callee, arguments: impl Iterator<Item = Word>) -> Results {
     type I = u64;
     type F = f64;
-    type Code = unsafe extern "C-unwind" fn(I, I, I, I, I, I, F, F, F, F, F, F, F, F, Spilled) -> Results;
+    type Code =
+        unsafe extern "C-unwind" fn(Callee, I, I, I, I, I, I, F, F, F, F, F, F, F, F, Spilled) -> Results;
 
     let (mut i, mut f, mut spilled) = ([0; 6], [0; 8], [0; MAX_ARGUMENTS]);
     let (mut integers, mut floats, mut stack) = (i.iter_mut(), f.iter_mut(), spilled.iter_mut());
@@ -39,26 +67,10 @@ pub(crate) unsafe fn call(code: usize, arguments: impl Iterator<Item = Word>) ->
         };
         *register.or_else(|| stack.next()).expect("there is room for every argument") = bits;
     }
-    let f = f.map(f64::from_bits);
+    let ([a, b, c, d, e, g], [s, t, u, v, w, x, y, z]) = (i, f.map(f64::from_bits));
     // SAFETY: each argument is where the callee's own signature would put it.
     unsafe {
-        let code = std::mem::transmute::<usize, Code>(code);
-        code(
-            i[0],
-            i[1],
-            i[2],
-            i[3],
-            i[4],
-            i[5],
-            f[0],
-            f[1],
-            f[2],
-            f[3],
-            f[4],
-            f[5],
-            f[6],
-            f[7],
-            Spilled(spilled),
-        )
+        let enter = std::mem::transmute::<usize, Code>(trampolines::enter_from_host());
+        enter(callee, a, b, c, d, e, g, s, t, u, v, w, x, y, z, Spilled(spilled))
     }
 }

@@ -6,11 +6,10 @@
 //!          jne native
 //! jump:    jmp [slot]
 //! native:  lea r11, [slot]; jmp [enter_from_native]
-//! host:    lea r11, [slot]; jmp [enter_from_host]
 //! detour:  lea r11, [slot]; jmp [detour]
 //! ```
 //!
-//! A table of stubs starts with the addresses of those three routines.
+//! A table of stubs starts with the addresses of those two routines.
 
 use std::mem::offset_of;
 
@@ -25,10 +24,8 @@ const STABLE: usize = 0;
 /// Where JIT code may call to reach the current code.
 pub(crate) const JUMP: usize = 16;
 const NATIVE: usize = JUMP + 6;
-/// Where a handle calls.
-pub(crate) const HOST: usize = NATIVE + 13;
 /// What the slot holds while the function has no settled code.
-pub(crate) const DETOUR: usize = HOST + 13;
+pub(crate) const DETOUR: usize = NATIVE + 13;
 
 /// Where a function's address as a pointer is within its stub.
 pub(crate) fn stable(has_safepoints: bool) -> usize {
@@ -38,8 +35,7 @@ pub(crate) fn stable(has_safepoints: bool) -> usize {
 /// Writes a table that will run at `address`, with a stub for each of these slots.
 pub(crate) fn write_table(address: usize, bytes: &mut [u8], slots: impl Iterator<Item = usize>) {
     const { assert!(offset_of!(Thread, participant.state) == 0) };
-    let routines =
-        [trampolines::enter_from_native(), trampolines::enter_from_host(), trampolines::detour_routine()];
+    let routines = [trampolines::enter_from_native(), trampolines::detour_routine()];
     let thread = i32::try_from(trampolines::thread_record_offset()).expect("static TLS is small");
     let mut table = Writer { address, bytes, at: 0 };
     routines.iter().for_each(|routine| table.put(&routine.to_le_bytes()));

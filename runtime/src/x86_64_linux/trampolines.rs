@@ -11,13 +11,14 @@
 //! | `poll` | loops and entries | answers scans and interruptions |
 //! | `check_stack` | before native calls | makes an overflow land in JIT code |
 //!
-//! The first three take the function's slot in `r11`.
+//! The first takes the function's slot as a [`Callee`], and the next two take it in `r11`.
 
 use std::arch::{asm, global_asm};
 use std::mem::offset_of;
 
 use jit_host_optimizers::tiering::SafepointHooks;
 
+use super::calls::Callee;
 use super::frames::{self, Cursor};
 use super::system::PreservedErrno;
 use crate::fault::{self, FaultKind};
@@ -37,6 +38,7 @@ global_asm!(
     STACK_END = const offset_of!(Thread, participant.stack.end),
     STACK_LIMIT = const offset_of!(Thread, stack_limit),
     STACK_BYTES = const offset_of!(Slot, stack_bytes),
+    CALLEE_BYTES = const size_of::<Callee>(),
     VARIADIC = const Slot::VARIADIC as i32,
     HAS_SAFEPOINTS = const offset_of!(Slot, has_safepoints),
     CLOSED = const offset_of!(Slot, closed),
@@ -59,7 +61,7 @@ global_asm!(
 /// Declares labels of the assembly, each as a function that gives its address.
 macro_rules! labels {
     ($($function:ident = $label:ident,)*) => {
-        unsafe extern "C" { $(fn $label();)* }
+        unsafe extern "C-unwind" { $(fn $label();)* }
         $(#[inline] pub(crate) fn $function() -> usize { $label as *const () as usize })*
     };
 }

@@ -86,11 +86,11 @@
 1:
 .endm
 
-# Repeats r10 bytes of the caller's stack arguments.
-.macro REPEAT_ARGUMENTS
+# Repeats r10 bytes of the caller's stack arguments, which follow so many that are ours.
+.macro REPEAT_ARGUMENTS skipped=0
     test r10d, r10d
     jz 2f
-1:  push qword ptr [rbp + r10 + 8]
+1:  push qword ptr [rbp + r10 + 8 + \skipped]
     sub r10d, 8
     jnz 1b
 2:
@@ -133,6 +133,7 @@ SYMBOL jit_host_trampolines_start
 
 ROUTINE jit_host_enter_from_host
     .cfi_personality {PC_RELATIVE}, jit_host_personality
+    mov r11, qword ptr [rsp + 8]
     OPEN_FRAME
     ATTACH
     push qword ptr [r10 + {STATE}]
@@ -184,7 +185,7 @@ SYMBOL jit_host_return_to_host
     ATTACH_FIRST_TIME
 5:  PRESERVING {admit}
 6:  mov r10d, dword ptr [r11 + {STACK_BYTES}]
-    REPEAT_ARGUMENTS
+    REPEAT_ARGUMENTS {CALLEE_BYTES}
     jmp 4b
 SYMBOL jit_host_escape
     mov rbp, rax

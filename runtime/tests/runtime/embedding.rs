@@ -297,3 +297,17 @@ fn ill_built_code_is_refused_and_changes_nothing() {
     }
     assert_eq!(call(&host, "one", 0).unwrap(), 1);
 }
+
+#[test]
+fn a_handle_passes_arguments_that_do_not_fit_in_registers() {
+    let host = start(
+        Config::new(),
+        "define i64 @last_three(i64, i64, i64, i64, i64, i64, i64 %a, i64 %b, i64 %c) {
+          %ab = mul i64 %a, %b \n %result = sub i64 %ab, %c \n ret i64 %result
+        }",
+    );
+    let typed =
+        host.function::<fn(i64, i64, i64, i64, i64, i64, i64, i64, i64) -> i64>("last_three").unwrap();
+    // SAFETY: it only computes.
+    assert_eq!(unsafe { typed.call(1, 2, 3, 4, 5, 6, 7, 8, 9) }.unwrap(), 47);
+}

@@ -9,6 +9,7 @@ use jit_host::ir::{Module, Type};
 use jit_host::{Change, Error, Host, Prepared, Result, Tier, TypedFunction};
 
 const WARM_UP: i64 = 20_000;
+const ONE_TURN: i64 = 5_000;
 const PUBLICATIONS: i64 = 1_000_000;
 /// Comparisons take turns this often, and the median counts, so that a noisy moment spoils neither side.
 const TURNS: usize = 9;
@@ -29,11 +30,17 @@ pub fn report() -> Result<()> {
     })?;
     println!("commit {:.2} us", commit * 1e6);
 
-    let two_publishers = median(TURNS, || {
-        let both = seconds(|| beside(|| second.replace(WARM_UP), || first.replace(WARM_UP).map(drop)))?;
-        Ok(2.0 * first.replace(WARM_UP)? / both)
-    })?;
-    println!("two_publishers {two_publishers:.2} times_one");
+    // Two hosts share nothing, so their figure is as much as this machine's cores allow.
+    let other_host = Host::new()?;
+    let (others, mut rates) = ([&second, &Subject::new(&other_host, "apart")?], [Vec::new(), Vec::new()]);
+    for _ in 0..5 * TURNS {
+        for (other, rates) in others.iter().zip(&mut rates) {
+            let both = seconds(|| beside(|| other.replace(ONE_TURN), || first.replace(ONE_TURN).map(drop)))?;
+            rates.push(2.0 * first.replace(ONE_TURN)? / both);
+        }
+    }
+    let [together, apart] = rates.map(middle);
+    println!("two_publishers {together:.2} times_one\ntwo_publishers_in_two_hosts {apart:.2} times_one");
 
     println!("caller_beside_publisher {:.1} percent", median(TURNS, || caller_share(&called))? * 100.0);
 
@@ -164,8 +171,12 @@ fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
 }
 
 fn median(samples: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
-    let mut all = (0..samples).map(|_| measure()).collect::<Result<Vec<_>>>()?;
-    Ok(*all.select_nth_unstable_by(samples / 2, f64::total_cmp).1)
+    (0..samples).map(|_| measure()).collect::<Result<_>>().map(middle)
+}
+
+fn middle(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }
 
 fn resident_bytes() -> f64 {
