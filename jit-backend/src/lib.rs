@@ -30,7 +30,7 @@ pub use compiler::{Compiler, Effort, Source, check};
 pub use constant::write_constant;
 pub use error::{Error, Result};
 pub use heap::{Code, Data, ForkGuard, Heap};
-pub use host::{DebuggerEntry, Libraries, stack_argument_bytes};
+pub use host::{DebuggerEntry, Libraries, stack_argument_bytes, thread_stack};
 pub use link::{Linker, Target};
 pub use stack::with_stack;
 pub use support::ThreadLocal;

@@ -11,6 +11,11 @@ pub trait Linker {
 
     /// The number of a function's label 0. A block address is this plus its label, and fits in 32 bits.
     fn label_base(&self, function: SymbolId) -> Result<u64>;
+
+    /// A routine that preserves every register, to be called before native code that stands in for an instruction.
+    fn stack_check(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// What a symbol stands for.

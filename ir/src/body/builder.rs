@@ -256,6 +256,14 @@ impl<'a> Builder<'a> {
         self.inst(Op::Call(ty), result, &joined(&[&[callee], arguments])).into()
     }
 
+    /// Calls a native routine that takes nothing, gives nothing and changes no register.
+    pub fn call_preserving(&mut self, routine: usize) {
+        let routine = self.constant(Constant::bits(Type::PTR, routine as u64));
+        let call = self.inst(Op::Call(self.types.function(Type::VOID, [])), Type::VOID, &[routine]);
+        let preserving = crate::Details { convention: crate::Convention::PRESERVE_ALL, ..Default::default() };
+        self.body[call].details = self.body.add_details(preserving);
+    }
+
     /// Calls an intrinsic.
     pub fn intrinsic(&mut self, intrinsic: Intrinsic, result: Type, arguments: &[Value]) -> Value {
         self.inst(Op::Intrinsic(intrinsic), result, arguments).into()

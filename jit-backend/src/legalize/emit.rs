@@ -1,8 +1,8 @@
 //! The words in which rules are written. Each emits an instruction, and legalizes it if need be.
 
 use jit_host_ir::{
-    Access, Align, BinaryOp, CastOp, Constant, Details, FloatPredicate, InstData, IntPredicate, Intrinsic,
-    Op, Type, Value,
+    Access, Align, BinaryOp, Builder, CastOp, Constant, Details, FloatPredicate, InstData, IntPredicate,
+    Intrinsic, Op, Type, Value,
 };
 use num_bigint::BigUint;
 
@@ -203,6 +203,9 @@ impl Legalizer<'_> {
         result: Type,
         arguments: &[Value],
     ) -> Value {
+        if let Some(check) = self.linker.stack_check() {
+            Builder::at(self.types, &mut self.body.borrow_mut(), self.block.get()).call_preserving(check);
+        }
         let ty = self
             .types
             .function(result, arguments.iter().map(|&argument| self.type_of(argument)).collect::<Vec<_>>());

@@ -37,7 +37,7 @@ pub(super) fn compute_addresses(
     }
     let addresses: Vec<_> = body.constants().iter().map(address).collect();
     let (cfg, body) = (Cfg::new(body), body.to_mut());
-    let (dominators, mut variables) = (Dominators::new(&cfg), Vec::new());
+    let (dominators, check, mut variables) = (Dominators::new(&cfg), linker.stack_check(), Vec::new());
     for (symbol, uses) in find_uses(body, &cfg, &addresses) {
         let shared = dominators.rarest_above(body, uses.iter().map(|used| used.block));
         let (accessor, argument) =
@@ -50,11 +50,12 @@ pub(super) fn compute_addresses(
                 leading.take_while(|&&inst| matches!(body[inst].op, Op::Phi | Op::LandingPad)).count();
             let (base, end) = found.entry(block).or_insert_with(|| {
                 let call = Builder::insert_at(types, body, (block, start), |build| {
+                    check.inspect(|&check| build.call_preserving(check));
                     let [accessor, argument] =
                         [accessor, argument].map(|at| build.constant(Constant::bits(Type::PTR, at as u64)));
                     build.call_address(types.function(Type::PTR, [Type::PTR]), accessor, &[argument])
                 });
-                (call, start + 1)
+                (call, start + 1 + usize::from(check.is_some()))
             });
             let ty = body.type_of(body.operands(user)[position]);
             body.operands_mut(user)[position] = Builder::insert_at(types, body, (block, *end), |build| {

@@ -4,8 +4,8 @@
 //! reaches one soon. A call that may block is bracketed, so that nobody waits for it.
 
 use jit_host_ir::{
-    Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Convention, Details, DetailsId,
-    Dominators, Flags, Inst, IntPredicate, Op, SymbolId, Type, Types, Value,
+    Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Dominators, Flags, Inst, IntPredicate,
+    Op, SymbolId, Type, Types, Value,
 };
 
 use super::{address, divert, divert_at, insertion_point, loop_headers};
@@ -45,7 +45,7 @@ pub fn insert_safepoints(
     hooks: &SafepointHooks,
     classify: impl Fn(SymbolId) -> Callee,
 ) {
-    let mut pass = Pass { types, hooks, details: None, resumptions: Vec::new(), calling: Vec::new() };
+    let mut pass = Pass { types, hooks, resumptions: Vec::new(), calling: Vec::new() };
     // This gathers the frame's allocas, which a split would leave outside the entry block.
     insertion_point(body, Block::ENTRY);
     for block in body.blocks() {
@@ -74,7 +74,7 @@ pub fn insert_safepoints(
             let raised = build.inst(Op::Load(access), Type::I32, &[flag]).into();
             build.icmp(IntPredicate::Ne, raised, zero)
         });
-        pass.call(&mut build, routine);
+        build.call_preserving(routine);
         build.jump(rest);
     }
 }
@@ -82,7 +82,6 @@ pub fn insert_safepoints(
 struct Pass<'a> {
     types: &'a Types,
     hooks: &'a SafepointHooks,
-    details: Option<DetailsId>,
     /// The blocks that a parked thread may arrive in.
     resumptions: Vec<Block>,
     /// The blocks that may call JIT code.
@@ -125,15 +124,9 @@ impl Pass<'_> {
     }
 
     /// Calls a routine, unless `target` is JIT code. Most indirect calls stay there, and pay only for the test.
-    fn call_if_native(
-        &mut self,
-        body: &mut Body,
-        place: (Block, usize),
-        target: Option<Value>,
-        routine: usize,
-    ) {
+    fn call_if_native(&self, body: &mut Body, place: (Block, usize), target: Option<Value>, routine: usize) {
         let Some(target) = target else {
-            return Builder::insert_at(self.types, body, place, |build| self.call(build, routine));
+            return Builder::insert_at(self.types, body, place, |build| build.call_preserving(routine));
         };
         let (mut build, rest) = divert_at(self.types, body, place, |build| {
             let [heap, size] =
@@ -142,7 +135,7 @@ impl Pass<'_> {
             let distance = build.sub(target, heap);
             build.icmp(IntPredicate::Uge, distance, size)
         });
-        self.call(&mut build, routine);
+        build.call_preserving(routine);
         build.jump(rest);
     }
 
@@ -152,17 +145,8 @@ impl Pass<'_> {
         self.resumptions.dedup();
         for block in std::mem::take(&mut self.resumptions) {
             let position = insertion_point(body, block);
-            Builder::insert_at(self.types, body, (block, position), |build| self.call(build, unpark));
+            Builder::insert_at(self.types, body, (block, position), |build| build.call_preserving(unpark));
         }
-    }
-
-    fn call(&mut self, build: &mut Builder<'_>, routine: usize) {
-        let preserving = Details { convention: Convention::PRESERVE_ALL, ..Details::default() };
-        let details = *self.details.get_or_insert_with(|| build.body.add_details(preserving));
-        let ty = self.types.function(Type::VOID, []);
-        let (routine, outer) = (address(build, routine), std::mem::replace(&mut build.details, details));
-        build.call_address(ty, routine, &[]);
-        build.details = outer;
     }
 }
 

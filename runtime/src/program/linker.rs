@@ -12,6 +12,7 @@ use super::staging::Staged;
 use super::{Binding, Place, SymbolName};
 use crate::Result;
 use crate::host::Shared;
+use crate::platform::trampolines;
 
 /// Functions of the C library that neither block nor call back, and so are not worth parking for.
 #[rustfmt::skip]
@@ -120,6 +121,10 @@ impl Linker for Resolver<'_> {
         }
         self.known.borrow_mut().insert(id, target.clone());
         Ok(target)
+    }
+
+    fn stack_check(&self) -> Option<usize> {
+        trampolines::safepoint_hooks(self.host).check_stack
     }
 
     fn label_base(&self, function: SymbolId) -> backend::Result<u64> {

@@ -115,7 +115,7 @@ pub(crate) fn attach() -> Arc<Thread> {
         };
     }
     let _signals = system::BlockedSignals::new();
-    let stack = system::stack_bounds();
+    let stack = jit_host_backend::thread_stack();
     let stack_limit = stack.start + MAX_NATIVE_RESERVE.min(stack.len() / 8);
     let thread = Arc::new(Thread::new(Participant::new(stack), stack_limit));
     *thread.signal_stack.lock() = SignalStack::ensure(fault::STACK_FOR_REPORTS);

@@ -1,7 +1,6 @@
 //! What the runtime asks of the kernel and the C library about threads.
 
 use std::ffi::c_void;
-use std::ops::Range;
 use std::sync::OnceLock;
 use std::{mem, ptr};
 
@@ -17,20 +16,6 @@ pub(crate) fn fence_all_threads() -> bool {
         |command: libc::c_int| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 };
     let fence = || membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
     fence() || membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && fence()
-}
-
-/// The addresses of this thread's stack. Empty if the C library cannot tell.
-pub(crate) fn stack_bounds() -> Range<usize> {
-    let (mut start, mut size) = (ptr::null_mut(), 0);
-    // SAFETY: the attributes are read and destroyed only after the first call has filled them in.
-    unsafe {
-        let mut attributes = mem::zeroed();
-        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-            libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
-            libc::pthread_attr_destroy(&mut attributes);
-        }
-    }
-    start as usize..start as usize + size
 }
 
 /// Calls `notify` when this thread ends, after the destructors of its thread-local variables.

@@ -39,6 +39,7 @@ global_asm!(
     STACK_LIMIT = const offset_of!(Thread, stack_limit),
     STACK_BYTES = const offset_of!(Slot, stack_bytes),
     CALLEE_BYTES = const size_of::<Callee>(),
+    PAGE = const 4096,
     VARIADIC = const Slot::VARIADIC as i32,
     HAS_SAFEPOINTS = const offset_of!(Slot, has_safepoints),
     CLOSED = const offset_of!(Slot, closed),

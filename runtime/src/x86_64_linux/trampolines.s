@@ -96,6 +96,18 @@
 2:
 .endm
 
+# An overflow in the runtime's own code would be fatal. So if that might not fit, this faults before it starts,
+# with the return address at the stack pointer.
+.macro ENSURE_ROOM
+    LOAD_THREAD rax
+    mov rax, qword ptr [rax + {STACK_START}]
+    sub rax, rsp
+    cmp rax, -{PAGE}
+    jb 40f
+    test dword ptr [rsp - {PAGE} - 8], eax
+40: mov rax, qword ptr [rsp - 8]
+.endm
+
 # Both kinds of entry keep the thread's former state in the first word of their frame. Coroutines end their
 # calls in any order and on any thread, so a stack pointer still holds only if it lies above this frame, on
 # this thread's own stack. Otherwise the frame stands in for it: on another stack, that keeps all code.
@@ -293,7 +305,8 @@ SYMBOL jit_host_check_stack
     mov rax, qword ptr [rsp - 8]
     jb 3f
     ret
-3:  OPEN_FRAME
+3:  ENSURE_ROOM
+    OPEN_FRAME
     PRESERVING {overflow}
     CLOSE_FRAME
     ret
@@ -311,7 +324,8 @@ SYMBOL jit_host_poll
     mov rax, qword ptr [rsp - 8]
     jne 2f
     ret
-2:  OPEN_FRAME
+2:  ENSURE_ROOM
+    OPEN_FRAME
     PRESERVING {attend}
     CLOSE_FRAME
     ret

@@ -2,10 +2,12 @@
 
 use std::cell::RefCell;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use jit_host::{Config, Error, Fault, FaultKind, Host};
+use jit_host::{Config, Error, Fault, FaultKind, Host, Interrupter, Tier, Tiering};
 
 use crate::fixture::until;
 use crate::support::{call, eager, every_mode, fault_of, in_own_process, parse, start};
@@ -157,6 +159,26 @@ fn an_overflow_lands_in_jit_code_although_that_calls_native_code() {
 }
 
 #[test]
+fn an_overflow_lands_in_jit_code_although_an_instruction_needs_a_routine() {
+    for work in [
+        "%size = and i64 %n, 8 \n %room = alloca i8, i64 %size \n store volatile ptr %room, ptr @sink",
+        "%x = load volatile double, ptr @sink \n %y = call double @llvm.pow.f64(double %x, double %x) \n store volatile double %y, ptr @sink",
+        "%x = load volatile fp128, ptr @sink \n %y = fmul fp128 %x, %x \n store volatile fp128 %y, ptr @sink",
+        "%x = load volatile i128, ptr @sink \n %odd = or i128 %x, 1 \n %y = udiv i128 %x, %odd \n store volatile i128 %y, ptr @sink",
+        "store volatile i64 %n, ptr @per_thread",
+    ] {
+        let source = format!(
+            "@sink = global fp128 0xL00000000000000000000000000000000 \n @per_thread = thread_local global i64 0
+            define i64 @recurse(i64 %n) {{ {work} \n %r = call i64 @recurse(i64 %n) \n %s = add i64 %r, 1 \n ret i64 %s }}"
+        );
+        for tiering in [Tiering::Baseline, Tiering::Optimized] {
+            let host = start(Config::new().tiering(tiering), &source);
+            assert_eq!(fault_of(call(&host, "recurse", 8)).kind, FaultKind::StackOverflow, "{work}");
+        }
+    }
+}
+
+#[test]
 fn a_fault_returns_from_the_innermost_host_call() {
     thread_local!(static HOST: RefCell<Option<Host>> = const { RefCell::new(None) });
     extern "C" fn protected(n: i64) -> i64 {
@@ -302,4 +324,52 @@ fn an_interruption_concerns_one_thread_and_can_be_withdrawn() {
     interrupter.cancel();
     assert_eq!(call(&host, "branch", 3).unwrap(), 8);
     assert!(matches!(start(eager().sealed(true), ENDLESS).interrupter(), Err(Error::NotInterruptible)));
+}
+
+#[test]
+fn the_runtime_can_be_entered_with_any_amount_of_stack_left() {
+    const DESCENT: &str = "
+        declare i64 @labs(i64) nobuiltin
+        define i64 @descend(i64 %n, ptr %at_bottom) {
+          %is_bottom = icmp eq i64 %n, 0
+          br i1 %is_bottom, label %bottom, label %deeper
+          bottom: %result = call i64 %at_bottom(i64 0) \n ret i64 %result
+          deeper: %less = sub i64 %n, 1 \n %below = call i64 @descend(i64 %less, ptr %at_bottom) \n ret i64 %below
+        }
+        @is_spinning = global i8 0
+        define i64 @spin(i64 %n) { store volatile i8 1, ptr @is_spinning \n br label %again \n again: br label %again }
+        define i64 @to_native(i64 %n) { %r = call i64 @descend(i64 %n, ptr @labs) \n ret i64 %r }
+        define i64 @to_poll(i64 %n) { %r = call i64 @descend(i64 %n, ptr @spin) \n ret i64 %r }";
+    let host = start(Config::new().tiering(Tiering::Baseline), DESCENT);
+    host.compile("spin", Tier::Baseline).unwrap();
+    // SAFETY: the variable is a byte, and the host outlives this.
+    let is_spinning = unsafe { AtomicBool::from_ptr(host.address("is_spinning").unwrap().cast()) };
+    let interrupter = OnceLock::<Interrupter>::new();
+    let sweep = || {
+        interrupter.get_or_init(|| host.interrupter().unwrap());
+        // Each depth comes closer to the end of the stack, until the descent itself overflows.
+        for depth in (0..).step_by(3) {
+            let in_native = call(&host, "to_native", depth).map_err(|error| fault_of(Err(error)).kind);
+            assert!(matches!(in_native, Ok(0) | Err(FaultKind::StackOverflow)), "{in_native:?}");
+            let in_poll = fault_of(call(&host, "to_poll", depth));
+            assert!(matches!(in_poll.kind, FaultKind::Interrupted | FaultKind::StackOverflow), "{in_poll}");
+            if in_poll.kind == FaultKind::StackOverflow && names(&in_poll)[0] == "descend" {
+                return;
+            }
+            // The request of a call that overflowed must not stop the next.
+            until(|| !is_spinning.load(SeqCst));
+            interrupter.wait().cancel();
+        }
+    };
+    std::thread::scope(|threads| {
+        let sweeping =
+            std::thread::Builder::new().stack_size(128 << 10).spawn_scoped(threads, sweep).unwrap();
+        while !sweeping.is_finished() {
+            if is_spinning.load(SeqCst) {
+                interrupter.wait().interrupt();
+                is_spinning.store(false, SeqCst);
+            }
+            std::thread::yield_now();
+        }
+    });
 }
