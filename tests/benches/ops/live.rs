@@ -60,7 +60,9 @@ pub fn report() -> Result<()> {
 fn teardown(functions: usize) -> Result<f64> {
     let host = Host::new()?;
     (0..functions).try_for_each(|number| prepare(&host, &format!("f{number}"), 0)?.commit())?;
-    Ok(seconds(|| Ok(host).map(drop))? / functions as f64)
+    let start = Instant::now();
+    drop(host);
+    Ok(start.elapsed().as_secs_f64() / functions as f64)
 }
 
 /// The seconds from a request until a loop without calls has returned.
