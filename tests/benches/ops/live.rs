@@ -9,7 +9,7 @@ use jit_host::ir::{Module, Type};
 use jit_host::{Change, Error, Host, Prepared, Result, Tier, TypedFunction};
 
 const WARM_UP: i64 = 20_000;
-const ONE_TURN: i64 = 5_000;
+const ONE_TURN: Duration = Duration::from_millis(100);
 const PUBLICATIONS: i64 = 1_000_000;
 /// Comparisons take turns this often, and the median counts, so that a noisy moment spoils neither side.
 const TURNS: usize = 9;
@@ -35,8 +35,8 @@ pub fn report() -> Result<()> {
     let (others, mut rates) = ([&second, &Subject::new(&other_host, "apart")?], [Vec::new(), Vec::new()]);
     for _ in 0..5 * TURNS {
         for (other, rates) in others.iter().zip(&mut rates) {
-            let both = seconds(|| beside(|| other.replace(ONE_TURN), || first.replace(ONE_TURN).map(drop)))?;
-            rates.push(2.0 * first.replace(ONE_TURN)? / both);
+            let (one, another) = beside(|| other.rate(), || first.rate())?;
+            rates.push((one + another) / first.rate()?);
         }
     }
     let [together, apart] = rates.map(middle);
@@ -123,6 +123,17 @@ impl<'a> Subject<'a> {
             })
         })
     }
+
+    /// The replacements a second, over one turn.
+    fn rate(&self) -> Result<f64> {
+        const BATCH: i64 = 50;
+        let (start, mut count) = (Instant::now(), 0);
+        while start.elapsed() < ONE_TURN {
+            self.replace(BATCH)?;
+            count += BATCH;
+        }
+        Ok(count as f64 / start.elapsed().as_secs_f64())
+    }
 }
 
 fn prepare(host: &Host, name: &str, version: i64) -> Result<Prepared> {
@@ -138,17 +149,17 @@ fn prepare(host: &Host, name: &str, version: i64) -> Result<Prepared> {
 
 /// The share of its speed that a caller keeps while its very callee is replaced 1,000 times a second.
 fn caller_share(called: &Subject<'_>) -> Result<f64> {
-    let (is_over, start, mut disturbed) = (AtomicBool::new(false), Instant::now(), 0.0);
+    let (is_over, start) = (AtomicBool::new(false), Instant::now());
     let publish = || {
         (0..).take_while(|_| !is_over.load(Relaxed)).try_for_each(|round| {
             thread::sleep(Duration::from_millis(round).saturating_sub(start.elapsed()));
             called.prepare(round as i64)?.commit()
         })
     };
-    beside(publish, || {
+    let ((), disturbed) = beside(publish, || {
         let measured = per_call(|x| called.call(x));
         is_over.store(true, Relaxed);
-        measured.map(|time| disturbed = time)
+        measured
     })?;
     Ok(per_call(|x| called.call(x))? / disturbed)
 }
@@ -160,10 +171,13 @@ fn per_call(call: impl Fn(i64) -> Result<i64>) -> Result<f64> {
     Ok(seconds(|| (0..CALLS).try_for_each(|x| call(x).map(|y| _ = black_box(y))))? / CALLS as f64)
 }
 
-fn beside<T: Send>(other: impl FnOnce() -> Result<T> + Send, own: impl FnOnce() -> Result<()>) -> Result<()> {
+fn beside<T: Send, U>(
+    other: impl FnOnce() -> Result<T> + Send,
+    own: impl FnOnce() -> Result<U>,
+) -> Result<(T, U)> {
     thread::scope(|threads| {
-        let other = threads.spawn(other);
-        own().and(other.join().expect("it does not panic").map(drop))
+        let (other, own) = (threads.spawn(other), own());
+        Ok((other.join().expect("it does not panic")?, own?))
     })
 }
 
