@@ -61,7 +61,7 @@ pub struct Compiler {
 impl Compiler {
     /// A compiler for this processor.
     pub fn new() -> Result<Self> {
-        host::isa(false)?;
+        host::isa()?;
         Ok(Self { contexts: Mutex::default() })
     }
 
@@ -177,7 +177,7 @@ impl Job<'_> {
         let lowered = lowered.map_err(|mut errors| errors.swap_remove(0))?;
         let cranelift_ir = listed.then(|| context.func.display().to_string());
         context.set_disasm(listed);
-        if let Err(error) = context.compile(&**host::isa(false)?, &mut ControlPlane::default()) {
+        if let Err(error) = context.compile(&**host::isa()?, &mut ControlPlane::default()) {
             return Err(self.failure(match error.inner {
                 cranelift_codegen::CodegenError::Verifier(findings) => findings.to_string(),
                 cause => cause.to_string(),

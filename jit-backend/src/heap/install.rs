@@ -21,8 +21,7 @@ impl Heap {
         let mut code = self.allocate_code(compiled.size(), compiled.saved_registers)?;
         let writable = self.0.memory.writable(code.range()).expose_provenance();
 
-        let mut builder =
-            JITBuilder::with_isa(Arc::clone(host::isa(false)?), Box::new(|call| call.to_string()));
+        let mut builder = JITBuilder::with_isa(Arc::clone(host::isa()?), Box::new(|call| call.to_string()));
         builder.memory_provider(Box::new(Allocated(writable)));
         // The module measures distances from the writable alias, so the heap seems to lie as far off.
         let apparent_heap = compiled.heap_start.wrapping_add(writable.wrapping_sub(code.address()));

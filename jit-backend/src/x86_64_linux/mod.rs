@@ -36,18 +36,17 @@ pub(crate) const TRAP_BYTE: u8 = 0xcc;
 /// How code refers to a place in its heap.
 pub(crate) const NEAR_RELOCATION: Reloc = Reloc::X86PCRel4;
 
-/// Cranelift's back end for this very processor, with or without its mid-level optimizer.
-pub(crate) fn isa(optimizing: bool) -> Result<&'static OwnedTargetIsa> {
-    static PLAIN: LazyLock<Result<OwnedTargetIsa, String>> = LazyLock::new(|| detect("none"));
-    static OPTIMIZING: LazyLock<Result<OwnedTargetIsa, String>> = LazyLock::new(|| detect("speed"));
-    let isa = if optimizing { &*OPTIMIZING } else { &*PLAIN };
-    isa.as_ref().map_err(Error::system("generate code for this processor"))
+/// Cranelift's back end for this very processor.
+pub(crate) fn isa() -> Result<&'static OwnedTargetIsa> {
+    static ISA: LazyLock<Result<OwnedTargetIsa, String>> = LazyLock::new(detect);
+    ISA.as_ref().map_err(Error::system("generate code for this processor"))
 }
 
-fn detect(opt_level: &str) -> Result<OwnedTargetIsa, String> {
+fn detect() -> Result<OwnedTargetIsa, String> {
     let mut flags = settings::builder();
     for (name, value) in [
-        ("opt_level", opt_level),
+        // Lowering relies on this: volatile accesses become plain ones, which nothing may merge or move.
+        ("opt_level", "none"),
         ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
         ("preserve_frame_pointers", "true"),
         ("enable_llvm_abi_extensions", "true"),
