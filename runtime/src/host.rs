@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 
+use crossbeam::utils::CachePadded;
 use jit_host_backend::{Compiler, Heap, Libraries};
 use jit_host_ir::{Linkage, Module, Name, Symbol, SymbolId, Types, Unit};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -39,21 +40,22 @@ pub struct Host(Arc<Owner>);
 /// Counts the embedder's handles apart from those of the host's own threads.
 struct Owner(Arc<Shared>);
 
+/// What every publication writes is kept off the cache lines that all threads read.
 pub(crate) struct Shared {
     pub(crate) this: Weak<Shared>,
     pub(crate) config: Config,
     pub(crate) types: Types,
     /// Its write lock is the commit lock.
-    program: RwLock<Program>,
-    pub(crate) epoch: AtomicU64,
-    serials: AtomicU64,
+    program: CachePadded<RwLock<Program>>,
+    pub(crate) epoch: CachePadded<AtomicU64>,
+    serials: CachePadded<AtomicU64>,
     pub(crate) next_label: AtomicU64,
     /// Set once the program may be called by native code at any time, with no census to tell.
     pub(crate) lends_code: AtomicBool,
     natives: Mutex<FxHashMap<Name, usize>>,
     pub(crate) scheduler: Scheduler,
-    pub(crate) reclaimer: Reclaimer,
-    pub(crate) counters: Counters,
+    pub(crate) reclaimer: CachePadded<Reclaimer>,
+    pub(crate) counters: CachePadded<Counters>,
     pub(crate) compiler: Compiler,
     pub(crate) libraries: Libraries,
     pub(crate) code_index: Arc<CodeIndex>,
@@ -74,15 +76,15 @@ impl Host {
         let perf_map = config.perf_map.then(PerfMap::open).transpose()?;
         let shared = Arc::new_cyclic(|this| Shared {
             this: this.clone(),
-            program: RwLock::new(Program::new(&types)),
-            epoch: AtomicU64::new(0),
-            serials: AtomicU64::new(1),
+            program: RwLock::new(Program::new(&types)).into(),
+            epoch: AtomicU64::new(0).into(),
+            serials: AtomicU64::new(1).into(),
             next_label: AtomicU64::new(1),
             lends_code: AtomicBool::new(false),
             natives: Mutex::default(),
             scheduler: Scheduler::new(),
-            reclaimer: Reclaimer::default(),
-            counters: Counters::default(),
+            reclaimer: CachePadded::default(),
+            counters: CachePadded::default(),
             libraries: Libraries::new(),
             code_index: Arc::default(),
             config,

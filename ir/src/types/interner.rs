@@ -3,6 +3,7 @@
 use std::hash::Hash;
 use std::sync::PoisonError;
 
+use crossbeam::utils::CachePadded;
 use rustc_hash::FxHashMap;
 
 use crate::sync::{RwLock, RwLockWriteGuard};
@@ -11,13 +12,14 @@ use crate::sync::{RwLock, RwLockWriteGuard};
 pub(crate) type Exclusive<'a, K> = RwLockWriteGuard<'a, FxHashMap<K, usize>>;
 
 pub(crate) struct Interner<K, V> {
-    indices: RwLock<FxHashMap<K, usize>>,
+    /// Even a look-up writes to the lock, which must not slow those who only read entries.
+    indices: CachePadded<RwLock<FxHashMap<K, usize>>>,
     entries: boxcar::Vec<V>,
 }
 
 impl<K: Hash + Eq, V> Interner<K, V> {
     pub(crate) fn new() -> Self {
-        Self { indices: RwLock::new(FxHashMap::default()), entries: boxcar::Vec::new() }
+        Self { indices: RwLock::new(FxHashMap::default()).into(), entries: boxcar::Vec::new() }
     }
 
     /// The index for `key`. `describe` runs only if the key is new, and may read earlier entries.

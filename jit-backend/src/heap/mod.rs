@@ -8,9 +8,9 @@ mod ranges;
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use crossbeam::utils::CachePadded;
 use ranges::Ranges;
 
 use crate::host::{self, CODE_GRANULE, CodePages, Reservation, SavedRegisters, Unwinder};
@@ -40,11 +40,9 @@ struct Shared {
     unwinder: Unwinder,
     memory: Reservation,
     // A forked child unlocks these, which parking_lot's locks do not survive if a thread was waiting.
-    code: Mutex<CodeSpace>,
-    data: Mutex<Ranges>,
+    code: CachePadded<Mutex<CodeSpace>>,
+    data: CachePadded<Mutex<Ranges>>,
     code_limit: usize,
-    live: AtomicUsize,
-    freed: AtomicUsize,
 }
 
 struct CodeSpace {
@@ -52,6 +50,8 @@ struct CodeSpace {
     /// Dropped, but perhaps still in some core's pipeline.
     quarantine: Vec<Range<usize>>,
     quarantined_bytes: usize,
+    live: usize,
+    freed: usize,
 }
 
 impl Shared {
@@ -78,15 +78,18 @@ impl Heap {
     /// An empty heap that holds at most `code_limit` bytes of code at a time, or 512 MB.
     pub fn new(code_limit: Option<usize>) -> Result<Self> {
         let memory = Reservation::new().map_err(Error::system("map the code heap"))?;
-        let code =
-            CodeSpace { ranges: Ranges::new(memory.code()), quarantine: Vec::new(), quarantined_bytes: 0 };
+        let code = CodeSpace {
+            ranges: Ranges::new(memory.code()),
+            quarantine: Vec::new(),
+            quarantined_bytes: 0,
+            live: 0,
+            freed: 0,
+        };
         Ok(Self(Arc::new(Shared {
             unwinder: Unwinder::new(&memory),
-            code: code.into(),
-            data: Ranges::new(memory.data()).into(),
+            code: Mutex::new(code).into(),
+            data: Mutex::new(Ranges::new(memory.data())).into(),
             code_limit: code_limit.unwrap_or(usize::MAX).min(memory.code().len()),
-            live: AtomicUsize::new(0),
-            freed: AtomicUsize::new(0),
             memory,
         })))
     }
@@ -113,7 +116,7 @@ impl Heap {
         let (shared, rounded) = (&*self.0, footprint(size));
         let mut space = host::lock(&shared.code);
         let allocate = |space: &mut CodeSpace| {
-            let fits = shared.live.load(Relaxed).saturating_add(rounded) <= shared.code_limit;
+            let fits = space.live.saturating_add(rounded) <= shared.code_limit;
             fits.then(|| space.ranges.allocate(rounded, CODE_GRANULE)).flatten()
         };
         let mut range = allocate(&mut space);
@@ -122,7 +125,7 @@ impl Heap {
             range = allocate(&mut space);
         }
         let range = range.ok_or(Error::OutOfCodeMemory { limit: shared.code_limit })?;
-        shared.live.fetch_add(rounded, Relaxed);
+        space.live += rounded;
         drop(space);
         shared.unwinder.describe(range.clone(), saved);
         Ok(Code { heap: self.clone(), start: range.start, size, map: None, has_handlers: false })
@@ -140,12 +143,12 @@ impl Heap {
 
     /// The bytes that code takes up now, padding included.
     pub fn code_bytes_live(&self) -> usize {
-        self.0.live.load(Relaxed)
+        host::lock(&self.0.code).live
     }
 
     /// The bytes of all the code that was ever dropped.
     pub fn code_bytes_freed(&self) -> usize {
-        self.0.freed.load(Relaxed)
+        host::lock(&self.0.code).freed
     }
 
     /// Locks the heap and copies its code, which a forked child would otherwise share with its parent.
@@ -240,8 +243,7 @@ impl Drop for Code {
         // SAFETY: the range is this value's own.
         unsafe { &mut *shared.memory.writable(self.range()) }.fill(host::TRAP_BYTE);
         let mut space = host::lock(&shared.code);
-        shared.live.fetch_sub(size, Relaxed);
-        shared.freed.fetch_add(size, Relaxed);
+        (space.live, space.freed) = (space.live - size, space.freed + size);
         space.quarantine.push(self.start..self.start + size);
         space.quarantined_bytes += size;
         if space.quarantined_bytes >= QUARANTINE_BYTES {

@@ -45,6 +45,8 @@ impl From<&SymbolName> for SymbolName {
     }
 }
 
+// Readers write to the lock before it, so it starts on another cache line.
+#[repr(align(128))]
 pub(crate) struct Program {
     /// Every symbol, with its pristine body.
     pub(crate) module: Module,
