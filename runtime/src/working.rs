@@ -327,8 +327,11 @@ impl WorkingModule {
                 Version::Profiled,
             )
             .ok()?;
-        let body = Arc::clone(compile::definition(&symbol).ok()?.1);
-        Some(Definition { body, guard })
+        let ((defined, body), declared) =
+            (compile::definition(&symbol).ok()?, self.module[function].as_function()?);
+        // The calls here follow the declaration here, which may be wrong, or older than this definition.
+        let fits = declared.ty == defined.ty && publish::is_passed_alike(self.types(), declared, defined);
+        fits.then(|| Definition { body: Arc::clone(body), guard })
     }
 }
 

@@ -11,6 +11,7 @@ use optimization::Optimization;
 use redefinition::Redefinition;
 pub(crate) use reload::reload;
 use rustc_hash::FxHashSet;
+pub(crate) use signature::is_passed_alike;
 
 use crate::host::Shared;
 use crate::program::staging::{Staged, stale};

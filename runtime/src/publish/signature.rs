@@ -25,7 +25,7 @@ pub(super) fn serves_callers(types: &Types, old: &Function, new: &Function) -> b
 
 /// Do both take and return the same things in the same places? Front ends number struct names differently
 /// from file to file, so types compare by shape.
-pub(super) fn is_passed_alike(types: &Types, old: &Function, new: &Function) -> bool {
+pub(crate) fn is_passed_alike(types: &Types, old: &Function, new: &Function) -> bool {
     let alike = |a: &AttributeSet, b: &AttributeSet| {
         let copied = |set: &AttributeSet| set.type_of(Known::ByVal).map(|ty| (types.layout(ty), set.align()));
         PASSING.iter().all(|&known| a.has(known) == b.has(known)) && copied(a) == copied(b)

@@ -106,3 +106,23 @@ fn a_late_commit_must_keep_the_promises_that_were_made_meanwhile() {
     also_pure.commit().unwrap();
     assert_eq!(host.call("g", 0), 3);
 }
+
+#[test]
+fn a_callee_that_changed_since_its_caller_was_checked_out_is_not_inlined() {
+    let callees = [
+        wide_group(),
+        define("f", "%y = call i64 @g(); ret i64 %y") + "define i64 @g() { ret i64 2 }",
+        define("f", "call void @g(i64 0); ret i64 2") + "define void @g(i64 %x) { ret void }",
+        define("f", "%y = call i64 @g(ptr null); ret i64 2")
+            + "define i64 @g(ptr %x) { %y = ptrtoint ptr %x to i64 \n ret i64 %y }",
+    ];
+    for group in callees {
+        let host = Fixture::new(&(forward("f", "g") + &constant("g", 1)));
+        let mut working = host.working_module();
+        let f = working.check_out("f").unwrap();
+        host.publish(&group).unwrap();
+        working.optimize(f).unwrap();
+        assert!(matches!(working.publish_optimized(&[f]), Err(Error::Stale(_))), "{group}");
+        assert_eq!(host.call("f", 0), 2);
+    }
+}
