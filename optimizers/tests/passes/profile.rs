@@ -111,6 +111,29 @@ fn an_unsealed_callee_is_inlined_once_behind_its_version() {
 }
 
 #[test]
+fn a_nested_check_shares_the_outer_fallback_until_something_has_happened() {
+    let looping =
+        "br label %again \n again: %more = load i1, ptr %p \n br i1 %more, label %again, label %on \n on:";
+    for (before, fallbacks) in
+        [("", 1), ("store i32 0, ptr %p", 2), ("load volatile i32, ptr %p", 2), (looping, 2)]
+    {
+        let module = parse(&format!(
+            "define i32 @inner(ptr %p) {{ %x = load i32, ptr %p \n ret i32 %x }}
+            define i32 @outer(ptr %p) {{ {before} \n %x = call i32 @inner(ptr %p) \n ret i32 %x }}
+            define i32 @caller(ptr %p) {{ %x = call i32 @outer(ptr %p) \n ret i32 %x }}"
+        ));
+        let caller = module.find("caller").unwrap();
+        let body = optimized_with(&mut Unsealed(module), caller, [1000.0; 3]);
+        assert_eq!(
+            frequencies_of(&body, |op| op == Op::Intrinsic(Intrinsic::IsCurrent)).len(),
+            2,
+            "{before}"
+        );
+        assert_eq!(frequencies_of(&body, |op| matches!(op, Op::Call(_))).len(), fallbacks, "{before}");
+    }
+}
+
+#[test]
 fn a_rare_side_of_a_branch_is_left_cold() {
     let (mut module, caller) = program();
     for (rarer, is_cold) in [(1.0, true), (100.0, false)] {

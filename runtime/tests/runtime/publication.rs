@@ -262,3 +262,20 @@ fn r6_any_thread_loads_and_publishes_through_a_shared_host() {
         thread::scope(|threads| (0..4).for_each(|number| _ = threads.spawn(move || work(number))));
     }
 }
+
+#[test]
+fn a_frame_sees_the_redefinition_of_a_nested_inlined_callee_and_repeats_nothing() {
+    let (count, inner) = ("atomicrmw add ptr @word, i64 1 monotonic", "%y = call i64 @inner(i64 %x)");
+    for steps in [[count, inner], [inner, count]] {
+        let host = Fixture::new(
+            &(define("f", &format!("{WAIT}; %y = call i64 @outer(i64 %x); ret i64 %y"))
+                + &define("outer", &format!("{}; ret i64 %y", steps.join(";")))
+                + &constant("inner", 1)),
+        );
+        host.compile("f", Tier::Optimized).unwrap();
+        let checks = host.listing("f", Tier::Optimized).unwrap().ir.matches("is_current").count();
+        assert_eq!(checks, 2);
+        assert_eq!(host.while_inside("f", || host.publish(&constant("inner", 2)).unwrap()).unwrap(), 2);
+        assert_eq!(host.word.load(SeqCst), 1);
+    }
+}

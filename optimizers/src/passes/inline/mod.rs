@@ -4,6 +4,7 @@
 //! with a callee are judged by their own frequencies, after its arguments have been folded into it. Only
 //! wrappers, which C++ and Rust stack dozens deep, go from the bottom up: into each callee as it is fetched.
 
+mod fallbacks;
 mod pointers;
 mod splice;
 

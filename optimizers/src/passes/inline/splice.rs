@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Callee;
+use super::fallbacks::share_fallbacks;
 use crate::analysis::call_has;
 use crate::edit::{add_block, last, members, prune, push_jump, rename_blocks, rename_predecessors};
 use crate::table::per_block;
@@ -41,6 +42,9 @@ pub(super) fn splice_all(module: &Module, body: &mut Body, sites: &FxHashMap<Ins
     rename_predecessors(body, |from| tails[from].unwrap_or(from));
     body.insts_mut(Block::ENTRY).splice(..0, allocas);
     prune(body);
+    if sites.values().any(|callee| callee.definition.guard.is_some()) {
+        share_fallbacks(body);
+    }
 }
 
 /// The code after a landing pad, which an inlined `resume` jumps to with its exception.
