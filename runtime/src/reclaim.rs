@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use jit_host_backend::{self as backend, Data, Libraries};
 use jit_host_ir::SymbolId;
 use parking_lot::lock_api::GetThreadId;
-use parking_lot::{Mutex, RawThreadId};
+use parking_lot::{Mutex, RawThreadId, RwLock};
 use rustc_hash::FxHashMap;
 
 use crate::compile::Installed;
@@ -32,6 +32,8 @@ const BYTES_PER_RANGE: usize = 1 << 10;
 const FREED_AT_A_TIME: usize = 2;
 /// More than this is freed at once, since the next census may be far off.
 const MOST_BYTES_LEFT_DEAD: usize = 2 * BATCH_BYTES;
+/// Another thread may be the first to take the room that was made.
+const TRIES_AT_THE_CAP: usize = 4;
 
 /// Something that is freed as a whole.
 pub(crate) enum Retired {
@@ -154,6 +156,8 @@ pub(crate) struct Reclaimer {
     /// What the last census found dead, by the thread that has until the next to free it. Threads that free
     /// each other's memory queue for the allocator's locks.
     dead: Mutex<FxHashMap<NonZeroUsize, Vec<Retired>>>,
+    /// Shared by those who have taken dead things and are still freeing them.
+    freeing: RwLock<()>,
     guards: Guards,
 }
 
@@ -181,7 +185,7 @@ impl Shared {
         if self.program().retirement.weight >= due {
             self.reclaim_from(due);
         }
-        let _busy = fork::postpone();
+        let (_busy, _freeing) = (fork::postpone(), self.reclaimer.freeing.read());
         let take_some = |own: &mut Vec<_>| own.split_off(own.len().saturating_sub(FREED_AT_A_TIME));
         let some = self.reclaimer.dead.lock().get_mut(&this_thread()).map(take_some);
         drop(some);
@@ -190,15 +194,18 @@ impl Shared {
     pub(crate) fn reclaim(&self) {
         let _busy = fork::postpone();
         self.reclaim_from(0);
+        let _alone = threads::while_parked(|| self.reclaimer.freeing.write());
         let all = std::mem::take(&mut *self.reclaimer.dead.lock());
         drop(all);
     }
 
-    /// Allocates code. If the cap is reached, retired code makes way for a second try.
+    /// Allocates code. If the cap is reached, retired code makes way.
     pub(crate) fn making_room<T>(&self, allocate: impl Fn() -> backend::Result<T>) -> backend::Result<T> {
-        allocate().or_else(|_| {
-            self.reclaim();
-            allocate()
+        (0..TRIES_AT_THE_CAP).fold(allocate(), |outcome, _| {
+            outcome.or_else(|_| {
+                self.reclaim();
+                allocate()
+            })
         })
     }
 
@@ -249,6 +256,7 @@ impl Shared {
         if batch.iter().map(|item| item.weight()).sum::<usize>() <= MOST_BYTES_LEFT_DEAD {
             batch.drain(..).for_each(|Waiting { item, thread }| dead.entry(thread).or_default().push(item));
         }
+        let _freeing = reclaimer.freeing.read();
         let unclaimed = std::mem::replace(&mut *reclaimer.dead.lock(), dead);
         // The next census need not wait for the freeing.
         drop((kept, batch, unclaimed));

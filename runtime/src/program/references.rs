@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use jit_host_ir::{Body, Constant, ConstantKind, Op, Symbol, SymbolId};
+use jit_host_ir::{Body, Constant, ConstantKind, Intrinsic, Op, Symbol, SymbolId};
 
 use super::Program;
 
@@ -28,13 +28,13 @@ pub(crate) fn for_each_address_taken(symbol: &Symbol, mut visit: impl FnMut(Symb
     }
 }
 
-/// Visits each symbol whose address a body may let out: it does more with it than to call it, or to load from
-/// it with at most one step of indexing.
+/// Visits each symbol whose address a body may let out: it does more with it than to call it, to check its
+/// version, or to load from it with at most one step of indexing.
 pub(crate) fn for_each_escape(body: &Body, mut visit: impl FnMut(SymbolId)) {
     for inst in body.all_insts() {
         let operands = body.operands(inst);
         let keeps_first = match body[inst].op {
-            Op::Load(_) => true,
+            Op::Load(_) | Op::Intrinsic(Intrinsic::IsCurrent) => true,
             Op::Gep(_) => operands[0].is_constant(),
             _ => body.direct_callee(inst).is_some(),
         };

@@ -329,3 +329,34 @@ fn no_mapping_is_writable_and_executable() {
     host.publish(&constant("f", 2)).unwrap();
     assert_eq!(mappings().iter().find(|line| line.split(' ').nth(1).unwrap().contains("wx")), None);
 }
+
+#[test]
+fn a_helper_that_came_along_goes_although_it_was_inlined() {
+    let host = Fixture::new(&constant("f", 0));
+    let symbols = || host.pristine_module().unwrap().len();
+    let before = symbols();
+    host.publish(&(forward("f", "helper") + &constant("helper", 1).replace("define", "define internal")))
+        .unwrap();
+    host.compile("f", Tier::Optimized).unwrap();
+    host.reclaim();
+    assert_eq!((host.call("f", 0), symbols()), (1, before + 1));
+    host.publish(&constant("f", 0)).unwrap();
+    host.reclaim();
+    assert_eq!(symbols(), before);
+}
+
+#[test]
+fn two_publishers_at_the_cap_both_find_room() {
+    isolated(|| {
+        let config = Config::new().threads(0).code_limit(4096);
+        let host = &Fixture::with(config, &(constant("f", 0) + &constant("g", 0)));
+        thread::scope(|threads| {
+            for name in ["f", "g"] {
+                threads.spawn(move || {
+                    (0..3000).for_each(|version| host.publish(&constant(name, version)).unwrap())
+                });
+            }
+        });
+        assert_eq!((host.call("f", 0), host.call("g", 0)), (2999, 2999));
+    });
+}
