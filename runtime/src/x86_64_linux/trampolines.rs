@@ -135,6 +135,11 @@ impl Frame {
         // SAFETY: the routine opened this frame, and it is live while the routine waits for us.
         unsafe { Cursor::caller_of(self.0) }
     }
+
+    /// A coroutine's stack may lie below the thread's own, and then it is not.
+    fn is_near_the_end(self, thread: &Thread) -> bool {
+        (thread.participant.stack.start..thread.stack_limit).contains(&self.0)
+    }
 }
 
 /// A routine's answer: go on, or else the frame of the host call to return from.
@@ -167,7 +172,7 @@ extern "C" fn attend(frame: Frame, r11: *const usize) -> Escape {
     answer(frame, r11);
     threads::with_current(|thread| {
         // Under native frames there is no way out yet, so the request stays for a later poll.
-        let escape = thread.is_interrupted().then(|| fault::raise(FaultKind::Interrupted, frame.caller()));
+        let escape = thread.is_interrupted().then(|| raise(FaultKind::Interrupted, frame, thread));
         escape.flatten().inspect(|_| thread.withdraw_interrupt()).unwrap_or(GO_ON)
     })
 }
@@ -183,13 +188,16 @@ extern "C" fn measure_caller(frame: Frame, r11: &mut usize) -> Escape {
 }
 
 extern "C" fn overflow(frame: Frame) -> Escape {
-    // A coroutine's stack may lie below the thread's own.
-    if !threads::with_current(|thread| thread.participant.stack.contains(&frame.0)) {
-        return GO_ON;
-    }
     let _errno = PreservedErrno::new();
-    let raise = || fault::raise(FaultKind::StackOverflow, frame.caller());
-    stacker::grow(fault::STACK_FOR_REPORTS, raise).unwrap_or(GO_ON)
+    threads::with_current(|thread| {
+        let escape = frame.is_near_the_end(thread).then(|| raise(FaultKind::StackOverflow, frame, thread));
+        escape.flatten().unwrap_or(GO_ON)
+    })
+}
+
+fn raise(kind: FaultKind, frame: Frame, thread: &Thread) -> Option<Escape> {
+    let raise = || fault::raise(kind, frame.caller());
+    if frame.is_near_the_end(thread) { stacker::grow(fault::STACK_FOR_REPORTS, raise) } else { raise() }
 }
 
 /// `r11` holds the slot on the way in, and the code to run on the way out.
