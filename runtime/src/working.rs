@@ -32,7 +32,8 @@ pub enum Version {
 /// program until it is published.
 ///
 /// It dereferences to a plain [`Module`]. It also remembers the version of each body that was checked out,
-/// and a publication is refused as [stale](Error::Stale) if any of those has been redefined since.
+/// and a publication is refused as [stale](Error::Stale) if any of those has been redefined since, or if a
+/// function that was declared here from the program has changed its signature or gone.
 ///
 /// ```
 /// use jit_host::{Host, ir::Type};
@@ -52,10 +53,11 @@ pub struct WorkingModule {
     pub(crate) host: Arc<Shared>,
     pub(crate) module: Module,
     pub(crate) reads: Vec<Read>,
+    imports: Vec<Import>,
     /// The functions here that continue a loop, with that loop.
     pub(crate) continuations: FxHashMap<SymbolId, (Arc<Profile>, usize)>,
-    /// The callees' bodies that the passes have asked for.
-    callees: FxHashMap<SymbolId, Option<Definition>>,
+    /// The callees that the passes have asked for.
+    callees: FxHashMap<SymbolId, Option<(Function, Definition)>>,
     pub(crate) is_builtin: bool,
 }
 
@@ -69,6 +71,14 @@ pub(crate) struct Read {
     pub(crate) successor: Option<u64>,
 }
 
+/// A declaration that was copied from the program. Calls and passes rely on its signature and its promises.
+struct Import {
+    here: SymbolId,
+    /// The function's handle in the main module, and the serial that it keeps for as long as it keeps those.
+    function: SymbolId,
+    serial: u64,
+}
+
 /// Names a symbol under the lock that it is then read under, since handles are reused after an unload.
 trait Find: FnOnce(&Program) -> Result<SymbolId> {}
 impl<F: FnOnce(&Program) -> Result<SymbolId>> Find for F {}
@@ -79,6 +89,7 @@ impl WorkingModule {
             host: Arc::clone(host),
             module: Module::new(&host.types, "working module"),
             reads: Vec::new(),
+            imports: Vec::new(),
             continuations: FxHashMap::default(),
             callees: FxHashMap::default(),
             is_builtin: false,
@@ -143,7 +154,7 @@ impl WorkingModule {
         let host = Arc::clone(&self.host);
         let program = host.program();
         let id = program.unaliased(program.find(&name.into())?);
-        self.declare(&program.module[id])
+        self.declare(&program, id)
     }
 
     /// Copies a function's pristine body here. What it refers to is only declared, and each alias gives way to
@@ -242,7 +253,10 @@ impl WorkingModule {
         }
         match (version, &live.optimized) {
             (Version::Profiled, _) => {}
-            (Version::Current, Some(optimized)) => {
+            // Code that has outlived a callee which it inlined would make all work on it stale.
+            (Version::Current, Some(optimized))
+                if optimized.reads.iter().all(|&(read, version)| program.version(read) == Some(version)) =>
+            {
                 optimized.reads.iter().for_each(|&(function, version)| self.note_read(function, version));
                 return self.fetch(&program, id, Some(Arc::clone(&optimized.body)));
             }
@@ -279,7 +293,7 @@ impl WorkingModule {
         if let (SymbolKind::Function(function), Some(body)) = (&mut symbol.kind, body) {
             function.body = Some(body.into());
         }
-        let here = self.declare(&symbol)?;
+        let here = self.declare(program, id)?;
         // Declared under a name of its own, an alias would pass for another object than its target.
         let policy = |reference: &Reference<'_>| match reference.symbol.kind {
             SymbolKind::Alias(_) => Ok(Resolution::Aliasee),
@@ -287,14 +301,36 @@ impl WorkingModule {
         };
         let mover = Mover::new(&program.module).standing_in(id, symbol).materializer(policy);
         let (added, mut replaced, _) = mover.plan(&self.module, &[id])?.into_parts();
-        added.into_iter().try_for_each(|(_, declaration)| self.module.add(declaration).map(drop))?;
+        added.into_iter().try_for_each(|(_, declaration)| self.add_import(program, declaration).map(drop))?;
         program.version(id).inspect(|&version| self.note_read(id, version));
         Ok((here, replaced.pop().expect("the root was declared here").1))
     }
 
-    fn declare(&mut self, symbol: &Symbol) -> Result<SymbolId> {
+    fn declare(&mut self, program: &Program, id: SymbolId) -> Result<SymbolId> {
+        let symbol = &program.module[id];
         let known = self.module.lookup(symbol.scope(), &symbol.name);
-        Ok(known.map_or_else(|| self.module.add(symbol.declaration()), Ok)?)
+        known.map_or_else(|| self.add_import(program, symbol.declaration()), Ok)
+    }
+
+    fn add_import(&mut self, program: &Program, declaration: Symbol) -> Result<SymbolId> {
+        let here = self.module.add(declaration)?;
+        if let Some(function) = self.counterpart(program, here)
+            && let Some(binding) = program.binding(function).filter(|binding| binding.place.live().is_some())
+        {
+            self.imports.push(Import { here, function, serial: binding.serial });
+        }
+        Ok(here)
+    }
+
+    /// Fails if a definition that it has read, or a declaration that it has copied, no longer holds.
+    pub(crate) fn check_fresh(&self, program: &Program) -> Result<()> {
+        publish::check_reads(program, &self.reads)?;
+        let has_changed =
+            |import: &&Import| program.binding(import.function).is_none_or(|now| now.serial != import.serial);
+        let mut changed = self.imports.iter().filter(has_changed).filter_map(|import| self.get(import.here));
+        changed
+            .find(|symbol| !symbol.is_defined())
+            .map_or(Ok(()), |symbol| Err(Error::Stale(symbol.name.clone())))
     }
 
     fn note_read(&mut self, function: SymbolId, version: u64) {
@@ -310,7 +346,7 @@ impl WorkingModule {
         program.module.lookup(self.module[id].scope(), &self.module[id].name)
     }
 
-    fn fetch_callee(&mut self, function: SymbolId) -> Option<Definition> {
+    fn fetch_callee(&mut self, function: SymbolId) -> Option<(Function, Definition)> {
         let (id, version, guard, untried) = {
             let program = self.host.program();
             let id = self.counterpart(&program, function)?;
@@ -327,11 +363,8 @@ impl WorkingModule {
                 Version::Profiled,
             )
             .ok()?;
-        let ((defined, body), declared) =
-            (compile::definition(&symbol).ok()?, self.module[function].as_function()?);
-        // The calls here follow the declaration here, which may be wrong, or older than this definition.
-        let fits = declared.ty == defined.ty && publish::is_passed_alike(self.types(), declared, defined);
-        fits.then(|| Definition { body: Arc::clone(body), guard })
+        let (defined, body) = compile::definition(&symbol).ok()?;
+        Some((defined.clone(), Definition { body: Arc::clone(body), guard }))
     }
 }
 
@@ -345,7 +378,11 @@ impl jit_host_optimizers::Program for WorkingModule {
             let definition = self.fetch_callee(function);
             self.callees.insert(function, definition);
         }
-        self.callees[&function].clone()
+        let ((defined, definition), declared) =
+            self.callees[&function].as_ref().zip(self.module[function].as_function())?;
+        // The calls here follow the declaration here, which may be wrong, or of another time than this definition.
+        let fits = declared.ty == defined.ty && publish::is_passed_alike(self.types(), declared, defined);
+        fits.then(|| definition.clone())
     }
 
     fn size_hint(&self, function: SymbolId) -> Option<usize> {

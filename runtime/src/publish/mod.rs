@@ -62,7 +62,7 @@ impl Prepared {
         let _busy = fork::postpone();
         working.host.reclaim_if_due();
         let reads = working.reads.clone();
-        let fresh = check_reads(&working.host.program(), &reads);
+        let fresh = working.check_fresh(&working.host.program());
         let prepared =
             fresh.and_then(|()| match change {
                 Change::Optimization => Optimization::prepare(working, roots)
@@ -113,7 +113,7 @@ pub(crate) fn at_once(working: &mut WorkingModule, change: Change, roots: &[Symb
             return outcome;
         }
         // Unless the work itself is outdated, only the plan of the move was.
-        let is_outdated = check_reads(&working.host.program(), &working.reads).is_err();
+        let is_outdated = working.check_fresh(&working.host.program()).is_err();
         if is_outdated || change == Change::Optimization {
             working.clear();
             return outcome;
@@ -141,7 +141,7 @@ impl Program {
     }
 }
 
-fn check_reads(program: &Program, reads: &[Read]) -> Result<()> {
+pub(crate) fn check_reads(program: &Program, reads: &[Read]) -> Result<()> {
     let is_outdated = |read: &&Read| {
         program.version(read.function).is_none_or(|now| now != read.version && Some(now) != read.successor)
     };

@@ -279,3 +279,14 @@ fn a_frame_sees_the_redefinition_of_a_nested_inlined_callee_and_repeats_nothing(
         assert_eq!(host.word.load(SeqCst), 1);
     }
 }
+
+#[test]
+fn code_that_has_outlived_an_inlined_callee_can_be_worked_on() {
+    let host = Fixture::new(&(forward("f", "g") + &constant("g", 1)));
+    host.compile("f", Tier::Optimized).unwrap();
+    host.publish(&constant("g", 2)).unwrap();
+    let mut working = host.working_module();
+    let f = working.check_out_version("f", Version::Current).unwrap();
+    working.publish_optimized(&[f]).unwrap();
+    assert_eq!(host.call("f", 0), 2);
+}

@@ -126,3 +126,33 @@ fn a_callee_that_changed_since_its_caller_was_checked_out_is_not_inlined() {
         assert_eq!(host.call("f", 0), 2);
     }
 }
+
+#[test]
+fn nor_is_one_that_was_fetched_before_it_changed() {
+    let host = Fixture::new(&wide_group());
+    let mut working = host.working_module();
+    let f = working.check_out("f").unwrap();
+    working.optimize(f).unwrap();
+    host.publish(&(forward("f", "g") + &constant("g", 1))).unwrap();
+    working.check_out("g").and_then(|_| working.check_out("f")).unwrap();
+    working.optimize(f).unwrap();
+    assert!(matches!(working.publish_optimized(&[f]), Err(Error::Stale(_))));
+}
+
+#[test]
+fn work_that_rests_on_an_outdated_promise_is_stale() {
+    let caller = define("f", "call i64 @g(i64 0); %y = load i64, ptr @word; ret i64 %y");
+    let pure = "define i64 @g(i64 %x) noinline nounwind willreturn memory(none) { ret i64 1 }";
+    let host = Fixture::new(&(caller.clone() + pure));
+    let mut working = host.working_module();
+    working.import("g").unwrap();
+    host.publish(&(caller + &define("g", "store i64 5, ptr @word; ret i64 1"))).unwrap();
+    let mut attempt = || {
+        let f = working.check_out("f")?;
+        working.optimize(f)?;
+        working.publish_optimized(&[f])
+    };
+    assert!(matches!(attempt(), Err(Error::Stale(name)) if name == "g"));
+    attempt().unwrap();
+    assert_eq!(host.call("f", 0), 5);
+}
