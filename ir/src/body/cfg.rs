@@ -112,6 +112,12 @@ impl Cfg {
     pub fn is_back_edge(&self, from: Block, to: Block) -> bool {
         self.positions[index(to)] <= self.positions[index(from)]
     }
+
+    /// Does a [back edge](Self::is_back_edge) lead to this block? Its predecessors must be reachable.
+    #[inline]
+    pub fn is_loop_header(&self, block: Block) -> bool {
+        self.predecessors(block).iter().any(|&from| self.is_back_edge(from, block))
+    }
 }
 
 /// The dominator tree.

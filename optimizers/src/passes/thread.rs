@@ -27,7 +27,7 @@ pub fn thread_jumps(types: &Types, body: &mut Body, size: usize) -> bool {
         let limit = if body.frequency(block) == Some(0.0) { size.min(1) } else { size };
         // A path through a loop's header would give the loop a second entry.
         if body.insts(block).len() - body.phis(block).len() - 1 > limit
-            || predecessors.iter().any(|&from| cfg.is_back_edge(from, block))
+            || cfg.is_loop_header(block)
             || !can_duplicate(body, block)
         {
             continue;

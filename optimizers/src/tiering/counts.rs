@@ -84,8 +84,7 @@ impl Edge {
             Op::Branch => {
                 // The side that is counted should be the rarer: the way out of a loop, and else the `then`.
                 let (then, otherwise) = (targets.next()?, targets.next()?);
-                let is_header = cfg.predecessors(from).iter().any(|&latch| cfg.is_back_edge(latch, from));
-                let sides = if is_header { [otherwise, then] } else { [then, otherwise] };
+                let sides = if cfg.is_loop_header(from) { [otherwise, then] } else { [then, otherwise] };
                 let counted = sides.into_iter().find(|&side| cfg.predecessors(side).len() == 1);
                 Some(counted.filter(|&counted| counted != to)?)
             }

@@ -9,16 +9,14 @@ use jit_host_ir::{Block, Body, Cfg, Intrinsic, Op};
 use crate::edit::{last, prune};
 use crate::table::per_block;
 
-/// Redirects the checks that can start over. Each stays where it is.
-pub(super) fn share_fallbacks(body: &mut Body) {
-    let cfg = Cfg::new(body);
+/// Redirects the checks that can start over. Each stays where it is. The graph is that of a pruned body.
+pub(super) fn share_fallbacks(body: &mut Body, cfg: &Cfg) {
     // For each block that is still reached: the fallback, if any, at which all ways into it can start over.
     let mut restarts = per_block(body, None::<Option<Block>>);
     restarts[Block::ENTRY] = Some(None);
     for &block in cfg.reverse_postorder() {
-        let is_in_cycle = |&from: &Block| cfg.is_reachable(from) && cfg.is_back_edge(from, block);
-        let is_header = cfg.predecessors(block).iter().any(is_in_cycle);
-        let Some(restart) = (if is_header { Some(None) } else { restarts[block] }) else { continue };
+        let arriving = if cfg.is_loop_header(block) { Some(None) } else { restarts[block] };
+        let Some(restart) = arriving else { continue };
         let mut restart = restart.filter(|_| does_nothing(body, block));
         let mut fallback = fallback_of(body, block);
         if fallback.is_some() {

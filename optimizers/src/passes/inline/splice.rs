@@ -41,9 +41,9 @@ pub(super) fn splice_all(module: &Module, body: &mut Body, sites: &FxHashMap<Ins
     // A spliced call's own phis name only new blocks.
     rename_predecessors(body, |from| tails[from].unwrap_or(from));
     body.insts_mut(Block::ENTRY).splice(..0, allocas);
-    prune(body);
+    let cfg = prune(body);
     if sites.values().any(|callee| callee.definition.guard.is_some()) {
-        share_fallbacks(body);
+        share_fallbacks(body, &cfg);
     }
 }
 

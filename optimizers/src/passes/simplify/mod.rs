@@ -66,7 +66,7 @@ pub(crate) fn simplify_in(
     }
     // What comes around a loop is known only now.
     for &block in cfg.reverse_postorder() {
-        if cfg.predecessors(block).iter().any(|&from| cfg.is_back_edge(from, block)) {
+        if cfg.is_loop_header(block) {
             lost_phis |= simplifier.revisit_phis(block);
         }
     }
