@@ -1,5 +1,6 @@
 //! The type interner.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use loom::cell::UnsafeCell;
@@ -12,10 +13,16 @@ struct Description(UnsafeCell<char>);
 // SAFETY: it is written only as it is made.
 unsafe impl Sync for Description {}
 
+impl Borrow<char> for Description {
+    fn borrow(&self) -> &char {
+        // SAFETY: loom checks that nobody writes meanwhile, and nobody does later.
+        self.0.with(|described| unsafe { &*described })
+    }
+}
+
 fn intern(interner: &Interner<char, Description>, key: char) -> usize {
     let index = interner.intern(key, |&key| Description(UnsafeCell::new(key)));
-    // SAFETY: loom checks that nobody writes meanwhile.
-    assert_eq!(interner.get(index).unwrap().0.with(|described| unsafe { *described }), key);
+    assert_eq!(interner.get(index).map(Borrow::borrow), Some(&key));
     index
 }
 

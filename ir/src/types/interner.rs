@@ -1,12 +1,17 @@
 //! An append-only set in which equal values share one index, and reading by index takes no lock.
 
-use std::hash::Hash;
+use std::borrow::Borrow;
+use std::hash::{BuildHasher, Hash};
 use std::sync::PoisonError;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crossbeam::utils::CachePadded;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::sync::{RwLock, RwLockWriteGuard};
+use crate::sync::{AtomicUsize, RwLock, RwLockWriteGuard};
+
+const HINTS: usize = 512;
+const NO_HINT: usize = usize::MAX;
 
 /// Keeps every other thread out of an interner.
 pub(crate) type Exclusive<'a, K> = RwLockWriteGuard<'a, FxHashMap<K, usize>>;
@@ -15,15 +20,29 @@ pub(crate) struct Interner<K, V> {
     /// Even a look-up writes to the lock, which must not slow those who only read entries.
     indices: CachePadded<RwLock<FxHashMap<K, usize>>>,
     entries: boxcar::Vec<V>,
+    /// By hash, an index that was asked for lately. Most look-ups end here, and write nothing.
+    hints: Box<[AtomicUsize]>,
 }
 
-impl<K: Hash + Eq, V> Interner<K, V> {
+impl<K: Hash + Eq, V: Borrow<K>> Interner<K, V> {
     pub(crate) fn new() -> Self {
-        Self { indices: RwLock::new(FxHashMap::default()).into(), entries: boxcar::Vec::new() }
+        let hints = (0..HINTS).map(|_| AtomicUsize::new(NO_HINT)).collect();
+        Self { indices: RwLock::new(FxHashMap::default()).into(), entries: boxcar::Vec::new(), hints }
     }
 
     /// The index for `key`. `describe` runs only if the key is new, and may read earlier entries.
     pub(crate) fn intern(&self, key: K, describe: impl FnOnce(&K) -> V) -> usize {
+        let hint = &self.hints[FxBuildHasher.hash_one(&key) as usize % HINTS];
+        let hinted = hint.load(Acquire);
+        if hinted != NO_HINT && self.get(hinted).is_some_and(|entry| *entry.borrow() == key) {
+            return hinted;
+        }
+        let index = self.find_or_add(key, describe);
+        hint.store(index, Release);
+        index
+    }
+
+    fn find_or_add(&self, key: K, describe: impl FnOnce(&K) -> V) -> usize {
         if let Some(&index) = self.indices.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
             return index;
         }

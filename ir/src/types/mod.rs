@@ -10,6 +10,7 @@ mod layout;
 mod soundness;
 mod spelling;
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -48,6 +49,12 @@ struct Entry {
     field_offsets: Box<[u64]>,
     depth: u32,
     soundness: Soundness,
+}
+
+impl Borrow<TypeKind> for Entry {
+    fn borrow(&self) -> &TypeKind {
+        &self.kind
+    }
 }
 
 /// The content of a type that is made of other types.
