@@ -258,7 +258,7 @@ impl<'a> Builder<'a> {
 
     /// Calls a native routine that takes nothing, gives nothing and changes no register.
     pub fn call_preserving(&mut self, routine: usize) {
-        let routine = self.constant(Constant::bits(Type::PTR, routine as u64));
+        let routine = self.body.push_constant(Constant::bits(Type::PTR, routine as u64));
         let call = self.inst(Op::Call(self.types.function(Type::VOID, [])), Type::VOID, &[routine]);
         let preserving = crate::Details { convention: crate::Convention::PRESERVE_ALL, ..Default::default() };
         self.body[call].details = self.body.add_details(preserving);

@@ -76,7 +76,7 @@ impl LoopEntry {
     /// Reserves one buffer in the frame for all the entries.
     pub(super) fn add_buffer(body: &mut Body, entries: &[Self]) -> Option<Value> {
         let size = entries.iter().map(|entry| entry.buffer_size).max()?;
-        let size = body.constant(Constant::bits(Type::I64, size));
+        let size = body.push_constant(Constant::bits(Type::I64, size));
         let buffer =
             body.create(InstData::new(Op::Alloca(Type::I8, BUFFER_ACCESS.align), Type::PTR), &[size]);
         body.insts_mut(Block::ENTRY).insert(0, buffer);

@@ -94,6 +94,11 @@ fn divert_at<'a>(
     (build, rest)
 }
 
+/// An integer as an operand. Looking for an equal one would index all of the body's constants.
+fn int(build: &mut Builder<'_>, ty: Type, number: i64) -> Value {
+    build.body.push_constant(Constant::int(ty, number))
+}
+
 /// A fixed address as an operand.
 fn address(build: &mut Builder<'_>, address: usize) -> Value {
     build.body.push_constant(Constant::bits(Type::PTR, address as u64))

@@ -16,7 +16,7 @@ use jit_host_ir::{
 };
 
 use super::counts::Counts;
-use super::{LoopEntry, address, divert, insertion_point, loop_headers, specialize};
+use super::{LoopEntry, address, divert, insertion_point, int, loop_headers, specialize};
 use crate::edit::{add_fast_path, position_of};
 
 /// An indirect call gets a direct path if this share of its runs had the target of the run before.
@@ -126,20 +126,20 @@ impl Probes {
     /// Computes the address of this call's shard, in instructions that are in no block yet.
     fn choose_shard(&self, types: &Types, body: &mut Body, counters: usize) -> (Value, Vec<Inst>) {
         let (length, mut build) = (body.insts(Block::ENTRY).len(), Builder::new(types, body));
-        let (first, depth) = (address(&mut build, counters), build.int(Type::I32, 0));
+        let (first, depth) = (address(&mut build, counters), int(&mut build, Type::I32, 0));
         let frame = build.inst(Op::Intrinsic(Intrinsic::FrameAddress), Type::PTR, &[depth]).into();
-        let mut offset = build.cast(CastOp::PtrToInt, frame, Type::I64);
+        let mut shard = build.cast(CastOp::PtrToInt, frame, Type::I64);
         // This is nearly a remainder by 7, which keeps apart stacks whose distance is a power of two.
         for (op, number) in [
             (BinaryOp::LShr, STACK_BITS),
             (BinaryOp::Mul, (u64::MAX / 7 + 1) as i64),
             (BinaryOp::LShr, 64 - i64::from(self.shards.ilog2())),
-            (BinaryOp::Mul, 8 * self.shard_words() as i64),
         ] {
-            let number = build.int(Type::I64, number);
-            offset = build.binary(op, offset, number);
+            let number = int(&mut build, Type::I64, number);
+            shard = build.binary(op, shard, number);
         }
-        (build.gep(Type::I8, first, &[offset]), body.insts_mut(Block::ENTRY).split_off(length))
+        let words = types.array(Type::I64, self.shard_words() as u64);
+        (build.gep(words, first, &[shard]), body.insts_mut(Block::ENTRY).split_off(length))
     }
 
     /// The loops that running code can leave for a continuation, the widest first.
@@ -149,6 +149,8 @@ impl Probes {
 
     /// Adds the counters and the ticks to a copy of the planned body, which returns `result`.
     pub fn instrument(&self, types: &Types, body: &mut Body, result: Type, hooks: &ProbeHooks) {
+        let (counted, ticking) = (self.counts.blocks().len(), self.headers.len() + 1);
+        body.reserve(counted + 16 * ticking, 2 * counted + 32 * ticking, 3 * ticking);
         let (shard, choice) =
             (self.shards > 1).then(|| self.choose_shard(types, body, hooks.counters)).unzip();
         let word = |build: &mut Builder<'_>, index: usize| match shard {
@@ -176,9 +178,8 @@ impl Probes {
             Builder::insert_at(types, body, place, |build| watch(build, number, Value::param(position)));
         }
 
-        let (counted, ticking) = (self.counts.blocks().len(), self.headers.len() + 1);
-        body.reserve(counted + 16 * ticking, 2 * counted + 32 * ticking, 3 * ticking);
-        let [one, mask] = [1, hooks.period as i64 - 1].map(|number| body.int(Type::I64, number));
+        let [one, mask] =
+            [1, hooks.period as i64 - 1].map(|number| body.push_constant(Constant::int(Type::I64, number)));
         let buffer = LoopEntry::add_buffer(body, &self.entries);
         for (index, block) in self.counts.blocks().enumerate() {
             let count = |build: &mut Builder<'_>| {
@@ -197,7 +198,7 @@ impl Probes {
             });
             let site = self.entries.iter().position(|entry| entry.header() == block);
             let (tick, context) = (address(&mut build, hooks.tick), address(&mut build, hooks.context));
-            let number = build.int(Type::I32, site.map_or(-1, |site| site as i64));
+            let number = int(&mut build, Type::I32, site.map_or(-1, |site| site as i64));
             let answer = build.call_address(
                 types.function(Type::PTR, [Type::PTR, Type::I32]),
                 tick,

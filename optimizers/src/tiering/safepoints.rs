@@ -8,7 +8,7 @@ use jit_host_ir::{
     Op, SymbolId, Type, Types, Value,
 };
 
-use super::{address, divert, divert_at, insertion_point, loop_headers};
+use super::{address, divert, divert_at, insertion_point, int, loop_headers};
 
 /// The runtime's words and routines. Each routine preserves every register.
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +69,7 @@ pub fn insert_safepoints(
     polls.dedup();
     for block in polls {
         let (mut build, rest) = divert(types, body, block, |build| {
-            let (flag, zero) = (address(build, flag), build.int(Type::I32, 0));
+            let (flag, zero) = (address(build, flag), int(build, Type::I32, 0));
             let access = Access { volatile: true, ..Access::plain(Align::ONE) };
             let raised = build.inst(Op::Load(access), Type::I32, &[flag]).into();
             build.icmp(IntPredicate::Ne, raised, zero)
@@ -130,7 +130,7 @@ impl Pass<'_> {
         };
         let (mut build, rest) = divert_at(self.types, body, place, |build| {
             let [heap, size] =
-                [self.hooks.heap, self.hooks.heap_size].map(|word| build.int(Type::I64, word as i64));
+                [self.hooks.heap, self.hooks.heap_size].map(|word| int(build, Type::I64, word as i64));
             let target = build.cast(CastOp::PtrToInt, target, Type::I64);
             let distance = build.sub(target, heap);
             build.icmp(IntPredicate::Uge, distance, size)
