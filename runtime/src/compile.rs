@@ -86,10 +86,10 @@ fn install(
     let source = Source { name, symbol, types: &host.types, function, body };
     let compiled = host.compiler.compile(&source, resolver, &host.heap, effort(tier))?;
     let code = host.making_room(|| host.heap.install(&compiled))?;
-    host.counters.functions_compiled.add(1);
+    host.counters.here().functions_compiled.add(1);
     host.perf_map.as_ref().inspect(|map| map.add(code.range(), name, tier));
     let description = host.config.debugger.then(|| DebuggerEntry::new(name, &compiled, &code)).transpose()?;
-    let mut code = NamedCode::new(&host.code_index, name.clone(), code);
+    let mut code = NamedCode::new(host.code_index.here(), name.clone(), code);
     code.description = description;
     Ok(Installed { code, uses: resolver.take_uses(), profile: None, callees: Vec::new() })
 }
@@ -169,10 +169,10 @@ pub(crate) fn code_for(slot: &Slot) -> Result<usize> {
     let host = slot.host();
     loop {
         // Only a running thread may hold an address of code that is on no stack.
-        match slot.gate.current(&host.epoch) {
+        match slot.gate.current(host.epoch()) {
             NO_CODE => match on_borrowed_thread(|| first_call(host, slot)) {
                 // Unloading a unit gives it code for the calls under way, and only then takes its IR.
-                Err(error) if slot.gate.current(&host.epoch) == NO_CODE => return Err(error),
+                Err(error) if slot.gate.current(host.epoch()) == NO_CODE => return Err(error),
                 _ => {}
             },
             code => return Ok(code),
@@ -211,14 +211,14 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
     let address = entry.way_to(address, stack_bytes)?;
     let program = host.program_mut();
     if program.version(id) == Some(version) {
-        gate::switch(&host.epoch, &[entry.switch_to(address)], || ());
+        gate::switch(host.epoch(), &[entry.switch_to(address)], || ());
     }
     Ok(())
 }
 
 fn generate(host: &Shared, id: SymbolId, name: &Name, version: u64) -> Result<()> {
     let generated =
-        host.config.generator.as_ref().map(|generate| generate(&mut WorkingModule::new(&host.arc()), name));
+        host.config.generator.as_ref().map(|generate| generate(&mut WorkingModule::new(&host.hold()), name));
     if host.program().version(id) != Some(version) {
         return Ok(());
     }
@@ -277,7 +277,7 @@ pub(crate) fn ahead(host: &Shared, id: SymbolId) -> Result<()> {
     let compiled = baseline(&Resolver::new(host, None), id, &symbol, version);
     match host.program_mut().live_mut(id).filter(|live| live.version == version) {
         Some(live) => live.baseline = Some(compiled?),
-        None => host.counters.stale_rejected.add(1),
+        None => host.counters.here().stale_rejected.add(1),
     }
     Ok(())
 }

@@ -6,19 +6,19 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::sync::{Arc, LazyLock, PoisonError};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use crossbeam::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
-use jit_host_backend::ForkGuard;
+use jit_host_backend::{ForkGuard, PerCore};
 use jit_host_ir::PausedTypes;
 
 use crate::host::Shared;
 use crate::platform::system;
 use crate::{registry, threads};
 
-static GATE: LazyLock<ShardedLock<()>> = LazyLock::new(|| {
+/// A thread passes through the part for its core, and a fork closes them all.
+static GATE: LazyLock<PerCore<RwLock<()>>> = LazyLock::new(|| {
     system::around_fork(before, in_parent, in_child);
-    ShardedLock::new(())
+    PerCore::default()
 });
 
 thread_local! {
@@ -29,12 +29,12 @@ thread_local! {
 
 /// While one of these lives, no other thread forks.
 pub(crate) struct Postponement {
-    _gate: Option<ShardedLockReadGuard<'static, ()>>,
+    _gate: Option<RwLockReadGuard<'static, ()>>,
 }
 
 pub(crate) fn postpone() -> Postponement {
     let is_outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
-    Postponement { _gate: is_outermost.then(|| GATE.read().unwrap_or_else(PoisonError::into_inner)) }
+    Postponement { _gate: is_outermost.then(|| GATE.here().read().unwrap_or_else(PoisonError::into_inner)) }
 }
 
 impl Drop for Postponement {
@@ -49,13 +49,14 @@ struct Forking {
     /// Modules are read and built outside the gate, on any thread.
     _types: Vec<PausedTypes<'static>>,
     hosts: Vec<Arc<Shared>>,
-    _gate: Option<ShardedLockWriteGuard<'static, ()>>,
+    _gate: Option<Vec<RwLockWriteGuard<'static, ()>>>,
 }
 
 extern "C" fn before() {
     // A callback of the embedder's may fork while this very thread is inside the gate.
     let is_outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
-    let gate = is_outermost.then(|| GATE.write().unwrap_or_else(PoisonError::into_inner));
+    let close = |part: &'static RwLock<()>| part.write().unwrap_or_else(PoisonError::into_inner);
+    let gate = is_outermost.then(|| GATE.iter().map(close).collect());
     let hosts = registry::hosts();
     // SAFETY: `Forking` keeps each host for longer than the guards that borrow from it.
     let borrowed = hosts.iter().map(|host| unsafe { &*Arc::as_ptr(host) });

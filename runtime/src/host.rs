@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 
-use crossbeam::utils::CachePadded;
-use jit_host_backend::{Compiler, Heap, Libraries};
+use jit_host_backend::{Compiler, CoreRef, Heap, Libraries, PerCore};
 use jit_host_ir::{Linkage, Module, Name, Symbol, SymbolId, Types, Unit};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rustc_hash::FxHashMap;
@@ -38,29 +37,40 @@ use crate::{
 pub struct Host(Arc<Owner>);
 
 /// Counts the embedder's handles apart from those of the host's own threads.
-struct Owner(Arc<Shared>);
+struct Owner {
+    shared: Arc<Shared>,
+    holds: PerCore<Hold>,
+}
 
-/// What every publication writes is kept off the cache lines that all threads read.
+/// Keeps a host's state alive for some work. Each publication takes several, so each core counts its own.
+pub(crate) type Hold = CoreRef<Arc<Shared>>;
+
 pub(crate) struct Shared {
-    pub(crate) this: Weak<Shared>,
+    pub(crate) this: PerCore<CoreRef<Weak<Shared>>>,
     pub(crate) config: Config,
     pub(crate) types: Types,
-    /// Its write lock is the commit lock.
-    program: CachePadded<RwLock<Program>>,
-    pub(crate) epoch: CachePadded<AtomicU64>,
-    serials: CachePadded<AtomicU64>,
+    commits: Commits,
     pub(crate) next_label: AtomicU64,
     /// Set once the program may be called by native code at any time, with no census to tell.
     pub(crate) lends_code: AtomicBool,
     natives: Mutex<FxHashMap<Name, usize>>,
     pub(crate) scheduler: Scheduler,
-    pub(crate) reclaimer: CachePadded<Reclaimer>,
-    pub(crate) counters: CachePadded<Counters>,
+    pub(crate) reclaimer: Reclaimer,
+    pub(crate) counters: PerCore<Counters>,
     pub(crate) compiler: Compiler,
     pub(crate) libraries: Libraries,
-    pub(crate) code_index: Arc<CodeIndex>,
+    pub(crate) code_index: PerCore<CoreRef<CodeIndex>>,
     pub(crate) perf_map: Option<PerfMap>,
     pub(crate) heap: Heap,
+}
+
+/// The words that every publication writes, on a cache line that has nothing else.
+#[repr(align(128))]
+struct Commits {
+    /// Its write lock is the commit lock.
+    program: RwLock<Box<Program>>,
+    epoch: AtomicU64,
+    serials: AtomicU64,
 }
 
 impl Host {
@@ -75,18 +85,20 @@ impl Host {
         let (types, heap, compiler) = (Types::new(), Heap::new(config.code_limit)?, Compiler::new()?);
         let perf_map = config.perf_map.then(PerfMap::open).transpose()?;
         let shared = Arc::new_cyclic(|this| Shared {
-            this: this.clone(),
-            program: RwLock::new(Program::new(&types)).into(),
-            epoch: AtomicU64::new(0).into(),
-            serials: AtomicU64::new(1).into(),
+            this: PerCore::counted(|| this.clone()),
+            commits: Commits {
+                program: RwLock::new(Box::new(Program::new(&types))),
+                epoch: AtomicU64::new(0),
+                serials: AtomicU64::new(1),
+            },
             next_label: AtomicU64::new(1),
             lends_code: AtomicBool::new(false),
             natives: Mutex::default(),
             scheduler: Scheduler::new(),
-            reclaimer: CachePadded::default(),
-            counters: CachePadded::default(),
+            reclaimer: Reclaimer::default(),
+            counters: PerCore::default(),
             libraries: Libraries::new(),
-            code_index: Arc::default(),
+            code_index: PerCore::default(),
             config,
             types,
             compiler,
@@ -94,13 +106,13 @@ impl Host {
             heap,
         });
         registry::add_host(&shared);
-        let host = Self(Arc::new(Owner(shared)));
+        let host = Self(Arc::new(Owner { holds: PerCore::counted(|| Arc::clone(&shared)), shared }));
         Scheduler::start(host.shared())?;
         Ok(host)
     }
 
     pub(crate) fn shared(&self) -> &Arc<Shared> {
-        &self.0.0
+        &self.0.shared
     }
 
     /// The type context, which every module for this host must use.
@@ -227,12 +239,12 @@ impl Host {
     /// An empty module in which to build or change code for this host. It costs the same whatever the size
     /// of the program.
     pub fn working_module(&self) -> WorkingModule {
-        WorkingModule::new(self.shared())
+        WorkingModule::new(self.0.holds.here())
     }
 
     /// Makes a working module of any module, such as one that another process saved.
     pub fn adopt(&self, module: Module) -> Result<WorkingModule> {
-        WorkingModule::adopt(self.shared(), module)
+        WorkingModule::adopt(self.0.holds.here(), module)
     }
 
     /// Publishes every external function that a module defines, as one group.
@@ -292,7 +304,7 @@ fn external_functions(module: &Module) -> Vec<SymbolId> {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let host = &self.0;
+        let host = &self.shared;
         host.scheduler.stop();
         unload::finalize_all(host);
         // SAFETY: exit handlers and destructors are due only if the embedder has vouched for the program by
@@ -319,38 +331,43 @@ pub(crate) struct Locked<G> {
     _busy: Postponement,
 }
 
-impl<G: Deref> Deref for Locked<G> {
-    type Target = G::Target;
+impl<G: Deref<Target = Box<Program>>> Deref for Locked<G> {
+    type Target = Program;
 
-    fn deref(&self) -> &G::Target {
+    fn deref(&self) -> &Program {
         &self.guard
     }
 }
 
-impl<G: DerefMut> DerefMut for Locked<G> {
-    fn deref_mut(&mut self) -> &mut G::Target {
+impl<G: DerefMut<Target = Box<Program>>> DerefMut for Locked<G> {
+    fn deref_mut(&mut self) -> &mut Program {
         &mut self.guard
     }
 }
 
 impl Shared {
-    pub(crate) fn program(&self) -> Locked<RwLockReadGuard<'_, Program>> {
+    pub(crate) fn program(&self) -> Locked<RwLockReadGuard<'_, Box<Program>>> {
         let _busy = fork::postpone();
-        Locked { guard: self.program.read(), _busy }
+        Locked { guard: self.commits.program.read(), _busy }
     }
 
-    pub(crate) fn program_mut(&self) -> Locked<RwLockWriteGuard<'_, Program>> {
+    pub(crate) fn program_mut(&self) -> Locked<RwLockWriteGuard<'_, Box<Program>>> {
         let _busy = fork::postpone();
-        Locked { guard: self.program.write(), _busy }
+        Locked { guard: self.commits.program.write(), _busy }
     }
 
-    pub(crate) fn arc(&self) -> Arc<Self> {
-        self.this.upgrade().expect("a host is alive while it is borrowed")
+    /// The word by which [gates](crate::program::gate) switch.
+    pub(crate) fn epoch(&self) -> &AtomicU64 {
+        &self.commits.epoch
+    }
+
+    pub(crate) fn hold(&self) -> Hold {
+        Arc::new(self.this.here().upgrade().expect("a host is alive while it is borrowed").into())
     }
 
     /// The first of `count` numbers that are never handed out again.
     pub(crate) fn fresh_serials(&self, count: usize) -> u64 {
-        self.serials.fetch_add(count as u64, Relaxed)
+        self.commits.serials.fetch_add(count as u64, Relaxed)
     }
 
     pub(crate) fn has_polls(&self) -> bool {

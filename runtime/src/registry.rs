@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use jit_host_backend::{Code, CodeMap, DebuggerEntry, Trap};
+use jit_host_backend::{Code, CodeMap, CoreRef, DebuggerEntry, PerCore, Trap};
 use jit_host_ir::Name;
 use parking_lot::{Mutex, RwLock};
 
@@ -17,14 +17,14 @@ static HOSTS: RwLock<Vec<Registered>> = RwLock::new(Vec::new());
 struct Registered {
     code: Range<usize>,
     host: Weak<Shared>,
-    index: Arc<CodeIndex>,
+    index: PerCore<CoreRef<CodeIndex>>,
 }
 
 pub(crate) fn add_host(host: &Arc<Shared>) {
     let _busy = fork::postpone();
     let mut hosts = HOSTS.write();
     hosts.retain(|other| other.host.strong_count() > 0);
-    let index = Arc::clone(&host.code_index);
+    let index = host.code_index.clone();
     hosts.push(Registered { code: host.heap.code_range(), host: Arc::downgrade(host), index });
 }
 
@@ -32,7 +32,7 @@ pub(crate) fn hosts() -> Vec<Arc<Shared>> {
     HOSTS.read().iter().filter_map(|registered| registered.host.upgrade()).collect()
 }
 
-fn index_at<T>(pc: usize, use_it: impl FnOnce(&CodeIndex) -> T) -> Option<T> {
+fn index_at<T>(pc: usize, use_it: impl FnOnce(&PerCore<CoreRef<CodeIndex>>) -> T) -> Option<T> {
     let _busy = fork::postpone();
     let hosts = HOSTS.read_recursive();
     let found = hosts.iter().find(|entry| entry.code.contains(&pc) && entry.host.strong_count() > 0);
@@ -45,13 +45,24 @@ pub(crate) fn is_jit_code(pc: usize) -> bool {
 
 /// The compiled function that holds an address.
 pub(crate) fn code_at(pc: usize) -> Option<CodeInfo> {
-    index_at(pc, |index| index.0.lock().range(..=pc).next_back().map(|(_, code)| code.clone()))?
-        .filter(|code| code.range.contains(&pc))
+    index_at(pc, |indices| indices.iter().find_map(|index| index.find(pc)))?
 }
 
-/// One host's compiled functions, by their first address.
+/// The functions that one core has compiled for a host, by their first address.
 #[derive(Default)]
 pub(crate) struct CodeIndex(Mutex<BTreeMap<usize, CodeInfo>>);
+
+impl CodeIndex {
+    fn find(&self, pc: usize) -> Option<CodeInfo> {
+        self.0
+            .lock()
+            .range(..=pc)
+            .next_back()
+            .map(|(_, code)| code)
+            .filter(|code| code.range.contains(&pc))
+            .cloned()
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct CodeInfo {
@@ -86,11 +97,11 @@ pub(crate) struct NamedCode {
     /// What a debugger knows of it, which goes before the code does.
     pub(crate) description: Option<DebuggerEntry>,
     code: Code,
-    index: Arc<CodeIndex>,
+    index: CoreRef<CodeIndex>,
 }
 
 impl NamedCode {
-    pub(crate) fn new(index: &Arc<CodeIndex>, name: Name, code: Code) -> Self {
+    pub(crate) fn new(index: &CoreRef<CodeIndex>, name: Name, code: Code) -> Self {
         index.0.lock().insert(
             code.address(),
             CodeInfo { name, range: code.range(), map: code.map().cloned(), is_continuation: false },

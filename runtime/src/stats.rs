@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use jit_host_backend::PerCore;
 use jit_host_ir::Name;
 
 use crate::host::Shared;
@@ -52,8 +53,8 @@ macro_rules! statistics {
         }
 
         impl Counters {
-            fn read(&self) -> Stats {
-                Stats { $($name: self.$name.0.load(Relaxed),)* ..Stats::default() }
+            fn sum(all: &PerCore<Self>) -> Stats {
+                Stats { $($name: all.iter().map(|own| own.$name.0.load(Relaxed)).sum(),)* ..Stats::default() }
             }
         }
     };
@@ -86,7 +87,7 @@ impl Counter {
 impl Shared {
     pub(crate) fn stats(&self) -> Stats {
         let _busy = crate::fork::postpone();
-        let counted = self.counters.read();
+        let counted = Counters::sum(&self.counters);
         Stats {
             publications: counted.optimizations + counted.redefinitions,
             code_bytes_live: self.heap.code_bytes_live() as u64,

@@ -10,7 +10,7 @@ use jit_host_ir::{
 use jit_host_optimizers::{Definition, Pipeline};
 use rustc_hash::FxHashMap;
 
-use crate::host::Shared;
+use crate::host::Hold;
 use crate::program::staging::stale;
 use crate::program::{Place, Program, load};
 use crate::tiering::{Job, Profile};
@@ -50,7 +50,7 @@ pub enum Version {
 /// # Ok::<(), jit_host::Error>(())
 /// ```
 pub struct WorkingModule {
-    pub(crate) host: Arc<Shared>,
+    pub(crate) host: Hold,
     pub(crate) module: Module,
     pub(crate) reads: Vec<Read>,
     imports: Vec<Import>,
@@ -84,7 +84,7 @@ trait Find: FnOnce(&Program) -> Result<SymbolId> {}
 impl<F: FnOnce(&Program) -> Result<SymbolId>> Find for F {}
 
 impl WorkingModule {
-    pub(crate) fn new(host: &Arc<Shared>) -> Self {
+    pub(crate) fn new(host: &Hold) -> Self {
         Self {
             host: Arc::clone(host),
             module: Module::new(&host.types, "working module"),
@@ -96,11 +96,11 @@ impl WorkingModule {
         }
     }
 
-    pub(crate) fn builtin(host: &Arc<Shared>) -> Self {
+    pub(crate) fn builtin(host: &Hold) -> Self {
         Self { is_builtin: true, ..Self::new(host) }
     }
 
-    pub(crate) fn adopt(host: &Arc<Shared>, mut module: Module) -> Result<Self> {
+    pub(crate) fn adopt(host: &Hold, mut module: Module) -> Result<Self> {
         load::admit(host, &module)?;
         // Versions mean something only to the host that gave them out.
         crate::inspect::settle_guards(&mut module, |_, _| false)?;
@@ -175,7 +175,7 @@ impl WorkingModule {
         let (_busy, host, profile) = (fork::postpone(), Arc::clone(&self.host), &hot.profile);
         let is_current = host.program().version(profile.symbol) == Some(profile.version);
         if !is_current {
-            host.counters.stale_rejected.add(1);
+            host.counters.here().stale_rejected.add(1);
             return Err(Error::Stale(profile.name.name.clone()));
         }
         let Job::Loop(site) = hot.job else {

@@ -94,6 +94,13 @@ impl Module {
         self.is_as_read
     }
 
+    /// Writes only once, so that an edit does not take this cache line from the threads that read a shared module.
+    fn note_change(&mut self) {
+        if self.is_as_read {
+            self.is_as_read = false;
+        }
+    }
+
     pub(crate) fn marked_as_read(self) -> Self {
         Self { is_as_read: true, ..self }
     }
@@ -137,12 +144,12 @@ impl Module {
         let Entry::Vacant(entry) = self.by_identity.entry((symbol.scope(), symbol.name.clone())) else {
             return Err(Error::DuplicateSymbol(symbol.name));
         };
-        self.is_as_read = false;
+        entry.insert(id);
+        self.note_change();
         if let Some((index, content)) = self.by_content.get_mut().zip(symbol.mergeable_content()) {
             index.insert(content.clone(), id);
         }
         self.symbols[id] = Some(symbol);
-        entry.insert(id);
         Ok(())
     }
 
@@ -173,7 +180,7 @@ impl Module {
     /// Removes a symbol, whose handle may then be reused. Nothing may still refer to it.
     pub fn remove(&mut self, id: SymbolId) -> Option<Symbol> {
         let symbol = self.symbols.get_mut(id)?.take()?;
-        self.is_as_read = false;
+        self.note_change();
         self.by_identity.remove(&(symbol.scope(), symbol.name.clone()));
         if let Some((index, content)) = self.by_content.get_mut().zip(symbol.mergeable_content())
             && index.get(content) == Some(&id)
@@ -186,7 +193,7 @@ impl Module {
 
     /// Changes a symbol in any way. If its new identity is taken, it keeps its old one.
     pub fn edit<T>(&mut self, id: SymbolId, change: impl FnOnce(&mut Symbol) -> T) -> Result<T> {
-        self.is_as_read = false;
+        self.note_change();
         let symbol = self.symbols[id].as_mut().expect("the symbol was removed");
         let (old, unit, linkage) = ((symbol.scope(), symbol.name.clone()), symbol.unit, symbol.linkage);
         let outcome = change(symbol);
@@ -203,7 +210,7 @@ impl Module {
 
     /// What a symbol is, for changes that leave its identity alone.
     pub fn kind_mut(&mut self, id: SymbolId) -> &mut SymbolKind {
-        self.is_as_read = false;
+        self.note_change();
         &mut self.symbols[id].as_mut().expect("the symbol was removed").kind
     }
 

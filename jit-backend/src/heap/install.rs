@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use cranelift_codegen::ir::Signature;
+use cranelift_codegen::isa::Builder;
 use cranelift_jit::{BranchProtection, JITBuilder, JITMemoryKind, JITMemoryProvider, JITModule};
 use cranelift_module::{Linkage, Module, ModuleReloc, ModuleRelocTarget, ModuleResult};
 
@@ -19,9 +20,15 @@ impl Heap {
     pub fn install(&self, compiled: &Compiled) -> Result<Code> {
         assert_eq!(compiled.heap_start, self.range().start, "the code was compiled for another heap");
         let mut code = self.allocate_code(compiled.size(), compiled.saved_registers)?;
-        let writable = self.0.memory.writable(code.range()).expose_provenance();
+        let writable = self.shared.memory.writable(code.range()).expose_provenance();
 
-        let mut builder = JITBuilder::with_isa(Arc::clone(host::isa()?), Box::new(|call| call.to_string()));
+        let isa = host::isa()?;
+        let isa = code.arena.isa.get_or_init(|| {
+            Builder::from_target_isa(&**isa)
+                .finish(isa.flags().clone())
+                .expect("these flags have served before")
+        });
+        let mut builder = JITBuilder::with_isa(Arc::clone(isa), Box::new(|call| call.to_string()));
         builder.memory_provider(Box::new(Allocated(writable)));
         // The module measures distances from the writable alias, so the heap seems to lie as far off.
         let apparent_heap = compiled.heap_start.wrapping_add(writable.wrapping_sub(code.address()));
@@ -29,7 +36,7 @@ impl Heap {
         define(JITModule::new(builder), compiled).map_err(Error::system("install code"))?;
 
         if let Some(handlers) = &compiled.handlers {
-            self.0.unwinder.add_handlers(code.address(), Arc::clone(handlers));
+            self.shared.unwinder.add_handlers(code.address(), Arc::clone(handlers));
             code.has_handlers = true;
         }
         code.map = Some(Arc::clone(&compiled.map));

@@ -1,8 +1,9 @@
 //! Hands out parts of a range of addresses: best fit, with free neighbours joined. It touches no memory.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
+#[derive(Default)]
 pub(super) struct Ranges {
     /// Everything from here on is free, and in neither table.
     rest: Range<usize>,
@@ -12,7 +13,7 @@ pub(super) struct Ranges {
 
 impl Ranges {
     pub fn new(all: Range<usize>) -> Self {
-        Self { rest: all, start_by_end: BTreeMap::new(), end_by_size: BTreeSet::new() }
+        Self { rest: all, ..Self::default() }
     }
 
     /// The address beyond which nothing is in use.
@@ -20,11 +21,13 @@ impl Ranges {
         self.rest.start
     }
 
-    pub fn allocate(&mut self, size: usize, align: usize) -> Option<Range<usize>> {
+    /// Finds a place for the least of the sizes, and takes as much of it as they allow.
+    pub fn allocate(&mut self, sizes: RangeInclusive<usize>, align: usize) -> Option<Range<usize>> {
+        let (size, most) = sizes.into_inner();
         let place = |hole: Range<usize>| {
             let start = hole.start.checked_next_multiple_of(align)?;
-            let end = start.checked_add(size).filter(|&end| end <= hole.end)?;
-            Some((hole, start..end))
+            let taken = start..hole.end.min(start.saturating_add(most));
+            (taken.len() >= size).then_some((hole, taken))
         };
         // The tightest hole may be misaligned. One that is larger by the alignment always serves.
         let reused = [size, size.saturating_add(align)].into_iter().find_map(|least| {
@@ -57,6 +60,11 @@ impl Ranges {
             range.end = end;
         }
         self.insert(range);
+    }
+
+    /// What has been freed and not taken again.
+    pub fn into_holes(self) -> impl Iterator<Item = Range<usize>> {
+        self.start_by_end.into_iter().map(|(end, start)| start..end)
     }
 
     fn insert(&mut self, hole: Range<usize>) {

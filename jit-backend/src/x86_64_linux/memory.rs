@@ -136,6 +136,12 @@ pub(crate) fn serialize_cores() -> bool {
     serialize() || run(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) && serialize()
 }
 
+/// The number of the core that this thread is on, or was on a moment ago.
+pub(crate) fn current_core() -> usize {
+    // SAFETY: it only reads what the kernel has noted for this thread.
+    unsafe { libc::sched_getcpu() as usize }
+}
+
 /// The addresses of the calling thread's own stack. Empty if they are unknown.
 pub fn thread_stack() -> Range<usize> {
     let (mut attributes, mut start, mut size) = (std::mem::MaybeUninit::uninit(), ptr::null_mut(), 0);

@@ -1,6 +1,7 @@
 //! The code heap, and the host's libraries.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::thread;
 
 use jit_host_backend::{Code, Effort, Error, Heap, Libraries};
 
@@ -17,6 +18,8 @@ fn run(address: usize) -> i32 {
 
 #[test]
 fn endless_installs_reuse_a_few_pages() {
+    // Each core has its own few.
+    core_affinity::set_for_current(core_affinity::get_core_ids().unwrap()[0]);
     let mut program = Program::new("define i64 @test(i64 %x) { ret i64 %x }", &[]).compiled(Effort::Fast);
     let (compiled, live) = (program.compile("test").unwrap(), program.heap.code_bytes_live());
     for round in 0..50_000 {
@@ -46,6 +49,31 @@ fn the_code_limit_is_an_error_until_code_is_dropped() {
 }
 
 #[test]
+fn no_core_keeps_room_from_another_at_the_code_limit() {
+    const EACH: usize = 50;
+    let cores: Vec<_> = core_affinity::get_core_ids().unwrap().into_iter().cycle().take(4).collect();
+    // The limit is no multiple of the 32 bytes that a function takes.
+    let heap = Heap::new(Some(cores.len() * EACH * 32 + 31)).unwrap();
+    let fill_and_refill = |core, value| {
+        core_affinity::set_for_current(core);
+        let mut own = Vec::new();
+        for _ in 0..20 {
+            own.clear();
+            own.extend((0..EACH).map(|_| returning(&heap, value)));
+            assert!(own.iter().all(|code| run(code.address()) == value.into()));
+        }
+        own
+    };
+    let all = thread::scope(|threads| {
+        let fillers =
+            cores.iter().zip(1..).map(|(&core, value)| threads.spawn(move || fill_and_refill(core, value)));
+        fillers.collect::<Vec<_>>().into_iter().flat_map(|filler| filler.join().unwrap()).collect::<Vec<_>>()
+    });
+    assert_eq!((heap.code_bytes_live(), heap.code_bytes_freed()), (all.len() * 32, all.len() * 32 * 19));
+    assert!(matches!(heap.raw_code(1, |_, _| ()), Err(Error::OutOfCodeMemory { .. })));
+}
+
+#[test]
 fn data_is_aligned_zeroed_and_apart_in_any_order_of_use() {
     let (heap, mut random, mut live) = (Heap::new(None).unwrap(), fastrand::Rng::with_seed(3), Vec::new());
     for _ in 0..3000 {
@@ -61,11 +89,9 @@ fn data_is_aligned_zeroed_and_apart_in_any_order_of_use() {
             live.swap_remove(random.usize(..100));
         }
     }
-    let first = heap.data(1 << 30, 8).map(drop).and_then(|()| {
-        live.clear();
-        heap.data(1 << 30, 8)
-    });
-    assert_eq!(first.unwrap().address(), heap.code_range().end, "every hole is joined again");
+    live.clear();
+    let all = heap.code_range().end..heap.range().end;
+    assert_eq!(heap.data(all.len(), 8).unwrap().range(), all, "every hole is joined again");
 }
 
 #[test]

@@ -84,7 +84,7 @@ impl Entry {
             let slot = Slot {
                 gate: Gate::new(entry.stub() + stubs::DETOUR),
                 version: AtomicU64::new(0),
-                host: host.this.as_ptr(),
+                host: host.this.here().as_ptr(),
                 symbol: *symbol,
                 stack_bytes: AtomicU32::new(0),
                 closed: AtomicBool::new(false),

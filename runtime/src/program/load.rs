@@ -18,7 +18,7 @@ use crate::{Error, Result, fork, platform};
 const PER_UNIT_IMPORTS: [&str; 2] = ["__dso_handle", "atexit"];
 
 /// Loads a module into the program's own namespace.
-pub(crate) fn shared(host: &Arc<Shared>, mut module: Module) -> Result<Unit> {
+pub(crate) fn shared(host: &Shared, mut module: Module) -> Result<Unit> {
     let (_busy, _span) = (fork::postpone(), tracing::info_span!("load").entered());
     admit(host, &module)?;
     // Loading the same text twice must not merge its internal symbols.
@@ -35,7 +35,7 @@ pub(crate) fn shared(host: &Arc<Shared>, mut module: Module) -> Result<Unit> {
 }
 
 /// Loads a module as a unit whose definitions nobody else can name.
-pub(crate) fn private(host: &Arc<Shared>, mut module: Module) -> Result<Unit> {
+pub(crate) fn private(host: &Shared, mut module: Module) -> Result<Unit> {
     let _busy = fork::postpone();
     admit(host, &module)?;
     host.reclaim_if_due();
@@ -81,7 +81,7 @@ pub(crate) fn admit(host: &Shared, module: &Module) -> Result<()> {
 }
 
 /// The first module can keep its handles, and so needs no move, which would load every lazy body.
-fn claim_empty_program(host: &Arc<Shared>, module: &Module) -> Option<Staged> {
+fn claim_empty_program(host: &Shared, module: &Module) -> Option<Staged> {
     let mut program = host.program_mut();
     let bound = module.symbols().last()?.0.as_u32() + 1;
     let is_untouched = program.module.upcoming_ids().zip(0..bound).all(|(id, index)| id.as_u32() == index);
@@ -91,11 +91,11 @@ fn claim_empty_program(host: &Arc<Shared>, module: &Module) -> Option<Staged> {
     let handles: Vec<_> = (0..bound).map(|_| program.module.claim_handle()).collect();
     let (used, spare): (Vec<_>, Vec<_>) = handles.into_iter().partition(|&id| module.get(id).is_some());
     spare.into_iter().for_each(|id| program.module.release_handle(id));
-    Some(Staged::with_claims(host, used, Vec::new()))
+    Some(Staged::with_claims(&host.hold(), used, Vec::new()))
 }
 
 struct Loading<'a> {
-    host: &'a Arc<Shared>,
+    host: &'a Shared,
     /// The module without its symbols.
     header: Module,
     owner: Option<Unit>,
@@ -105,7 +105,7 @@ struct Loading<'a> {
 }
 
 impl<'a> Loading<'a> {
-    fn new(host: &'a Arc<Shared>, module: &mut Module, owner: Option<Unit>) -> Self {
+    fn new(host: &'a Shared, module: &mut Module, owner: Option<Unit>) -> Self {
         let lifecycle = Lifecycle::extract(module);
         let imports =
             || module.symbols().filter(|(_, symbol)| !symbol.is_defined()).map(|(_, symbol)| &*symbol.name);
@@ -145,7 +145,7 @@ impl<'a> Loading<'a> {
     fn move_in(&self, module: &Module) -> Result<()> {
         loop {
             let (mut staged, plan, entries) = Staged::plan(
-                self.host,
+                &self.host.hold(),
                 |program| {
                     let roots = winners(program, module)?;
                     Ok(Mover::new(module).materializer(match_or_copy).plan(&program.module, &roots)?)

@@ -45,7 +45,7 @@ impl From<&SymbolName> for SymbolName {
     }
 }
 
-// Readers write to the lock before it, so it starts on another cache line.
+// Every thread reads it, so it shares no cache line with what one of them writes.
 #[repr(align(128))]
 pub(crate) struct Program {
     /// Every symbol, with its pristine body.
@@ -77,7 +77,8 @@ pub(crate) struct PrivateUnit {
     pub(crate) lends_code: bool,
 }
 
-/// What a symbol stands for.
+/// What a symbol stands for. Threads that redefine neighbours write to different cache lines.
+#[repr(align(64))]
 pub(crate) struct Binding {
     /// Changes whenever the symbol's address does, and is never reused.
     pub(crate) serial: u64,

@@ -18,7 +18,7 @@ use super::gate::{self, NO_CODE};
 use super::linker::Resolver;
 use super::references::{for_each_address_taken, for_each_escape, holds_labels};
 use super::{Binding, Entry, Live, Place, Program};
-use crate::host::Shared;
+use crate::host::{Hold, Shared};
 use crate::reclaim::Retired;
 use crate::{Error, Result, compile};
 
@@ -57,7 +57,7 @@ impl Arrival {
 }
 
 pub(crate) struct Staged {
-    pub(crate) host: Arc<Shared>,
+    pub(crate) host: Hold,
     /// Handles that go back to the main module unless this is committed.
     claimed: Vec<SymbolId>,
     /// The symbols of the main module that the move refers to or replaces.
@@ -75,7 +75,7 @@ pub(crate) struct Staged {
 impl Staged {
     /// Plans a move into the main module and claims its handles. `look` sees the plan under the same lock.
     pub(crate) fn plan<T>(
-        host: &Arc<Shared>,
+        host: &Hold,
         make: impl Fn(&Program) -> Result<Plan>,
         look: impl Fn(&Program, &Plan) -> Result<T>,
     ) -> Result<(Self, Plan, T)> {
@@ -101,7 +101,7 @@ impl Staged {
         Ok((Self::with_claims(host, claimed, existing), plan, seen))
     }
 
-    pub(crate) fn with_claims(host: &Arc<Shared>, claimed: Vec<SymbolId>, existing: Vec<Existing>) -> Self {
+    pub(crate) fn with_claims(host: &Hold, claimed: Vec<SymbolId>, existing: Vec<Existing>) -> Self {
         let mut imported: Vec<_> = existing.iter().filter_map(|old| old.owner).collect();
         imported.sort_unstable();
         imported.dedup();
@@ -363,7 +363,7 @@ impl Program {
             .map(|live| live.entry.switch_to(live.best_code().map_or(NO_CODE, |code| code.address())))
             .collect();
         // Inlined copies fall back to the slot, which gives the old code until the commit.
-        gate::switch(&host.epoch, &switches, || {
+        gate::switch(host.epoch(), &switches, || {
             members().for_each(|live| live.entry.version.store(live.version, Release))
         });
     }

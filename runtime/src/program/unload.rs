@@ -70,7 +70,7 @@ fn unload(host: &Shared, units: &[Unit]) -> Result<()> {
     // Code that was compiled ahead reaches its slot only on a first call.
     let is_waiting = |&id: &SymbolId| {
         let live = program.live(id).filter(|live| live.best_code().is_some());
-        live.is_some_and(|live| live.entry.gate.current(&host.epoch) == NO_CODE)
+        live.is_some_and(|live| live.entry.gate.current(host.epoch()) == NO_CODE)
     };
     let waiting: Switched = program.symbols_of(units).filter(is_waiting).collect();
     if !waiting.is_empty() {

@@ -149,7 +149,8 @@ pub(crate) fn check_reads(program: &Program, reads: &[Read]) -> Result<()> {
 }
 
 fn count_stale<T>(host: &Shared, outcome: Result<T>) -> Result<T> {
-    outcome.inspect_err(|error| host.counters.stale_rejected.add(matches!(error, Error::Stale(_)).into()))
+    outcome
+        .inspect_err(|error| host.counters.here().stale_rejected.add(matches!(error, Error::Stale(_)).into()))
 }
 
 /// Verifies whatever a plan takes from the source: its roots, and all that they bring along.

@@ -105,7 +105,7 @@ impl Optimization {
                     switched.push(function);
                 }
             }
-            staged.host.counters.optimizations.add(1);
+            staged.host.counters.here().optimizations.add(1);
             events.push(Event::Published {
                 function: name,
                 change: Change::Optimization,

@@ -107,7 +107,7 @@ impl Redefinition {
                 switched.push(caller);
             }
         }
-        staged.host.counters.redefinitions.add(self.functions.len());
+        staged.host.counters.here().redefinitions.add(self.functions.len());
         let published = |(function, code_bytes)| Event::Published {
             function,
             change: Change::Redefinition,

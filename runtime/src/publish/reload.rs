@@ -1,7 +1,5 @@
 //! Takes a new version of a whole module, and publishes the functions that differ.
 
-use std::sync::Arc;
-
 use jit_host_ir::mover::Plan;
 use jit_host_ir::{Constant, ConstantKind, Module, Name, Symbol, SymbolId, Unit};
 use rustc_hash::FxHashMap;
@@ -15,11 +13,11 @@ use crate::{Error, Result, WorkingModule, compile};
 /// Tables of tables that are nested deeper than this count as changed unless they are the same symbol.
 const MAX_DEPTH: usize = 16;
 
-pub(crate) fn reload(host: &Arc<Shared>, unit: Unit, mut module: Module) -> Result<Vec<Name>> {
+pub(crate) fn reload(host: &Shared, unit: Unit, mut module: Module) -> Result<Vec<Name>> {
     if module.unit() != unit {
         module.set_unit(unit);
     }
-    let mut working = WorkingModule::adopt(host, module)?;
+    let mut working = WorkingModule::adopt(&host.hold(), module)?;
     let main = host.program().module.clone();
     let is_compared = |symbol: &Symbol| {
         let is_known = main.lookup(symbol.scope(), &symbol.name).is_some_and(|old| main[old].is_defined());

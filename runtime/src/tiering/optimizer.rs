@@ -74,7 +74,7 @@ pub(crate) fn optimize_now(host: &Shared, id: SymbolId, entry: &Entry) -> Result
         if host.program().live(id).is_none_or(|live| live.optimized.is_some()) {
             return Ok(());
         }
-        let mut working = WorkingModule::builtin(&host.arc());
+        let mut working = WorkingModule::builtin(&host.hold());
         let outcome = working.check_out_symbol(id, Version::Profiled).and_then(|function| {
             working.optimize(function)?;
             working.prepare(Change::Optimization, &[function])?.commit_and_release(turn)
@@ -102,7 +102,7 @@ pub(super) fn serve(host: &Arc<Shared>, profile: Arc<Profile>) {
             Ok(()) | Err(Error::Unloaded) => {}
             Err(Error::Stale(_)) => hot.profile.reopen(job),
             Err(error) => {
-                host.counters.optimizer_failures.add(1);
+                host.counters.here().optimizer_failures.add(1);
                 _ = contain(|| {
                     host.announce(|| Event::OptimizerFailed { function: function.clone(), error });
                     Ok(())
@@ -110,10 +110,10 @@ pub(super) fn serve(host: &Arc<Shared>, profile: Arc<Profile>) {
             }
         };
     for optimizer in host.config.optimizers.iter().filter(|_| is_wanted()) {
-        attempt(&**optimizer, WorkingModule::new(host));
+        attempt(&**optimizer, WorkingModule::new(&host.hold()));
     }
     if host.config.builtin_optimizer && is_wanted() {
-        attempt(&builtin, WorkingModule::builtin(host));
+        attempt(&builtin, WorkingModule::builtin(&host.hold()));
     }
     hot.profile.cool_down();
 }

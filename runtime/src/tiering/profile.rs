@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 
-use jit_host_backend::Data;
+use jit_host_backend::{CoreRef, Data};
 use jit_host_ir::{Body, Symbol, SymbolId, Type};
 use jit_host_optimizers::tiering::{LoopEntry, ProbeHooks, Probes};
 
@@ -38,7 +38,7 @@ pub(crate) enum Job {
 
 pub(crate) struct Profile {
     this: Weak<Profile>,
-    host: Weak<Shared>,
+    host: CoreRef<Weak<Shared>>,
     pub(crate) symbol: SymbolId,
     pub(crate) name: SymbolName,
     pub(crate) version: u64,
@@ -81,7 +81,7 @@ impl Profile {
         let counters = host.heap.data(words * size_of::<u64>(), align)?;
         Ok(Some(Arc::new_cyclic(|this| Self {
             this: this.clone(),
-            host: host.this.clone(),
+            host: Arc::clone(host.this.here()),
             symbol: id,
             name: SymbolName { unit: symbol.scope(), name: symbol.name.clone() },
             version,
@@ -139,7 +139,7 @@ impl Profile {
     pub(crate) fn tick(&self, site: usize) -> usize {
         if let Some(offer) = self.offers.get(site) {
             if let code @ 1.. = offer.load(Acquire) {
-                self.host.upgrade().inspect(|host| host.counters.loop_entries.add(1));
+                self.host.upgrade().inspect(|host| host.counters.here().loop_entries.add(1));
                 return code;
             }
             if self.loops_running.load(Relaxed) >> site & 1 == 0 {

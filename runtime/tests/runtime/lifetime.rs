@@ -47,6 +47,20 @@ fn what_a_thread_retired_is_freed_after_it_has_stopped_publishing() {
 }
 
 #[test]
+fn a_large_unit_that_one_core_unloaded_makes_room_for_the_next_on_another() {
+    isolated(|| {
+        let host = Fixture::new("");
+        // The heap has room for only one of these.
+        let huge = "@table = global [1000000000 x i8] zeroinitializer";
+        for core in core_affinity::get_core_ids().unwrap().into_iter().cycle().take(4) {
+            core_affinity::set_for_current(core);
+            drop(host.load_unit(host.module(huge)).unwrap());
+        }
+        assert!(host.load_unit(host.module(huge)).is_ok());
+    });
+}
+
+#[test]
 fn frames_beneath_a_callback_keep_their_code() {
     extern "C-unwind" fn call_back(function: extern "C-unwind" fn(i64) -> i64) -> i64 {
         function(0)
