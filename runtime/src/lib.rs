@@ -33,6 +33,7 @@ mod fork;
 mod handles;
 mod host;
 mod inspect;
+mod premises;
 mod program;
 mod publish;
 mod reclaim;

@@ -11,6 +11,7 @@ use jit_host_optimizers::{Definition, Pipeline};
 use rustc_hash::FxHashMap;
 
 use crate::host::Hold;
+use crate::premises::Premises;
 use crate::program::staging::stale;
 use crate::program::{Place, Program, load};
 use crate::tiering::{Job, Profile};
@@ -52,31 +53,12 @@ pub enum Version {
 pub struct WorkingModule {
     pub(crate) host: Hold,
     pub(crate) module: Module,
-    pub(crate) reads: Vec<Read>,
-    imports: Vec<Import>,
+    pub(crate) premises: Premises,
     /// The functions here that continue a loop, with that loop.
     pub(crate) continuations: FxHashMap<SymbolId, (Arc<Profile>, usize)>,
     /// The callees that the passes have asked for.
     callees: FxHashMap<SymbolId, Option<(Function, Definition)>>,
     pub(crate) is_builtin: bool,
-}
-
-/// A definition that the work in a module may rest on.
-#[derive(Clone, Copy)]
-pub(crate) struct Read {
-    /// Its handle in the main module.
-    pub(crate) function: SymbolId,
-    pub(crate) version: u64,
-    /// The version that this very module has prepared to follow it, which is no news to it.
-    pub(crate) successor: Option<u64>,
-}
-
-/// A declaration that was copied from the program. Calls and passes rely on its signature and its promises.
-struct Import {
-    here: SymbolId,
-    /// The function's handle in the main module, and the serial that it keeps for as long as it keeps those.
-    function: SymbolId,
-    serial: u64,
 }
 
 /// Names a symbol under the lock that it is then read under, since handles are reused after an unload.
@@ -88,8 +70,7 @@ impl WorkingModule {
         Self {
             host: Arc::clone(host),
             module: Module::new(&host.types, "working module"),
-            reads: Vec::new(),
-            imports: Vec::new(),
+            premises: Premises::default(),
             continuations: FxHashMap::default(),
             callees: FxHashMap::default(),
             is_builtin: false,
@@ -257,7 +238,10 @@ impl WorkingModule {
             (Version::Current, Some(optimized))
                 if optimized.reads.iter().all(|&(read, version)| program.version(read) == Some(version)) =>
             {
-                optimized.reads.iter().for_each(|&(function, version)| self.note_read(function, version));
+                optimized
+                    .reads
+                    .iter()
+                    .for_each(|&(function, version)| self.premises.note_read(function, version));
                 return self.fetch(&program, id, Some(Arc::clone(&optimized.body)));
             }
             _ => return self.fetch(&program, id, None),
@@ -302,7 +286,7 @@ impl WorkingModule {
         let mover = Mover::new(&program.module).standing_in(id, symbol).materializer(policy);
         let (added, mut replaced, _) = mover.plan(&self.module, &[id])?.into_parts();
         added.into_iter().try_for_each(|(_, declaration)| self.add_import(program, declaration).map(drop))?;
-        program.version(id).inspect(|&version| self.note_read(id, version));
+        program.version(id).inspect(|&version| self.premises.note_read(id, version));
         Ok((here, replaced.pop().expect("the root was declared here").1))
     }
 
@@ -314,31 +298,9 @@ impl WorkingModule {
 
     fn add_import(&mut self, program: &Program, declaration: Symbol) -> Result<SymbolId> {
         let here = self.module.add(declaration)?;
-        if let Some(function) = self.counterpart(program, here)
-            && let Some(binding) = program.binding(function).filter(|binding| binding.place.live().is_some())
-        {
-            self.imports.push(Import { here, function, serial: binding.serial });
-        }
+        self.counterpart(program, here)
+            .inspect(|&function| self.premises.note_import(program, function, here));
         Ok(here)
-    }
-
-    /// Fails if a definition that it has read, or a declaration that it has copied, no longer holds.
-    pub(crate) fn check_fresh(&self, program: &Program) -> Result<()> {
-        publish::check_reads(program, &self.reads)?;
-        let has_changed =
-            |import: &&Import| program.binding(import.function).is_none_or(|now| now.serial != import.serial);
-        let mut changed = self.imports.iter().filter(has_changed).filter_map(|import| self.get(import.here));
-        changed
-            .find(|symbol| !symbol.is_defined())
-            .map_or(Ok(()), |symbol| Err(Error::Stale(symbol.name.clone())))
-    }
-
-    fn note_read(&mut self, function: SymbolId, version: u64) {
-        let read = Read { function, version, successor: None };
-        match self.reads.iter_mut().find(|old| old.version == version || old.successor == Some(version)) {
-            Some(old) => *old = read,
-            None => self.reads.push(read),
-        }
     }
 
     /// The main module's handle for a symbol of this one.

@@ -14,9 +14,9 @@ use rustc_hash::FxHashSet;
 pub(crate) use signature::is_passed_alike;
 
 use crate::host::Shared;
-use crate::program::staging::{Staged, stale};
+use crate::premises::Premises;
+use crate::program::staging::Staged;
 use crate::program::{Program, unload};
-use crate::working::Read;
 use crate::{Error, Result, SymbolName, WorkingModule, compile, fork};
 
 /// What a publication does to a function.
@@ -48,7 +48,7 @@ pub enum Change {
 #[must_use]
 pub struct Prepared {
     staged: Staged,
-    reads: Vec<Read>,
+    premises: Premises,
     work: Work,
 }
 
@@ -61,8 +61,8 @@ impl Prepared {
     pub(crate) fn new(working: &mut WorkingModule, change: Change, roots: &[SymbolId]) -> Result<Self> {
         let _busy = fork::postpone();
         working.host.reclaim_if_due();
-        let reads = working.reads.clone();
-        let fresh = working.check_fresh(&working.host.program());
+        let premises = working.premises.of(working);
+        let fresh = premises.check(&working.host.program());
         let prepared =
             fresh.and_then(|()| match change {
                 Change::Optimization => Optimization::prepare(working, roots)
@@ -71,9 +71,9 @@ impl Prepared {
                     .map(|(staged, work)| (staged, Work::Redefinition(work))),
             });
         // Work that has been overtaken may fail in any way.
-        let prepared = prepared.or_else(|error| check_reads(&working.host.program(), &reads).and(Err(error)));
+        let prepared = prepared.or_else(|error| premises.check(&working.host.program()).and(Err(error)));
         let (staged, work) = count_stale(&working.host, prepared)?;
-        Ok(Self { staged, reads, work })
+        Ok(Self { staged, premises, work })
     }
 
     /// Makes it take effect: every call that starts from now on runs the new code, on every thread. This is
@@ -85,12 +85,12 @@ impl Prepared {
     /// Commits, and drops a lock of the caller's before any code of the embedder's runs.
     pub(crate) fn commit_and_release<Guard>(self, guard: Guard) -> Result<()> {
         let (busy, span) = (fork::postpone(), tracing::info_span!("commit").entered());
-        let Self { mut staged, reads, work } = self;
+        let Self { mut staged, premises, work } = self;
         let (host, mut events) = (staged.host.clone(), Vec::new());
         let mut program = host.program_mut();
-        let checked = check_reads(&program, &reads).and_then(|()| staged.check(&program));
+        let checked = premises.check(&program).and_then(|()| staged.check(&program));
         let switched = checked.and_then(|()| match work {
-            Work::Optimization(work) => work.commit(&mut staged, &mut program, &reads, &mut events),
+            Work::Optimization(work) => work.commit(&mut staged, &mut program, &premises, &mut events),
             Work::Redefinition(work) => work.commit(&mut staged, &mut program, &mut events),
         });
         program.switch_to_best_code(&host, &count_stale(&host, switched)?);
@@ -113,7 +113,7 @@ pub(crate) fn at_once(working: &mut WorkingModule, change: Change, roots: &[Symb
             return outcome;
         }
         // Unless the work itself is outdated, only the plan of the move was.
-        let is_outdated = working.check_fresh(&working.host.program()).is_err();
+        let is_outdated = working.premises.of(working).check(&working.host.program()).is_err();
         if is_outdated || change == Change::Optimization {
             working.clear();
             return outcome;
@@ -139,13 +139,6 @@ impl Program {
             self.retire(withdrawn);
         }
     }
-}
-
-pub(crate) fn check_reads(program: &Program, reads: &[Read]) -> Result<()> {
-    let is_outdated = |read: &&Read| {
-        program.version(read.function).is_none_or(|now| now != read.version && Some(now) != read.successor)
-    };
-    reads.iter().find(is_outdated).map_or(Ok(()), |read| Err(stale(program, read.function)))
 }
 
 fn count_stale<T>(host: &Shared, outcome: Result<T>) -> Result<T> {

@@ -7,12 +7,12 @@ use jit_host_ir::{Body, Name, SymbolId};
 
 use super::{signature, verify_moved};
 use crate::compile::{self, Installed};
+use crate::premises::Premises;
 use crate::program::linker::Resolver;
 use crate::program::staging::{Arrival, Staged, Switched, stale};
 use crate::program::{Optimized, Program};
 use crate::reclaim::Retired;
 use crate::tiering::Profile;
-use crate::working::Read;
 use crate::{Change, Error, Event, Result, WorkingModule};
 
 pub(super) struct Optimization {
@@ -71,17 +71,18 @@ impl Optimization {
         self,
         staged: &mut Staged,
         program: &mut Program,
-        reads: &[Read],
+        premises: &Premises,
         events: &mut Vec<Event>,
     ) -> Result<Switched> {
         // A module's own later redefinition outdates its optimizations as much as anybody else's does.
-        if let Some(read) = reads.iter().find(|read| program.version(read.function) != Some(read.version)) {
-            return Err(stale(program, read.function));
+        if let Some((read, _)) =
+            premises.reads().find(|&(read, version)| program.version(read) != Some(version))
+        {
+            return Err(stale(program, read));
         }
         let mut switched = staged.commit(program);
-        let unsealed =
-            reads.iter().filter(|read| program.live(read.function).is_some_and(|live| !live.sealed));
-        let reads: Vec<_> = unsealed.map(|read| (read.function, read.version)).collect();
+        let is_unsealed = |&(read, _): &_| program.live(read).is_some_and(|live| !live.sealed);
+        let reads: Vec<_> = premises.reads().filter(is_unsealed).collect();
         for Member { function, name, body, code, continues } in self.members {
             staged.note_imports(program, function);
             for &(read, _) in reads.iter().filter(|&&(read, _)| read != function) {
@@ -139,7 +140,7 @@ fn target_of(working: &WorkingModule, program: &Program, root: SymbolId) -> Resu
         let is_current = program.version(profile.symbol) == Some(profile.version);
         return is_current.then_some(profile.symbol).ok_or_else(|| Error::Stale(profile.name.name.clone()));
     }
-    let was_read = |&id: &SymbolId| working.reads.iter().any(|read| read.function == id);
+    let was_read = |&id: &SymbolId| working.premises.reads().any(|(read, _)| read == id);
     let id = program.module.lookup(symbol.scope(), &symbol.name).filter(was_read);
     let id = id.ok_or_else(|| {
         Error::refused(&symbol.name, "only a function that was checked out can be optimized")

@@ -58,9 +58,7 @@ impl Redefinition {
         for ((id, symbol), Inherited { owner, entry, version }) in replaced.into_iter().zip(inherited) {
             versions.extend(version.map(|version| (id, version)));
             new_signatures.extend((version.is_some() && entry.is_none()).then_some(id));
-            // The module has come to rest on its own earlier publication.
-            let own = working.reads.iter_mut().filter(|read| version.is_some() && read.successor == version);
-            own.for_each(|read| read.version = read.successor.unwrap_or(read.version));
+            version.inspect(|&version| working.premises.note_replaced(version));
             arrivals.push(Arrival { id, symbol, owner, entry });
         }
         arrivals.extend(added.into_iter().map(|(id, symbol)| Arrival::brought_along(id, symbol, owner)));
@@ -74,8 +72,7 @@ impl Redefinition {
         let (mut functions, roots) = (Vec::new(), FxHashSet::from_iter(roots));
         for item in staged.items.iter().filter(|item| roots.contains(&item.id)) {
             let Some(live) = item.binding.place.live() else { continue };
-            let own = working.reads.iter_mut().filter(|read| read.function == item.id);
-            own.for_each(|read| read.successor = Some(live.version));
+            working.premises.note_successor(item.id, live.version);
             functions
                 .extend(live.baseline.as_ref().map(|code| (item.symbol.name.clone(), code.range().len())));
         }

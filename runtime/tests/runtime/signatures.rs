@@ -1,6 +1,7 @@
 //! When a function's signature may change, and what becomes of the old function.
 
-use jit_host::{Error, Tier};
+use jit_host::ir::Type;
+use jit_host::{Change, Error, Tier};
 
 use crate::fixture::*;
 
@@ -137,6 +138,24 @@ fn nor_is_one_that_was_fetched_before_it_changed() {
     working.check_out("g").and_then(|_| working.check_out("f")).unwrap();
     working.optimize(f).unwrap();
     assert!(matches!(working.publish_optimized(&[f]), Err(Error::Stale(_))));
+}
+
+#[test]
+fn a_promise_that_is_withdrawn_after_prepare_makes_the_commit_stale() {
+    let pure = "define i64 @g(i64 %x) noinline nounwind willreturn memory(none) { ret i64 1 }";
+    let host = Fixture::new(&(constant("f", 0) + pure));
+    let mut working = host.working_module();
+    let f = working.try_define("f", Type::I64, &[Type::I64], |build, working| {
+        working.call(build, "g", &[build.param(0)])?;
+        build.ret(build.param(0));
+        Ok::<_, Error>(())
+    });
+    let f = f.unwrap();
+    // This removes the call, so the new code no longer mentions what it rests on.
+    working.optimize(f).unwrap();
+    let prepared = working.prepare(Change::Redefinition, &[f]).unwrap();
+    host.publish(&define("g", "store i64 5, ptr @word; ret i64 1")).unwrap();
+    assert!(matches!(prepared.commit(), Err(Error::Stale(name)) if name == "g"));
 }
 
 #[test]

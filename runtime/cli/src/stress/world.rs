@@ -32,6 +32,8 @@ pub struct World {
     functions: Vec<String>,
     guests: [Mutex<Option<Lodging>>; UNITS],
     units_loaded: AtomicU64,
+    /// A module that the optimizers use in turn, and that is cleared only when its work has gone stale.
+    long_lived: Mutex<WorkingModule>,
     /// The handle that the first thread got for each of some types.
     types: Vec<OnceLock<Type>>,
 }
@@ -84,7 +86,8 @@ impl World {
         }
         let (guests, units_loaded) = Default::default();
         let (commits, types) = (Histogram::new(2)?.into(), vec![OnceLock::new(); TYPES]);
-        Ok(Self { host, commits, subjects, entries, functions, guests, units_loaded, types })
+        let long_lived = host.working_module().into();
+        Ok(Self { host, commits, subjects, entries, functions, guests, units_loaded, long_lived, types })
     }
 }
 
@@ -122,7 +125,8 @@ impl World {
     pub fn change(&self, random: &mut Rng) -> Result {
         let function = &self.functions[random.usize(..self.functions.len())];
         let outcome = match random.u32(..100) {
-            0..45 => self.redefine(&self.subjects[random.usize(..self.subjects.len())]),
+            0..37 => self.redefine(&self.subjects[random.usize(..self.subjects.len())]),
+            37..45 => self.go_on_with_old_work(function, random),
             45..55 => self.optimize(function, random),
             55..60 => self.inline_without_guard(random),
             60..67 => self.publish_again(function, random),
@@ -162,6 +166,20 @@ impl World {
         let function = working.check_out_version(name, version)?;
         working.optimize(function)?;
         self.race(working, Change::Optimization, function, random)
+    }
+
+    /// Adds to work that may rest on any mixture of earlier versions, and now and then publishes some of it.
+    fn go_on_with_old_work(&self, name: &str, random: &mut Rng) -> Result {
+        let Ok(mut working) = self.long_lived.try_lock() else { return Ok(()) };
+        if random.bool() {
+            return Ok(working.import(name).map(drop)?);
+        }
+        let function = working.check_out(name)?;
+        Ok(match random.u32(..4) {
+            0 => working.publish(&[function]),
+            1 => working.optimize(function).and_then(|()| working.publish_optimized(&[function])),
+            _ => working.optimize(function),
+        }?)
     }
 
     /// Such code is right only because the host withdraws it when `@leaf` changes.
