@@ -151,7 +151,7 @@ impl Types {
         Self(Arc::new(Context { interner: Interner::new(), stamp: CONTEXTS.fetch_add(1, Relaxed) % STAMPS }))
     }
 
-    /// Holds up every thread that asks for a type, this one included. A `fork` meanwhile leaves the context
+    /// Holds up every thread that asks for a new type, this one included. A `fork` meanwhile leaves the context
     /// usable in the child. Types can still be read.
     pub fn pause(&self) -> PausedTypes<'_> {
         PausedTypes { _lock: self.0.interner.lock() }

@@ -2,8 +2,9 @@
 //!
 //! An arena's locks are taken before the supply's, and the arenas' in their order.
 
+use std::mem::take;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use cranelift_codegen::isa::OwnedTargetIsa;
 
@@ -12,6 +13,8 @@ use super::ranges::Ranges;
 use crate::host;
 
 const CHUNK_BYTES: usize = 16 << 10;
+/// Anything larger comes straight from the supply, since it could leave much of a chunk unused.
+const MOST_BYTES_FROM_A_CHUNK: usize = CHUNK_BYTES / 16;
 /// A stock that has grown beyond this goes back to the supply.
 const MOST_BYTES_IN_STOCK: usize = 256 << 10;
 /// Dropped code waits until there is this much, since making it safe to reuse interrupts every core.
@@ -22,14 +25,11 @@ pub(super) struct Arena {
     // A forked child unlocks these, which parking_lot's locks do not survive if a thread was waiting.
     pub code: Mutex<CodeStock>,
     pub data: Mutex<Stock>,
-    /// A copy, because installing code counts a reference to it.
-    pub isa: OnceLock<OwnedTargetIsa>,
 }
 
 impl Arena {
     pub fn new(heap: &Arc<Shared>) -> Self {
-        let (code, data, isa) = Default::default();
-        Self { heap: Arc::clone(heap), code, data, isa }
+        Self { heap: Arc::clone(heap), code: Mutex::default(), data: Mutex::default() }
     }
 }
 
@@ -52,7 +52,7 @@ impl Supply {
 
     /// At least `size` bytes, and up to a chunk if the hole that suits them best has that much.
     fn take(&mut self, size: usize, align: usize) -> Option<Range<usize>> {
-        let most = size.max(CHUNK_BYTES).min(self.allowance);
+        let most = self.allowance.min(if size > MOST_BYTES_FROM_A_CHUNK { size } else { CHUNK_BYTES });
         self.ranges.allocate(size..=most, align).inspect(|taken| self.allowance -= taken.len())
     }
 
@@ -98,7 +98,7 @@ impl Space for Stock {
 
     fn surrender(&mut self, supply: &Mutex<Supply>) {
         let mut supply = host::lock(supply);
-        std::mem::take(self).ranges.into_holes().for_each(|hole| supply.put_back(hole));
+        take(self).ranges.into_holes().for_each(|hole| supply.put_back(hole));
     }
 }
 
@@ -110,19 +110,22 @@ pub(super) struct CodeStock {
     quarantined_bytes: usize,
     pub live: usize,
     pub freed: usize,
+    /// A copy, because installing code counts a reference to it.
+    pub isa: Option<OwnedTargetIsa>,
 }
 
 impl CodeStock {
     fn release_quarantine(&mut self, supply: &Mutex<Supply>) {
-        self.quarantined_bytes = 0;
-        if self.quarantine.is_empty() || !host::serialize_cores() {
+        let (bytes, mut dropped) = (take(&mut self.quarantined_bytes), take(&mut self.quarantine));
+        if bytes > 0 && !host::serialize_cores() {
+            // Those addresses are lost, but they hold no code that should count against the limit.
+            host::lock(supply).allowance += bytes;
             return;
         }
-        self.quarantine.sort_unstable_by_key(|range| range.start);
-        for run in self.quarantine.chunk_by(|range, next| range.end == next.start) {
+        dropped.sort_unstable_by_key(|range| range.start);
+        for run in dropped.chunk_by(|range, next| range.end == next.start) {
             self.stock.free(run[0].start..run[run.len() - 1].end, supply);
         }
-        self.quarantine.clear();
     }
 }
 

@@ -22,13 +22,12 @@ impl Heap {
         let mut code = self.allocate_code(compiled.size(), compiled.saved_registers)?;
         let writable = self.shared.memory.writable(code.range()).expose_provenance();
 
-        let isa = host::isa()?;
-        let isa = code.arena.isa.get_or_init(|| {
-            Builder::from_target_isa(&**isa)
-                .finish(isa.flags().clone())
-                .expect("these flags have served before")
-        });
-        let mut builder = JITBuilder::with_isa(Arc::clone(isa), Box::new(|call| call.to_string()));
+        let original = host::isa()?;
+        let copy = || Builder::from_target_isa(&**original).finish(original.flags().clone());
+        let isa = Arc::clone(
+            host::lock(&code.arena.code).isa.get_or_insert_with(|| copy().expect("it has served")),
+        );
+        let mut builder = JITBuilder::with_isa(isa, Box::new(|call| call.to_string()));
         builder.memory_provider(Box::new(Allocated(writable)));
         // The module measures distances from the writable alias, so the heap seems to lie as far off.
         let apparent_heap = compiled.heap_start.wrapping_add(writable.wrapping_sub(code.address()));

@@ -105,8 +105,8 @@ impl Heap {
         // The room may lie idle in the arenas. They stay locked, so that none draws it out again first.
         let mut all: Vec<_> = self.arenas.iter().map(|arena| (arena, host::lock(space(arena)))).collect();
         all.iter_mut().for_each(|(_, space)| space.surrender(supply));
-        let (arena, space) = all.first_mut()?;
-        Some((Arc::clone(arena), space.allocate(size, align, supply)?))
+        let (_, space) = all.iter_mut().find(|(arena, _)| Arc::ptr_eq(arena, own))?;
+        Some((Arc::clone(own), space.allocate(size, align, supply)?))
     }
 
     /// Every address of the heap's code and data.
@@ -121,7 +121,9 @@ impl Heap {
 
     /// The bytes that code takes up now, padding included.
     pub fn code_bytes_live(&self) -> usize {
-        self.arenas.iter().map(|arena| host::lock(&arena.code).live).sum()
+        // Room moves between arenas, so it could be counted twice unless all stand still.
+        let all: Vec<_> = self.arenas.iter().map(|arena| host::lock(&arena.code)).collect();
+        all.iter().map(|code| code.live).sum()
     }
 
     /// The bytes of all the code that was ever dropped.

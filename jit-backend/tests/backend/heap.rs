@@ -74,6 +74,47 @@ fn no_core_keeps_room_from_another_at_the_code_limit() {
 }
 
 #[test]
+fn allocations_of_any_one_size_lie_close_together() {
+    for size in [600, 1000, 1032, 5500, 8200, 16_392] {
+        let heap = Heap::new(None).unwrap();
+        let all: Vec<_> = (0..(16 << 20) / size).map(|_| heap.data(size, 8).unwrap()).collect();
+        let span = all.iter().map(|data| data.range().end).max().unwrap() - heap.code_range().end;
+        assert!(span < all.len() * size * 11 / 10, "{size} bytes each take up {span}");
+    }
+}
+
+#[test]
+fn dropped_code_does_not_count_against_the_limit_where_it_cannot_be_reused() {
+    let heap = Heap::new(Some(64)).unwrap();
+    let status = in_child(|| {
+        refuse_membarrier();
+        let mut addresses: Vec<_> = (0..100).map(|value| returning(&heap, value).address()).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        addresses.len() as i32
+    });
+    assert_eq!(status, 100);
+}
+
+/// Makes this process like one in a sandbox that lacks the call.
+fn refuse_membarrier() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
+    let step = |code: u32, k, skip_unless| libc::sock_filter { code: code as u16, jt: 0, jf: skip_unless, k };
+    let mut steps = [
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_membarrier as u32, 1),
+        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0),
+        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    // SAFETY: the kernel copies the filter.
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const filter), 0);
+    }
+}
+
+#[test]
 fn data_is_aligned_zeroed_and_apart_in_any_order_of_use() {
     let (heap, mut random, mut live) = (Heap::new(None).unwrap(), fastrand::Rng::with_seed(3), Vec::new());
     for _ in 0..3000 {

@@ -73,7 +73,7 @@ impl Entry {
         if functions.is_empty() {
             return Ok(Vec::new());
         }
-        let slots = host.heap.data(functions.len() * size_of::<Slot>(), align_of::<Slot>())?;
+        let slots = host.data(functions.len() * size_of::<Slot>(), align_of::<Slot>())?;
         let addresses = (0..functions.len()).map(|index| slots.address() + index * size_of::<Slot>());
         let size = (functions.len() + 1) * stubs::SIZE;
         let write = |address, bytes: &mut [u8]| stubs::write_table(address, bytes, addresses.clone());

@@ -422,7 +422,7 @@ fn place_of(host: &Shared, symbol: &Symbol, local_imports: Option<&Libraries>) -
                 (layout.size.max(1) as usize, symbol.align.unwrap_or(layout.align).bytes() as usize);
             Some(match symbol.thread_local {
                 Some(_) => Place::ThreadLocal(ThreadLocal::new(size, align)?),
-                None => Place::Data(host.heap.data(size, align)?),
+                None => Place::Data(host.data(size, align)?),
             })
         }
         SymbolKind::Global(_) | SymbolKind::Alias(_) => Some(Place::Derived),

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use jit_host_backend::{self as backend, PerCore};
+use jit_host_backend::{self as backend, Data, PerCore};
 use jit_host_ir::SymbolId;
 use parking_lot::Mutex;
 pub(crate) use retired::Retired;
@@ -36,18 +36,19 @@ const TRIES_AT_THE_CAP: usize = 4;
 #[derive(Default)]
 pub(crate) struct Retirement {
     piles: PerCore<Pile>,
-    /// The weight of the heaviest pile, once one is a batch. Until then, retiring leaves this cache line alone.
-    heaviest: usize,
+    /// The weight of the piles that make a batch. Retiring onto a smaller one leaves this cache line alone.
+    weight: usize,
 }
 
 impl Program {
     /// Takes something that no new call can reach once the lock is released.
     pub(crate) fn retire(&mut self, item: Retired) {
-        let Retirement { piles, heaviest } = &mut self.retirement;
+        let Retirement { piles, weight } = &mut self.retirement;
         let pile = piles.here_mut();
+        let counted = if pile.weight >= BATCH_BYTES { pile.weight } else { 0 };
         pile.push(item);
         if pile.weight >= BATCH_BYTES {
-            *heaviest = pile.weight.max(*heaviest);
+            *weight += pile.weight - counted;
         }
     }
 }
@@ -84,7 +85,7 @@ impl Shared {
     pub(crate) fn reclaim_if_due(&self) {
         // Waiting for as much again as was kept bounds the work, however much has to stay.
         let due = BATCH_BYTES.max(self.reclaimer.kept_weight.load(Relaxed));
-        if self.program().retirement.heaviest >= due {
+        if self.program().retirement.weight >= due {
             self.reclaim_from(due);
         }
         let (_busy, mut dead) = (fork::postpone(), self.reclaimer.dead.here().lock());
@@ -98,7 +99,12 @@ impl Shared {
         self.reclaimer.dead.iter().for_each(|dead| *dead.lock() = Vec::new());
     }
 
-    /// Allocates code. If the cap is reached, retired code makes way.
+    /// Zeroed memory in the heap.
+    pub(crate) fn data(&self, size: usize, align: usize) -> backend::Result<Data> {
+        self.making_room(|| self.heap.data(size, align))
+    }
+
+    /// Allocates in the heap. If that is full, what has been retired makes way.
     pub(crate) fn making_room<T>(&self, allocate: impl Fn() -> backend::Result<T>) -> backend::Result<T> {
         (0..TRIES_AT_THE_CAP).fold(allocate(), |outcome, _| {
             outcome.or_else(|_| {
@@ -141,11 +147,11 @@ impl Shared {
         }
         let mut kept = threads::while_parked(|| reclaimer.kept.lock());
         let mut program = self.program_mut();
-        if program.retirement.heaviest < due {
+        if program.retirement.weight < due {
             return;
         }
         program.retire_unused_companions(due == 0);
-        program.retirement.heaviest = 0;
+        program.retirement.weight = 0;
         let mut piles: Vec<_> =
             program.retirement.piles.iter_mut().chain([&mut *kept]).map(std::mem::take).collect();
         drop(program);

@@ -78,7 +78,7 @@ impl Profile {
         }
         let probes = Probes::plan(&host.types, body, if is_threaded(host) { SHARDS } else { 1 });
         let (words, align) = probes.layout();
-        let counters = host.heap.data(words * size_of::<u64>(), align)?;
+        let counters = host.data(words * size_of::<u64>(), align)?;
         Ok(Some(Arc::new_cyclic(|this| Self {
             this: this.clone(),
             host: Arc::clone(host.this.here()),

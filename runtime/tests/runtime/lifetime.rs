@@ -61,6 +61,22 @@ fn a_large_unit_that_one_core_unloaded_makes_room_for_the_next_on_another() {
 }
 
 #[test]
+fn a_large_unit_that_a_census_had_to_keep_makes_room_once_it_is_left() {
+    isolated(|| {
+        let host = Fixture::new("");
+        let huge = "@table = global [1000000000 x i8] zeroinitializer\n".to_owned()
+            + &define("f", &format!("{WAIT}; ret i64 1"));
+        let unit = host.load_unit(host.module(&huge)).unwrap();
+        let result = host.while_inside(unit.symbol("f"), || {
+            drop(unit);
+            host.reclaim();
+        });
+        assert_eq!(result.unwrap(), 1);
+        assert!(host.load_unit(host.module(&huge)).is_ok());
+    });
+}
+
+#[test]
 fn frames_beneath_a_callback_keep_their_code() {
     extern "C-unwind" fn call_back(function: extern "C-unwind" fn(i64) -> i64) -> i64 {
         function(0)
