@@ -37,6 +37,11 @@ pub(crate) fn postpone() -> Postponement {
     Postponement { _gate: is_outermost.then(|| GATE.here().read().unwrap_or_else(PoisonError::into_inner)) }
 }
 
+/// Is this thread inside the runtime, where it may hold any lock?
+pub(crate) fn is_postponed_here() -> bool {
+    DEPTH.get() > 0
+}
+
 impl Drop for Postponement {
     fn drop(&mut self) {
         DEPTH.set(DEPTH.get() - 1);

@@ -23,6 +23,7 @@ use crate::tiering::Scheduler;
 use crate::{
     Change, Config, DynamicFunction, Error, HostFunction, Interrupter, KeepCode, LoadedUnit, Prepared,
     Result, Signature, Stats, SymbolName, Tier, TypedFunction, WorkingModule, compile, publish,
+    signal_handlers,
 };
 
 /// A running program: its main module, its machine code and its optimizer threads.
@@ -394,7 +395,10 @@ impl Shared {
         // A leading byte 1 tells a native code generator to take the name as it is.
         let (_busy, name) = (fork::postpone(), name.strip_prefix('\u{1}').unwrap_or(name));
         let defined = self.natives.lock().get(name).copied();
-        let known = defined.or_else(|| lending::stand_in(name)).or_else(|| self.libraries.find(name));
+        let known = defined
+            .or_else(|| lending::stand_in(name))
+            .or_else(|| signal_handlers::stand_in(name))
+            .or_else(|| self.libraries.find(name));
         known.or_else(|| self.config.resolver.as_ref()?(name))
     }
 }

@@ -39,6 +39,7 @@ mod publish;
 mod reclaim;
 mod registry;
 mod rewrite;
+mod signal_handlers;
 mod stats;
 mod sync;
 mod threads;

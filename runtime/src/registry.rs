@@ -32,20 +32,23 @@ pub(crate) fn hosts() -> Vec<Arc<Shared>> {
     HOSTS.read().iter().filter_map(|registered| registered.host.upgrade()).collect()
 }
 
-fn index_at<T>(pc: usize, use_it: impl FnOnce(&PerCore<CoreRef<CodeIndex>>) -> T) -> Option<T> {
+fn with_host_at<T>(pc: usize, use_it: impl FnOnce(&Registered) -> T) -> Option<T> {
     let _busy = fork::postpone();
     let hosts = HOSTS.read_recursive();
-    let found = hosts.iter().find(|entry| entry.code.contains(&pc) && entry.host.strong_count() > 0);
-    found.map(|entry| use_it(&entry.index))
+    hosts.iter().find(|entry| entry.code.contains(&pc) && entry.host.strong_count() > 0).map(use_it)
+}
+
+pub(crate) fn host_at(pc: usize) -> Option<Arc<Shared>> {
+    with_host_at(pc, |entry| entry.host.upgrade())?
 }
 
 pub(crate) fn is_jit_code(pc: usize) -> bool {
-    index_at(pc, |_| ()).is_some()
+    with_host_at(pc, |_| ()).is_some()
 }
 
 /// The compiled function that holds an address.
 pub(crate) fn code_at(pc: usize) -> Option<CodeInfo> {
-    index_at(pc, |indices| indices.iter().find_map(|index| index.find(pc)))?
+    with_host_at(pc, |entry| entry.index.iter().find_map(|index| index.find(pc)))?
 }
 
 /// The functions that one core has compiled for a host, by their first address.

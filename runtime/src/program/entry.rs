@@ -29,6 +29,8 @@ pub(crate) struct Slot {
     pub(crate) has_safepoints: bool,
     /// Set once its address may be held where no IR shows it.
     pub(crate) is_exposed: AtomicBool,
+    /// Set once it has been compiled as a [signal handler](crate::signal_handlers).
+    pub(crate) is_ready_for_signals: AtomicBool,
     /// Held while its first code is compiled, so that threads do not repeat each other's work.
     pub(crate) compiling: Mutex<()>,
 }
@@ -90,6 +92,7 @@ impl Entry {
                 closed: AtomicBool::new(false),
                 has_safepoints: !host.config.sealed,
                 is_exposed: AtomicBool::new(false),
+                is_ready_for_signals: AtomicBool::new(false),
                 compiling: Mutex::new(()),
             };
             slot.set_signature(&host.types, function);

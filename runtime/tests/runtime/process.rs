@@ -78,6 +78,37 @@ fn a_child_works_whatever_the_other_threads_were_doing() {
 }
 
 #[test]
+fn a_signal_handler_allocates_nothing_even_at_first_and_when_it_installs_itself_again() {
+    let ways = [
+        "call ptr @signal(i32 10, ptr @handle)",
+        "call ptr @__sysv_signal(i32 10, ptr @handle)",
+        "call i32 @sigaction(i32 10, ptr @action, ptr null)",
+    ];
+    let rest = "declare ptr @signal(i32, ptr) \n declare ptr @__sysv_signal(i32, ptr)
+                declare i32 @sigaction(i32, ptr, ptr) \n declare i64 @never_defined(i64)
+                @action = global {ptr, [144 x i8]} {ptr @handle, [144 x i8] zeroinitializer}
+                @note = alias i64 (i64), ptr @count \n";
+    let handle = "call i64 @install(i64 0); %is_odd = trunc i64 %x to i1; br i1 %is_odd, label %never, label %usual
+                  never: call i64 @never_defined(i64 0); br label %usual; usual: call i64 @note(i64 0); ret i64 0";
+    let rest = define("handle", handle)
+        + &define("count", "atomicrmw add ptr @word, i64 1 seq_cst; ret i64 0")
+        + rest;
+    isolated(|| {
+        for (way, is_sealed) in ways.into_iter().flat_map(|way| [(way, false), (way, true)]) {
+            let config = Config::new().threads(0).sealed(is_sealed);
+            let host = Fixture::with(config, &(define("install", &format!("{way}; ret i64 0")) + &rest));
+            host.call("install", 0);
+            // SAFETY: the handler only counts, and is withdrawn before its host goes.
+            unsafe {
+                let raise_twice = || (0..2).for_each(|_| assert_eq!(libc::raise(libc::SIGUSR1), 0));
+                assert_eq!((allocated_by(raise_twice), host.word.load(SeqCst)), (0, 2), "{way}");
+                libc::signal(libc::SIGUSR1, libc::SIG_DFL);
+            }
+        }
+    });
+}
+
+#[test]
 fn signal_handlers_may_poll_while_their_thread_answers_a_census() {
     isolated(|| {
         let spin = format!(
