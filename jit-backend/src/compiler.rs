@@ -7,14 +7,14 @@ use std::sync::{Arc, Mutex};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::{CompiledCode, Context, FinalizedMachExceptionHandler, FinalizedRelocTarget};
-use jit_host_ir::{Body, Function, Inst, Module, SymbolId, Types};
+use jit_host_ir::{Body, Constant, Function, Inst, Module, SymbolId, Types};
 
 use crate::compiled::Relocation;
 use crate::host::{self, CallSite, SavedRegisters};
 use crate::legalize::{Legal, Refusal, Vectors, legalize};
 use crate::lower::{self, Lowered};
 use crate::phi_webs::has_huge_web;
-use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal};
+use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal, constant};
 
 /// Cranelift needs this much stack, and a first call may come from a thread that has far less.
 const STACK_NEEDED: usize = if cfg!(debug_assertions) { 2 << 20 } else { 512 << 10 };
@@ -131,6 +131,11 @@ pub fn check(source: &Source, module: &Module) -> Vec<Error> {
         })
     });
     checked.unwrap_or_else(|error| vec![error])
+}
+
+/// Fails if a constant of `module` could not be [written](crate::write_constant), wherever its symbols were.
+pub fn check_constant(constant: &Constant, module: &Module) -> Result<()> {
+    constant::resolve(module.types(), constant, &Unlinked(module)).map(drop)
 }
 
 /// Gives every symbol a made-up address.

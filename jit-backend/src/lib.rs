@@ -27,7 +27,7 @@ mod support;
 mod x86_64_linux;
 
 pub use compiled::{CodeMap, Compiled, Listing, Trap};
-pub use compiler::{Compiler, Effort, Source, check};
+pub use compiler::{Compiler, Effort, Source, check, check_constant};
 pub use constant::write_constant;
 pub use error::{Error, Result};
 pub use heap::{Code, Data, ForkGuard, Heap};

@@ -24,11 +24,11 @@ pub enum Error {
     #[error("undefined symbol @{0}")]
     UndefinedSymbol(Name),
 
-    /// A function is valid IR that cannot run here. [`Problem::unsupported_in`](crate::Problem::unsupported_in) tells where.
-    #[error("@{function} uses {construct}, which is unsupported")]
+    /// A function or an initializer is valid IR that cannot run here. [`Problem::unsupported_in`](crate::Problem::unsupported_in) tells where.
+    #[error("@{symbol} uses {construct}, which is unsupported")]
     Unsupported {
-        /// The function's name.
-        function: Name,
+        /// The name of the function or the variable.
+        symbol: Name,
         /// What is unsupported.
         construct: String,
     },
@@ -115,6 +115,16 @@ impl Error {
         Self::Panicked(message.unwrap_or("no message").to_owned())
     }
 
+    /// Why a variable could not get its first value.
+    pub(crate) fn in_initializer(variable: &Name, error: backend::Error) -> Self {
+        match error {
+            backend::Error::UnsupportedConstant(construct) => {
+                Self::Unsupported { symbol: variable.clone(), construct }
+            }
+            other => other.into(),
+        }
+    }
+
     pub(crate) fn refused(symbol: &Name, reason: impl Into<String>) -> Self {
         Self::Refused { symbol: symbol.clone(), reason: reason.into() }
     }
@@ -124,7 +134,7 @@ impl From<backend::Error> for Error {
     fn from(error: backend::Error) -> Self {
         match error {
             backend::Error::Unsupported { function, construct, .. } => {
-                Self::Unsupported { function, construct }
+                Self::Unsupported { symbol: function, construct }
             }
             backend::Error::UndefinedSymbol(name) => Self::UndefinedSymbol(name),
             backend::Error::OutOfCodeMemory { limit } => Self::OutOfCodeMemory { limit },

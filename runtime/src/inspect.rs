@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::platform::disassembly::disassemble;
 use crate::program::lifecycle::Lifecycle;
+use crate::program::lifecycle::is_list;
 use crate::program::linker::Resolver;
 use crate::program::{Place, Program};
 use crate::{Error, Host, Result, SymbolName, Tier, Version, compile, fork};
@@ -46,6 +47,16 @@ impl Problem {
             {
                 let inst = if let backend::Error::Unsupported { inst, .. } = error { inst } else { None };
                 problems.push(Self { symbol: name.clone(), inst, error: error.into() });
+            }
+        }
+        for (_, symbol) in
+            module.symbols().filter(|(_, symbol)| symbol.as_global().is_some() && !is_list(symbol))
+        {
+            if let Some(Err(error)) =
+                symbol.constants()?.first().map(|value| backend::check_constant(value, module))
+            {
+                let error = Error::in_initializer(&symbol.name, error);
+                problems.push(Self { symbol: symbol.name.clone(), inst: None, error });
             }
         }
         Ok(problems)

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use jit_host_ir::{Constant, Linkage, Module, SymbolId, Type, Unit};
+use jit_host_ir::{Constant, Linkage, Module, Symbol, SymbolId, Type, Unit};
 
 use super::Program;
 use crate::host::Shared;
@@ -48,7 +48,7 @@ impl Lifecycle {
             let Some(content) = symbol.as_global().and_then(|global| global.initializer.as_ref()) else {
                 continue;
             };
-            let is_list = symbol.linkage == Linkage::Appending && symbol.name.starts_with("llvm.");
+            let is_list = is_list(symbol);
             lists.extend(is_list.then_some(id));
             for ((list, section), hooks) in LISTS.iter().zip(&mut hooks) {
                 let mut add = |priority: Option<u64>, function: Option<SymbolId>| {
@@ -175,4 +175,9 @@ unsafe fn run(host: &Shared, hook: Hook) -> Result<()> {
         }
     }
     threads::outcome()
+}
+
+/// Is it one of LLVM's own lists, which get no memory?
+pub(crate) fn is_list(symbol: &Symbol) -> bool {
+    symbol.linkage == Linkage::Appending && symbol.name.starts_with("llvm.")
 }

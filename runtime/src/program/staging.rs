@@ -198,16 +198,20 @@ impl Staged {
         for Item { symbol, binding, .. } in &self.items {
             let Some(Global { initializer: Some(value), ty, .. }) = symbol.as_global() else { continue };
             let size = types.layout(*ty).map_or(0, |layout| layout.size as usize);
+            let write = |bytes: &mut [u8]| {
+                write_constant(types, value, bytes, &resolver)
+                    .map_err(|error| Error::in_initializer(&symbol.name, error))
+            };
             match &binding.place {
                 _ if value.is_zero() => {}
                 Place::Data(data) => {
                     // SAFETY: the memory was allocated with this size, and nothing else knows of it yet.
                     let bytes = unsafe { std::slice::from_raw_parts_mut(data.address() as *mut u8, size) };
-                    write_constant(types, value, bytes, &resolver)?;
+                    write(bytes)?;
                 }
                 Place::ThreadLocal(variable) => {
                     let mut image = vec![0; size];
-                    write_constant(types, value, &mut image, &resolver)?;
+                    write(&mut image)?;
                     variable.set_image(image);
                 }
                 _ => {}

@@ -34,7 +34,7 @@ pub fn error(paths: &[PathBuf], error: Error) -> String {
             .filter_map(|path| Some((path, Module::open(&Types::new(), path).ok()?)))
     };
     let placed = match &error {
-        Error::Unsupported { function, .. } => modules().find_map(|(path, module)| {
+        Error::Unsupported { symbol: function, .. } => modules().find_map(|(path, module)| {
             let problems = Problem::unsupported_in(&module).ok()?;
             problems.iter().find(|problem| problem.symbol == *function).map(|problem| located(path, problem))
         }),

@@ -112,6 +112,20 @@ fn check_lists_all_that_is_unsupported_and_running_minds_only_what_is_called() {
 }
 
 #[test]
+fn an_initializer_that_has_no_value_is_named_by_check_and_by_run() {
+    let text = "@own = thread_local global i32 0\n@table = global [2 x ptr] [ptr null, ptr @own]\n\
+                define i32 @main() { ret i32 0 }";
+    let listed = text.replace("@table =", "@llvm.used = appending");
+    let folder = Folder::with(&[("table.ll", text), ("listed.ll", &listed)]);
+    for command in ["check", "run"] {
+        let message =
+            "table.ll:2:1: @table uses the address of a thread-local variable, which is unsupported";
+        folder.assert_fails(&format!("{command} table.ll"), 1, message);
+        assert_eq!(folder.output(&format!("{command} listed.ll")), "");
+    }
+}
+
+#[test]
 fn a_missing_standard_library_gets_the_option_that_loads_it() {
     for (symbol, advice) in [
         ("_ZSt4endlIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_", "for C++, add --load libstdc++.so.6"),
