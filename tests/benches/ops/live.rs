@@ -30,7 +30,7 @@ pub fn report() -> Result<()> {
     })?;
     println!("commit {:.2} us", commit * 1e6);
 
-    // Two hosts share nothing, so their figure is as much as this machine's cores allow.
+    // Two hosts share no program, so the difference between the figures is what sharing one costs.
     let other_host = Host::new()?;
     let (others, mut rates) = ([&second, &Subject::new(&other_host, "apart")?], [Vec::new(), Vec::new()]);
     for _ in 0..5 * TURNS {
