@@ -57,7 +57,7 @@ pub(crate) struct Program {
     pub(crate) lifecycle: Lifecycle,
     pub(crate) private_units: FxHashMap<Unit, PrivateUnit>,
     /// Private units whose handles are gone, and which wait for their last user to go.
-    pub(crate) orphans: Vec<Unit>,
+    orphans: Vec<Unit>,
     companions: Companions,
     pub(crate) retirement: Retirement,
 }

@@ -1,4 +1,7 @@
 //! Unloads private units.
+//!
+//! A unit that is dropped while IR refers to it waits as an *orphan*. Whoever ends its last use takes it off that
+//! list under the same lock, so that no other thread is still unloading it when that call returns.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,28 +14,33 @@ use crate::host::Shared;
 use crate::reclaim::Retired;
 use crate::{Error, Result, compile};
 
-/// Unloads a unit now, unless other IR refers to it.
-pub(crate) fn now(host: &Shared, unit: Unit) -> Result<()> {
-    host.program().check_unused(unit, &[unit])?;
-    unload(host, &[unit])?;
-    orphans(host);
-    Ok(())
-}
+/// Units that only each other refer to, and that one thread has taken on to unload.
+#[must_use]
+#[derive(Default)]
+pub(crate) struct Leaving(Vec<Unit>);
 
-/// Unloads a unit as soon as nothing refers to it.
-pub(crate) fn eventually(host: &Shared, unit: Unit) {
-    host.program_mut().orphans.push(unit);
-    orphans(host);
-}
-
-/// Unloads the waiting units that only other such units refer to.
-pub(crate) fn orphans(host: &Shared) {
-    // While these leave, another thread may add a unit that only they refer to.
-    while let leaving @ [_, ..] = &take_unused_orphans(host)[..] {
-        if unload(host, leaving).is_err() {
-            host.program_mut().orphans.extend(leaving);
+impl Leaving {
+    /// Unloads them, and then the orphans that only they referred to. No lock may be held.
+    pub(crate) fn unload(mut self, host: &Shared) {
+        while !self.0.is_empty() {
+            self = unload(host, &self.0).unwrap_or_else(|_| host.program_mut().abandon(&self.0));
         }
     }
+}
+
+/// Unloads a unit now, unless other IR refers to it.
+pub(crate) fn now(host: &Shared, unit: Unit) -> Result<()> {
+    let mut program = host.program_mut();
+    program.retire_unused_importers(&[unit]);
+    program.check_unused(unit, &[unit])?;
+    drop(program);
+    unload(host, &[unit]).map(|next| next.unload(host))
+}
+
+/// Unloads a unit now, or else as soon as nothing refers to it.
+pub(crate) fn eventually(host: &Shared, unit: Unit) {
+    let leaving = host.program_mut().abandon(&[unit]);
+    leaving.unload(host);
 }
 
 /// Runs the exit handlers and destructors of the units that are still there when their host ends.
@@ -41,20 +49,8 @@ pub(crate) fn finalize_all(host: &Shared) {
     units.into_iter().for_each(|unit| finalize(host, unit));
 }
 
-fn take_unused_orphans(host: &Shared) -> Vec<Unit> {
-    let mut leaving = Vec::new();
-    if host.program().orphans.is_empty() {
-        return leaving;
-    }
-    let mut program = host.program_mut();
-    std::mem::swap(&mut leaving, &mut program.orphans);
-    while let Some(used) = leaving.iter().position(|&unit| program.check_unused(unit, &leaving).is_err()) {
-        program.orphans.push(leaving.swap_remove(used));
-    }
-    leaving
-}
-
-fn unload(host: &Shared, units: &[Unit]) -> Result<()> {
+/// Returns the orphans that can follow.
+fn unload(host: &Shared, units: &[Unit]) -> Result<Leaving> {
     units.iter().for_each(|&unit| finalize(host, unit));
     let check = |program: &Program| units.iter().try_for_each(|&unit| program.check_unused(unit, units));
     let mut program = host.program_mut();
@@ -77,7 +73,7 @@ fn unload(host: &Shared, units: &[Unit]) -> Result<()> {
         program.switch_to_best_code(host, &waiting);
     }
     units.iter().for_each(|&unit| program.remove_unit(unit));
-    Ok(())
+    Ok(program.take_unused_orphans())
 }
 
 /// A call under way may yet need any function of these closed units, and their IR is about to go. So unless
@@ -109,6 +105,32 @@ fn finalize(host: &Shared, unit: Unit) {
 }
 
 impl Program {
+    fn abandon(&mut self, units: &[Unit]) -> Leaving {
+        self.orphans.extend(units);
+        self.take_unused_orphans()
+    }
+
+    /// Every change that may end a use of a unit calls this before it releases the lock.
+    pub(crate) fn take_unused_orphans(&mut self) -> Leaving {
+        if self.orphans.is_empty() {
+            return Leaving::default();
+        }
+        let mut leaving = std::mem::take(&mut self.orphans);
+        self.retire_unused_importers(&leaving);
+        while let Some(used) = leaving.iter().position(|&unit| self.check_unused(unit, &leaving).is_err()) {
+            self.orphans.push(leaving.swap_remove(used));
+        }
+        Leaving(leaving)
+    }
+
+    /// A [companion](super::companions) that nothing needs would hold these units until the next census.
+    fn retire_unused_importers(&mut self, units: &[Unit]) {
+        let records = units.iter().filter_map(|unit| self.private_units.get(unit));
+        if records.flat_map(|unit| &unit.importers).any(|id| self.companions.members.contains(id)) {
+            self.retire_unused_companions(true);
+        }
+    }
+
     fn symbols_of(&self, units: &[Unit]) -> impl Iterator<Item = SymbolId> {
         units.iter().filter_map(|unit| self.private_units.get(unit)).flat_map(|unit| &unit.symbols).copied()
     }

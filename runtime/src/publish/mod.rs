@@ -15,8 +15,8 @@ pub(crate) use signature::is_passed_alike;
 
 use crate::host::Shared;
 use crate::premises::Premises;
+use crate::program::Program;
 use crate::program::staging::Staged;
-use crate::program::{Program, unload};
 use crate::{Error, Result, SymbolName, WorkingModule, compile, fork};
 
 /// What a publication does to a function.
@@ -94,13 +94,11 @@ impl Prepared {
             Work::Redefinition(work) => work.commit(&mut staged, &mut program, &mut events),
         });
         program.switch_to_best_code(&host, &count_stale(&host, switched)?);
-        let has_orphans = !program.orphans.is_empty();
+        let leaving = program.take_unused_orphans();
         drop(program);
         drop((guard, span, busy));
+        leaving.unload(&host);
         events.into_iter().for_each(|event| host.announce(|| event));
-        if has_orphans {
-            unload::orphans(&host);
-        }
         Ok(())
     }
 }
@@ -128,8 +126,9 @@ pub(crate) fn revert(host: &Shared, name: &SymbolName) -> Result<()> {
     let mut program = host.program_mut();
     program.withdraw_optimizations(id);
     program.switch_to_best_code(host, &[id]);
+    let leaving = program.take_unused_orphans();
     drop(program);
-    unload::orphans(host);
+    leaving.unload(host);
     Ok(())
 }
 

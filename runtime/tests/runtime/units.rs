@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use jit_host::ir::{Body, Builder, Linkage, Module, SymbolId, Type};
 use jit_host::{Config, Error, LoadedUnit, SymbolName};
 
 use crate::fixture::*;
@@ -11,14 +12,19 @@ fn load(host: &Fixture, text: &str) -> LoadedUnit {
     host.load_unit(host.module(text)).unwrap()
 }
 
+fn forwarding(module: &Module, callee: SymbolId) -> Body {
+    let mut body = Body::new([Type::I64]);
+    let mut build = Builder::new(module.types(), &mut body);
+    let result = build.call(module, callee, &[build.param(0)]);
+    build.ret(result);
+    body
+}
+
 /// Makes `caller` forward to `callee`, whichever units they are in.
 fn connect(host: &Fixture, caller: impl Into<SymbolName>, callee: SymbolName) {
     let mut working = host.working_module();
     let (caller, callee) = (working.check_out(caller).unwrap(), working.import(callee).unwrap());
-    let mut body = jit_host::ir::Body::new([jit_host::ir::Type::I64]);
-    let mut build = jit_host::ir::Builder::new(host.types(), &mut body);
-    let result = build.call(&working, callee, &[build.param(0)]);
-    build.ret(result);
+    let body = forwarding(&working, callee);
     working.set_body(caller, body).unwrap();
     working.publish(&[caller]).unwrap();
 }
@@ -141,6 +147,81 @@ fn it_stays_while_other_ir_refers_to_it() {
     drop(unit);
     assert_eq!(host.call("f", 0), 1);
     host.publish(&constant("f", 2)).unwrap();
+    assert!(is_unloaded(&g));
+}
+
+#[test]
+fn whoever_ends_its_last_use_unloads_it_before_returning() {
+    let host = Fixture::new(&(constant("f", 0) + &constant("busy", 0)));
+    let note_thread = define("leave", "%id = call i64 @pthread_self(); store i64 %id, ptr @word; ret i64 0");
+    let text = note_thread
+        + &define("register", "call i32 @atexit(ptr @leave); ret i64 0")
+        + "declare i32 @atexit(ptr) \n declare i64 @pthread_self()";
+    let ways: [&(dyn Fn(LoadedUnit) + Sync); 3] = [
+        &drop,
+        &|unit| {
+            connect(&host, "f", unit.symbol("register"));
+            drop(unit);
+            host.publish(&constant("f", 0)).unwrap();
+        },
+        &|unit| {
+            let user = load(&host, &constant("g", 0));
+            connect(&host, user.symbol("g"), unit.symbol("register"));
+            drop((unit, user));
+        },
+    ];
+    let come_and_go = || {
+        for let_go in ways.iter().cycle().take(900) {
+            let unit = load(&host, &text);
+            let register = host.handle(unit.symbol("register"));
+            call(&register, 0).unwrap();
+            let_go(unit);
+            assert_eq!(host.word.swap(0, SeqCst), host.call("thread", 0));
+            assert!(is_unloaded(&register));
+        }
+    };
+    host.publish(
+        &(define("thread", "%id = call i64 @pthread_self(); ret i64 %id") + "declare i64 @pthread_self()"),
+    )
+    .unwrap();
+    std::thread::scope(|threads| {
+        let owner = threads.spawn(come_and_go);
+        while !owner.is_finished() {
+            host.revert("busy").unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_helper_that_nothing_needs_any_more_does_not_hold_it() {
+    let host = Fixture::new(&constant("f", 0));
+    let used_by_a_helper = || {
+        let unit = load(&host, &constant("g", 1));
+        let mut working = host.adopt(host.module(&(forward("f", "helper") + &declare("helper")))).unwrap();
+        let g = working.import(unit.symbol("g")).unwrap();
+        let (helper, body) = (working.find("helper").unwrap(), forwarding(&working, g));
+        working.set_body(helper, body).unwrap();
+        working.edit(helper, |helper| helper.linkage = Linkage::Internal).unwrap();
+        let f = working.find("f").unwrap();
+        working.publish(&[f]).unwrap();
+        assert_eq!(host.call("f", 0), 1);
+        (host.handle(unit.symbol("g")), unit)
+    };
+    let outdate_the_helper = || host.publish(&constant("f", 0)).unwrap();
+
+    let (_, mut unit) = used_by_a_helper();
+    outdate_the_helper();
+    unit.unload().unwrap();
+
+    let (g, unit) = used_by_a_helper();
+    outdate_the_helper();
+    drop(unit);
+    assert!(is_unloaded(&g));
+
+    let (g, unit) = used_by_a_helper();
+    drop(unit);
+    assert_eq!(host.call("f", 0), 1);
+    outdate_the_helper();
     assert!(is_unloaded(&g));
 }
 

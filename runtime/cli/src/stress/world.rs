@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use fastrand::Rng;
 use hdrhistogram::Histogram;
-use jit_host::ir::{Module, SymbolId, Type};
+use jit_host::ir::{Body, Builder, Module, SymbolId, Type};
 use jit_host::{Change, Config, Error, Host, LoadedUnit, Prepared, TypedFunction, Version, WorkingModule};
 
 use super::subjects::{self, Subject};
@@ -228,12 +228,34 @@ impl World {
         let former = self.guests[random.usize(..UNITS)].lock().unwrap().replace((unit, guest));
         let Some((unit, guest)) = former else { return Ok(()) };
         guest.is_leaving.store(true, SeqCst);
-        drop(unit);
+        let user = random.bool().then(|| self.load_user_of(&unit)).transpose()?;
         // SAFETY: the unit touches only its own data.
-        match unsafe { guest.visit.call(1, 0) } {
+        let visit = || unsafe { guest.visit.call(1, 0) };
+        drop(unit);
+        if let Some(user) = user {
+            visit().map_err(|error| format!("a unit that another refers to has gone: {error}"))?;
+            drop(user);
+        }
+        match visit() {
             Err(Error::Unloaded) => Ok(()),
             outcome => Err(format!("a call into a unit that has been dropped gave {outcome:?}").into()),
         }
+    }
+
+    /// A unit that calls this one, and so keeps it loaded.
+    fn load_user_of(&self, unit: &LoadedUnit) -> Result<LoadedUnit> {
+        let text = "define i64 @use(i64 %x) { ret i64 %x }";
+        let user = self.host.load_unit(Module::parse(self.host.types(), text)?)?;
+        let mut working = self.host.working_module();
+        let (caller, callee) =
+            (working.check_out(user.symbol("use"))?, working.import(unit.symbol("visit"))?);
+        let mut body = Body::new([Type::I64]);
+        let mut build = Builder::new(self.host.types(), &mut body);
+        let result = build.call(&working, callee, &[build.param(0); 2]);
+        build.ret(result);
+        working.set_body(caller, body)?;
+        working.publish(&[caller])?;
+        Ok(user)
     }
 
     fn intern_types(&self, random: &mut Rng) -> Result {
