@@ -10,7 +10,6 @@ use std::ops::Range;
 use memmap2::{MmapMut, MmapOptions};
 
 use super::per_thread::{self, Allocation};
-use crate::host;
 
 /// The size of a side stack where the thread's own has no limit.
 const MOST_BYTES: usize = 1 << 30;
@@ -60,7 +59,7 @@ impl SideStack {
     #[cold]
     fn push_foreign(&mut self, frame: usize, is_first: bool, size: usize, align: usize) -> Option<usize> {
         if self.memory.is_none() {
-            let frames = host::thread_stack();
+            let frames = crate::thread_stack();
             let memory = MmapOptions::new()
                 .len(frames.len().clamp(1, MOST_BYTES))
                 .no_reserve_swap()

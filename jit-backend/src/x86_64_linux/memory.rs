@@ -143,7 +143,7 @@ pub(crate) fn current_core() -> usize {
 }
 
 /// The addresses of the calling thread's own stack. Empty if they are unknown.
-pub fn thread_stack() -> Range<usize> {
+pub(crate) fn thread_stack() -> Range<usize> {
     let (mut attributes, mut start, mut size) = (std::mem::MaybeUninit::uninit(), ptr::null_mut(), 0);
     // SAFETY: the attributes are used only once they are initialized.
     unsafe {

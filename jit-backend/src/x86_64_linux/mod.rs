@@ -21,7 +21,7 @@ pub(crate) use emit::emit;
 pub(crate) use exceptions::{CallSite, Clause, Handlers, Pad, resume_unwinding};
 pub use libraries::Libraries;
 pub(crate) use libraries::{Import, returns_twice, system_function};
-pub use memory::thread_stack;
+pub(crate) use memory::thread_stack;
 pub(crate) use memory::{CodePages, Reservation, current_core, serialize_cores};
 pub(crate) use unwind::{SavedRegisters, Unwinder};
 

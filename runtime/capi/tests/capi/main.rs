@@ -68,6 +68,12 @@ fn the_shared_library_can_be_opened_at_run_time() {
 }
 
 #[test]
+fn a_first_call_leaves_the_programs_heap_alone() {
+    let output = succeed(&mut build("tests/capi/own_heap.c", &["-std=c11"], Library::Shared));
+    assert_eq!(output, "42, after 0 calls of malloc\n");
+}
+
+#[test]
 #[ignore = "needs a C++ compiler; tests/c-header runs it"]
 fn an_exception_passes_through_a_call() {
     let output = succeed(&mut build("tests/capi/exceptions.cpp", &["-lstdc++"], Library::Shared));
