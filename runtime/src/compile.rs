@@ -19,7 +19,7 @@ use crate::platform::system::BlockedSignals;
 use crate::platform::{calls, trampolines};
 use crate::program::gate::{self, NO_CODE};
 use crate::program::linker::Resolver;
-use crate::program::{Entry, Slot};
+use crate::program::{Entry, Live, Slot};
 use crate::registry::NamedCode;
 use crate::threads::lending;
 use crate::tiering::{self, Callee, Profile};
@@ -185,13 +185,13 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
     let id = slot.symbol;
     let (symbol, entry, version) = {
         let program = host.program();
-        let live = program.live(id).filter(|live| live.entry.is(slot)).ok_or(Error::Unloaded)?;
+        let live = program.behind(slot)?;
         (program.module[id].clone(), live.entry.clone(), live.version)
     };
     let address = match &symbol.kind {
         SymbolKind::Function(Function { body: Some(_), .. }) => {
             let is_eager = host.config.tiering == Tiering::Optimized;
-            return now(host, id, if is_eager { Tier::Optimized } else { Tier::Baseline });
+            return now(host, &entry, if is_eager { Tier::Optimized } else { Tier::Baseline });
         }
         SymbolKind::IFunc(ifunc) => {
             let resolver = Resolver::new(host, None).evaluate(&ifunc.target)?;
@@ -217,8 +217,10 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
 }
 
 fn generate(host: &Shared, id: SymbolId, name: &Name, version: u64) -> Result<()> {
-    let generated =
-        host.config.generator.as_ref().map(|generate| generate(&mut WorkingModule::new(&host.hold()), name));
+    let mut working = WorkingModule::new(&host.hold());
+    // A definition that another thread publishes meanwhile must stay.
+    working.premises.note_read(id, version);
+    let generated = host.config.generator.as_ref().map(|generate| generate(&mut working, name));
     if host.program().version(id) != Some(version) {
         return Ok(());
     }
@@ -227,51 +229,36 @@ fn generate(host: &Shared, id: SymbolId, name: &Name, version: u64) -> Result<()
 }
 
 /// Gives a function code of at least this tier.
-pub(crate) fn now(host: &Shared, id: SymbolId, tier: Tier) -> Result<()> {
-    let _busy = fork::postpone();
+pub(crate) fn now(host: &Shared, entry: &Entry, tier: Tier) -> Result<()> {
+    let (_busy, id) = (fork::postpone(), entry.symbol);
     if tier == Tier::Optimized {
-        return tiering::optimize_now(host, id, &entry_of(host, id)?);
-    }
-    while !has_code(host, id) {
-        ahead(host, id)?;
+        return tiering::optimize_now(host, entry);
     }
     let mut program = host.program_mut();
+    while program.behind(entry)?.best_code().is_none() {
+        drop(program);
+        ahead(host, entry)?;
+        program = host.program_mut();
+    }
     let baseline = program.live_mut(id).and_then(|live| live.baseline.as_mut());
     let callees = baseline.map(|code| std::mem::take(&mut code.callees)).unwrap_or_default();
     let callees: Vec<_> = callees.into_iter().filter(|&(callee, _)| program.lacks_code(callee)).collect();
-    if program.live(id).is_some_and(|live| live.best_code().is_some()) {
-        program.switch_to_best_code(host, &[id]);
-    }
+    program.switch_to_best_code(host, &[id]);
     drop(program);
     host.scheduler.compile_ahead(&callees);
     Ok(())
 }
 
-fn has_code(host: &Shared, id: SymbolId) -> bool {
-    host.program().live(id).is_some_and(|live| live.best_code().is_some())
-}
-
-fn entry_of(host: &Shared, id: SymbolId) -> Result<Entry> {
-    let program = host.program();
-    let not_a_function = || {
-        program
-            .module
-            .get(id)
-            .map_or(Error::Unloaded, |symbol| jit_host_ir::Error::NoBody(symbol.name.clone()).into())
-    };
-    program.live(id).map(|live| live.entry.clone()).ok_or_else(not_a_function)
-}
-
 /// Gives a function baseline code, unless it is redefined meanwhile. Its slot does not learn of that yet, so
 /// its first call still comes by and has its own callees compiled ahead.
-pub(crate) fn ahead(host: &Shared, id: SymbolId) -> Result<()> {
-    let (_busy, entry) = (fork::postpone(), entry_of(host, id)?);
+pub(crate) fn ahead(host: &Shared, entry: &Entry) -> Result<()> {
+    let (_busy, id) = (fork::postpone(), entry.symbol);
     let _turn = entry.compiling.lock();
     let (symbol, version) = {
         let program = host.program();
-        match program.live(id).filter(|live| live.entry.is(&entry) && live.baseline.is_none()) {
-            Some(live) => (program.module[id].clone(), live.version),
-            None => return Ok(()),
+        match program.behind(entry)? {
+            Live { baseline: None, version, .. } => (program.module[id].clone(), *version),
+            _ => return Ok(()),
         }
     };
     let compiled = baseline(&Resolver::new(host, None), id, &symbol, version);
@@ -284,10 +271,11 @@ pub(crate) fn ahead(host: &Shared, id: SymbolId) -> Result<()> {
 
 /// Compiles a function that may be called soon, and returns those of its likely callees that lack code.
 pub(crate) fn guess(host: &Shared, id: SymbolId) -> Result<Vec<Callee>> {
-    if !host.program().lacks_code(id) || entry_of(host, id)?.compiling.is_locked() {
+    let entry = host.program().entry_of(id)?;
+    if entry.compiling.is_locked() || !host.program().lacks_code(id) {
         return Ok(Vec::new());
     }
-    ahead(host, id)?;
+    ahead(host, &entry)?;
     let program = host.program();
     let callees =
         program.live(id).and_then(|live| live.baseline.as_ref()).map_or(&[][..], |code| &code.callees);
@@ -295,8 +283,11 @@ pub(crate) fn guess(host: &Shared, id: SymbolId) -> Result<Vec<Callee>> {
 }
 
 pub(crate) fn everything(host: &Shared, tier: Tier) -> Result<()> {
-    let functions: Vec<_> = host.program().module.defined_functions().collect();
-    let compile = |&id: &SymbolId| match now(host, id, tier) {
+    let program = host.program();
+    let functions = program.module.defined_functions().map(|id| program.entry_of(id));
+    let functions = functions.collect::<Result<Vec<_>>>()?;
+    drop(program);
+    let compile = |entry: &Entry| match now(host, entry, tier) {
         Err(Error::Unloaded) => Ok(()),
         outcome => outcome,
     };

@@ -70,7 +70,8 @@ pub enum Error {
         wanted: String,
     },
 
-    /// The handle's function has been unloaded, or replaced by one with another signature.
+    /// The handle's function has been unloaded, or replaced by one with another signature. For a publication,
+    /// a unit that it refers to is being unloaded.
     #[error("the function has been unloaded, or its signature has changed")]
     Unloaded,
 

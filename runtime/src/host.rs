@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use crate::compile::PerfMap;
 use crate::fork::{self, Postponement};
 use crate::platform::signals;
-use crate::program::{Program, lifecycle, load, unload};
+use crate::program::{Entry, Program, lifecycle, load, unload};
 use crate::reclaim::Reclaimer;
 use crate::registry::{self, CodeIndex};
 use crate::stats::Counters;
@@ -98,7 +98,7 @@ impl Host {
             scheduler: Scheduler::new(),
             reclaimer: Reclaimer::default(),
             counters: PerCore::default(),
-            libraries: Libraries::new(),
+            libraries: Libraries::with_stand_ins(lending::stand_in),
             code_index: PerCore::default(),
             config,
             types,
@@ -142,7 +142,8 @@ impl Host {
         Ok(LoadedUnit::new(self.clone(), load::private(self.shared(), module)?))
     }
 
-    /// Runs the constructors of the modules [loaded](Self::load) so far, by priority, each once.
+    /// Runs the constructors of the modules [loaded](Self::load) so far, by priority, each once. It waits
+    /// for those that another thread is running. After a fault, the rest stay for the next call.
     ///
     /// # Safety
     ///
@@ -152,7 +153,8 @@ impl Host {
         unsafe { lifecycle::construct(self.shared(), None) }
     }
 
-    /// Runs the destructors that are due, each once. Dropping the host does so too.
+    /// Runs the destructors that are due, each once, and returns the first error. Dropping the host does so
+    /// too. Like `exit`, it does not wait for constructors that are running.
     ///
     /// # Safety
     ///
@@ -215,8 +217,7 @@ impl Host {
 
     /// Compiles a function now, so that its first call does not wait. Code of a higher tier stays.
     pub fn compile(&self, name: impl Into<SymbolName>, tier: Tier) -> Result<()> {
-        let symbol = self.shared().program().find(&name.into())?;
-        compile::now(self.shared(), symbol, tier)
+        self.shared().with_function(&name.into(), |entry| compile::now(self.shared(), entry, tier))
     }
 
     /// Compiles every function now, on all cores.
@@ -268,7 +269,7 @@ impl Host {
 
     /// Drops a function's optimized code, so that it runs its pristine body again.
     pub fn revert(&self, name: impl Into<SymbolName>) -> Result<()> {
-        publish::revert(self.shared(), &name.into())
+        self.shared().with_function(&name.into(), |entry| publish::revert(self.shared(), entry))
     }
 
     /// Promises that a function will not be redefined, so that its callers may inline it without a check.
@@ -313,14 +314,16 @@ impl Drop for Owner {
         unsafe {
             host.libraries.run_exit_handlers();
             _ = lifecycle::destruct(host, None);
+            // A destructor may have registered more.
+            host.libraries.run_exit_handlers();
         }
         // No handle is left, so a thread can only have come in through a stable address.
-        let code = host.heap.code_range();
-        let is_occupied = || match host.config.sealed {
-            true => lending::addresses().iter().any(|address| code.contains(address)),
-            false => Census::take(vec![code.clone()]).is_none_or(|census| census.found().count() > 0),
+        let is_occupied = || {
+            let census = || Census::take(vec![host.heap.code_range()]);
+            !host.config.sealed && census().is_none_or(|census| census.found().count() > 0)
         };
-        if host.lends_code.load(Relaxed) || is_occupied() {
+        let is_on_loan = || lending::addresses().iter().any(|address| host.heap.range().contains(address));
+        if host.lends_code.load(Relaxed) || is_occupied() || is_on_loan() {
             std::mem::forget(Arc::clone(host));
         }
     }
@@ -355,6 +358,23 @@ impl Shared {
     pub(crate) fn program_mut(&self) -> Locked<RwLockWriteGuard<'_, Box<Program>>> {
         let _busy = fork::postpone();
         Locked { guard: self.commits.program.write(), _busy }
+    }
+
+    /// Works on the function with this name, and again if that gives way to one with another signature meanwhile.
+    pub(crate) fn with_function<T>(
+        &self,
+        name: &SymbolName,
+        work: impl Fn(&Entry) -> Result<T>,
+    ) -> Result<T> {
+        loop {
+            let program = self.program();
+            let entry = program.entry_of(program.find(name)?)?;
+            drop(program);
+            let outcome = work(&entry);
+            if self.program().behind(&entry).is_ok() {
+                return outcome;
+            }
+        }
     }
 
     /// The word by which [gates](crate::program::gate) switch.

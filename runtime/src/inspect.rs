@@ -1,16 +1,14 @@
-//! Looks into a running program: its IR, its machine code, and what is wrong with it.
+//! Looks into a running program: its machine code, and what is wrong with it.
 
 use jit_host_backend::{self as backend, Linker, Source, Target};
-use jit_host_ir::{Body, Constant, Inst, Intrinsic, Module, Name, Op, SymbolId};
-use jit_host_optimizers::tiering::resolve_guards;
+use jit_host_ir::{Body, Constant, Inst, Module, Name, SymbolId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::platform::disassembly::disassemble;
-use crate::program::lifecycle::Lifecycle;
 use crate::program::lifecycle::is_list;
 use crate::program::linker::Resolver;
-use crate::program::{Place, Program};
-use crate::{Error, Host, Result, SymbolName, Tier, Version, compile, fork};
+use crate::program::{Entry, Place, Program};
+use crate::{Error, Host, Result, SymbolName, Tier, compile, fork};
 
 /// One function as each stage of a tier sees it.
 #[derive(Clone, Debug)]
@@ -65,28 +63,22 @@ impl Problem {
 
 /// Looking inside.
 impl Host {
-    /// A copy of the program with every function's pristine body and every variable's first value.
-    pub fn pristine_module(&self) -> Result<Module> {
-        snapshot(&self.shared().program(), Version::Pristine)
-    }
-
-    /// A copy of the program with the body that each function runs now. It is plain IR too: it has no
-    /// counters, no version checks and no addresses of this process.
-    pub fn current_module(&self) -> Result<Module> {
-        snapshot(&self.shared().program(), Version::Current)
-    }
-
     /// Shows a function in a tier. That compiles it again, into code that never runs. For the optimized tier, the
     /// function is optimized first if it has not been.
     pub fn listing(&self, name: impl Into<SymbolName>, tier: Tier) -> Result<Listing> {
-        let (host, name, _busy) = (self.shared(), name.into(), fork::postpone());
-        if tier == Tier::Optimized {
-            self.compile(name.clone(), tier)?;
+        let _busy = fork::postpone();
+        self.shared().with_function(&name.into(), |entry| self.listing_of(entry, tier))
+    }
+
+    fn listing_of(&self, entry: &Entry, tier: Tier) -> Result<Listing> {
+        let (host, id) = (self.shared(), entry.symbol);
+        let mut program = host.program();
+        while tier == Tier::Optimized && program.behind(entry)?.optimized.is_none() {
+            drop(program);
+            compile::now(host, entry, tier)?;
+            program = host.program();
         }
-        let program = host.program();
-        let id = program.find(&name)?;
-        let (symbol, optimized) =
-            (program.module[id].clone(), program.live(id).and_then(|live| live.optimized.as_ref()));
+        let (optimized, symbol) = (program.behind(entry)?.optimized.as_ref(), program.module[id].clone());
         let (function, pristine) = compile::definition(&symbol)?;
         let mut body = Body::clone(
             optimized.filter(|_| tier == Tier::Optimized).map_or(pristine, |optimized| &optimized.body),
@@ -189,37 +181,4 @@ fn names_in(resolver: &Resolver<'_>, body: &Body) -> FxHashMap<usize, String> {
 fn first_use(body: &Body, constant: &Constant) -> Option<Inst> {
     body.all_insts()
         .find(|&inst| body.operands(inst).iter().any(|&operand| body.as_constant(operand) == Some(constant)))
-}
-
-fn snapshot(program: &Program, version: Version) -> Result<Module> {
-    let mut module = program.module.clone();
-    if version == Version::Current {
-        for id in program.module.defined_functions() {
-            if let Some(optimized) = program.live(id).and_then(|live| live.optimized.as_ref()) {
-                module.set_body(id, optimized.body.clone())?;
-            }
-        }
-    }
-    let lifecycles = program.private_units.values().map(|unit| &unit.lifecycle);
-    Lifecycle::restore([&program.lifecycle].into_iter().chain(lifecycles), &mut module)?;
-    settle_guards(&mut module, |callee, version| program.version(callee) == Some(version))?;
-    Ok(module)
-}
-
-/// Replaces each check of an inlined callee's version with its answer.
-pub(crate) fn settle_guards(module: &mut Module, is_current: impl Fn(SymbolId, u64) -> bool) -> Result<()> {
-    for id in module.defined_functions().collect::<Vec<_>>() {
-        let body = module.body(id)?;
-        if body.all_insts().any(|inst| body[inst].op == Op::Intrinsic(Intrinsic::IsCurrent)) {
-            let mut body = Body::clone(body);
-            resolve_guards(module.types(), &mut body, |build, callee, version| {
-                let answer = callee
-                    .zip(build.body.as_u64(version))
-                    .is_some_and(|(callee, version)| is_current(callee, version));
-                build.constant(Constant::bool(answer))
-            });
-            module.set_body(id, body)?;
-        }
-    }
-    Ok(())
 }

@@ -40,6 +40,7 @@ mod reclaim;
 mod registry;
 mod rewrite;
 mod signal_handlers;
+mod snapshot;
 mod stats;
 mod sync;
 mod threads;

@@ -1,6 +1,6 @@
 //! What the work in a module takes for granted about the program, and whether that still holds.
 
-use jit_host_ir::{Module, Name, SymbolId};
+use jit_host_ir::{Module, Name, SymbolId, Unit};
 
 use crate::program::Program;
 use crate::program::staging::stale;
@@ -11,6 +11,15 @@ use crate::{Error, Result};
 pub(crate) struct Premises {
     reads: Vec<Read>,
     imports: Vec<Import>,
+    pub(crate) lookups: Vec<Lookup>,
+}
+
+/// The version that a name had when the work chose to leave it alone, if it named a function at all.
+#[derive(Clone)]
+pub(crate) struct Lookup {
+    pub(crate) scope: Option<Unit>,
+    pub(crate) name: Name,
+    pub(crate) version: Option<u64>,
 }
 
 /// A definition that was checked out.
@@ -73,6 +82,7 @@ impl Premises {
         Self {
             reads: self.reads.clone(),
             imports: self.imports.iter().filter(is_declared).cloned().collect(),
+            lookups: self.lookups.clone(),
         }
     }
 
@@ -84,6 +94,10 @@ impl Premises {
         };
         if let Some(read) = self.reads.iter().find(is_outdated) {
             return Err(stale(program, read.function));
+        }
+        let version_now = |it: &Lookup| program.version(program.module.lookup(it.scope, &it.name)?);
+        if let Some(lookup) = self.lookups.iter().find(|lookup| version_now(lookup) != lookup.version) {
+            return Err(Error::Stale(lookup.name.clone()));
         }
         let has_changed =
             |import: &&Import| program.binding(import.function).is_none_or(|now| now.serial != import.serial);

@@ -76,7 +76,8 @@ fn compile_with_callees(host: &Shared, root: SymbolId) {
     let (mut met, mut waiting) = (FxHashSet::from_iter([root]), vec![root]);
     while let Some(function) = waiting.pop() {
         // What does not compile is an error only if it is called.
-        if compile::now(host, function, tier).is_err() {
+        let entry = host.program().entry_of(function);
+        if entry.and_then(|entry| compile::now(host, &entry, tier)).is_err() {
             continue;
         }
         let program = host.program();

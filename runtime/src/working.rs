@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::host::Hold;
 use crate::premises::Premises;
 use crate::program::staging::stale;
-use crate::program::{Place, Program, load};
+use crate::program::{Entry, Place, Program, load};
 use crate::tiering::{Job, Profile};
 use crate::{Change, Error, Hot, Prepared, Result, SymbolName, compile, fork, publish};
 
@@ -84,7 +84,7 @@ impl WorkingModule {
     pub(crate) fn adopt(host: &Hold, mut module: Module) -> Result<Self> {
         load::admit(host, &module)?;
         // Versions mean something only to the host that gave them out.
-        crate::inspect::settle_guards(&mut module, |_, _| false)?;
+        crate::snapshot::settle_guards(&mut module, |_, _| false)?;
         Ok(Self { module, ..Self::new(host) })
     }
 
@@ -209,8 +209,8 @@ impl WorkingModule {
         Prepared::new(self, change, symbols)
     }
 
-    pub(crate) fn check_out_symbol(&mut self, id: SymbolId, version: Version) -> Result<SymbolId> {
-        self.check_out_found(|_| Ok(id), version)
+    pub(crate) fn check_out_entry(&mut self, entry: &Entry, version: Version) -> Result<SymbolId> {
+        self.check_out_found(|program| program.behind(entry).map(|_| entry.symbol), version)
     }
 
     fn check_out_found(&mut self, find: impl Find, version: Version) -> Result<SymbolId> {

@@ -29,6 +29,7 @@ pub struct Libraries {
     opened: RwLock<Vec<Library>>,
     /// A page of `REGISTRARS`. Its address is the host's `__dso_handle`.
     registrars: OnceLock<Option<Mmap>>,
+    stand_in: Option<fn(&str) -> Option<usize>>,
 }
 
 /// Functions that pass their caller's `__dso_handle` on: the name, the function that does the work, and
@@ -44,6 +45,11 @@ impl Libraries {
     /// The libraries that every program gets.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// The same, but `atexit` and its like do their work through any function that this has for the C library's.
+    pub fn with_stand_ins(stand_in: fn(&str) -> Option<usize>) -> Self {
+        Self { stand_in: Some(stand_in), ..Self::default() }
     }
 
     /// Adds a shared library, by path or by a name that the dynamic loader finds. It is never unloaded,
@@ -104,8 +110,9 @@ impl Libraries {
             let load_handle = load_rax(page.as_ptr().addr());
             for (place, (_, worker, arguments)) in page.chunks_mut(REGISTRAR_BYTES).zip(REGISTRARS) {
                 let jump_to_rax = [0xff, 0xe0];
-                let code =
-                    [&load_handle, arguments, &load_rax(system_function(worker)?), &jump_to_rax].concat();
+                let worker =
+                    self.stand_in.and_then(|find| find(worker)).or_else(|| system_function(worker))?;
+                let code = [&load_handle, arguments, &load_rax(worker), &jump_to_rax].concat();
                 place[..code.len()].copy_from_slice(&code);
             }
             page.make_exec().ok()

@@ -31,8 +31,8 @@ impl Lease {
         self.0.load(Relaxed)
     }
 
-    fn is_free(&self) -> bool {
-        Arc::strong_count(&self.0) == 1 && !self.is_let_out()
+    fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
     }
 }
 
@@ -86,9 +86,24 @@ impl Program {
         if members.is_empty() || !is_urgent && members.len() < 2 * survivors {
             return;
         }
+        self.retire_companions(|_, _, lease| !lease.is_shared());
+    }
+
+    /// Retires the companions that no IR needs, so that they hold no unit. Work under way that refers to one
+    /// goes stale. Strings and the like can hold nothing, and stay for such work.
+    pub(super) fn retire_companions_despite_leases(&mut self) {
+        self.retire_companions(|program, id, lease| {
+            let mut refers = false;
+            program.constants_of(id).for_each(|constant| constant.for_each_symbol(&mut |_| refers = true));
+            refers || !lease.is_shared()
+        });
+    }
+
+    fn retire_companions(&mut self, may_go: impl Fn(&Self, SymbolId, &Lease) -> bool) {
+        let members = &self.companions.members;
         let is_free = |&id: &SymbolId| {
-            self.binding(id)
-                .is_some_and(|it| it.former.is_empty() && it.lease.as_ref().is_some_and(Lease::is_free))
+            let lease = self.binding(id).filter(|it| it.former.is_empty()).and_then(|it| it.lease.as_ref());
+            lease.is_some_and(|lease| !lease.is_let_out() && may_go(self, id, lease))
         };
         let mut unused: FxHashSet<_> = members.iter().copied().filter(is_free).collect();
         let mut needed: Vec<_> = self.companions.users.difference(&unused).copied().collect();

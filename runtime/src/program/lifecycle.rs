@@ -1,6 +1,8 @@
 //! Constructors and destructors.
 
 use std::cmp::Reverse;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, ThreadId};
 
 use jit_host_ir::{Constant, Linkage, Module, Symbol, SymbolId, Type, Unit};
 
@@ -17,6 +19,16 @@ const DEFAULT_PRIORITY: u64 = 65535;
 pub(crate) struct Lifecycle {
     constructors: Vec<Hook>,
     destructors: Vec<Hook>,
+    runner: Option<Runner>,
+}
+
+/// The thread that is running constructors.
+#[derive(Clone)]
+struct Runner {
+    thread: ThreadId,
+    /// A forked child must not wait for a thread that it does not have.
+    process: u32,
+    is_done: Arc<OnceLock<()>>,
 }
 
 #[derive(Clone, Copy)]
@@ -79,7 +91,7 @@ impl Lifecycle {
         }
         lists.into_iter().for_each(|id| _ = module.remove(id));
         let [constructors, destructors] = hooks;
-        Self { constructors, destructors }
+        Self { constructors, destructors, runner: None }
     }
 
     /// Puts the lists back, into a copy of the main module.
@@ -118,7 +130,12 @@ impl Lifecycle {
     }
 
     pub(crate) fn is_pending(&self) -> bool {
-        self.hooks().any(|hook| hook.stage == Stage::Loaded)
+        self.hooks().any(|hook| hook.stage == Stage::Loaded) || self.other_runner().is_some()
+    }
+
+    fn other_runner(&self) -> Option<&Runner> {
+        let is_other = |it: &&Runner| it.thread != thread::current().id() && it.process == std::process::id();
+        self.runner.as_ref().filter(is_other)
     }
 
     pub(crate) fn functions(&self) -> impl Iterator<Item = SymbolId> {
@@ -130,34 +147,78 @@ impl Lifecycle {
     }
 }
 
-fn advance(hooks: &mut [Hook], from: Stage, to: Stage) -> Vec<Hook> {
-    let waiting = hooks.iter_mut().filter(|hook| hook.stage == from);
-    waiting.map(|hook| std::mem::replace(hook, Hook { stage: to, ..*hook })).collect()
+/// Moves hooks on to a stage, and returns them with their positions.
+fn advance(hooks: &mut [Hook], from: Stage, to: Stage) -> Vec<(usize, Hook)> {
+    let waiting = hooks.iter_mut().enumerate().filter(|(_, hook)| hook.stage == from);
+    waiting.map(|(at, hook)| (at, std::mem::replace(hook, Hook { stage: to, ..*hook }))).collect()
+}
+
+/// One thread's turn at running constructors. Those that it does not get to stay for the next.
+struct Turn<'a> {
+    host: &'a Shared,
+    owner: Option<Unit>,
+    /// The last comes first.
+    due: Vec<(usize, Hook)>,
+    /// The same thread's, if a constructor has begun this turn.
+    outer: Option<Runner>,
+    is_done: Arc<OnceLock<()>>,
+}
+
+impl<'a> Turn<'a> {
+    fn wait_for(host: &'a Shared, owner: Option<Unit>) -> Option<Self> {
+        loop {
+            let mut program = host.program_mut();
+            let lifecycle = program.lifecycle_mut(owner)?;
+            if let Some(other) = lifecycle.other_runner().cloned() {
+                drop(program);
+                other.is_done.wait();
+                continue;
+            }
+            advance(&mut lifecycle.destructors, Stage::Loaded, Stage::Due);
+            let mut due = advance(&mut lifecycle.constructors, Stage::Loaded, Stage::Done);
+            due.sort_by_key(|&(at, hook)| Reverse((hook.priority, at)));
+            let (thread, process, is_done) = (thread::current().id(), std::process::id(), Arc::default());
+            let outer = lifecycle.runner.replace(Runner { thread, process, is_done: Arc::clone(&is_done) });
+            return Some(Self { host, owner, due, outer, is_done });
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        if let Some(lifecycle) = self.host.program_mut().lifecycle_mut(self.owner) {
+            self.due.iter().for_each(|&(at, _)| lifecycle.constructors[at].stage = Stage::Loaded);
+            lifecycle.runner = self.outer.take();
+        }
+        _ = self.is_done.set(());
+    }
 }
 
 /// # Safety
 ///
 /// This runs the program's code.
 pub(crate) unsafe fn construct(host: &Shared, owner: Option<Unit>) -> Result<()> {
-    let mut due = host.program_mut().lifecycle_mut(owner).map_or_else(Vec::new, |lifecycle| {
-        advance(&mut lifecycle.destructors, Stage::Loaded, Stage::Due);
-        advance(&mut lifecycle.constructors, Stage::Loaded, Stage::Done)
-    });
-    due.sort_by_key(|hook| hook.priority);
+    let Some(mut turn) = Turn::wait_for(host, owner) else { return Ok(()) };
     // SAFETY: the caller vouches for the code.
-    due.into_iter().try_for_each(|hook| unsafe { run(host, hook) })
+    std::iter::from_fn(|| turn.due.pop()).try_for_each(|(_, hook)| unsafe { run(host, hook) })
 }
 
+/// Runs them all, and returns the first error. It waits for no constructor, since that may be waiting for a
+/// thread that calls `exit`.
+///
 /// # Safety
 ///
 /// This runs the program's code.
 pub(crate) unsafe fn destruct(host: &Shared, owner: Option<Unit>) -> Result<()> {
     let take = |lifecycle: &mut Lifecycle| advance(&mut lifecycle.destructors, Stage::Due, Stage::Done);
     let mut due = host.program_mut().lifecycle_mut(owner).map_or_else(Vec::new, take);
-    due.reverse();
-    due.sort_by_key(|hook| Reverse(hook.priority));
-    // SAFETY: the caller vouches for the code.
-    due.into_iter().try_for_each(|hook| unsafe { run(host, hook) })
+    due.sort_by_key(|&(at, hook)| Reverse((hook.priority, at)));
+    let mut outcome = Ok(());
+    for (_, hook) in due {
+        // SAFETY: the caller vouches for the code.
+        outcome = outcome.and(unsafe { run(host, hook) });
+    }
+    outcome
 }
 
 unsafe fn run(host: &Shared, hook: Hook) -> Result<()> {

@@ -9,7 +9,7 @@ use jit_host_optimizers::tiering::Callee;
 use rustc_hash::FxHashMap;
 
 use super::staging::Staged;
-use super::{Binding, Place, SymbolName};
+use super::{Binding, Place, Program, SymbolName};
 use crate::Result;
 use crate::host::Shared;
 use crate::platform::trampolines;
@@ -147,16 +147,23 @@ impl Linker for Resolver<'_> {
 impl Shared {
     /// A symbol's address, for the embedder to keep.
     pub(crate) fn expose(&self, name: &SymbolName) -> Result<usize> {
-        let id = {
+        let serial_of = |program: &Program, id| program.binding(id).map(|binding| binding.serial);
+        let target = loop {
             let program = self.program();
             let id = program.unaliased(program.find(name)?);
             program.live(id).inspect(|live| live.entry.is_exposed.store(true, Relaxed));
             program.binding(id).and_then(|binding| binding.lease.as_ref()).inspect(|lease| lease.let_out());
             // Sealed code does not say where it is, so a thread may be inside for all that anybody can tell.
             self.lends_code.fetch_or(self.config.sealed && program.live(id).is_some(), Relaxed);
-            id
+            let serial = serial_of(&program, id);
+            drop(program);
+            let target = Resolver::new(self, None).symbol(id);
+            // After an unload, the handle may have come to name anything.
+            if serial_of(&self.program(), id) == serial {
+                break target?;
+            }
         };
-        match Resolver::new(self, None).symbol(id)? {
+        match target {
             Target::Address(address) | Target::Function { address, .. } => Ok(address),
             Target::ThreadLocal(variable) => Ok(variable.address()),
             Target::Intrinsic(name) => Err(crate::Error::UndefinedSymbol(name)),

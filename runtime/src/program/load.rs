@@ -22,7 +22,7 @@ pub(crate) fn shared(host: &Shared, mut module: Module) -> Result<Unit> {
     let (_busy, _span) = (fork::postpone(), tracing::info_span!("load").entered());
     admit(host, &module)?;
     // Loading the same text twice must not merge its internal symbols.
-    while host.program().permanent_units.contains(&module.unit()) {
+    while !host.program_mut().claimed_units.insert(module.unit()) {
         module.set_unit(Unit::derived_from(module.unit().0.to_le_bytes()));
     }
     let unit = module.unit();
@@ -30,7 +30,8 @@ pub(crate) fn shared(host: &Shared, mut module: Module) -> Result<Unit> {
     match claim_empty_program(host, &module) {
         Some(staged) => loading.take_whole(staged, module),
         None => loading.move_in(&module),
-    }?;
+    }
+    .inspect_err(|_| _ = host.program_mut().claimed_units.remove(&unit))?;
     Ok(unit)
 }
 
@@ -113,7 +114,7 @@ impl<'a> Loading<'a> {
         let mut header = Module::new(&host.types, module.name.clone());
         header.set_unit(module.unit());
         copy_header(module, &mut header);
-        let exit_handlers = exits.then(|| Arc::new(Libraries::new()));
+        let exit_handlers = exits.then(|| Arc::new(Libraries::with_stand_ins(lending::stand_in)));
         Self {
             host,
             header,

@@ -19,9 +19,9 @@ use jit_host_ir::{Body, Module, Name, SymbolId, SymbolKind, Types, Unit};
 use lifecycle::Lifecycle;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Result;
 use crate::compile::Installed;
 use crate::reclaim::Retirement;
+use crate::{Error, Result};
 
 /// Names a symbol of a running program. A plain `&str` converts to one, and means an external symbol, or
 /// else an internal one of a module that was [loaded](crate::Host::load) for good.
@@ -54,6 +54,8 @@ pub(crate) struct Program {
     by_address: FxHashMap<usize, SymbolId>,
     /// The units that were loaded for good, in order.
     pub(crate) permanent_units: Vec<Unit>,
+    /// Those, and the ones that are being loaded.
+    claimed_units: FxHashSet<Unit>,
     pub(crate) lifecycle: Lifecycle,
     pub(crate) private_units: FxHashMap<Unit, PrivateUnit>,
     /// Private units whose handles are gone, and which wait for their last user to go.
@@ -75,6 +77,8 @@ pub(crate) struct PrivateUnit {
     pub(crate) exit_handlers: Option<Arc<Libraries>>,
     /// Whether native code may keep its addresses for good.
     pub(crate) lends_code: bool,
+    /// Set once a thread has taken on unloading it: the first of the units that leave together.
+    leaves_with: Option<Unit>,
 }
 
 /// What a symbol stands for. Threads that redefine neighbours write to different cache lines.
@@ -176,6 +180,7 @@ impl Program {
             bindings: Vec::new(),
             by_address: FxHashMap::default(),
             permanent_units: Vec::new(),
+            claimed_units: FxHashSet::default(),
             lifecycle: Lifecycle::default(),
             private_units: FxHashMap::default(),
             orphans: Vec::new(),
@@ -219,6 +224,17 @@ impl Program {
 
     pub(crate) fn live_mut(&mut self, id: SymbolId) -> Option<&mut Live> {
         self.binding_mut(id)?.place.live_mut()
+    }
+
+    /// A function's entry. Its handle is reused after an unload, so only this names it once the lock is released.
+    pub(crate) fn entry_of(&self, id: SymbolId) -> Result<Entry> {
+        let symbol = self.module.get(id).ok_or(Error::Unloaded)?;
+        Ok(self.live(id).ok_or_else(|| jit_host_ir::Error::NoBody(symbol.name.clone()))?.entry.clone())
+    }
+
+    /// The definition that this slot serves.
+    pub(crate) fn behind(&self, slot: &Slot) -> Result<&Live> {
+        self.live(slot.symbol).filter(|live| live.entry.is(slot)).ok_or(Error::Unloaded)
     }
 
     pub(crate) fn version(&self, id: SymbolId) -> Option<u64> {

@@ -248,11 +248,18 @@ impl Staged {
         if let Some(old) = self.existing.iter().find(has_changed) {
             return Err(stale(program, old.id));
         }
+        let mut definitions = self.items.iter().filter(|item| item.symbol.is_defined());
+        definitions.try_for_each(|item| self.check_user(program, item.binding.owner))?;
         let is_taken = |item: &&Item| {
             item.is_new && program.module.lookup(item.symbol.scope(), &item.symbol.name).is_some()
         };
         let taken = if program.module.is_empty() { None } else { self.items.iter().find(is_taken) };
         taken.map_or(Ok(()), |item| Err(Error::Stale(item.symbol.name.clone())))
+    }
+
+    /// May IR of this owner still refer to the units that the move met?
+    pub(crate) fn check_user(&self, program: &Program, owner: Option<Unit>) -> Result<()> {
+        program.check_available(&self.imported, owner)
     }
 
     /// Puts the blame for a failure on the program, if that has changed under the work.

@@ -1,7 +1,8 @@
 //! Unloads private units.
 //!
 //! A unit that is dropped while IR refers to it waits as an *orphan*. Whoever ends its last use takes it off that
-//! list under the same lock, so that no other thread is still unloading it when that call returns.
+//! list under the same lock, so that no other thread is still unloading it when that call returns. From then on
+//! the unit is *leaving*: its destructors run with no lock held, so no new reference to it can be committed.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,7 +24,7 @@ impl Leaving {
     /// Unloads them, and then the orphans that only they referred to. No lock may be held.
     pub(crate) fn unload(mut self, host: &Shared) {
         while !self.0.is_empty() {
-            self = unload(host, &self.0).unwrap_or_else(|_| host.program_mut().abandon(&self.0));
+            self = unload(host, &self.0);
         }
     }
 }
@@ -33,35 +34,37 @@ pub(crate) fn now(host: &Shared, unit: Unit) -> Result<()> {
     let mut program = host.program_mut();
     program.retire_unused_importers(&[unit]);
     program.check_unused(unit, &[unit])?;
+    let leaving = program.mark_leaving(vec![unit]);
     drop(program);
-    unload(host, &[unit]).map(|next| next.unload(host))
+    leaving.unload(host);
+    Ok(())
 }
 
 /// Unloads a unit now, or else as soon as nothing refers to it.
 pub(crate) fn eventually(host: &Shared, unit: Unit) {
-    let leaving = host.program_mut().abandon(&[unit]);
+    let mut program = host.program_mut();
+    program.orphans.push(unit);
+    let leaving = program.take_unused_orphans();
+    drop(program);
     leaving.unload(host);
 }
 
-/// Runs the exit handlers and destructors of the units that are still there when their host ends.
+/// Runs the exit handlers and destructors of the orphans, which are the only units left when their host ends.
 pub(crate) fn finalize_all(host: &Shared) {
-    let units: Vec<_> = host.program().private_units.keys().copied().collect();
+    // A publication may outlast the host's handles, and must not unload them meanwhile.
+    let units = std::mem::take(&mut host.program_mut().orphans);
     units.into_iter().for_each(|unit| finalize(host, unit));
 }
 
 /// Returns the orphans that can follow.
-fn unload(host: &Shared, units: &[Unit]) -> Result<Leaving> {
+fn unload(host: &Shared, units: &[Unit]) -> Leaving {
     units.iter().for_each(|&unit| finalize(host, unit));
-    let check = |program: &Program| units.iter().try_for_each(|&unit| program.check_unused(unit, units));
     let mut program = host.program_mut();
-    // Destructors ran with no lock held, and somebody may have published a reference meanwhile.
-    check(&program)?;
-    program.set_closed(units, true);
+    program.close(units);
     if program.symbols_of(units).any(|id| program.lacks_code(id)) {
         drop(program);
         provide_for_calls_under_way(host, units);
         program = host.program_mut();
-        check(&program).inspect_err(|_| program.set_closed(units, false))?;
     }
     // Code that was compiled ahead reaches its slot only on a first call.
     let is_waiting = |&id: &SymbolId| {
@@ -73,21 +76,22 @@ fn unload(host: &Shared, units: &[Unit]) -> Result<Leaving> {
         program.switch_to_best_code(host, &waiting);
     }
     units.iter().for_each(|&unit| program.remove_unit(unit));
-    Ok(program.take_unused_orphans())
+    program.take_unused_orphans()
 }
 
 /// A call under way may yet need any function of these closed units, and their IR is about to go. So unless
 /// no thread can be inside, what has never been called is compiled now.
 fn provide_for_calls_under_way(host: &Shared, units: &[Unit]) {
     let program = host.program();
-    let mut symbols: Vec<_> = program.symbols_of(units).collect();
+    let symbols: Vec<_> = program.symbols_of(units).collect();
+    let uncompiled = symbols.iter().filter(|&&id| program.lacks_code(id));
+    let uncompiled: Vec<_> = uncompiled.filter_map(|&id| program.entry_of(id).ok()).collect();
     let lends_code =
         units.iter().filter_map(|unit| program.private_units.get(unit)).any(|unit| unit.lends_code);
     drop(program);
     if lends_code || !host.are_deserted(&symbols) {
-        symbols.retain(|&id| host.program().lacks_code(id));
         // A function that cannot be compiled fails its call, as it would have anyway.
-        symbols.into_iter().for_each(|id| _ = compile::ahead(host, id));
+        uncompiled.iter().for_each(|entry| _ = compile::ahead(host, entry));
     }
 }
 
@@ -98,16 +102,32 @@ fn finalize(host: &Shared, unit: Unit) {
     };
     // SAFETY: exit handlers and destructors are due only if the embedder has vouched for the unit by running
     // its code.
-    unsafe {
-        exit_handlers.inspect(|handlers| handlers.run_exit_handlers());
-        has_hooks.then(|| lifecycle::destruct(host, Some(unit)));
+    let run_exit_handlers = || exit_handlers.iter().for_each(|all| unsafe { all.run_exit_handlers() });
+    run_exit_handlers();
+    if has_hooks {
+        // SAFETY: as above.
+        _ = unsafe { lifecycle::destruct(host, Some(unit)) };
+        // A destructor may have registered more.
+        run_exit_handlers();
     }
 }
 
 impl Program {
-    fn abandon(&mut self, units: &[Unit]) -> Leaving {
-        self.orphans.extend(units);
-        self.take_unused_orphans()
+    fn mark_leaving(&mut self, units: Vec<Unit>) -> Leaving {
+        for unit in &units {
+            self.private_units.entry(*unit).and_modify(|record| record.leaves_with = Some(units[0]));
+        }
+        Leaving(units)
+    }
+
+    /// Fails if one of these units is leaving, unless IR of that owner leaves with it.
+    pub(crate) fn check_available(&self, units: &[Unit], user: Option<Unit>) -> Result<()> {
+        let leaves_with = |unit: &Unit| self.private_units.get(unit)?.leaves_with;
+        let mut groups = units.iter().filter_map(leaves_with);
+        groups
+            .all(|group| Some(group) == user.as_ref().and_then(leaves_with))
+            .then_some(())
+            .ok_or(Error::Unloaded)
     }
 
     /// Every change that may end a use of a unit calls this before it releases the lock.
@@ -120,14 +140,14 @@ impl Program {
         while let Some(used) = leaving.iter().position(|&unit| self.check_unused(unit, &leaving).is_err()) {
             self.orphans.push(leaving.swap_remove(used));
         }
-        Leaving(leaving)
+        self.mark_leaving(leaving)
     }
 
     /// A [companion](super::companions) that nothing needs would hold these units until the next census.
     fn retire_unused_importers(&mut self, units: &[Unit]) {
         let records = units.iter().filter_map(|unit| self.private_units.get(unit));
         if records.flat_map(|unit| &unit.importers).any(|id| self.companions.members.contains(id)) {
-            self.retire_unused_companions(true);
+            self.retire_companions_despite_leases();
         }
     }
 
@@ -135,14 +155,14 @@ impl Program {
         units.iter().filter_map(|unit| self.private_units.get(unit)).flat_map(|unit| &unit.symbols).copied()
     }
 
-    /// Makes handles fail, or work again. The slots stay as they are, so that calls under way can finish.
-    fn set_closed(&self, units: &[Unit], closed: bool) {
+    /// Makes handles fail. The slots stay as they are, so that calls under way can finish.
+    fn close(&self, units: &[Unit]) {
         let functions = self.symbols_of(units).filter_map(|id| self.live(id));
-        functions.for_each(|live| live.entry.closed.store(closed, Relaxed));
+        functions.for_each(|live| live.entry.closed.store(true, Relaxed));
     }
 
     fn remove_unit(&mut self, unit: Unit) {
-        self.set_closed(&[unit], true);
+        self.close(&[unit]);
         let Some(record) = self.private_units.remove(&unit) else { return };
         let mut bindings = Vec::with_capacity(record.symbols.len());
         for &id in &record.symbols {

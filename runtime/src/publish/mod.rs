@@ -15,9 +15,9 @@ pub(crate) use signature::is_passed_alike;
 
 use crate::host::Shared;
 use crate::premises::Premises;
-use crate::program::Program;
 use crate::program::staging::Staged;
-use crate::{Error, Result, SymbolName, WorkingModule, compile, fork};
+use crate::program::{Entry, Program};
+use crate::{Error, Result, WorkingModule, compile, fork};
 
 /// What a publication does to a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,12 +120,12 @@ pub(crate) fn at_once(working: &mut WorkingModule, change: Change, roots: &[Symb
 }
 
 /// Sends a function back to its baseline code.
-pub(crate) fn revert(host: &Shared, name: &SymbolName) -> Result<()> {
-    let id = host.program().find(name)?;
-    compile::ahead(host, id)?;
+pub(crate) fn revert(host: &Shared, entry: &Entry) -> Result<()> {
+    compile::ahead(host, entry)?;
     let mut program = host.program_mut();
-    program.withdraw_optimizations(id);
-    program.switch_to_best_code(host, &[id]);
+    program.behind(entry)?;
+    program.withdraw_optimizations(entry.symbol);
+    program.switch_to_best_code(host, &[entry.symbol]);
     let leaving = program.take_unused_orphans();
     drop(program);
     leaving.unload(host);

@@ -54,7 +54,8 @@ impl Optimization {
         for (root, (function, symbol)) in roots.iter().zip(replaced) {
             // An embedder may have inlined without a check, so there must be code to go back to at any time.
             if !working.is_builtin {
-                compile::ahead(host, function)?;
+                let entry = host.program().entry_of(function)?;
+                compile::ahead(host, &entry)?;
             }
             let code = compile::optimized(&Resolver::new(host, Some(&staged)), function, &symbol);
             let code = code.map_err(|error| staged.explain(error))?;
@@ -80,6 +81,9 @@ impl Optimization {
         {
             return Err(stale(program, read));
         }
+        self.members
+            .iter()
+            .try_for_each(|member| staged.check_user(program, program.owner(member.function)))?;
         let mut switched = staged.commit(program);
         let is_unsealed = |&(read, _): &_| program.live(read).is_some_and(|live| !live.sealed);
         let reads: Vec<_> = premises.reads().filter(is_unsealed).collect();

@@ -139,10 +139,10 @@ fn part_with(staged: &Staged, function: SymbolId) -> Result<()> {
     let program = staged.host.program();
     // This loads every body, which the commit then does not wait for.
     staged.check(&program).and_then(|()| signature::check_callers(&program, staged, function))?;
-    let is_defined = program.module[function].is_defined();
+    let (is_defined, entry) = (program.module[function].is_defined(), program.entry_of(function)?);
     drop(program);
     // Old frames may yet call it, and by then its body is gone.
-    if is_defined { compile::now(&staged.host, function, Tier::Baseline) } else { Ok(()) }
+    if is_defined { compile::now(&staged.host, &entry, Tier::Baseline) } else { Ok(()) }
 }
 
 /// Moves the roots. A table of their labels goes with them, since a new definition has new label numbers.

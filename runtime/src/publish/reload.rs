@@ -2,11 +2,12 @@
 
 use jit_host_ir::mover::Plan;
 use jit_host_ir::{Constant, ConstantKind, Module, Name, Symbol, SymbolId, Unit};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::redefinition;
 use super::signature;
 use crate::host::Shared;
+use crate::premises::Lookup;
 use crate::program::references::{self, holds_labels};
 use crate::{Error, Result, WorkingModule, compile};
 
@@ -17,8 +18,28 @@ pub(crate) fn reload(host: &Shared, unit: Unit, mut module: Module) -> Result<Ve
     if module.unit() != unit {
         module.set_unit(unit);
     }
+    let mut contested = FxHashSet::default();
+    loop {
+        match attempt(host, module.clone(), &contested) {
+            Err(Error::Stale(name)) => contested.insert(name),
+            outcome => return outcome,
+        };
+    }
+}
+
+/// Fails as stale if another thread changes a function that this leaves alone. So that no thread can hold it off
+/// for ever, it publishes the `contested` ones whether they differ or not.
+fn attempt(host: &Shared, module: Module, contested: &FxHashSet<Name>) -> Result<Vec<Name>> {
     let mut working = WorkingModule::adopt(&host.hold(), module)?;
-    let main = host.program().module.clone();
+    let program = host.program();
+    let look_up = |id| {
+        let (scope, name) = (working[id].scope(), working[id].name.clone());
+        let version = program.module.lookup(scope, &name).and_then(|known| program.version(known));
+        (id, Lookup { scope, name, version })
+    };
+    let mut lookups: FxHashMap<_, _> = working.defined_functions().map(look_up).collect();
+    let main = program.module.clone();
+    drop(program);
     let is_compared = |symbol: &Symbol| {
         let is_known = main.lookup(symbol.scope(), &symbol.name).is_some_and(|old| main[old].is_defined());
         match symbol.as_global() {
@@ -49,7 +70,7 @@ pub(crate) fn reload(host: &Shared, unit: Unit, mut module: Module) -> Result<Ve
     };
     let changed = compared.iter().zip(plan.roots());
     let changed = changed.filter(|&(_, &there)| calls_resigned(there) || difference.is_changed(there));
-    let changed: Vec<_> = changed.map(|(&id, _)| id).collect();
+    let mut changed: Vec<_> = changed.map(|(&id, _)| id).collect();
     if let Some(&constant) = changed.iter().find(|&&id| working[id].as_global().is_some()) {
         return Err(Error::refused(
             &working[constant].name,
@@ -57,6 +78,10 @@ pub(crate) fn reload(host: &Shared, unit: Unit, mut module: Module) -> Result<Ve
         ));
     }
     let names = changed.iter().map(|&id| working[id].name.clone()).collect();
+    changed.iter().for_each(|id| _ = lookups.remove(id));
+    let is_contested = |it: &Lookup| it.version.is_some() && contested.contains(&it.name);
+    changed.extend(lookups.extract_if(|_, lookup| is_contested(lookup)).map(|(id, _)| id));
+    working.premises.lookups = lookups.into_values().collect();
     working.publish(&changed)?;
     Ok(names)
 }

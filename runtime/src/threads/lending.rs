@@ -1,7 +1,8 @@
 //! Addresses of JIT code that the C library or the kernel holds, and may call when no stack shows them.
 //!
-//! The routines of living threads and the current signal handlers are known exactly, and a census counts
-//! them. For the rarer ways to lend an address, importing one keeps the importer's code for good.
+//! The routines of living threads, the exit handlers that have yet to run and the current signal handlers are
+//! known exactly, and a census counts them. For the rarer ways to lend an address, importing one keeps the
+//! importer's code for good.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -32,7 +33,11 @@ pub(crate) fn stand_in(import: &str) -> Option<usize> {
     if matches!(import, "makecontext" | "sigaltstack") {
         HAS_LENT_STACKS.store(true, Relaxed);
     }
-    (import == "pthread_create").then_some(create_thread as *const () as usize)
+    match import {
+        "pthread_create" => Some(create_thread as *const () as usize),
+        "__cxa_atexit" => Some(at_exit as *const () as usize),
+        _ => None,
+    }
 }
 
 static HAS_LENT_STACKS: AtomicBool = AtomicBool::new(false);
@@ -46,36 +51,69 @@ pub(crate) fn has_lent_stacks() -> bool {
 /// Every address that is on loan now.
 pub(crate) fn addresses() -> Vec<usize> {
     let _busy = fork::postpone();
-    ROUTINES.lock().keys().copied().chain(signals::handlers()).collect()
+    LOANS.lock().keys().copied().chain(signals::handlers()).collect()
 }
 
-/// The routines of the threads that programs have made, each with the number that have not ended.
-static ROUTINES: Mutex<FxHashMap<usize, usize>> =
-    Mutex::new(FxHashMap::with_hasher(rustc_hash::FxBuildHasher));
+/// How many loans each address has.
+static LOANS: Mutex<FxHashMap<usize, usize>> = Mutex::new(FxHashMap::with_hasher(rustc_hash::FxBuildHasher));
 
-type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
-
-/// Keeps a routine listed for as long as it lives.
-struct Loan {
-    routine: Routine,
-    argument: *mut c_void,
-}
+/// Keeps an address listed for as long as it lives.
+struct Loan(usize);
 
 impl Loan {
-    fn new(routine: Routine, argument: *mut c_void) -> Box<Self> {
+    fn new(address: usize) -> Self {
         let _busy = fork::postpone();
-        *ROUTINES.lock().entry(routine as usize).or_default() += 1;
-        Box::new(Self { routine, argument })
+        *LOANS.lock().entry(address).or_default() += 1;
+        Self(address)
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        let (_busy, mut routines) = (fork::postpone(), ROUTINES.lock());
-        if let Some(more @ 2..) = routines.remove(&(self.routine as usize)) {
-            routines.insert(self.routine as usize, more - 1);
+        let (_busy, mut loans) = (fork::postpone(), LOANS.lock());
+        if let Some(more @ 2..) = loans.remove(&self.0) {
+            loans.insert(self.0, more - 1);
         }
     }
+}
+
+type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
+
+/// A call that the C library is to make. A native routine may be given the program's data, so both are on loan.
+struct Deferred {
+    routine: Routine,
+    argument: *mut c_void,
+    _loans: [Loan; 2],
+}
+
+/// Hands a call to the C library by way of `register`, which gives 0 if that has taken it.
+fn defer(routine: Routine, argument: *mut c_void, register: impl FnOnce(*mut Deferred) -> c_int) -> c_int {
+    let _loans = [routine as usize, argument.addr()].map(Loan::new);
+    let call = Box::into_raw(Box::new(Deferred { routine, argument, _loans }));
+    let status = register(call);
+    if status != 0 {
+        // SAFETY: it came from a box, and nobody has taken it.
+        drop(unsafe { Box::from_raw(call) });
+    }
+    status
+}
+
+unsafe extern "C" fn at_exit(routine: Routine, argument: *mut c_void, owner: *mut c_void) -> c_int {
+    type Run = unsafe extern "C-unwind" fn(*mut c_void);
+    unsafe extern "C" {
+        fn __cxa_atexit(run: Run, call: *mut c_void, owner: *mut c_void) -> c_int;
+    }
+    unsafe extern "C-unwind" fn run(call: *mut c_void) {
+        let call = call.cast::<Deferred>();
+        // SAFETY: the program asked for this very call, and the C library makes it once. The routine may never
+        // return, so this frame owns nothing meanwhile.
+        unsafe {
+            ((*call).routine)((*call).argument);
+            drop(Box::from_raw(call));
+        }
+    }
+    // SAFETY: the program vouches for the arguments.
+    defer(routine, argument, |call| unsafe { __cxa_atexit(run, call.cast(), owner) })
 }
 
 unsafe extern "C" fn create_thread(
@@ -84,27 +122,22 @@ unsafe extern "C" fn create_thread(
     routine: Routine,
     argument: *mut c_void,
 ) -> c_int {
-    type Begin = extern "C-unwind" fn(Box<Loan>) -> *mut c_void;
-    let loan = Box::into_raw(Loan::new(routine, argument));
-    // SAFETY: the program vouches for the arguments. The loan goes to the new thread if there is one, and
-    // the C library calls a routine in the same way whether or not it unwinds.
-    unsafe {
+    type Begin = extern "C-unwind" fn(Box<Deferred>) -> *mut c_void;
+    // SAFETY: the program vouches for the arguments, and the C library calls a routine in the same way whether
+    // or not it unwinds.
+    defer(routine, argument, |call| unsafe {
         let begin = std::mem::transmute::<Begin, extern "C" fn(*mut c_void) -> *mut c_void>(begin);
-        let status = libc::pthread_create(thread, attributes, begin, loan.cast());
-        if status != 0 {
-            drop(Box::from_raw(loan));
-        }
-        status
-    }
+        libc::pthread_create(thread, attributes, begin, call.cast())
+    })
 }
 
-extern "C-unwind" fn begin(loan: Box<Loan>) -> *mut c_void {
+extern "C-unwind" fn begin(call: Box<Deferred>) -> *mut c_void {
     thread_local! {
         /// The thread may end by `pthread_exit`, which must find nothing to drop in this frame.
-        static LOAN: Cell<Option<Box<Loan>>> = const { Cell::new(None) };
+        static CALL: Cell<Option<Box<Deferred>>> = const { Cell::new(None) };
     }
-    let Loan { routine, argument } = *loan;
-    LOAN.set(Some(loan));
+    let Deferred { routine, argument, .. } = *call;
+    CALL.set(Some(call));
     // Sealed code attaches no thread, and an overflow can be reported only from a signal stack.
     drop(super::attach());
     // SAFETY: the program asked for this very call.

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use jit_host_ir::SymbolId;
-
 use super::Profile;
 use super::profile::Job;
 use crate::error::contain;
@@ -68,14 +66,14 @@ fn builtin(working: &mut WorkingModule, hot: &Hot) -> Result<()> {
 }
 
 /// Optimizes a function on this thread, unless it has optimized code.
-pub(crate) fn optimize_now(host: &Shared, id: SymbolId, entry: &Entry) -> Result<()> {
+pub(crate) fn optimize_now(host: &Shared, entry: &Entry) -> Result<()> {
     loop {
         let turn = entry.compiling.lock();
-        if host.program().live(id).is_none_or(|live| live.optimized.is_some()) {
+        if host.program().behind(entry)?.optimized.is_some() {
             return Ok(());
         }
         let mut working = WorkingModule::builtin(&host.hold());
-        let outcome = working.check_out_symbol(id, Version::Profiled).and_then(|function| {
+        let outcome = working.check_out_entry(entry, Version::Profiled).and_then(|function| {
             working.optimize(function)?;
             working.prepare(Change::Optimization, &[function])?.commit_and_release(turn)
         });

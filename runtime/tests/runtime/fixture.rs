@@ -33,6 +33,25 @@ pub struct Door {
     pub is_shut: AtomicBool,
 }
 
+impl Door {
+    /// Runs `slow` on another thread, and `meanwhile` while that waits at this door.
+    pub fn while_held<A: Send, B>(
+        &self,
+        slow: impl FnOnce() -> A + Send,
+        meanwhile: impl FnOnce() -> B,
+    ) -> (A, B) {
+        self.has_visitor.store(false, SeqCst);
+        self.is_shut.store(true, SeqCst);
+        thread::scope(|threads| {
+            let slow = threads.spawn(slow);
+            until(|| self.has_visitor.load(SeqCst));
+            let other = meanwhile();
+            self.is_shut.store(false, SeqCst);
+            (slow.join().unwrap(), other)
+        })
+    }
+}
+
 pub extern "C" fn wait(door: &Door) {
     door.has_visitor.store(true, SeqCst);
     until(|| !door.is_shut.load(SeqCst));
@@ -86,13 +105,7 @@ impl Fixture {
     /// Calls a function on another thread, runs `meanwhile` once that has come to [`WAIT`], and then lets it go on.
     pub fn while_inside(&self, name: impl Into<SymbolName>, meanwhile: impl FnOnce()) -> Result<i64> {
         let function = self.handle(name);
-        self.door.has_visitor.store(false, SeqCst);
-        self.door.is_shut.store(true, SeqCst);
-        let visitor = thread::spawn(move || call(&function, 0));
-        until(|| self.door.has_visitor.load(SeqCst));
-        meanwhile();
-        self.door.is_shut.store(false, SeqCst);
-        visitor.join().unwrap()
+        self.door.while_held(move || call(&function, 0), meanwhile).0
     }
 
     pub fn freed(&self) -> u64 {

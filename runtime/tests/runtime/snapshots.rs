@@ -105,3 +105,17 @@ fn a_working_module_that_one_process_saved_is_published_by_another() {
     assert!(text_of(&host.pristine_module().unwrap(), "f").contains("@calls"), "the callee was inlined");
     assert_eq!([host.call("f", 0), host.call("g", 0)], [42, 3], "both count in one variable");
 }
+
+#[test]
+fn units_that_register_exit_handlers_share_plain_imports_in_a_snapshot() {
+    let text =
+        define("register", "call i32 @atexit(ptr @register); ret i64 ptrtoint (ptr @__dso_handle to i64)")
+            + "declare i32 @atexit(ptr) \n @__dso_handle = external global i8";
+    let host = Fixture::new(&constant("f", 7));
+    let _units = [(); 2].map(|()| crate::units::load(&host, &text));
+    let snapshot = host.pristine_module().unwrap();
+    assert_eq!(replay(&snapshot), 7);
+    let text = snapshot.to_string();
+    assert_eq!(text.matches("call i32 @atexit(").count(), 2, "{text}");
+    assert!(text.contains("declare i32 @atexit(") && text.contains("@__dso_handle = external"), "{text}");
+}

@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use jit_host::ir::{Body, Builder, Linkage, Module, SymbolId, Type};
-use jit_host::{Config, Error, LoadedUnit, SymbolName};
+use jit_host::{Change, Config, Error, LoadedUnit, Prepared, SymbolName};
 
 use crate::fixture::*;
 use crate::lifetime::{THREADS, assert_holds_up_nothing};
 
-fn load(host: &Fixture, text: &str) -> LoadedUnit {
+pub fn load(host: &Fixture, text: &str) -> LoadedUnit {
     host.load_unit(host.module(text)).unwrap()
 }
 
@@ -21,15 +21,19 @@ fn forwarding(module: &Module, callee: SymbolId) -> Body {
 }
 
 /// Makes `caller` forward to `callee`, whichever units they are in.
-fn connect(host: &Fixture, caller: impl Into<SymbolName>, callee: SymbolName) {
+pub fn connect(host: &Fixture, caller: impl Into<SymbolName>, callee: SymbolName) {
+    connection(host, caller, callee).commit().unwrap();
+}
+
+pub fn connection(host: &Fixture, caller: impl Into<SymbolName>, callee: SymbolName) -> Prepared {
     let mut working = host.working_module();
     let (caller, callee) = (working.check_out(caller).unwrap(), working.import(callee).unwrap());
     let body = forwarding(&working, callee);
     working.set_body(caller, body).unwrap();
-    working.publish(&[caller]).unwrap();
+    working.prepare(Change::Redefinition, &[caller]).unwrap()
 }
 
-fn is_unloaded(function: &Function) -> bool {
+pub fn is_unloaded(function: &Function) -> bool {
     matches!(call(function, 0), Err(Error::Unloaded))
 }
 
@@ -213,10 +217,13 @@ fn a_helper_that_nothing_needs_any_more_does_not_hold_it() {
     outdate_the_helper();
     unit.unload().unwrap();
 
-    let (g, unit) = used_by_a_helper();
+    // Nor does work that is under way on the helper's caller.
+    let ((g, unit), mut working) = (used_by_a_helper(), host.working_module());
+    let f = working.check_out("f").unwrap();
+    let optimization = working.prepare(Change::Optimization, &[f]).unwrap();
     outdate_the_helper();
     drop(unit);
-    assert!(is_unloaded(&g));
+    assert!(is_unloaded(&g) && matches!(optimization.commit(), Err(Error::Stale(_))));
 
     let (g, unit) = used_by_a_helper();
     drop(unit);
@@ -258,7 +265,7 @@ fn work_on_an_unloaded_unit_is_refused() {
     let unit = load(&host, &constant("g", 1));
     let mut working = host.working_module();
     let g = working.check_out(unit.symbol("g")).unwrap();
-    let prepared = working.prepare(jit_host::Change::Redefinition, &[g]).unwrap();
+    let prepared = working.prepare(Change::Redefinition, &[g]).unwrap();
     drop(unit);
     let successor = load(&host, &constant("g", 2));
     assert!(matches!(prepared.commit(), Err(Error::Stale(_))));

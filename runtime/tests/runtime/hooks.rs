@@ -1,0 +1,157 @@
+//! Constructors, destructors and exit handlers, while other threads use the host.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
+
+use jit_host::{Error, Host, LoadedUnit, Result};
+
+use crate::fixture::*;
+use crate::units::{connect, connection, is_unloaded, load};
+
+const ATEXIT: &str = "declare i32 @atexit(ptr) \n declare i32 @__cxa_atexit(ptr, ptr, ptr) \n";
+const TRAP: &str =
+    "define i64 @trap(i64 %x) { call void @llvm.trap() \n ret i64 0 } \n declare void @llvm.trap() \n";
+
+/// The text of LLVM's list of `ctors` or `dtors`.
+fn list(kind: &str, functions: &[&str]) -> String {
+    let entries: Vec<_> =
+        functions.iter().map(|name| format!("{{i32, ptr, ptr}} {{i32 1, ptr @{name}, ptr null}}")).collect();
+    let (count, entries) = (entries.len(), entries.join(", "));
+    format!("@llvm.global_{kind} = appending global [{count} x {{i32, ptr, ptr}}] [{entries}]\n")
+}
+
+fn counting(name: &str) -> String {
+    define(name, "atomicrmw add ptr @word, i64 1 seq_cst; ret i64 0")
+}
+
+fn waiting(name: &str) -> String {
+    define(name, &format!("{WAIT}; ret i64 0"))
+}
+
+fn construct(host: &Host) -> Result<()> {
+    // SAFETY: the tests' programs are sound.
+    unsafe { host.run_constructors() }
+}
+
+fn constructed(host: &Fixture, text: &str) -> LoadedUnit {
+    let unit = load(host, text);
+    // SAFETY: the tests' programs are sound.
+    unsafe { unit.run_constructors() }.unwrap();
+    unit
+}
+
+#[test]
+fn nobody_gets_ahead_of_constructors_that_another_thread_runs() {
+    let host = Fixture::new(&(waiting("slow") + &counting("count") + &list("ctors", &["slow", "count"])));
+    let seen = thread::scope(|threads| {
+        let (_, second) = host.door.while_held(
+            || construct(&host).unwrap(),
+            || {
+                assert!(matches!(host.dynamic_function("count"), Err(Error::ConstructorsPending)));
+                let second = threads.spawn(|| construct(&host).map(|()| host.word.load(SeqCst)));
+                thread::sleep(std::time::Duration::from_millis(20));
+                second
+            },
+        );
+        second.join().unwrap()
+    });
+    assert_eq!(seen.unwrap(), 1);
+}
+
+#[test]
+fn a_constructor_may_load_and_construct_more() {
+    thread_local!(static HOST: Fixture = Fixture::new(""));
+    extern "C" fn load_more() {
+        HOST.with(|host| {
+            host.load(host.module(&(counting("inner") + &list("ctors", &["inner"])))).unwrap();
+            construct(host).unwrap();
+            host.call("inner", 0);
+        });
+    }
+    HOST.with(|host| {
+        host.define_symbol("load_more", load_more as *const u8);
+        let outer = define("outer", "call void @load_more(); ret i64 0") + "declare void @load_more()\n";
+        host.load(host.module(&(outer + &list("ctors", &["outer"])))).unwrap();
+        construct(host).unwrap();
+        assert_eq!(host.word.load(SeqCst), 2);
+    });
+}
+
+#[test]
+fn a_fault_in_one_hook_loses_none_of_the_others() {
+    let lists = list("ctors", &["trap", "count"]) + &list("dtors", &["count", "trap"]);
+    let host = Fixture::new(&(counting("count") + TRAP + &lists));
+    assert!(matches!(construct(&host), Err(Error::Fault(_))));
+    assert!(matches!(host.dynamic_function("count"), Err(Error::ConstructorsPending)));
+    construct(&host).unwrap();
+    assert_eq!(host.word.load(SeqCst), 1);
+    // SAFETY: the program is sound.
+    assert!(matches!(unsafe { host.run_destructors() }, Err(Error::Fault(_))));
+    assert_eq!(host.word.load(SeqCst), 2);
+}
+
+#[test]
+fn a_unit_whose_destructors_have_begun_gets_no_new_user() {
+    let ways: [fn(LoadedUnit); 2] = [drop, |mut unit| unit.unload().unwrap()];
+    for let_go in ways {
+        let host = Fixture::new(&constant("f", 9));
+        let unit = constructed(&host, &(constant("g", 1) + &waiting("slow") + &list("dtors", &["slow"])));
+        let (g, prepared) = (host.handle(unit.symbol("g")), connection(&host, "f", unit.symbol("g")));
+        let ((), committed) = host.door.while_held(|| let_go(unit), || prepared.commit());
+        assert!(matches!(committed, Err(Error::Unloaded)) && is_unloaded(&g));
+        assert_eq!(host.call("f", 0), 9);
+    }
+}
+
+#[test]
+fn a_units_destructors_run_in_every_mode() {
+    let text = counting("count") + &forward("leave", "count") + &list("dtors", &["leave"]);
+    for (mode, config) in crate::support::every_mode() {
+        let host = Fixture::with(config, "");
+        drop(constructed(&host, &text));
+        assert_eq!(host.word.load(SeqCst), 1, "{mode}");
+    }
+}
+
+#[test]
+fn a_commit_that_outlasts_the_host_takes_no_unit_from_under_it() {
+    let host = Fixture::new(&constant("f", 9));
+    let unit =
+        constructed(&host, &(counting("count") + &waiting("slow") + &list("dtors", &["count", "slow"])));
+    connect(&host, "f", unit.symbol("count"));
+    drop(unit);
+    let (door, word, prepared) = (host.door, host.word, host.prepare(&constant("f", 0)).unwrap());
+    door.while_held(|| drop(host), || prepared.commit().unwrap());
+    assert_eq!(word.load(SeqCst), 1);
+}
+
+#[test]
+fn an_exit_handler_that_a_destructor_registers_runs_too() {
+    let text = counting("count") + &define("leave", "call i32 @atexit(ptr @count); ret i64 0") + ATEXIT;
+    let text = text + &list("dtors", &["leave"]);
+    let host = Fixture::new(&text);
+    construct(&host).unwrap();
+    drop(constructed(&host, &text));
+    let word = host.word;
+    assert_eq!(word.load(SeqCst), 1);
+    drop(host);
+    assert_eq!(word.load(SeqCst), 2);
+}
+
+#[test]
+fn an_exit_handler_that_comes_after_the_drop_keeps_its_unit_and_its_host() {
+    let rest = "@text = constant [13 x i8] c\"still here\\0A\\00\\00\" \n declare i32 @printf(ptr, ...) \n"
+        .to_owned()
+        + &define("leave", "call i32 (ptr, ...) @printf(ptr @text); ret i64 0")
+        + ATEXIT;
+    let output = crate::support::in_own_process(|| {
+        for register in ["@atexit(ptr @leave)", "@__cxa_atexit(ptr @printf, ptr @text, ptr null)"] {
+            let host = Fixture::new("");
+            let unit =
+                load(&host, &(define("late", &format!("{WAIT}; call i32 {register}; ret i64 0")) + &rest));
+            host.while_inside(unit.symbol("late"), || drop(unit)).unwrap();
+            assert_eq!(host.freed(), 0);
+        }
+    });
+    assert!(output.status.success() && output.stdout.ends_with(b"still here\nstill here\n"), "{output:?}");
+}
