@@ -23,6 +23,7 @@ use crate::program::{Entry, Live, Slot};
 use crate::registry::NamedCode;
 use crate::threads::lending;
 use crate::tiering::{self, Callee, Profile};
+use crate::working::Generating;
 use crate::{Error, Result, Tier, Tiering, WorkingModule, fork, threads};
 
 /// Compiling moves to a stack of its own if less than this is left.
@@ -218,8 +219,7 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
 
 fn generate(host: &Shared, id: SymbolId, name: &Name, version: u64) -> Result<()> {
     let mut working = WorkingModule::new(&host.hold());
-    // A definition that another thread publishes meanwhile must stay.
-    working.premises.note_read(id, version);
+    working.generating = Some(Generating { function: id, own_versions: Vec::new() });
     let generated = host.config.generator.as_ref().map(|generate| generate(&mut working, name));
     if host.program().version(id) != Some(version) {
         return Ok(());

@@ -149,7 +149,8 @@ impl Config {
     }
 
     /// Supplies bodies on demand. When a function that nothing defines is called, `generate` gets its name
-    /// and a working module, and may publish a definition. Two threads may be asked for the same one.
+    /// and a working module, and may publish a definition. Two threads may be asked for the same one. Once
+    /// another has defined it, this module's definition is refused, and the call goes on with the other.
     pub fn generator(
         self,
         generate: impl Fn(&mut WorkingModule, &str) -> Result<()> + Send + Sync + 'static,

@@ -261,8 +261,8 @@ impl Host {
         self.adopt(module)?.prepare(Change::Redefinition, &functions)
     }
 
-    /// Takes a module as the next version of a loaded unit. The functions that changed are published as one
-    /// group, and their names returned. Variables keep their values.
+    /// Takes a module as the next version of a unit that [`Self::load`] gave. The functions that changed are
+    /// published as one group, and their names returned. Variables keep their values.
     pub fn reload(&self, unit: Unit, module: Module) -> Result<Vec<Name>> {
         publish::reload(self.shared(), unit, module)
     }

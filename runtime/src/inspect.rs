@@ -1,5 +1,8 @@
 //! Looks into a running program: its machine code, and what is wrong with it.
 
+use std::ops::Deref;
+use std::sync::Arc;
+
 use jit_host_backend::{self as backend, Linker, Source, Target};
 use jit_host_ir::{Body, Constant, Inst, Module, Name, SymbolId};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -71,18 +74,39 @@ impl Host {
     }
 
     fn listing_of(&self, entry: &Entry, tier: Tier) -> Result<Listing> {
-        let (host, id) = (self.shared(), entry.symbol);
-        let mut program = host.program();
-        while tier == Tier::Optimized && program.behind(entry)?.optimized.is_none() {
-            drop(program);
-            compile::now(host, entry, tier)?;
-            program = host.program();
+        let host = self.shared();
+        let current = |program: &Program| match tier {
+            Tier::Baseline => {
+                program.behind(entry)?;
+                Ok::<_, Error>(Some(Arc::clone(program.module.body(entry.symbol)?)))
+            }
+            Tier::Optimized => Ok(program.behind(entry)?.optimized.as_ref().map(|it| Arc::clone(&it.body))),
+        };
+        loop {
+            let program = host.program();
+            let Some(body) = current(&program)? else {
+                drop(program);
+                compile::now(host, entry, tier)?;
+                continue;
+            };
+            let listing = self.list(program, entry.symbol, Body::clone(&body), tier);
+            // What a body refers to may go once it has been replaced.
+            if listing.is_ok() || current(&host.program())?.is_some_and(|now| Arc::ptr_eq(&now, &body)) {
+                return listing;
+            }
         }
-        let (optimized, symbol) = (program.behind(entry)?.optimized.as_ref(), program.module[id].clone());
-        let (function, pristine) = compile::definition(&symbol)?;
-        let mut body = Body::clone(
-            optimized.filter(|_| tier == Tier::Optimized).map_or(pristine, |optimized| &optimized.body),
-        );
+    }
+
+    /// Releases the lock before it compiles.
+    fn list(
+        &self,
+        program: impl Deref<Target = Program>,
+        id: SymbolId,
+        mut body: Body,
+        tier: Tier,
+    ) -> Result<Listing> {
+        let (host, symbol) = (self.shared(), program.module[id].clone());
+        let (function, _) = compile::definition(&symbol)?;
         if tier == Tier::Baseline {
             jit_host_optimizers::prepare(&host.types, &mut body);
         }

@@ -14,12 +14,20 @@ pub(crate) struct Premises {
     pub(crate) lookups: Vec<Lookup>,
 }
 
-/// The version that a name had when the work chose to leave it alone, if it named a function at all.
+/// What a name stood for when the work chose to leave it alone.
 #[derive(Clone)]
 pub(crate) struct Lookup {
-    pub(crate) scope: Option<Unit>,
+    scope: Option<Unit>,
     pub(crate) name: Name,
-    pub(crate) version: Option<u64>,
+    /// A function's version, or else the symbol's serial.
+    pub(crate) found: Option<u64>,
+}
+
+impl Lookup {
+    pub(crate) fn new(program: &Program, scope: Option<Unit>, name: &Name) -> Self {
+        let state = |id| program.version(id).or(program.binding(id).map(|binding| binding.serial));
+        Self { scope, name: name.clone(), found: program.module.lookup(scope, name).and_then(state) }
+    }
 }
 
 /// A definition that was checked out.
@@ -95,8 +103,8 @@ impl Premises {
         if let Some(read) = self.reads.iter().find(is_outdated) {
             return Err(stale(program, read.function));
         }
-        let version_now = |it: &Lookup| program.version(program.module.lookup(it.scope, &it.name)?);
-        if let Some(lookup) = self.lookups.iter().find(|lookup| version_now(lookup) != lookup.version) {
+        let has_moved_on = |old: &&Lookup| Lookup::new(program, old.scope, &old.name).found != old.found;
+        if let Some(lookup) = self.lookups.iter().find(has_moved_on) {
             return Err(Error::Stale(lookup.name.clone()));
         }
         let has_changed =

@@ -59,6 +59,14 @@ pub struct WorkingModule {
     /// The callees that the passes have asked for.
     callees: FxHashMap<SymbolId, Option<(Function, Definition)>>,
     pub(crate) is_builtin: bool,
+    pub(crate) generating: Option<Generating>,
+}
+
+/// The function that a generator was asked for. A definition that another thread gives it meanwhile must stay.
+pub(crate) struct Generating {
+    pub(crate) function: SymbolId,
+    /// The versions that the generator itself has prepared.
+    pub(crate) own_versions: Vec<u64>,
 }
 
 /// Names a symbol under the lock that it is then read under, since handles are reused after an unload.
@@ -74,6 +82,7 @@ impl WorkingModule {
             continuations: FxHashMap::default(),
             callees: FxHashMap::default(),
             is_builtin: false,
+            generating: None,
         }
     }
 
@@ -90,7 +99,8 @@ impl WorkingModule {
 
     /// Empties it, and forgets what it has read.
     pub fn clear(&mut self) {
-        *self = Self { is_builtin: self.is_builtin, ..Self::new(&self.host) };
+        *self =
+            Self { is_builtin: self.is_builtin, generating: self.generating.take(), ..Self::new(&self.host) };
     }
 
     /// Builds an external function, or a new body for one that this module has already.

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use jit_host_ir::mover::Plan;
 use jit_host_ir::{Constant, Symbol, SymbolId, Unit};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::references::{holds_labels, mention};
 use super::{Place, Program};
@@ -86,24 +86,33 @@ impl Program {
         if members.is_empty() || !is_urgent && members.len() < 2 * survivors {
             return;
         }
-        self.retire_companions(|_, _, lease| !lease.is_shared());
+        self.retire_companions(|_, lease| !lease.is_shared());
     }
 
-    /// Retires the companions that no IR needs, so that they hold no unit. Work under way that refers to one
-    /// goes stale. Strings and the like can hold nothing, and stay for such work.
-    pub(super) fn retire_companions_despite_leases(&mut self) {
-        self.retire_companions(|program, id, lease| {
-            let mut refers = false;
-            program.constants_of(id).for_each(|constant| constant.for_each_symbol(&mut |_| refers = true));
-            refers || !lease.is_shared()
-        });
+    /// Retires the companions that nothing needs, and those that lead to these units even if work under way
+    /// does. That work goes stale.
+    pub(super) fn retire_companions_that_hold(&mut self, units: &FxHashSet<Unit>) {
+        let (mut referrers, mut waiting) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
+        for &member in &self.companions.members {
+            let mut note = |id| match self.owner(id) {
+                Some(owner) if units.contains(&owner) => waiting.push(member),
+                _ => referrers.entry(id).or_default().push(member),
+            };
+            self.constants_of(member).for_each(|constant| constant.for_each_symbol(&mut note));
+        }
+        let mut holders = FxHashSet::default();
+        while let Some(holder) = waiting.pop() {
+            holders.insert(holder);
+            waiting.extend(referrers.remove(&holder).unwrap_or_default());
+        }
+        self.retire_companions(|id, lease| holders.contains(&id) || !lease.is_shared());
     }
 
-    fn retire_companions(&mut self, may_go: impl Fn(&Self, SymbolId, &Lease) -> bool) {
+    fn retire_companions(&mut self, may_go: impl Fn(SymbolId, &Lease) -> bool) {
         let members = &self.companions.members;
         let is_free = |&id: &SymbolId| {
             let lease = self.binding(id).filter(|it| it.former.is_empty()).and_then(|it| it.lease.as_ref());
-            lease.is_some_and(|lease| !lease.is_let_out() && may_go(self, id, lease))
+            lease.is_some_and(|lease| !lease.is_let_out() && may_go(id, lease))
         };
         let mut unused: FxHashSet<_> = members.iter().copied().filter(is_free).collect();
         let mut needed: Vec<_> = self.companions.users.difference(&unused).copied().collect();

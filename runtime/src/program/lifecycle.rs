@@ -26,7 +26,7 @@ pub(crate) struct Lifecycle {
 #[derive(Clone)]
 struct Runner {
     thread: ThreadId,
-    /// A forked child must not wait for a thread that it does not have.
+    /// A forked child does not have that thread, and takes over.
     process: u32,
     is_done: Arc<OnceLock<()>>,
 }
@@ -40,7 +40,8 @@ struct Hook {
     stage: Stage,
 }
 
-/// A destructor is due only once the constructors have run, since only then has anybody vouched for it.
+/// A constructor is due once a thread has taken it on. So is a destructor then, since only then has anybody
+/// vouched for it.
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Loaded,
@@ -134,8 +135,7 @@ impl Lifecycle {
     }
 
     fn other_runner(&self) -> Option<&Runner> {
-        let is_other = |it: &&Runner| it.thread != thread::current().id() && it.process == std::process::id();
-        self.runner.as_ref().filter(is_other)
+        self.runner.as_ref().filter(|runner| runner.thread != thread::current().id())
     }
 
     pub(crate) fn functions(&self) -> impl Iterator<Item = SymbolId> {
@@ -170,12 +170,19 @@ impl<'a> Turn<'a> {
             let mut program = host.program_mut();
             let lifecycle = program.lifecycle_mut(owner)?;
             if let Some(other) = lifecycle.other_runner().cloned() {
-                drop(program);
-                other.is_done.wait();
-                continue;
+                if other.process == std::process::id() {
+                    drop(program);
+                    other.is_done.wait();
+                    continue;
+                }
+                lifecycle.runner = None;
+                advance(&mut lifecycle.constructors, Stage::Due, Stage::Loaded);
             }
             advance(&mut lifecycle.destructors, Stage::Loaded, Stage::Due);
-            let mut due = advance(&mut lifecycle.constructors, Stage::Loaded, Stage::Done);
+            let mut due = advance(&mut lifecycle.constructors, Stage::Loaded, Stage::Due);
+            if due.is_empty() {
+                return None;
+            }
             due.sort_by_key(|&(at, hook)| Reverse((hook.priority, at)));
             let (thread, process, is_done) = (thread::current().id(), std::process::id(), Arc::default());
             let outer = lifecycle.runner.replace(Runner { thread, process, is_done: Arc::clone(&is_done) });
@@ -184,10 +191,25 @@ impl<'a> Turn<'a> {
     }
 }
 
+impl Iterator for Turn<'_> {
+    type Item = Hook;
+
+    fn next(&mut self) -> Option<Hook> {
+        let mut program = self.host.program_mut();
+        let constructors = &mut program.lifecycle_mut(self.owner)?.constructors;
+        let mut due = std::iter::from_fn(|| self.due.pop());
+        due.find_map(|(at, hook)| {
+            advance(&mut constructors[at..=at], Stage::Due, Stage::Done).pop().and(Some(hook))
+        })
+    }
+}
+
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         if let Some(lifecycle) = self.host.program_mut().lifecycle_mut(self.owner) {
-            self.due.iter().for_each(|&(at, _)| lifecycle.constructors[at].stage = Stage::Loaded);
+            for &(at, _) in &self.due {
+                advance(&mut lifecycle.constructors[at..=at], Stage::Due, Stage::Loaded);
+            }
             lifecycle.runner = self.outer.take();
         }
         _ = self.is_done.set(());
@@ -200,7 +222,7 @@ impl Drop for Turn<'_> {
 pub(crate) unsafe fn construct(host: &Shared, owner: Option<Unit>) -> Result<()> {
     let Some(mut turn) = Turn::wait_for(host, owner) else { return Ok(()) };
     // SAFETY: the caller vouches for the code.
-    std::iter::from_fn(|| turn.due.pop()).try_for_each(|(_, hook)| unsafe { run(host, hook) })
+    turn.try_for_each(|hook| unsafe { run(host, hook) })
 }
 
 /// Runs them all, and returns the first error. It waits for no constructor, since that may be waiting for a

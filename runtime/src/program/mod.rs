@@ -6,6 +6,7 @@ pub(crate) mod gate;
 pub(crate) mod lifecycle;
 pub(crate) mod linker;
 pub(crate) mod load;
+mod orphans;
 pub(crate) mod references;
 pub(crate) mod staging;
 pub(crate) mod unload;

@@ -11,6 +11,7 @@ use crate::program::references::holds_labels;
 use crate::program::staging::{Arrival, Staged, Switched, stale};
 use crate::program::{Entry, Place, Program};
 use crate::threads::lending;
+use crate::working::Generating;
 use crate::{Change, Error, Event, Result, Tier, WorkingModule, compile};
 
 pub(super) struct Redefinition {
@@ -36,6 +37,7 @@ impl Redefinition {
         let (host, source) = (&working.host, &working.module);
         let look = |program: &Program, plan: &Plan| {
             signature::check_declarations(source, program, plan)?;
+            working.generating.iter().try_for_each(|asked| check_still_wanted(program, plan, asked))?;
             let inherited = plan.replaced().iter().map(|(id, symbol)| inherit(program, *id, symbol));
             let tables = label_tables(program, plan)?;
             let companions = program.choose_companions(plan, tables.iter().map(|table| table.id))?;
@@ -73,6 +75,7 @@ impl Redefinition {
         for item in staged.items.iter().filter(|item| roots.contains(&item.id)) {
             let Some(live) = item.binding.place.live() else { continue };
             working.premises.note_successor(item.id, live.version);
+            working.generating.iter_mut().for_each(|asked| asked.own_versions.push(live.version));
             functions
                 .extend(live.baseline.as_ref().map(|code| (item.symbol.name.clone(), code.range().len())));
         }
@@ -131,6 +134,17 @@ impl Redefinition {
         let serves =
             both.is_some_and(|(old, new)| signature::serves_callers(program.module.types(), old, new));
         if serves && !self.new_signatures.contains(&id) { Ok(()) } else { Err(stale(program, id)) }
+    }
+}
+
+/// A definition that arrives after this makes the plan stale, and so comes here too.
+fn check_still_wanted(program: &Program, plan: &Plan, asked: &Generating) -> Result<()> {
+    let is_anothers = |id| program.version(id).is_some_and(|version| !asked.own_versions.contains(&version));
+    match plan.replaced().iter().find(|&&(id, _)| id == asked.function) {
+        Some(&(id, ref new)) if program.module[id].is_defined() && is_anothers(id) => {
+            Err(Error::refused(&new.name, "it has been defined since the generator was asked for it"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -15,6 +15,9 @@ use crate::{Error, Result, WorkingModule, compile};
 const MAX_DEPTH: usize = 16;
 
 pub(crate) fn reload(host: &Shared, unit: Unit, mut module: Module) -> Result<Vec<Name>> {
+    if !host.program().permanent_units.contains(&unit) {
+        return Err(Error::refused(&module.name, "only a unit that `Host::load` gave can be reloaded"));
+    }
     if module.unit() != unit {
         module.set_unit(unit);
     }
@@ -22,6 +25,7 @@ pub(crate) fn reload(host: &Shared, unit: Unit, mut module: Module) -> Result<Ve
     loop {
         match attempt(host, module.clone(), &contested) {
             Err(Error::Stale(name)) => contested.insert(name),
+            Err(Error::Sealed(name)) if contested.contains(&name) => contested.remove(&name),
             outcome => return outcome,
         };
     }
@@ -32,28 +36,18 @@ pub(crate) fn reload(host: &Shared, unit: Unit, mut module: Module) -> Result<Ve
 fn attempt(host: &Shared, module: Module, contested: &FxHashSet<Name>) -> Result<Vec<Name>> {
     let mut working = WorkingModule::adopt(&host.hold(), module)?;
     let program = host.program();
-    let look_up = |id| {
-        let (scope, name) = (working[id].scope(), working[id].name.clone());
-        let version = program.module.lookup(scope, &name).and_then(|known| program.version(known));
-        (id, Lookup { scope, name, version })
-    };
-    let mut lookups: FxHashMap<_, _> = working.defined_functions().map(look_up).collect();
+    let watched = working.symbols().filter(|(_, symbol)| has_content_to_compare(symbol));
+    let lookups = watched.map(|(id, symbol)| (id, Lookup::new(&program, symbol.scope(), &symbol.name)));
+    let mut lookups: FxHashMap<_, _> = lookups.collect();
     let main = program.module.clone();
     drop(program);
     let is_compared = |symbol: &Symbol| {
         let is_known = main.lookup(symbol.scope(), &symbol.name).is_some_and(|old| main[old].is_defined());
-        match symbol.as_global() {
-            Some(global) => {
-                is_known
-                    && global.constant
-                    && !symbol.is_mergeable_constant()
-                    && !holds_labels(symbol, |_| true)
-            }
-            // A new function that nobody else can name comes along if something needs it.
-            None => symbol.as_function().is_some() && (is_known || !symbol.linkage.is_discardable()),
-        }
+        // A new function that nobody else can name comes along if something needs it.
+        is_known || symbol.as_function().is_some() && !symbol.linkage.is_discardable()
     };
-    let compared = working.symbols().filter(|(_, symbol)| symbol.is_defined() && is_compared(symbol));
+    let compared =
+        working.symbols().filter(|(_, symbol)| has_content_to_compare(symbol) && is_compared(symbol));
     let compared: Vec<_> = compared.map(|(id, _)| id).collect();
 
     // Planning the move of everything puts both versions in terms of the same symbols.
@@ -79,11 +73,24 @@ fn attempt(host: &Shared, module: Module, contested: &FxHashSet<Name>) -> Result
     }
     let names = changed.iter().map(|&id| working[id].name.clone()).collect();
     changed.iter().for_each(|id| _ = lookups.remove(id));
-    let is_contested = |it: &Lookup| it.version.is_some() && contested.contains(&it.name);
-    changed.extend(lookups.extract_if(|_, lookup| is_contested(lookup)).map(|(id, _)| id));
+    let is_contested = |&id: &SymbolId, it: &mut Lookup| {
+        contested.contains(&it.name) && it.found.is_some() && working[id].as_function().is_some()
+    };
+    changed.extend(lookups.extract_if(is_contested).map(|(id, _)| id));
     working.premises.lookups = lookups.into_values().collect();
     working.publish(&changed)?;
     Ok(names)
+}
+
+/// Strings match by content, tables of labels go with their functions, and variables keep their values.
+fn has_content_to_compare(symbol: &Symbol) -> bool {
+    symbol.is_defined()
+        && match symbol.as_global() {
+            Some(global) => {
+                global.constant && !symbol.is_mergeable_constant() && !holds_labels(symbol, |_| true)
+            }
+            None => symbol.as_function().is_some(),
+        }
 }
 
 struct Difference<'a> {

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::fork;
 use crate::platform::signals;
+use crate::platform::system::BlockedSignals;
 
 #[rustfmt::skip]
 const UNTRACKED: &[&str] = &[
@@ -50,31 +51,16 @@ pub(crate) fn has_lent_stacks() -> bool {
 
 /// Every address that is on loan now.
 pub(crate) fn addresses() -> Vec<usize> {
+    with_loans(|loans| loans.keys().copied().chain(signals::handlers()).collect())
+}
+
+/// Uses the count of each address's loans. A signal handler that calls `exit` would need them too.
+fn with_loans<T>(use_them: impl FnOnce(&mut FxHashMap<usize, usize>) -> T) -> T {
+    static LOANS: Mutex<FxHashMap<usize, usize>> =
+        Mutex::new(FxHashMap::with_hasher(rustc_hash::FxBuildHasher));
+    let _signals = BlockedSignals::new();
     let _busy = fork::postpone();
-    LOANS.lock().keys().copied().chain(signals::handlers()).collect()
-}
-
-/// How many loans each address has.
-static LOANS: Mutex<FxHashMap<usize, usize>> = Mutex::new(FxHashMap::with_hasher(rustc_hash::FxBuildHasher));
-
-/// Keeps an address listed for as long as it lives.
-struct Loan(usize);
-
-impl Loan {
-    fn new(address: usize) -> Self {
-        let _busy = fork::postpone();
-        *LOANS.lock().entry(address).or_default() += 1;
-        Self(address)
-    }
-}
-
-impl Drop for Loan {
-    fn drop(&mut self) {
-        let (_busy, mut loans) = (fork::postpone(), LOANS.lock());
-        if let Some(more @ 2..) = loans.remove(&self.0) {
-            loans.insert(self.0, more - 1);
-        }
-    }
+    use_them(&mut LOANS.lock())
 }
 
 type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
@@ -83,13 +69,37 @@ type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 struct Deferred {
     routine: Routine,
     argument: *mut c_void,
-    _loans: [Loan; 2],
+}
+
+impl Deferred {
+    fn new(routine: Routine, argument: *mut c_void) -> Box<Self> {
+        let call = Box::new(Self { routine, argument });
+        with_loans(|loans| {
+            call.addresses().into_iter().for_each(|address| *loans.entry(address).or_default() += 1)
+        });
+        call
+    }
+
+    fn addresses(&self) -> [usize; 2] {
+        [self.routine as usize, self.argument.addr()]
+    }
+}
+
+impl Drop for Deferred {
+    fn drop(&mut self) {
+        with_loans(|loans| {
+            for address in self.addresses() {
+                if let Some(more @ 2..) = loans.remove(&address) {
+                    loans.insert(address, more - 1);
+                }
+            }
+        });
+    }
 }
 
 /// Hands a call to the C library by way of `register`, which gives 0 if that has taken it.
 fn defer(routine: Routine, argument: *mut c_void, register: impl FnOnce(*mut Deferred) -> c_int) -> c_int {
-    let _loans = [routine as usize, argument.addr()].map(Loan::new);
-    let call = Box::into_raw(Box::new(Deferred { routine, argument, _loans }));
+    let call = Box::into_raw(Deferred::new(routine, argument));
     let status = register(call);
     if status != 0 {
         // SAFETY: it came from a box, and nobody has taken it.
@@ -136,7 +146,7 @@ extern "C-unwind" fn begin(call: Box<Deferred>) -> *mut c_void {
         /// The thread may end by `pthread_exit`, which must find nothing to drop in this frame.
         static CALL: Cell<Option<Box<Deferred>>> = const { Cell::new(None) };
     }
-    let Deferred { routine, argument, .. } = *call;
+    let Deferred { routine, argument } = *call;
     CALL.set(Some(call));
     // Sealed code attaches no thread, and an overflow can be reported only from a signal stack.
     drop(super::attach());

@@ -59,6 +59,56 @@ fn nobody_gets_ahead_of_constructors_that_another_thread_runs() {
 }
 
 #[test]
+fn running_no_constructors_keeps_nobody_from_a_handle() {
+    let host = Fixture::new(&constant("f", 1));
+    let find =
+        || (0..20_000).try_for_each(|_| construct(&host).and_then(|()| host.dynamic_function("f")).map(drop));
+    thread::scope(|threads| {
+        [find; 2].map(|find| threads.spawn(find)).map(|finder| finder.join().unwrap().unwrap())
+    });
+}
+
+#[test]
+fn a_forked_child_takes_over_the_constructors_that_had_yet_to_run() {
+    isolated(|| {
+        let host = Fixture::new(&(waiting("slow") + &counting("count") + &list("ctors", &["slow", "count"])));
+        // SAFETY: the child uses only the host, and ends at once.
+        let fork = || unsafe {
+            let (child, mut status) = (libc::fork(), 0);
+            if child == 0 {
+                libc::_exit(construct(&host).map_or(-1, |()| host.word.load(SeqCst) as i32));
+            }
+            libc::waitpid(child, &mut status, 0);
+            libc::WEXITSTATUS(status)
+        };
+        assert_eq!(host.door.while_held(|| construct(&host).unwrap(), fork).1, 1);
+    });
+}
+
+#[test]
+fn users_are_destructed_before_the_units_that_they_use() {
+    let noting = |digit| {
+        let note =
+            format!("%old = load i64, ptr @word; %tens = mul i64 %old, 10; %new = add i64 %tens, {digit}");
+        define("note", &(note + "; store i64 %new, ptr @word; ret i64 0"))
+            + &constant("f", 0)
+            + &list("dtors", &["note"])
+    };
+    for (order, is_held) in
+        [[0, 1, 2], [2, 1, 0], [1, 2, 0], [2, 0, 1]].into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        let host = Fixture::new(&constant("f", 0));
+        let units = [1, 2, 3].map(|digit| constructed(&host, &noting(digit)));
+        units.windows(2).for_each(|pair| connect(&host, pair[0].symbol("f"), pair[1].symbol("f")));
+        is_held.then(|| connect(&host, "f", units[0].symbol("f")));
+        let (mut units, word) = (units.map(Some), host.word);
+        order.into_iter().for_each(|at| units[at] = None);
+        drop(host);
+        assert_eq!(word.load(SeqCst), 123, "{order:?}");
+    }
+}
+
+#[test]
 fn a_constructor_may_load_and_construct_more() {
     thread_local!(static HOST: Fixture = Fixture::new(""));
     extern "C" fn load_more() {

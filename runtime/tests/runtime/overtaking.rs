@@ -1,6 +1,6 @@
 //! A call that another thread overtakes between two of its steps still does what it promises.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use jit_host::ir::Type;
 use jit_host::{Config, Error, Tier, Version};
@@ -42,6 +42,31 @@ fn a_reload_leaves_no_mixture_with_another() {
 }
 
 #[test]
+fn a_reload_does_not_take_anothers_new_constant_for_its_own() {
+    let (config, door) = pausing();
+    let host = Fixture::empty(config);
+    let unit = host.load(host.module(&constant("f", 0))).unwrap();
+    let reload = |value, rest: &str| {
+        let text = format!("@k = internal constant i64 {value}\n")
+            + &define("f", "%k = load i64, ptr @k; ret i64 %k");
+        host.reload(unit, host.module(&(text + rest)))
+    };
+    let (first, second) = door.while_held(|| reload(1, &pausing_constant("g", 0)), || reload(2, ""));
+    assert!(matches!((first, second), (Err(Error::Refused { symbol, .. }), Ok(_)) if symbol == "k"));
+}
+
+#[test]
+fn a_reload_leaves_alone_an_equal_function_that_is_sealed_meanwhile() {
+    let (config, door) = pausing();
+    let host = Fixture::empty(config);
+    let unit = host.load(host.module(&(constant("f", 0) + &constant("g", 0)))).unwrap();
+    let reload = || host.reload(unit, host.module(&(pausing_constant("f", 1) + &constant("g", 0)))).unwrap();
+    let (changed, _) =
+        door.while_held(reload, || host.publish(&constant("g", 0)).and(host.seal("g")).unwrap());
+    assert_eq!(changed, ["f"]);
+}
+
+#[test]
 fn a_reload_ends_although_a_function_that_it_leaves_alone_keeps_changing() {
     let host = Fixture::empty(Config::new());
     let text =
@@ -71,12 +96,30 @@ fn a_generator_does_not_overwrite_a_definition() {
     let door: &Door = Box::leak(Box::default());
     let config = Config::new().generator(move |working, name| {
         wait(door);
-        let function = working.define(name, Type::I64, &[Type::I64], |build, _| build.ret(build.param(0)))?;
-        working.publish(&[function])
+        let mut publish = || {
+            let function =
+                working.define(name, Type::I64, &[Type::I64], |build, _| build.ret(build.param(0)))?;
+            working.publish(&[function]).inspect_err(|_| working.clear())
+        };
+        publish().or_else(|_| publish())
     });
     let host = Fixture::with(config, &(forward("f", "g") + &declare("g")));
     let (first, ()) = door.while_held(|| host.call("f", 0), || host.publish(&constant("g", 2)).unwrap());
     assert_eq!([first, host.call("g", 0)], [2, 2]);
+}
+
+#[test]
+fn a_generator_may_go_on_working_on_its_own_definition() {
+    let done: &AtomicBool = Box::leak(Box::default());
+    let config = Config::new().generator(move |working, name| {
+        let function = working.define(name, Type::I64, &[Type::I64], |build, _| build.ret(build.param(0)))?;
+        working.publish(&[function])?;
+        working.publish(&[function])?;
+        let caller = working.check_out("f")?;
+        working.publish_optimized(&[caller]).map(|()| done.store(true, SeqCst))
+    });
+    let host = Fixture::with(config, &(forward("f", "g") + &declare("g")));
+    assert_eq!((host.call("f", 3), done.load(SeqCst)), (3, true));
 }
 
 #[test]

@@ -228,6 +228,13 @@ fn a_helper_that_nothing_needs_any_more_does_not_hold_it() {
     let (g, unit) = used_by_a_helper();
     drop(unit);
     assert_eq!(host.call("f", 0), 1);
+    // While it waits, work that needs some other dead helper is not disturbed.
+    let text =
+        forward("own", "labs").replace("define", "define internal") + &forward("h", "own") + &declare("labs");
+    host.publish(&text).unwrap();
+    let unrelated = host.prepare_redefinition(host.module(&text)).unwrap();
+    host.publish(&constant("h", 0)).unwrap();
+    unrelated.commit().unwrap();
     outdate_the_helper();
     assert!(is_unloaded(&g));
 }
@@ -257,6 +264,14 @@ fn an_equal_string_elsewhere_does_not_hold_it() {
     let mut unit = load(&host, &text("g"));
     host.publish(&text("f")).unwrap();
     unit.unload().unwrap();
+}
+
+#[test]
+fn it_cannot_be_reloaded_into_the_programs_namespace() {
+    let host = Fixture::new("");
+    let unit = load(&host, &constant("g", 1));
+    let reloaded = host.reload(unit.symbol("g").unit.unwrap(), host.module(&constant("g", 2)));
+    assert!(matches!(reloaded, Err(Error::Refused { .. })) && host.dynamic_function("g").is_err());
 }
 
 #[test]
