@@ -309,14 +309,7 @@ impl Drop for Owner {
         let host = &self.shared;
         host.scheduler.stop();
         unload::finalize_all(host);
-        // SAFETY: exit handlers and destructors are due only if the embedder has vouched for the program by
-        // running its code.
-        unsafe {
-            host.libraries.run_exit_handlers();
-            _ = lifecycle::destruct(host, None);
-            // A destructor may have registered more.
-            host.libraries.run_exit_handlers();
-        }
+        lifecycle::end(host, None, Some(&host.libraries), host.lends_code.load(Relaxed));
         // No handle is left, so a thread can only have come in through a stable address.
         let is_occupied = || {
             let census = || Census::take(vec![host.heap.code_range()]);

@@ -90,16 +90,21 @@ impl Libraries {
         Import::find(name, [Library::PROCESS].into_iter().chain(opened.iter().copied()))
     }
 
-    /// Runs, newest first, what programs registered with `atexit` and `__cxa_atexit`, and forgets what
-    /// they registered with `pthread_atfork`. Otherwise `exit` runs them, so their code must stay.
+    /// The programs' `__dso_handle`, if any of them has needed one.
+    pub fn handle(&self) -> Option<usize> {
+        Some(self.registrars.get()?.as_ref()?.as_ptr().expose_provenance())
+    }
+
+    /// Has the C library run, newest first, the exit handlers that it has from programs, and forget their handlers
+    /// for `fork` and `quick_exit`. Otherwise it may still call them, so their code must stay.
     ///
     /// # Safety
     ///
     /// The handlers run.
-    pub unsafe fn run_exit_handlers(&self) {
-        if let Some(Some(page)) = self.registrars.get() {
+    pub unsafe fn finalize(&self) {
+        if let Some(handle) = self.handle() {
             // SAFETY: the caller vouches for the handlers.
-            unsafe { __cxa_finalize(page.as_ptr().cast()) };
+            unsafe { __cxa_finalize(ptr::with_exposed_provenance(handle)) };
         }
     }
 

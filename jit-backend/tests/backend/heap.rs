@@ -164,7 +164,7 @@ fn each_host_runs_only_its_own_exit_handlers() {
             )(*handler);
         }
         for (index, total) in [(1, 10), (1, 10), (0, 11)] {
-            hosts[index].0.run_exit_handlers();
+            hosts[index].0.finalize();
             assert_eq!(RUNS.load(SeqCst), total);
         }
         assert!(hosts[0].0.open("libabsent.so").unwrap_err().to_string().contains("libabsent.so"));

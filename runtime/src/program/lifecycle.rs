@@ -4,12 +4,14 @@ use std::cmp::Reverse;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
+use jit_host_backend::Libraries;
 use jit_host_ir::{Constant, Linkage, Module, Symbol, SymbolId, Type, Unit};
 
 use super::Program;
+use crate::Result;
 use crate::host::Shared;
 use crate::platform::calls;
-use crate::{Result, threads};
+use crate::threads::{self, exit_handlers};
 
 /// The priority of a constructor or destructor that states none.
 const DEFAULT_PRIORITY: u64 = 65535;
@@ -241,6 +243,19 @@ pub(crate) unsafe fn destruct(host: &Shared, owner: Option<Unit>) -> Result<()> 
         outcome = outcome.and(unsafe { run(host, hook) });
     }
     outcome
+}
+
+/// Runs the exit handlers and the destructors of a unit or a host that ends.
+pub(crate) fn end(host: &Shared, owner: Option<Unit>, libraries: Option<&Libraries>, lends_code: bool) {
+    // SAFETY: those are due only if the embedder has vouched for the program by running its code.
+    unsafe {
+        libraries.inspect(|libraries| exit_handlers::run_all_of(libraries));
+        _ = destruct(host, owner);
+        // A destructor may have registered more.
+        libraries.inspect(|libraries| exit_handlers::run_all_of(libraries));
+        // Only code that is lent can have left a handler with the C library itself.
+        libraries.filter(|_| lends_code).inspect(|libraries| libraries.finalize());
+    }
 }
 
 unsafe fn run(host: &Shared, hook: Hook) -> Result<()> {

@@ -85,20 +85,13 @@ fn provide_for_calls_under_way(host: &Shared, units: &[Unit]) {
 }
 
 fn finalize(host: &Shared, unit: Unit) {
-    let (exit_handlers, has_hooks) = match host.program().private_units.get(&unit) {
-        Some(record) => (record.exit_handlers.clone(), record.lifecycle.functions().next().is_some()),
-        None => return,
+    let (libraries, lends_code) = match host.program().private_units.get(&unit) {
+        Some(record) if record.exit_handlers.is_some() || record.lifecycle.functions().next().is_some() => {
+            (record.exit_handlers.clone(), record.lends_code)
+        }
+        _ => return,
     };
-    // SAFETY: exit handlers and destructors are due only if the embedder has vouched for the unit by running
-    // its code.
-    let run_exit_handlers = || exit_handlers.iter().for_each(|all| unsafe { all.run_exit_handlers() });
-    run_exit_handlers();
-    if has_hooks {
-        // SAFETY: as above.
-        _ = unsafe { lifecycle::destruct(host, Some(unit)) };
-        // A destructor may have registered more.
-        run_exit_handlers();
-    }
+    lifecycle::end(host, Some(unit), libraries.as_deref(), lends_code);
 }
 
 impl Program {

@@ -6,6 +6,8 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -36,7 +38,7 @@ pub(crate) fn stand_in(import: &str) -> Option<usize> {
     }
     match import {
         "pthread_create" => Some(create_thread as *const () as usize),
-        "__cxa_atexit" => Some(at_exit as *const () as usize),
+        "__cxa_atexit" => Some(super::exit_handlers::register as *const () as usize),
         _ => None,
     }
 }
@@ -51,43 +53,55 @@ pub(crate) fn has_lent_stacks() -> bool {
 
 /// Every address that is on loan now.
 pub(crate) fn addresses() -> Vec<usize> {
-    with_loans(|loans| loans.keys().copied().chain(signals::handlers()).collect())
+    locked(&LOANS, |loans| loans.keys().copied().chain(signals::handlers()).collect())
 }
 
-/// Uses the count of each address's loans. A signal handler that calls `exit` would need them too.
-fn with_loans<T>(use_them: impl FnOnce(&mut FxHashMap<usize, usize>) -> T) -> T {
-    static LOANS: Mutex<FxHashMap<usize, usize>> =
-        Mutex::new(FxHashMap::with_hasher(rustc_hash::FxBuildHasher));
+/// How many loans each address has.
+static LOANS: Mutex<FxHashMap<usize, usize>> = Mutex::new(FxHashMap::with_hasher(rustc_hash::FxBuildHasher));
+
+/// Uses something that `exit` needs too, which a signal handler or a forked child may call.
+pub(super) fn locked<T, R>(lock: &Mutex<T>, use_it: impl FnOnce(&mut T) -> R) -> R {
     let _signals = BlockedSignals::new();
     let _busy = fork::postpone();
-    use_them(&mut LOANS.lock())
+    use_it(&mut lock.lock())
 }
 
-type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
+pub(super) type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
-/// A call that the C library is to make. A native routine may be given the program's data, so both are on loan.
-struct Deferred {
+/// A call that a program has asked for. A native routine may be given the program's data, so both are on loan.
+pub(super) struct Deferred {
     routine: Routine,
-    argument: *mut c_void,
+    argument: usize,
 }
 
 impl Deferred {
-    fn new(routine: Routine, argument: *mut c_void) -> Box<Self> {
-        let call = Box::new(Self { routine, argument });
-        with_loans(|loans| {
-            call.addresses().into_iter().for_each(|address| *loans.entry(address).or_default() += 1)
+    pub(super) fn new(routine: Routine, argument: *mut c_void) -> Self {
+        let call = Self { routine, argument: argument.expose_provenance() };
+        locked(&LOANS, |loans| {
+            call.addresses().into_iter().for_each(|at| *loans.entry(at).or_default() += 1)
         });
         call
     }
 
     fn addresses(&self) -> [usize; 2] {
-        [self.routine as usize, self.argument.addr()]
+        [self.routine as usize, self.argument]
+    }
+
+    /// # Safety
+    ///
+    /// The routine runs.
+    pub(super) unsafe fn make(self) {
+        // The routine may never return, and must then find nothing to drop in this frame.
+        let call = ManuallyDrop::new(self);
+        // SAFETY: the caller vouches for it.
+        unsafe { (call.routine)(ptr::with_exposed_provenance_mut(call.argument)) };
+        drop(ManuallyDrop::into_inner(call));
     }
 }
 
 impl Drop for Deferred {
     fn drop(&mut self) {
-        with_loans(|loans| {
+        locked(&LOANS, |loans| {
             for address in self.addresses() {
                 if let Some(more @ 2..) = loans.remove(&address) {
                     loans.insert(address, more - 1);
@@ -97,35 +111,6 @@ impl Drop for Deferred {
     }
 }
 
-/// Hands a call to the C library by way of `register`, which gives 0 if that has taken it.
-fn defer(routine: Routine, argument: *mut c_void, register: impl FnOnce(*mut Deferred) -> c_int) -> c_int {
-    let call = Box::into_raw(Deferred::new(routine, argument));
-    let status = register(call);
-    if status != 0 {
-        // SAFETY: it came from a box, and nobody has taken it.
-        drop(unsafe { Box::from_raw(call) });
-    }
-    status
-}
-
-unsafe extern "C" fn at_exit(routine: Routine, argument: *mut c_void, owner: *mut c_void) -> c_int {
-    type Run = unsafe extern "C-unwind" fn(*mut c_void);
-    unsafe extern "C" {
-        fn __cxa_atexit(run: Run, call: *mut c_void, owner: *mut c_void) -> c_int;
-    }
-    unsafe extern "C-unwind" fn run(call: *mut c_void) {
-        let call = call.cast::<Deferred>();
-        // SAFETY: the program asked for this very call, and the C library makes it once. The routine may never
-        // return, so this frame owns nothing meanwhile.
-        unsafe {
-            ((*call).routine)((*call).argument);
-            drop(Box::from_raw(call));
-        }
-    }
-    // SAFETY: the program vouches for the arguments.
-    defer(routine, argument, |call| unsafe { __cxa_atexit(run, call.cast(), owner) })
-}
-
 unsafe extern "C" fn create_thread(
     thread: *mut libc::pthread_t,
     attributes: *const libc::pthread_attr_t,
@@ -133,12 +118,17 @@ unsafe extern "C" fn create_thread(
     argument: *mut c_void,
 ) -> c_int {
     type Begin = extern "C-unwind" fn(Box<Deferred>) -> *mut c_void;
-    // SAFETY: the program vouches for the arguments, and the C library calls a routine in the same way whether
-    // or not it unwinds.
-    defer(routine, argument, |call| unsafe {
+    let call = Box::into_raw(Box::new(Deferred::new(routine, argument)));
+    // SAFETY: the program vouches for the arguments. The call goes to the new thread if there is one, and
+    // the C library calls a routine in the same way whether or not it unwinds.
+    unsafe {
         let begin = std::mem::transmute::<Begin, extern "C" fn(*mut c_void) -> *mut c_void>(begin);
-        libc::pthread_create(thread, attributes, begin, call.cast())
-    })
+        let status = libc::pthread_create(thread, attributes, begin, call.cast());
+        if status != 0 {
+            drop(Box::from_raw(call));
+        }
+        status
+    }
 }
 
 extern "C-unwind" fn begin(call: Box<Deferred>) -> *mut c_void {
@@ -151,5 +141,5 @@ extern "C-unwind" fn begin(call: Box<Deferred>) -> *mut c_void {
     // Sealed code attaches no thread, and an overflow can be reported only from a signal stack.
     drop(super::attach());
     // SAFETY: the program asked for this very call.
-    unsafe { routine(argument) }
+    unsafe { routine(ptr::with_exposed_provenance_mut(argument)) }
 }

@@ -1,6 +1,7 @@
 //! The threads that run JIT code. One registry serves every host in the process.
 
 mod census;
+pub(crate) mod exit_handlers;
 pub(crate) mod lending;
 pub(crate) mod protocol;
 

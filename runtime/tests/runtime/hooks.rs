@@ -205,3 +205,60 @@ fn an_exit_handler_that_comes_after_the_drop_keeps_its_unit_and_its_host() {
     });
     assert!(output.status.success() && output.stdout.ends_with(b"still here\nstill here\n"), "{output:?}");
 }
+
+#[test]
+fn at_exit_handlers_take_turns_with_native_ones() {
+    extern "C" fn native() {
+        // SAFETY: it is a C string.
+        unsafe { libc::printf(c"native ".as_ptr()) };
+    }
+    let saying = |word: &str| {
+        format!("@{word} = internal constant [5 x i8] c\"{word} \\00\" \n declare i32 @printf(ptr, ...) \n")
+            + &define("say", &format!("call i32 (ptr, ...) @printf(ptr @{word}); ret i64 0"))
+            + &define("register", "call i32 @atexit(ptr @say); ret i64 0")
+            + ATEXIT
+    };
+    let output = crate::support::in_own_process(|| {
+        let host = Fixture::new(&saying("one"));
+        let [kept, dropped] = ["two", "six"].map(|word| load(&host, &saying(word)));
+        host.call("register", 0);
+        // SAFETY: the handler only prints.
+        unsafe { libc::atexit(native) };
+        host.call(dropped.symbol("register"), 0);
+        drop(dropped);
+        host.call(kept.symbol("register"), 0);
+        host.call("register", 0);
+        std::mem::forget((host, kept));
+    });
+    assert!(output.status.success() && output.stdout.ends_with(b"six one two native one "), "{output:?}");
+}
+
+#[test]
+fn a_child_can_exit_although_units_with_exit_handlers_were_coming_and_going() {
+    isolated(|| {
+        let host = Fixture::new("");
+        let text =
+            counting("count") + &define("register", "call i32 @atexit(ptr @count); ret i64 0") + ATEXIT;
+        // The C library holds its lock for as long as it takes to search these.
+        extern "C" fn nothing() {}
+        // SAFETY: the handler does nothing.
+        (0..100_000).for_each(|_| assert_eq!(unsafe { libc::atexit(nothing) }, 0));
+        // SAFETY: the child only exits.
+        let fork = || unsafe {
+            let (child, mut status) = (libc::fork(), 0);
+            if child == 0 {
+                libc::alarm(30);
+                libc::exit(0);
+            }
+            libc::waitpid(child, &mut status, 0);
+            assert_eq!(status, 0);
+        };
+        thread::scope(|threads| {
+            let forking = threads.spawn(|| (0..50).for_each(|_| fork()));
+            while !forking.is_finished() {
+                let unit = load(&host, &text);
+                host.call(unit.symbol("register"), 0);
+            }
+        });
+    });
+}
