@@ -271,10 +271,8 @@ pub(crate) fn ahead(host: &Shared, entry: &Entry) -> Result<()> {
 
 /// Compiles a function that may be called soon, and returns those of its likely callees that lack code.
 pub(crate) fn guess(host: &Shared, id: SymbolId) -> Result<Vec<Callee>> {
-    let entry = host.program().entry_of(id)?;
-    if entry.compiling.is_locked() || !host.program().lacks_code(id) {
-        return Ok(Vec::new());
-    }
+    let entry = host.program().entry_lacking_code(id);
+    let Some(entry) = entry.filter(|entry| !entry.compiling.is_locked()) else { return Ok(Vec::new()) };
     ahead(host, &entry)?;
     let program = host.program();
     let callees =

@@ -25,8 +25,12 @@ pub(crate) struct Lookup {
 
 impl Lookup {
     pub(crate) fn new(program: &Program, scope: Option<Unit>, name: &Name) -> Self {
-        let state = |id| program.version(id).or(program.binding(id).map(|binding| binding.serial));
-        Self { scope, name: name.clone(), found: program.module.lookup(scope, name).and_then(state) }
+        Self { scope, name: name.clone(), found: Self::find(program, scope, name) }
+    }
+
+    fn find(program: &Program, scope: Option<Unit>, name: &str) -> Option<u64> {
+        let id = program.module.lookup(scope, name)?;
+        program.version(id).or(program.binding(id).map(|binding| binding.serial))
     }
 }
 
@@ -103,7 +107,7 @@ impl Premises {
         if let Some(read) = self.reads.iter().find(is_outdated) {
             return Err(stale(program, read.function));
         }
-        let has_moved_on = |old: &&Lookup| Lookup::new(program, old.scope, &old.name).found != old.found;
+        let has_moved_on = |old: &&Lookup| Lookup::find(program, old.scope, &old.name) != old.found;
         if let Some(lookup) = self.lookups.iter().find(has_moved_on) {
             return Err(Error::Stale(lookup.name.clone()));
         }

@@ -149,18 +149,30 @@ impl Lifecycle {
     }
 }
 
-/// Moves hooks on to a stage, and returns them with their positions.
-fn advance(hooks: &mut [Hook], from: Stage, to: Stage) -> Vec<(usize, Hook)> {
-    let waiting = hooks.iter_mut().enumerate().filter(|(_, hook)| hook.stage == from);
-    waiting.map(|(at, hook)| (at, std::mem::replace(hook, Hook { stage: to, ..*hook }))).collect()
+impl Hook {
+    /// Moves it on if it is at this stage, and returns whether it was.
+    fn advance(&mut self, from: Stage, to: Stage) -> bool {
+        let is_there = self.stage == from;
+        if is_there {
+            self.stage = to;
+        }
+        is_there
+    }
+}
+
+/// Moves on the hooks that are at this stage, and returns their positions, the highest priority number first.
+fn advance_all(hooks: &mut [Hook], from: Stage, to: Stage) -> Vec<usize> {
+    let mut moved: Vec<_> = (0..hooks.len()).filter(|&at| hooks[at].advance(from, to)).collect();
+    moved.sort_by_key(|&at| Reverse((hooks[at].priority, at)));
+    moved
 }
 
 /// One thread's turn at running constructors. Those that it does not get to stay for the next.
 struct Turn<'a> {
     host: &'a Shared,
     owner: Option<Unit>,
-    /// The last comes first.
-    due: Vec<(usize, Hook)>,
+    /// Positions among the constructors. The last runs first.
+    due: Vec<usize>,
     /// The same thread's, if a constructor has begun this turn.
     outer: Option<Runner>,
     is_done: Arc<OnceLock<()>>,
@@ -178,14 +190,13 @@ impl<'a> Turn<'a> {
                     continue;
                 }
                 lifecycle.runner = None;
-                advance(&mut lifecycle.constructors, Stage::Due, Stage::Loaded);
+                advance_all(&mut lifecycle.constructors, Stage::Due, Stage::Loaded);
             }
-            advance(&mut lifecycle.destructors, Stage::Loaded, Stage::Due);
-            let mut due = advance(&mut lifecycle.constructors, Stage::Loaded, Stage::Due);
+            advance_all(&mut lifecycle.destructors, Stage::Loaded, Stage::Due);
+            let due = advance_all(&mut lifecycle.constructors, Stage::Loaded, Stage::Due);
             if due.is_empty() {
                 return None;
             }
-            due.sort_by_key(|&(at, hook)| Reverse((hook.priority, at)));
             let (thread, process, is_done) = (thread::current().id(), std::process::id(), Arc::default());
             let outer = lifecycle.runner.replace(Runner { thread, process, is_done: Arc::clone(&is_done) });
             return Some(Self { host, owner, due, outer, is_done });
@@ -200,17 +211,15 @@ impl Iterator for Turn<'_> {
         let mut program = self.host.program_mut();
         let constructors = &mut program.lifecycle_mut(self.owner)?.constructors;
         let mut due = std::iter::from_fn(|| self.due.pop());
-        due.find_map(|(at, hook)| {
-            advance(&mut constructors[at..=at], Stage::Due, Stage::Done).pop().and(Some(hook))
-        })
+        due.find(|&at| constructors[at].advance(Stage::Due, Stage::Done)).map(|at| constructors[at])
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         if let Some(lifecycle) = self.host.program_mut().lifecycle_mut(self.owner) {
-            for &(at, _) in &self.due {
-                advance(&mut lifecycle.constructors[at..=at], Stage::Due, Stage::Loaded);
+            for &at in &self.due {
+                lifecycle.constructors[at].advance(Stage::Due, Stage::Loaded);
             }
             lifecycle.runner = self.outer.take();
         }
@@ -234,11 +243,12 @@ pub(crate) unsafe fn construct(host: &Shared, owner: Option<Unit>) -> Result<()>
 ///
 /// This runs the program's code.
 pub(crate) unsafe fn destruct(host: &Shared, owner: Option<Unit>) -> Result<()> {
-    let take = |lifecycle: &mut Lifecycle| advance(&mut lifecycle.destructors, Stage::Due, Stage::Done);
-    let mut due = host.program_mut().lifecycle_mut(owner).map_or_else(Vec::new, take);
-    due.sort_by_key(|&(at, hook)| Reverse((hook.priority, at)));
+    let take = |Lifecycle { destructors, .. }: &mut Lifecycle| {
+        advance_all(destructors, Stage::Due, Stage::Done).into_iter().map(|at| destructors[at]).collect()
+    };
+    let due = host.program_mut().lifecycle_mut(owner).map_or_else(Vec::new, take);
     let mut outcome = Ok(());
-    for (_, hook) in due {
+    for hook in due {
         // SAFETY: the caller vouches for the code.
         outcome = outcome.and(unsafe { run(host, hook) });
     }

@@ -247,6 +247,11 @@ impl Program {
         self.live(id).is_some_and(|live| live.best_code().is_none()) && self.module[id].is_defined()
     }
 
+    /// The entry of such a function.
+    pub(crate) fn entry_lacking_code(&self, id: SymbolId) -> Option<Entry> {
+        self.live(id).filter(|_| self.lacks_code(id)).map(|live| live.entry.clone())
+    }
+
     pub(crate) fn owner(&self, id: SymbolId) -> Option<Unit> {
         self.binding(id)?.owner
     }

@@ -30,12 +30,15 @@ impl Program {
         }
         let mut orphans = std::mem::take(&mut self.orphans);
         self.retire_unused_importers(&orphans);
-        let (mut unused, mut before) = (FxHashSet::from_iter(orphans.iter().copied()), usize::MAX);
-        while unused.len() < std::mem::replace(&mut before, unused.len()) {
+        let mut unused = FxHashSet::from_iter(orphans.iter().copied());
+        let mut has_shrunk = true;
+        while has_shrunk {
+            has_shrunk = false;
             // A unit waits from before its users do, so going backwards settles a chain in one round.
             for unit in orphans.iter().rev() {
                 if unused.contains(unit) && self.check_unused(*unit, &unused).is_err() {
                     unused.remove(unit);
+                    has_shrunk = true;
                 }
             }
         }
@@ -55,7 +58,9 @@ impl Program {
         while let Some(last) = units.len().checked_sub(1) {
             let is_waiting = |owner: Option<Unit>| owner.is_some_and(|owner| waiting.contains(&owner));
             let next = units.iter().rposition(|&unit| self.find_use(unit, is_waiting).is_none());
-            waiting.remove(ordered.push_mut(units.remove(next.unwrap_or(last))));
+            let unit = units.remove(next.unwrap_or(last));
+            waiting.remove(&unit);
+            ordered.push(unit);
         }
         ordered
     }

@@ -73,8 +73,7 @@ fn unload(host: &Shared, units: &[Unit]) -> Leaving {
 fn provide_for_calls_under_way(host: &Shared, units: &[Unit]) {
     let program = host.program();
     let symbols: Vec<_> = program.symbols_of(units).collect();
-    let uncompiled = symbols.iter().filter(|&&id| program.lacks_code(id));
-    let uncompiled: Vec<_> = uncompiled.filter_map(|&id| program.entry_of(id).ok()).collect();
+    let uncompiled: Vec<_> = symbols.iter().filter_map(|&id| program.entry_lacking_code(id)).collect();
     let lends_code =
         units.iter().filter_map(|unit| program.private_units.get(unit)).any(|unit| unit.lends_code);
     drop(program);

@@ -6,6 +6,7 @@ use std::thread;
 use jit_host::{Error, Host, LoadedUnit, Result};
 
 use crate::fixture::*;
+use crate::process::fork;
 use crate::units::{connect, connection, is_unloaded, load};
 
 const ATEXIT: &str = "declare i32 @atexit(ptr) \n declare i32 @__cxa_atexit(ptr, ptr, ptr) \n";
@@ -72,16 +73,11 @@ fn running_no_constructors_keeps_nobody_from_a_handle() {
 fn a_forked_child_takes_over_the_constructors_that_had_yet_to_run() {
     isolated(|| {
         let host = Fixture::new(&(waiting("slow") + &counting("count") + &list("ctors", &["slow", "count"])));
-        // SAFETY: the child uses only the host, and ends at once.
-        let fork = || unsafe {
-            let (child, mut status) = (libc::fork(), 0);
-            if child == 0 {
-                libc::_exit(construct(&host).map_or(-1, |()| host.word.load(SeqCst) as i32));
-            }
-            libc::waitpid(child, &mut status, 0);
-            libc::WEXITSTATUS(status)
+        let take_over = || {
+            construct(&host).unwrap();
+            assert_eq!(host.word.load(SeqCst), 1);
         };
-        assert_eq!(host.door.while_held(|| construct(&host).unwrap(), fork).1, 1);
+        host.door.while_held(|| construct(&host).unwrap(), || fork(take_over, || ()));
     });
 }
 
@@ -244,17 +240,12 @@ fn a_child_can_exit_although_units_with_exit_handlers_were_coming_and_going() {
         // SAFETY: the handler does nothing.
         (0..100_000).for_each(|_| assert_eq!(unsafe { libc::atexit(nothing) }, 0));
         // SAFETY: the child only exits.
-        let fork = || unsafe {
-            let (child, mut status) = (libc::fork(), 0);
-            if child == 0 {
-                libc::alarm(30);
-                libc::exit(0);
-            }
-            libc::waitpid(child, &mut status, 0);
-            assert_eq!(status, 0);
+        let exit = || unsafe {
+            libc::alarm(30);
+            libc::exit(0)
         };
         thread::scope(|threads| {
-            let forking = threads.spawn(|| (0..50).for_each(|_| fork()));
+            let forking = threads.spawn(|| (0..50).for_each(|_| fork(exit, || ())));
             while !forking.is_finished() {
                 let unit = load(&host, &text);
                 host.call(unit.symbol("register"), 0);

@@ -10,7 +10,7 @@ use crate::fixture::*;
 use crate::lifetime::THREADS;
 
 /// Runs `child` in a forked process, and `parent` meanwhile. Neither may fail.
-fn fork(child: impl FnOnce(), parent: impl FnOnce()) {
+pub fn fork(child: impl FnOnce(), parent: impl FnOnce()) {
     let mut status = 0;
     // SAFETY: the child uses only the host and the allocator, and ends without returning.
     unsafe {
