@@ -4,7 +4,7 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::{Block, Body, ConstantId, DetailsId, Inst, Value, ValueKind};
+use super::{Block, Body, Code, ConstantId, DetailsId, Inst, Value, ValueKind};
 use crate::Op;
 
 /// A map from the values of a source body to those of a destination, and the copying that fills it.
@@ -120,15 +120,18 @@ impl<'source> Cloner<'source> {
     /// a destination that takes the source's place.
     pub fn copy_identity(&mut self, destination: &mut Body) {
         let source = self.source;
-        let personality = source.personality().and_then(|function| self.import(function, destination));
+        // Every field is named, so that a new one must be given its place here or in `copy`.
+        let Code { personality, own_details, details, names, params: _, insts: _, operands: _, blocks: _ } =
+            &*source.code;
+        let personality = personality.and_then(|function| self.import(function, destination));
         destination.set_personality(personality);
-        destination.set_attachments(source.attachments().clone());
+        destination.set_attachments(details[*own_details].attachments.clone());
         for (label, block) in source.labels() {
             if let Some(copy) = self.block(block) {
                 destination.set_label(copy, Some(label));
             }
         }
-        for (value, name) in source.names() {
+        for (&value, name) in names {
             if let Some(copy) = self.get(value).filter(|copy| !copy.is_constant()) {
                 destination.set_name(copy, name.clone());
             }

@@ -3,7 +3,7 @@
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 
-use super::{Block, Body, ConstantId, Details, DetailsId, Inst, Value, ValueKind};
+use super::{Block, Body, Code, ConstantId, Details, DetailsId, Inst, Value, ValueKind};
 use crate::{Constant, Type};
 
 impl Body {
@@ -16,15 +16,17 @@ impl Body {
     pub fn reorder(&mut self, order: &[Block]) {
         let mut old_constants = std::mem::take(&mut self.constants);
         (self.constant_index, self.indexed) = Default::default();
-        let code = self.code_mut();
-        let (mut new_blocks, mut new_insts) = (vec![None; code.blocks.len()], vec![None; code.insts.len()]);
+        // Every field is named, so that a new one cannot be left with handles of the old tables.
+        let Code { params: _, insts, operands, blocks, details, personality, own_details, names } =
+            self.code_mut();
+        let (mut new_blocks, mut new_insts) = (vec![None; blocks.len()], vec![None; insts.len()]);
         let (mut inst_count, mut operand_count) = (0, 0);
         for (position, &block) in order.iter().enumerate() {
             new_blocks[block.index()] = Some(Block::new(position).into());
-            for &inst in &code.blocks[block].insts {
+            for &inst in &blocks[block].insts {
                 new_insts[inst.index()] = Some(Inst::new(inst_count).into());
                 (inst_count, operand_count) =
-                    (inst_count + 1, operand_count + code.insts[inst].operand_count as usize);
+                    (inst_count + 1, operand_count + insts[inst].operand_count as usize);
             }
         }
         let mut constants = PrimaryMap::<ConstantId, _>::with_capacity(old_constants.len());
@@ -37,31 +39,35 @@ impl Body {
                 constants.push(std::mem::replace(&mut old_constants[id], Constant::undef(Type::VOID))).into()
             })),
         };
-        let mut details: PrimaryMap<DetailsId, _> = [Details::default()].into_iter().collect();
-        let mut new_details = vec![None; code.details.len()];
+        let mut kept_details: PrimaryMap<DetailsId, _> = [Details::default()].into_iter().collect();
+        let mut new_details = vec![None; details.len()];
         new_details[0] = Some(DetailsId::NONE);
+        let mut keep_details = |id: DetailsId| {
+            *new_details[id.index()]
+                .get_or_insert_with(|| kept_details.push(std::mem::take(&mut details[id])))
+        };
 
-        let (mut insts, mut operands) =
+        let (mut kept_insts, mut kept_operands) =
             (PrimaryMap::with_capacity(inst_count), Vec::with_capacity(operand_count));
-        let blocks = order.iter().map(|&block| {
-            let mut block = std::mem::take(&mut code.blocks[block]);
+        let kept_blocks = order.iter().map(|&block| {
+            let mut block = std::mem::take(&mut blocks[block]);
             for inst in &mut block.insts {
-                let mut data = code.insts[*inst];
-                let old_operands = &code.operands[data.operand_range()];
-                data.first_operand = operands.len() as u32;
-                operands.extend(
+                let mut data = insts[*inst];
+                let old_operands = &operands[data.operand_range()];
+                data.first_operand = kept_operands.len() as u32;
+                kept_operands.extend(
                     old_operands.iter().map(|&operand| renumber(operand).expect("an operand is not kept")),
                 );
-                data.details = *new_details[data.details.index()]
-                    .get_or_insert_with(|| details.push(std::mem::take(&mut code.details[data.details])));
-                *inst = insts.push(data);
+                data.details = keep_details(data.details);
+                *inst = kept_insts.push(data);
             }
             block
         });
-        code.blocks = blocks.collect();
-        (code.insts, code.operands, code.details) = (insts, operands, details);
-        code.personality = code.personality.and_then(&mut renumber);
-        code.names = code.names.drain().filter_map(|(value, name)| Some((renumber(value)?, name))).collect();
+        *blocks = kept_blocks.collect();
+        *own_details = keep_details(*own_details);
+        (*insts, *operands, *details) = (kept_insts, kept_operands, kept_details);
+        *personality = personality.and_then(&mut renumber);
+        *names = names.drain().filter_map(|(value, name)| Some((renumber(value)?, name))).collect();
         self.constants = constants;
     }
 
