@@ -6,7 +6,7 @@ use jit_host_ir::{Body, Module, Substitution, SymbolId, Types, verify};
 
 use crate::Program;
 use crate::analysis::returns_twice;
-use crate::edit::prune;
+use crate::edit::{forget_scopes, prune};
 use crate::passes::*;
 
 /// Every pass that has a name.
@@ -140,6 +140,7 @@ impl Pipeline {
         if returns_twice(Some(module), body) {
             return;
         }
+        forget_scopes(body);
         let has_host_layout = module.has_host_layout();
         let mut job = Job { types: module.types().clone(), program, function };
         for pass in self.0.iter().filter(|pass| has_host_layout || !pass.needs_host_layout) {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jit_host_ir::mover::{DeclareOnly, Materializer, Mover, Reference, Resolution};
 use jit_host_ir::{
-    Body, Builder, Constant, Function, Linkage, Module, Symbol, SymbolId, SymbolKind, Type, Value, verify,
+    Attributes, Body, Builder, Constant, Function, Known, Linkage, Module, Symbol, SymbolId, SymbolKind,
+    Type, Value, verify,
 };
 use jit_host_optimizers::{Definition, Pipeline};
 use rustc_hash::FxHashMap;
@@ -175,8 +176,11 @@ impl WorkingModule {
         };
         let (ty, body) = profile.continuation(&host, site);
         let (_, moved) = self.fetch_derived(profile.symbol, profile.version, body)?;
-        let body = Some(Arc::clone(compile::definition(&moved)?.1).into());
-        let kind = SymbolKind::Function(Function { body, ..Function::new(ty) });
+        let (original, body) = compile::definition(&moved)?;
+        let strictness = original.attributes.function().has(Known::StrictFp).then_some(Known::StrictFp);
+        let attributes = Attributes::new(strictness.into_iter().collect(), Default::default(), []);
+        let body = Some(Arc::clone(body).into());
+        let kind = SymbolKind::Function(Function { body, attributes, ..Function::new(ty) });
         let name = format!("{}.loop.{}", profile.name.name, self.module.len());
         let id = self
             .module

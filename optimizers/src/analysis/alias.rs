@@ -4,8 +4,8 @@
 //! globals, `noalias` parameters, fresh allocations), and then the accesses' types.
 
 use jit_host_ir::{
-    AttributeSet, AttributeValue, Attributes, Body, Cfg, Effects, Inst, Intrinsic, Known, Module, Op,
-    SymbolId, Type, Value, ValueKind, fold,
+    AttributeSet, AttributeValue, Attributes, Body, Cfg, Effects, Function, Inst, Intrinsic, Known, Module,
+    Op, SymbolId, Type, Value, ValueKind, fold,
 };
 use rustc_hash::FxHashSet;
 
@@ -256,14 +256,27 @@ impl<'a> Aliases<'a> {
 pub fn effects(module: &Module, body: &Body, inst: Inst) -> Effects {
     let Op::Call(_) = body[inst].op else { return body.effects(inst) };
     let callee = body.direct_callee(inst).and_then(|callee| module[callee].as_function());
-    let sets = [Some(&body.details(inst).attributes), callee.map(|callee| &callee.attributes)];
+    let details = body.details(inst);
+    let sets = [Some(&details.attributes), callee.map(|callee| &callee.attributes)];
     let sets = || sets.iter().flatten().map(|attributes| attributes.function());
+    // No promise about memory covers the floating-point environment, or what a bundle asks for.
+    if sets().any(|set| set.has(Known::StrictFp)) || !details.bundles.is_empty() {
+        return Effects::ANYTHING;
+    }
     let mut effects =
         sets().fold(Effects::COPY, |effects, set| effects & memory_effects(set)) | Effects::PINNED;
+    if !effects.contains(Effects::READS) && copies_an_argument(&details.attributes, callee) {
+        effects |= Effects::READS;
+    }
     if ![Known::NoUnwind, Known::WillReturn].into_iter().all(|promise| sets().any(|set| set.has(promise))) {
         effects |= Effects::EXITS | Effects::KEPT;
     }
     effects
+}
+
+fn copies_an_argument(call: &Attributes, callee: Option<&Function>) -> bool {
+    let declared = callee.map_or(&[][..], |callee| callee.attributes.params());
+    call.params().iter().chain(declared).any(|set| set.has(Known::ByVal))
 }
 
 fn memory_effects(set: &AttributeSet) -> Effects {

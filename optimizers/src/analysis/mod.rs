@@ -64,7 +64,8 @@ pub fn call_has(module: &Module, body: &Body, call: Inst, attribute: Known) -> b
 /// The name of the C library's function that a call runs, if it may be taken to have its usual meaning.
 pub(crate) fn library_function<'a>(program: &'a dyn Program, body: &Body, call: Inst) -> Option<&'a Name> {
     let callee = body.direct_callee(call).filter(|_| !body[call].flags.contains(Flags::MUSTTAIL))?;
-    let is_builtin = program.is_native(callee) && !call_has(program.module(), body, call, Known::NoBuiltin);
+    let has = |attribute| call_has(program.module(), body, call, attribute);
+    let is_builtin = program.is_native(callee) && !has(Known::NoBuiltin) && !has(Known::StrictFp);
     is_builtin.then(|| &program.module()[callee].name)
 }
 

@@ -7,7 +7,7 @@
 
 use jit_host_ir::{Block, Body, Cfg, Inst, Known, Op, Substitution, Type, Value};
 
-use super::{Ssa, Variable, add_block, prune};
+use super::{Fate, Ssa, Variable, add_block, prune, revise_claims};
 use crate::table::{Lists, Table, per_block};
 
 #[derive(Default)]
@@ -44,6 +44,8 @@ impl Duplicator {
         let mut operands = Vec::new();
         for position in 0..body.insts(block).len() {
             let inst = body.insts(block)[position];
+            // The original is now one of several too.
+            revise_claims(body, inst, Fate::Moved);
             let data = body[inst];
             operands.clear();
             operands.extend(body.operands(inst).iter().take_while(|_| !matches!(data.op, Op::Phi)));

@@ -1,10 +1,12 @@
 //! Edits that several passes share. Each works on a whole batch in one sweep, so that a block with
 //! thousands of predecessors does not make a pass quadratic.
 
+mod claims;
 mod duplicate;
 mod fast_path;
 mod ssa;
 
+pub(crate) use claims::{Fate, forget_scopes, inlined_details, revise_claims};
 pub(crate) use duplicate::{Duplicator, can_duplicate};
 pub(crate) use fast_path::add_fast_path;
 use jit_host_ir::{Block, Body, Builder, CastOp, Cfg, Inst, InstData, Op, Type, Types, Value};

@@ -7,7 +7,7 @@
 use jit_host_ir::{Block, Body, Cfg, Dominators, Effects, Inst, Module, Op, SymbolId};
 
 use crate::analysis::{Aliases, Loop, Loops, edge_frequency, effects};
-use crate::edit::{last, prune};
+use crate::edit::{Fate, last, prune, revise_claims};
 use crate::table::{Table, homes};
 
 /// The most writes that a loop may have for its loads to be compared with them.
@@ -83,12 +83,13 @@ impl Hoister<'_> {
                         }
                         _ => body.effects(inst) == Effects::PURE,
                     };
-                is_certain &= !body.effects(inst).intersects(Effects::EXITS | Effects::KEPT);
                 if can_move {
                     loads += usize::from(matches!(body[inst].op, Op::Load(_)));
                     self.homes[inst] = Block::ENTRY;
+                    revise_claims(body, inst, if is_certain { Fate::Moved } else { Fate::Speculated });
                     hoisted.push(inst);
                 }
+                is_certain &= !body.effects(inst).intersects(Effects::EXITS | Effects::KEPT);
                 !can_move
             });
             *body.insts_mut(block) = insts;

@@ -6,7 +6,7 @@
 use jit_host_ir::{BinaryOp, Block, Body, Cfg, Effects, Inst, InstData, Op, Type, Value};
 use smallvec::SmallVec;
 
-use crate::edit::{last, make_jump, prune};
+use crate::edit::{Fate, last, make_jump, prune, revise_claims};
 use crate::table::operands;
 
 /// The most instructions and selects that take a branch's place.
@@ -74,6 +74,7 @@ fn convert(body: &mut Body, cfg: &Cfg, head: Block) -> Option<()> {
     {
         return None;
     }
+    work.iter().for_each(|&inst| revise_claims(body, inst, Fate::Speculated));
     body.insts_mut(head).pop();
     body.insts_mut(head).extend(work);
     for (phi, if_true, if_false) in choices {

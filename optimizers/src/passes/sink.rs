@@ -4,7 +4,7 @@
 use jit_host_ir::{Block, Body, Cfg, Dominators, Effects, Inst, Op};
 
 use crate::analysis::Loops;
-use crate::edit::prune;
+use crate::edit::{Fate, prune, revise_claims};
 use crate::table::{Table, per_block, per_inst};
 
 /// How far up the dominator tree from its uses a computation's place is looked for.
@@ -46,6 +46,7 @@ pub fn sink_values(body: &mut Body) {
         *body.insts_mut(block) = insts;
     }
     for &block in cfg.reverse_postorder().iter().filter(|&&block| !arrivals[block].is_empty()) {
+        arrivals[block].iter().for_each(|&inst| revise_claims(body, inst, Fate::Moved));
         let start = body
             .insts(block)
             .iter()

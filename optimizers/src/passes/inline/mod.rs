@@ -128,7 +128,7 @@ impl Inliner {
             Entry::Occupied(known) => return known.get().clone(),
             Entry::Vacant(place) => place.insert(None),
         };
-        let mut callee = Callee::new(program, symbol)?;
+        let mut callee = Callee::new(program, symbol, self.function)?;
         let wrappers = self.wrappers_in(program, &callee.definition.body, depth);
         if !wrappers.is_empty() {
             let body = Arc::make_mut(&mut callee.definition.body);
@@ -242,15 +242,16 @@ impl Site {
 }
 
 impl Callee {
-    fn new(program: &mut dyn Program, symbol: SymbolId) -> Option<Self> {
+    fn new(program: &mut dyn Program, symbol: SymbolId, caller: SymbolId) -> Option<Self> {
         let attributes = program.module()[symbol].as_function()?.attributes.clone();
         let has = |known| attributes.function().has(known);
         let is_exotic = |set: &jit_host_ir::AttributeSet| {
             [Known::InAlloca, Known::Preallocated, Known::SwiftError].iter().any(|&known| set.has(known))
         };
-        let forbids =
-            [Known::Naked, Known::ReturnsTwice, Known::StrictFp, Known::NoDuplicate].into_iter().any(has);
-        if forbids
+        // Ordinary arithmetic would be free to move across a change of the rounding mode.
+        let is_strict = program.module()[caller].as_function()?.attributes.function().has(Known::StrictFp);
+        if [Known::Naked, Known::ReturnsTwice, Known::NoDuplicate].into_iter().any(has)
+            || has(Known::StrictFp) != is_strict
             || has(Known::NoInline) && !has(Known::OptNone)
             || attributes.params().iter().any(is_exotic)
         {

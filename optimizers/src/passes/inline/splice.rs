@@ -12,11 +12,10 @@ use smallvec::SmallVec;
 use super::Callee;
 use super::fallbacks::share_fallbacks;
 use crate::analysis::call_has;
-use crate::edit::{add_block, last, members, prune, push_jump, rename_blocks, rename_predecessors};
+use crate::edit::{
+    add_block, inlined_details, last, members, prune, push_jump, rename_blocks, rename_predecessors,
+};
 use crate::table::per_block;
-
-/// The metadata that stays true wherever its instruction goes.
-const PORTABLE_METADATA: [&str; 2] = ["tbaa", "invariant.load"];
 
 pub(super) fn splice_all(module: &Module, body: &mut Body, sites: &FxHashMap<Inst, Arc<Callee>>) {
     let handlers = open_landing_pads(body, sites);
@@ -306,14 +305,8 @@ impl Site {
             return old;
         }
         *self.details.entry(old).or_insert_with(|| {
-            let details = body.details(inst);
-            let portable =
-                details.attachments.iter().filter(|(kind, _)| PORTABLE_METADATA.contains(&kind.as_str()));
-            if self.location.is_none() && portable.clone().count() == details.attachments.iter().len() {
-                return old;
-            }
-            let attachments = self.location.iter().chain(portable).cloned().collect();
-            body.add_details(Details { attachments, ..details.clone() })
+            inlined_details(body, inst, self.location.as_ref())
+                .map_or(old, |details| body.add_details(details))
         })
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::analysis::{Aliases, Location, effects};
-use crate::edit::{Ssa, reinterpret};
+use crate::edit::{Fate, Ssa, reinterpret, revise_claims};
 use crate::table::{Lists, Table, homes, per_block, per_inst};
 
 /// The most accesses and blocks that one load looks at.
@@ -91,6 +91,11 @@ impl<'a> Loads<'a> {
         } else {
             return None;
         };
+        for earlier in sources.iter().filter_map(|(_, value)| value.as_inst()) {
+            if matches!(body[earlier].op, Op::Load(_)) {
+                revise_claims(body, earlier, Fate::StandsFor(load));
+            }
+        }
         if let Some(new) = replacement.as_inst().filter(|_| replacement != first) {
             self.homes[new] = block;
         }

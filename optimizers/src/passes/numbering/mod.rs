@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::analysis::{Fact, Range, effects, facts_on_edge, implied};
-use crate::edit::prune;
+use crate::edit::{Fate, prune, revise_claims};
 
 /// Removes redundant computations, comparisons and loads.
 pub fn number_values(module: &Module, function: SymbolId, body: &mut Body) {
@@ -117,9 +117,9 @@ impl Knowledge<'_> {
         if !self.dominators.dominates(entry.0, block) {
             *entry = (block, inst);
         }
-        // The one that stays may promise only what both did.
-        body[entry.1].flags &= data.flags | !Flags::PROMISES;
-        (entry.1 != inst).then_some(entry.1.into())
+        let earlier = Some(entry.1).filter(|&earlier| earlier != inst)?;
+        revise_claims(body, earlier, Fate::StandsFor(inst));
+        Some(earlier.into())
     }
 
     /// Replaces each integer operand that can have only one value here.
