@@ -1,8 +1,8 @@
 //! Rules for calls that are not calls: inline assembly, and `llvm.*` declarations that have no opcode.
 
 use jit_host_ir::{
-    AttributeSet, AttributeValue, Attributes, BinaryOp, Block, CastOp, ConstantKind, Details, FloatPredicate,
-    InlineAsm, Inst, IntPredicate, Intrinsic, Known, Op, Type, Value,
+    AttributeSet, AttributeValue, Attributes, BinaryOp, Block, CastOp, ConstantKind, Details, InlineAsm,
+    Inst, IntPredicate, Intrinsic, Known, Op, Type, Value,
 };
 
 use super::Legalizer;
@@ -170,26 +170,6 @@ impl Legalizer<'_> {
     pub(super) fn builtin_longjmp(&self, words: Value) -> Value {
         let buffer = self.load(Type::PTR, self.offset(words, 8));
         self.call_system("_longjmp", Type::VOID, &[buffer, self.int(Type::I32, 1)])
-    }
-
-    /// Strict floating point is the ordinary kind here, since nothing after the optimizer folds or moves it.
-    fn constrained(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {
-        let stem = name.split('.').next()?;
-        let operands: Vec<Value> =
-            arguments.iter().copied().filter(|&argument| self.type_of(argument) != Type::METADATA).collect();
-        let (op, arity) = if stem.starts_with("fcmp") {
-            let ConstantKind::Metadata(predicate) = self.as_constant(*arguments.get(2)?)?.kind else {
-                return None;
-            };
-            let predicate = std::str::from_utf8(predicate.node().operands.first()?.as_bytes()?).ok()?;
-            (Op::FCmp(FloatPredicate::from_keyword(predicate)?), 2)
-        } else if let Some(found) = Intrinsic::from_keyword(&format!("llvm.{stem}")) {
-            (Op::Intrinsic(found), found.arity())
-        } else {
-            let binary = BinaryOp::from_keyword(stem).map(|op| (Op::Binary(op), 2));
-            binary.or_else(|| CastOp::from_keyword(stem).map(|op| (Op::Cast(op), 1)))?
-        };
-        (operands.len() == arity && arity > 0).then(|| self.emit(op, ty, &operands))
     }
 
     fn host_intrinsic(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {

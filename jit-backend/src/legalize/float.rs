@@ -11,8 +11,8 @@ use crate::host::x87;
 use crate::parts;
 use crate::support::numbers;
 
-const X87: Type = Type::float(FloatKind::X86Fp80);
-const QUAD: Type = Type::float(FloatKind::Fp128);
+pub(super) const X87: Type = Type::float(FloatKind::X86Fp80);
+pub(super) const QUAD: Type = Type::float(FloatKind::Fp128);
 
 /// Integers are converted through this many bits: more than any format's precision, and two for rounding.
 const CONVERTED_BITS: u32 = 120;
@@ -120,7 +120,7 @@ impl Legalizer<'_> {
     }
 
     /// Calls a routine that takes and gives `x86_fp80` as `i128`.
-    fn on_x87(&self, routine: *const (), result: Type, operands: &[Value]) -> Value {
+    pub(super) fn on_x87(&self, routine: *const (), result: Type, operands: &[Value]) -> Value {
         let carried =
             |&value: &Value| if self.type_of(value) == X87 { self.coerce(value, Type::I128) } else { value };
         let arguments: Vec<Value> = operands.iter().map(carried).collect();
@@ -140,12 +140,16 @@ impl Legalizer<'_> {
         let order = match self.type_of(operands[0]) {
             X87 => self.on_x87(x87::compare as _, Type::I8, operands),
             _ => {
-                let [sign, unordered] =
-                    ["__letf2", "__unordtf2"].map(|name| self.call_system(name, Type::I32, operands));
+                let is_unordered =
+                    self.test(IntPredicate::Ne, self.call_system("__unordtf2", Type::I32, operands), 0);
+                // For this routine any NaN is invalid, so it must not see one.
+                let zero = self.bits(QUAD, BigUint::ZERO);
+                let numbers = [0, 1].map(|at| self.select(is_unordered, zero, operands[at]));
+                let sign = self.call_system("__letf2", Type::I32, &numbers);
                 let not_less = self.resize(self.test(IntPredicate::Sgt, sign, 0), Type::I32, false);
                 let ordered =
                     self.select(self.test(IntPredicate::Slt, sign, 0), self.like(sign, 2), not_less);
-                self.select(self.test(IntPredicate::Ne, unordered, 0), self.like(sign, 3), ordered)
+                self.select(is_unordered, self.like(sign, 3), ordered)
             }
         };
         self.resize(self.binary(BinaryOp::LShr, self.like(order, predicate as u8), order), Type::I1, false)
@@ -198,15 +202,10 @@ impl Legalizer<'_> {
         let is_inexact = self.icmp(IntPredicate::Ne, self.binary(BinaryOp::Shl, leading, amount), magnitude);
         let leading =
             self.or(self.resize(leading, Type::I128, false), self.resize(is_inexact, Type::I128, false));
-        let result = self.apply(Ldexp, &[self.cast(CastOp::UiToFp, leading, to), excess]);
-        match signed {
-            true => self.select(
-                self.test(IntPredicate::Slt, value, 0),
-                self.emit(Op::FNeg, to, &[result]),
-                result,
-            ),
-            false => result,
-        }
+        // The sign goes back before rounding, which may be directed.
+        let is_negative = if signed { self.test(IntPredicate::Slt, value, 0) } else { no };
+        let leading = self.select(is_negative, self.sub(self.like(leading, 0), leading), leading);
+        self.apply(Ldexp, &[self.cast(CastOp::SiToFp, leading, to), excess])
     }
 
     fn float_to_integer(&self, op: CastOp, value: Value, to: Type) -> Value {
@@ -229,7 +228,7 @@ impl Legalizer<'_> {
     }
 
     /// Calls the maths library's function for the type of the first argument.
-    fn maths(&self, name: &str, result: Type, arguments: &[Value]) -> Value {
+    pub(super) fn maths(&self, name: &str, result: Type, arguments: &[Value]) -> Value {
         let suffix = match self.type_of(arguments[0]) {
             Type::F32 => "f",
             Type::F64 => "",
@@ -309,7 +308,7 @@ impl Legalizer<'_> {
     }
 }
 
-fn is_short(ty: Type) -> bool {
+pub(super) fn is_short(ty: Type) -> bool {
     matches!(ty.float_kind(), Some(FloatKind::Half | FloatKind::BFloat))
 }
 
@@ -324,7 +323,7 @@ fn mode(ty: Type) -> &'static str {
 }
 
 /// How a format lays out its bits.
-struct Format {
+pub(super) struct Format {
     fraction_bits: u32,
     bias: i64,
     /// Whether the leading 1 is stored.
@@ -332,7 +331,7 @@ struct Format {
 }
 
 impl Format {
-    fn of(ty: Type) -> Self {
+    pub(super) fn of(ty: Type) -> Self {
         let (fraction_bits, bias) = match ty.float_kind() {
             Some(FloatKind::Half) => (10, 15),
             Some(FloatKind::BFloat) => (7, 127),
@@ -345,7 +344,7 @@ impl Format {
     }
 
     /// The bits of a normal power of two, or of infinity if it is too large.
-    fn power_of_two(&self, exponent: i64) -> BigUint {
+    pub(super) fn power_of_two(&self, exponent: i64) -> BigUint {
         let field = (exponent.min(self.bias + 1) + self.bias) as u64;
         BigUint::from(if self.is_explicit { field << 1 | 1 } else { field }) << self.fraction_bits
     }

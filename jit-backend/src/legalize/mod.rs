@@ -20,6 +20,7 @@ mod integer;
 mod legal;
 mod limbs;
 mod memory;
+mod strict;
 mod thread_local;
 mod vector;
 

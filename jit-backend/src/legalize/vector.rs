@@ -114,7 +114,7 @@ impl Legalizer<'_> {
     }
 
     /// One lane of a vector. A scalar stands for every lane.
-    fn lane(&self, value: Value, index: u32) -> Value {
+    pub(super) fn lane(&self, value: Value, index: u32) -> Value {
         let ty = self.type_of(value);
         match self.as_constant(value).and_then(|constant| constant.member(self.types, index.into())) {
             _ if !ty.is_vector() => value,

@@ -5,7 +5,9 @@ use std::slice;
 use jit_host_ir::{BinaryOp, FloatKind};
 use num_bigint::{BigInt, BigUint};
 use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single, X87DoubleExtended};
-use rustc_apfloat::{Float, FloatConvert};
+use rustc_apfloat::{Float, FloatConvert, Status};
+
+use crate::host::sse;
 
 /// Multiplies, divides or shifts two integers of `size` bytes, and leaves the result in the first. `op`
 /// is a position among the [`BinaryOp`]s. A divisor is not zero.
@@ -35,10 +37,16 @@ pub(crate) unsafe extern "C" fn wide_binary(op: usize, size: usize, left: *mut u
     left.iter_mut().zip(result.to_signed_bytes_le()).for_each(|(place, byte)| *place = byte);
 }
 
-/// Converts the bits of a number between two formats, each a position among the [`FloatKind`]s.
+/// Converts the bits of a number between two formats, each a position among the [`FloatKind`]s. Like an
+/// instruction, it rounds in the current mode and raises exceptions.
 pub(crate) extern "C" fn convert_float(bits: u128, from: usize, to: usize) -> u128 {
     fn convert<From: FloatConvert<To>, To: Float>(bits: u128) -> u128 {
-        From::from_bits(bits).convert(&mut false).value.to_bits()
+        let number = From::from_bits(bits);
+        let converted = number.convert_r(sse::rounding(), &mut false);
+        // The library reports no overflow where rounding stops at the largest number.
+        let is_too_large = number.is_finite_non_zero() && number.ilogb() > To::MAX_EXP;
+        sse::raise(if is_too_large { Status::OVERFLOW } else { converted.status });
+        converted.value.to_bits()
     }
     macro_rules! by_format {
         ($kind:expr, $format:ident => $value:expr) => {

@@ -7,6 +7,7 @@ mod exceptions;
 pub(crate) mod intrinsics;
 mod libraries;
 mod memory;
+pub(crate) mod sse;
 mod unwind;
 pub(crate) mod x87;
 

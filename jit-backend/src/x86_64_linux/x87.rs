@@ -1,8 +1,6 @@
 //! `x86_fp80` on the x87 unit, which Cranelift never touches. Compiled code holds such a value as the
 //! low 80 bits of an integer, and these routines take and give it in that form.
 
-use std::arch::naked_asm;
-
 use jit_host_ir::{BinaryOp, Type};
 
 /// Defines a routine that has the red zone as scratch space. Naked code is the only way to the x87
@@ -11,10 +9,12 @@ macro_rules! routine {
     ($visibility:vis $name:ident($($param:ty),*) $(-> $result:ty)? { $($line:expr),* }) => {
         #[unsafe(naked)]
         $visibility unsafe extern "C" fn $name($(_: $param),*) $(-> $result)? {
-            naked_asm!($($line,)* "ret")
+            std::arch::naked_asm!($($line,)* "ret")
         }
     };
 }
+
+pub(super) use routine;
 
 macro_rules! step {
     (first) => {
@@ -48,6 +48,8 @@ routine!(from_f64(f64) -> u128 { "movsd [rsp - 8], xmm0; fld qword ptr [rsp - 8]
 routine!(from_i64(i64) -> u128 { "mov [rsp - 8], rdi; fild qword ptr [rsp - 8]", step!(result) });
 routine!(to_f32(u128) -> f32 { step!(first), "fstp dword ptr [rsp - 8]; movss xmm0, [rsp - 8]" });
 routine!(to_f64(u128) -> f64 { step!(first), "fstp qword ptr [rsp - 8]; movsd xmm0, [rsp - 8]" });
+routine!(to_i16(u128) -> i64 { step!(first), "fisttp word ptr [rsp - 8]; movsx rax, word ptr [rsp - 8]" });
+routine!(to_i32(u128) -> i64 { step!(first), "fisttp dword ptr [rsp - 8]; movsxd rax, dword ptr [rsp - 8]" });
 routine!(to_i64(u128) -> i64 { step!(first), "fisttp qword ptr [rsp - 8]; mov rax, [rsp - 8]" });
 
 /// The routine for an arithmetic operation.
@@ -69,4 +71,13 @@ pub(crate) fn conversions(other: Type) -> Option<[*const (); 2]> {
         Type::I64 => [from_i64 as _, to_i64 as _],
         _ => return None,
     })
+}
+
+/// The routine to `i64` that goes through the narrowest signed integer with this many bits.
+pub(crate) fn truncation(bits: u32) -> *const () {
+    match bits {
+        ..=16 => to_i16 as _,
+        17..=32 => to_i32 as _,
+        _ => to_i64 as _,
+    }
 }

@@ -15,5 +15,6 @@ mod process;
 mod publication;
 mod signatures;
 mod snapshots;
+mod strict;
 mod support;
 mod units;
