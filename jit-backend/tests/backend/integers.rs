@@ -1,5 +1,7 @@
-//! Every integer operation, at every kind of width and in every kind of vector, against big numbers.
+//! Every integer operation, at every kind of width and in every kind of vector, against big numbers,
+//! from the emitter and from Cranelift.
 
+use jit_host_backend::Effort;
 use num_bigint::{BigInt, BigUint};
 
 use crate::program::Program;
@@ -135,8 +137,8 @@ fn check(from: Shape, to: Shape, code: &str, expected: impl Fn(&Number, &Number,
            %r = call {result} @compute({ty} %a, {ty} %b, {ty} %c)
            store {result} %r, ptr %out, align 1\n ret void\n}}"
     );
-    let program = Program::new(&text, &[]).compiled(jit_host_backend::Effort::Best);
-    let test: extern "C" fn(*const u8, *const u8, *const u8, *mut u8) = program.function("test");
+    let programs =
+        [Effort::Fast, Effort::Best].map(|effort| (effort, Program::new(&text, &[]).compiled(effort)));
     let (mut random, lanes) = (fastrand::Rng::with_seed(from.1.into()), from.0.unwrap_or(1));
     for _ in 0..(120 / lanes).max(12) {
         let mut row = || {
@@ -148,9 +150,12 @@ fn check(from: Shape, to: Shape, code: &str, expected: impl Fn(&Number, &Number,
         let [a, b, c] = [0, 1, 2].map(|operand| pack(rows.iter().map(|row| &row.1[operand])));
         let mut wanted = pack(rows.iter().map(|row| &row.0));
         wanted.push(0xaa);
-        let mut out = vec![0xaa; wanted.len()];
-        test(a.as_ptr(), b.as_ptr(), c.as_ptr(), out.as_mut_ptr());
-        assert_eq!(out, wanted, "{code} for {rows:x?}");
+        for (effort, program) in &programs {
+            let test: extern "C" fn(*const u8, *const u8, *const u8, *mut u8) = program.function("test");
+            let mut out = vec![0xaa; wanted.len()];
+            test(a.as_ptr(), b.as_ptr(), c.as_ptr(), out.as_mut_ptr());
+            assert_eq!(out, wanted, "{code} for {rows:x?}, with the effort {effort:?}");
+        }
     }
 }
 
