@@ -37,6 +37,7 @@ pub struct Config {
     pub(crate) code_limit: Option<usize>,
     pub(crate) perf_map: bool,
     pub(crate) debugger: bool,
+    pub(crate) strict: bool,
     pub(crate) builtin_optimizer: bool,
     pub(crate) optimizers: Vec<Box<dyn Optimizer>>,
     pub(crate) resolver: Option<Box<Resolver>>,
@@ -60,6 +61,7 @@ impl Config {
             code_limit: None,
             perf_map: false,
             debugger: false,
+            strict: std::env::var_os("JIT_HOST_STRICT").is_some_and(|value| value == "1"),
             builtin_optimizer: true,
             optimizers: Vec::new(),
             resolver: None,
@@ -122,6 +124,12 @@ impl Config {
     /// its source lines if the IR has them.
     pub fn debugger(self, debugger: bool) -> Self {
         Self { debugger, ..self }
+    }
+
+    /// Makes an optimizer's error or panic abort the process, so that a test cannot miss it. It is off unless the
+    /// environment has `JIT_HOST_STRICT=1`.
+    pub fn strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
     }
 
     /// Turns the built-in optimizer on or off. It runs after the embedder's, on what they leave alone.

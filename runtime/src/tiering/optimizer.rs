@@ -1,5 +1,6 @@
 //! Optimizers: the embedder's and the built-in one, which has no other means than theirs.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use super::Profile;
@@ -99,6 +100,7 @@ pub(super) fn serve(host: &Arc<Shared>, profile: Arc<Profile>) {
         |optimizer: &dyn Optimizer, mut working| match contain(|| optimizer.optimize(&mut working, &hot)) {
             Ok(()) | Err(Error::Unloaded) => {}
             Err(Error::Stale(_)) => hot.profile.reopen(job),
+            Err(error) if host.config.strict => abort(function, &error),
             Err(error) => {
                 host.counters.here().optimizer_failures.add(1);
                 _ = contain(|| {
@@ -114,4 +116,13 @@ pub(super) fn serve(host: &Arc<Shared>, profile: Arc<Profile>) {
         attempt(&builtin, WorkingModule::builtin(&host.hold()));
     }
     hot.profile.cool_down();
+}
+
+fn abort(function: &str, error: &Error) -> ! {
+    // A test harness captures `eprintln!`, and would take the message with it.
+    _ = writeln!(
+        std::io::stderr(),
+        "error: an optimizer failed on @{function}, and the host is strict: {error}"
+    );
+    std::process::abort()
 }

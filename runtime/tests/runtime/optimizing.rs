@@ -1,12 +1,13 @@
 //! An embedder's own optimizers, and helpers that get inlined.
 
+use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Barrier, Mutex};
 
 use jit_host::ir::{Block, Body, Constant, Type};
 use jit_host::{Change, Config, Error, Event, Host, Tier, Version, WorkingModule};
 
-use crate::support::{call, eager, parse, start};
+use crate::support::{call, eager, in_own_process, parse, start};
 
 const PROGRAM: &str = "
 define i64 @helper(i64 %n) { %r = add i64 %n, 1000  ret i64 %r }
@@ -134,11 +135,21 @@ fn work_on_an_outdated_definition_is_refused() {
     assert_eq!((call(&host, "helper", 0).unwrap(), host.stats().stale_rejected), (5, 1));
 }
 
+fn unlucky() -> Config {
+    eager().on_hot(|_, _| std::panic::resume_unwind(Box::new("no luck")))
+}
+
+#[test]
+fn under_cargo_a_failed_optimizer_ends_the_test() {
+    let child = in_own_process(|| _ = call(&observed(unlucky()).0, "count", 1000));
+    assert_eq!(child.status.signal(), Some(libc::SIGABRT));
+    assert!(String::from_utf8_lossy(&child.stderr).contains("failed on @count"), "{child:?}");
+}
+
 #[test]
 fn a_panicking_optimizer_is_reported_and_the_program_runs_on() {
     for threads in [0, 1] {
-        let (host, events) =
-            observed(eager().threads(threads).on_hot(|_, _| std::panic::resume_unwind(Box::new("no luck"))));
+        let (host, events) = observed(unlucky().threads(threads).strict(false));
         let start = std::time::Instant::now();
         while host.stats().optimizations == 0 {
             assert_eq!(call(&host, "count", 1000).unwrap(), 1_000_000);
