@@ -154,8 +154,16 @@ fn live_values(body: &Body, cfg: &Cfg, headers: &[Block]) -> Vec<Vec<Value>> {
             ValueKind::Param(position) => (body.inst_bound() + position as usize, Block::ENTRY),
             ValueKind::Constant(_) | ValueKind::Block(_) => return,
         };
+        let available_at = match body.definition(value) {
+            // The result of an invoke does not exist in a loop that its landing pad leads to.
+            Some((Op::Invoke(_), _)) => {
+                let normal = body.successors(home).next().expect("an invoke has a normal edge");
+                above[index(normal)] | headers.iter().position(|&it| it == normal).map_or(0, |bit| 1 << bit)
+            }
+            _ => above[index(home)],
+        };
         let mut new =
-            if home == user { 0 } else { reached_from[index(user)] & above[index(home)] & !live_at[slot] };
+            if home == user { 0 } else { reached_from[index(user)] & available_at & !live_at[slot] };
         live_at[slot] |= new;
         while new != 0 {
             live[new.trailing_zeros() as usize].push(value);
