@@ -198,6 +198,14 @@ impl AttributeSet {
         self.int_of(Known::Align).and_then(Align::new)
     }
 
+    /// The value of the string attribute with this key.
+    pub fn text_of(&self, key: &str) -> Option<&str> {
+        self.iter().find_map(|attribute| match &attribute.value {
+            AttributeValue::String(text) if attribute.name == key => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
     /// The attributes, in the order they were given.
     pub fn iter(&self) -> std::slice::Iter<'_, Attribute> {
         self.all.as_deref().unwrap_or_default().iter()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jit_host_ir::{Metadata, Name};
 
 use crate::ThreadLocal;
-use crate::host::{Handlers, SavedRegisters};
+use crate::host::{self, Handlers, SavedRegisters};
 
 /// Machine code, ready to be [installed](crate::Heap::install) in the heap that it was compiled for.
 pub struct Compiled {
@@ -51,6 +51,36 @@ impl Compiled {
     pub fn listing(&self) -> Option<&Listing> {
         self.listing.as_ref()
     }
+
+    /// Adds a region's code, and leads there the calls of this offset in the heap.
+    pub(crate) fn append(&mut self, region: Self, stand_in: usize) -> Option<()> {
+        let start = self.bytes.len().next_multiple_of(host::CODE_GRANULE) as u32;
+        self.bytes.resize(start as usize, host::TRAP_BYTE);
+        self.bytes.extend(region.bytes);
+        // A call's distance counts from the end of its field.
+        for call in self.relocations.extract_if(.., |relocation| relocation.target + 4 == stand_in as i64) {
+            self.bytes[call.offset as usize..][..4]
+                .copy_from_slice(&(start - (call.offset + 4)).to_le_bytes());
+        }
+        let moved = |relocation: Relocation| Relocation { offset: start + relocation.offset, ..relocation };
+        self.relocations.extend(region.relocations.into_iter().map(moved));
+
+        let (map, more) = (Arc::get_mut(&mut self.map)?, Arc::into_inner(region.map)?);
+        let traps = more.traps.into_iter().map(|(offset, trap)| (start + offset, trap));
+        map.traps = std::mem::take(&mut map.traps).into_iter().chain(traps).collect();
+        let locations =
+            more.locations.into_iter().map(|(range, node)| (start + range.start..start + range.end, node));
+        map.locations = std::mem::take(&mut map.locations).into_iter().chain(locations).collect();
+        map.thread_locals.extend(more.thread_locals);
+        map.regions.push((start..self.bytes.len() as u32, region.saved_registers));
+        Some(())
+    }
+
+    /// The range of each frame's code, and where that frame saves registers.
+    pub(crate) fn frames(&self) -> impl Iterator<Item = (Range<u32>, SavedRegisters)> {
+        let own = 0..self.map.regions.first().map_or(self.bytes.len() as u32, |(range, _)| range.start);
+        [(own, self.saved_registers)].into_iter().chain(self.map.regions.iter().cloned())
+    }
 }
 
 /// Why an instruction faults on purpose.
@@ -76,10 +106,17 @@ pub struct CodeMap {
     pub(crate) traps: Box<[(u32, Trap)]>,
     pub(crate) locations: Box<[(Range<u32>, Metadata)]>,
     /// The code holds these by address.
-    pub(crate) _thread_locals: Vec<ThreadLocal>,
+    pub(crate) thread_locals: Vec<ThreadLocal>,
+    /// The regions that follow the function's own code, each of which has a frame of its own.
+    pub(crate) regions: Vec<(Range<u32>, SavedRegisters)>,
 }
 
 impl CodeMap {
+    /// Does the code at this offset run in a frame of its own, below that of its function?
+    pub fn is_outlined(&self, offset: usize) -> bool {
+        self.regions.iter().any(|(range, _)| range.contains(&(offset as u32)))
+    }
+
     /// The trap of the instruction that starts at this offset. A bad memory access has none.
     pub fn trap(&self, offset: usize) -> Option<Trap> {
         let found = self.traps.binary_search_by_key(&offset, |&(at, _)| at as usize).ok()?;

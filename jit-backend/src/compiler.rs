@@ -7,12 +7,13 @@ use std::sync::{Arc, Mutex};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::{CompiledCode, Context, FinalizedMachExceptionHandler, FinalizedRelocTarget};
-use jit_host_ir::{Body, Constant, Function, Inst, Module, SymbolId, Types};
+use jit_host_ir::{AttributeSet, Attributes, Body, Constant, Function, Inst, Module, SymbolId, Types};
 
 use crate::compiled::Relocation;
-use crate::host::{self, CallSite, SavedRegisters};
-use crate::legalize::{Legal, Refusal, Vectors, legalize};
+use crate::host::{self, CallSite, Cpu, Features, SavedRegisters};
+use crate::legalize::{Generator, Legal, Refusal, legalize};
 use crate::lower::{self, Lowered};
+use crate::outline::{self, Division};
 use crate::phi_webs::has_huge_web;
 use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal, constant};
 
@@ -55,14 +56,21 @@ pub enum Effort {
 
 /// Compiles functions for this processor, on any number of threads at once.
 pub struct Compiler {
+    cpu: Cpu,
+    features: Features,
     contexts: Mutex<Vec<Box<Context>>>,
 }
 
 impl Compiler {
     /// A compiler for this processor.
     pub fn new() -> Result<Self> {
-        host::isa()?;
-        Ok(Self { contexts: Mutex::default() })
+        Self::for_cpu(Cpu::Native)
+    }
+
+    /// A compiler that keeps to one level of the instruction set, which this processor must have.
+    pub fn for_cpu(cpu: Cpu) -> Result<Self> {
+        cpu.isa()?;
+        Ok(Self { cpu, features: cpu.features(), contexts: Mutex::default() })
     }
 
     /// Machine code for a function, to be installed in `heap`.
@@ -73,7 +81,7 @@ impl Compiler {
         heap: &Heap,
         effort: Effort,
     ) -> Result<Compiled> {
-        self.run(&Job { source, linker, heap, effort, listed: false })
+        self.run(&Job { source, linker, heap, cpu: self.cpu, effort, listed: false })
     }
 
     /// The same code as [`Self::compile`] gives, with its [listing](Compiled::listing).
@@ -84,32 +92,69 @@ impl Compiler {
         heap: &Heap,
         effort: Effort,
     ) -> Result<Compiled> {
-        self.run(&Job { source, linker, heap, effort, listed: true })
+        self.run(&Job { source, linker, heap, cpu: self.cpu, effort, listed: true })
     }
 
     fn run(&self, job: &Job) -> Result<Compiled> {
-        guarded(job.source, || {
-            if (job.effort == Effort::Fast || has_huge_web(job.source.body))
-                && let Ok(legal) = legalize(job.source, job.linker, Vectors::ByLane)
-                && let Some(compiled) = host::emit(job.source, legal, job.linker, job.heap.range())
-            {
-                return Ok(compiled);
-            }
-            let _span = tracing::info_span!("cranelift", function = job.source.name).entered();
-            let legal = legalize(job.source, job.linker, Vectors::InSimdRegisters);
-            let legal = legal.map_err(|mut refusal| refusal.errors.swap_remove(0))?;
-            // Never waiting for the pool also keeps a forked child from waiting for a thread that is gone.
-            let pooled = self.contexts.try_lock().ok().and_then(|mut contexts| contexts.pop());
-            let mut context = pooled.unwrap_or_else(|| Box::new(Context::new()));
-            let compiled = job.run(legal, &mut context);
-            if context.func.dfg.num_insts() <= MOST_INSTS_KEPT {
-                context.clear();
-                if let Ok(mut contexts) = self.contexts.try_lock() {
-                    contexts.push(context);
-                }
-            }
-            compiled
+        guarded(job.source, || match self.with_emitter(job) {
+            Some(compiled) => Ok(compiled),
+            None => self.with_cranelift(job),
         })
+    }
+
+    /// The code for a function of which the emitter should compile all or some, and can.
+    fn with_emitter(&self, job: &Job) -> Option<Compiled> {
+        let Source { types, body, .. } = *job.source;
+        if job.effort == Effort::Fast || has_huge_web(body) {
+            return self.emit(job);
+        }
+        // Until the regions have their places, odd addresses stand for them. No function starts at one.
+        let stand_in = |number: usize| 2 * number + 1;
+        let divide = || outline::divide(types, body, |number| job.heap.range().start + stand_in(number));
+        match self.features.has_avx2().then(divide)? {
+            Division::Cranelift => None,
+            Division::Emitter => self.emit(job),
+            Division::Both(rest, regions) => {
+                let attributes = Attributes::new(
+                    job.source.function.attributes.function().clone(),
+                    AttributeSet::default(),
+                    [],
+                );
+                let function = &Function { attributes, ..Function::new(outline::function_type(types)) };
+                let emit =
+                    |body| self.emit(&Job { source: &Source { function, body, ..*job.source }, ..*job });
+                let regions: Vec<Compiled> = regions.iter().map(emit).collect::<Option<_>>()?;
+                let mut compiled = self
+                    .with_cranelift(&Job { source: &Source { body: &rest, ..*job.source }, ..*job })
+                    .ok()?;
+                for (number, region) in regions.into_iter().enumerate() {
+                    compiled.append(region, stand_in(number))?;
+                }
+                Some(compiled)
+            }
+        }
+    }
+
+    fn emit(&self, job: &Job) -> Option<Compiled> {
+        let legal = legalize(job.source, job.linker, Generator::Emitter(self.features)).ok()?;
+        host::emit(job.source, legal, job.linker, job.heap.range(), (self.features, job.effort))
+    }
+
+    fn with_cranelift(&self, job: &Job) -> Result<Compiled> {
+        let _span = tracing::info_span!("cranelift", function = job.source.name).entered();
+        let legal = legalize(job.source, job.linker, Generator::Cranelift(self.features));
+        let legal = legal.map_err(|mut refusal| refusal.errors.swap_remove(0))?;
+        // Never waiting for the pool also keeps a forked child from waiting for a thread that is gone.
+        let pooled = self.contexts.try_lock().ok().and_then(|mut contexts| contexts.pop());
+        let mut context = pooled.unwrap_or_else(|| Box::new(Context::new()));
+        let compiled = job.run(legal, &mut context);
+        if context.func.dfg.num_insts() <= MOST_INSTS_KEPT {
+            context.clear();
+            if let Ok(mut contexts) = self.contexts.try_lock() {
+                contexts.push(context);
+            }
+        }
+        compiled
     }
 }
 
@@ -122,7 +167,7 @@ pub fn check(source: &Source, module: &Module) -> Vec<Error> {
         lower::lower(source, body, &linker, 0..0, Effort::Fast, &mut function).err().unwrap_or_default()
     };
     let checked = guarded(source, || {
-        Ok(match legalize(source, &linker, Vectors::InSimdRegisters) {
+        Ok(match legalize(source, &linker, Generator::Cranelift(Cpu::Native.features())) {
             Ok(Legal { body, .. }) => refused_in_lowering(&body),
             Err(Refusal { mut errors, rest }) => {
                 errors.extend(rest.iter().flat_map(|rest| refused_in_lowering(rest)));
@@ -167,22 +212,24 @@ fn guarded<T>(source: &Source, work: impl FnOnce() -> Result<T>) -> Result<T> {
     )
 }
 
+#[derive(Clone, Copy)]
 struct Job<'a> {
     source: &'a Source<'a>,
     linker: &'a dyn Linker,
     heap: &'a Heap,
+    cpu: Cpu,
     effort: Effort,
     listed: bool,
 }
 
 impl Job<'_> {
-    fn run(&self, Legal { body, thread_locals }: Legal, context: &mut Context) -> Result<Compiled> {
-        let Self { source, linker, heap, effort, listed } = *self;
+    fn run(&self, Legal { body, thread_locals, .. }: Legal, context: &mut Context) -> Result<Compiled> {
+        let Self { source, linker, heap, cpu, effort, listed } = *self;
         let lowered = lower::lower(source, &body, linker, heap.range(), effort, &mut context.func);
         let lowered = lowered.map_err(|mut errors| errors.swap_remove(0))?;
         let cranelift_ir = listed.then(|| context.func.display().to_string());
         context.set_disasm(listed);
-        if let Err(error) = context.compile(&**host::isa()?, &mut ControlPlane::default()) {
+        if let Err(error) = context.compile(&**cpu.isa()?, &mut ControlPlane::default()) {
             return Err(self.failure(match error.inner {
                 cranelift_codegen::CodegenError::Verifier(findings) => findings.to_string(),
                 cause => cause.to_string(),
@@ -197,8 +244,12 @@ impl Job<'_> {
         let located = code.buffer.get_srclocs_sorted().iter().filter_map(|span| {
             Some((span.start..span.end, locations.get(span.loc.bits() as usize)?.clone()))
         });
-        let map =
-            CodeMap { traps: traps.collect(), locations: located.collect(), _thread_locals: thread_locals };
+        let map = CodeMap {
+            traps: traps.collect(),
+            locations: located.collect(),
+            thread_locals,
+            ..CodeMap::default()
+        };
         let disassembly = code.vcode.clone().unwrap_or_default();
         Ok(Compiled {
             bytes,

@@ -1,6 +1,6 @@
 //! The settings of a host.
 
-use crate::{Event, Host, Hot, Optimizer, Result, WorkingModule};
+use crate::{Cpu, Event, Host, Hot, Optimizer, Result, WorkingModule};
 
 type Resolver = dyn Fn(&str) -> Option<usize> + Send + Sync;
 type Generator = dyn Fn(&mut WorkingModule, &str) -> Result<()> + Send + Sync;
@@ -29,6 +29,7 @@ pub enum Tiering {
 #[must_use]
 pub struct Config {
     pub(crate) tiering: Tiering,
+    pub(crate) cpu: Cpu,
     pub(crate) threads: Option<usize>,
     pub(crate) hot_threshold: u64,
     pub(crate) sealed: bool,
@@ -53,6 +54,7 @@ impl Config {
     pub fn new() -> Self {
         Self {
             tiering: Tiering::default(),
+            cpu: Cpu::default(),
             threads: None,
             hot_threshold: Self::HOT_THRESHOLD,
             sealed: false,
@@ -78,6 +80,11 @@ impl Config {
     /// Sets how tiers are chosen.
     pub fn tiering(self, tiering: Tiering) -> Self {
         Self { tiering, ..self }
+    }
+
+    /// Keeps code to one level of the instruction set. The host does not start if the processor lacks it.
+    pub fn cpu(self, cpu: Cpu) -> Self {
+        Self { cpu, ..self }
     }
 
     /// Sets the number of optimizer threads: by default one for each core but the first, from one to four.

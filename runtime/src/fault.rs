@@ -123,21 +123,23 @@ impl Fault {
 /// Turns machine frames, the innermost first, into a backtrace with one frame for each call.
 struct Tracer {
     fault: Fault,
-    follows_continuation: bool,
+    /// How many of the next frames belong to the same call as the last one.
+    shared_frames: usize,
 }
 
 impl Tracer {
     fn new(kind: FaultKind) -> Self {
-        Self { fault: Fault { kind, backtrace: Vec::new(), omitted_frames: 0 }, follows_continuation: false }
+        Self { fault: Fault { kind, backtrace: Vec::new(), omitted_frames: 0 }, shared_frames: 0 }
     }
 
     fn add_frame(&mut self, pc: usize, returns: bool) {
         let pc = pc - usize::from(returns);
-        if std::mem::take(&mut self.follows_continuation) {
+        if self.shared_frames > 0 {
+            self.shared_frames -= 1;
             return;
         }
         let Some(code) = registry::code_at(pc) else { return };
-        self.follows_continuation = code.is_continuation;
+        self.shared_frames = code.shared_frames(pc);
         match self.fault.backtrace.len() {
             MAX_FRAMES => self.fault.omitted_frames += 1,
             _ => self.fault.backtrace.push(code.frame_at(pc)),

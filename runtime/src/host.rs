@@ -83,7 +83,8 @@ impl Host {
     pub(crate) fn start(config: Config) -> Result<Self> {
         let _busy = fork::postpone();
         signals::install();
-        let (types, heap, compiler) = (Types::new(), Heap::new(config.code_limit)?, Compiler::new()?);
+        let (types, heap, compiler) =
+            (Types::new(), Heap::new(config.code_limit)?, Compiler::for_cpu(config.cpu)?);
         let perf_map = config.perf_map.then(PerfMap::open).transpose()?;
         let shared = Arc::new_cyclic(|this| Shared {
             this: PerCore::counted(|| this.clone()),

@@ -55,6 +55,7 @@ pub use fault::{Fault, FaultKind, Frame, backtrace, on_fatal_error};
 pub use handles::{DynamicFunction, HostFunction, Passable, Scalar, Signature, TypedFunction};
 pub use host::Host;
 pub use inspect::{Listing, Problem};
+pub use jit_host_backend::Cpu;
 pub use jit_host_ir as ir;
 pub use jit_host_optimizers as optimizers;
 pub use program::SymbolName;

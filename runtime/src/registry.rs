@@ -73,10 +73,16 @@ pub(crate) struct CodeInfo {
     range: Range<usize>,
     map: Option<Arc<CodeMap>>,
     /// Whether its caller is the baseline frame of the very same call.
-    pub(crate) is_continuation: bool,
+    is_continuation: bool,
 }
 
 impl CodeInfo {
+    /// How many frames above one at this address belong to the same call.
+    pub(crate) fn shared_frames(&self, pc: usize) -> usize {
+        let is_outlined = self.map.as_ref().is_some_and(|map| map.is_outlined(pc - self.range.start));
+        usize::from(self.is_continuation) + usize::from(is_outlined)
+    }
+
     pub(crate) fn start(&self) -> usize {
         self.range.start
     }

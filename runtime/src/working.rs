@@ -177,8 +177,11 @@ impl WorkingModule {
         let (ty, body) = profile.continuation(&host, site);
         let (_, moved) = self.fetch_derived(profile.symbol, profile.version, body)?;
         let (original, body) = compile::definition(&moved)?;
-        let strictness = original.attributes.function().has(Known::StrictFp).then_some(Known::StrictFp);
-        let attributes = Attributes::new(strictness.into_iter().collect(), Default::default(), []);
+        // These say how its arithmetic rounds. The others are about a whole call.
+        let rounding = original.attributes.function().iter().filter(|attribute| {
+            attribute.known() == Some(Known::StrictFp) || attribute.name.starts_with("target-")
+        });
+        let attributes = Attributes::new(rounding.cloned().collect(), Default::default(), []);
         let body = Some(Arc::clone(body).into());
         let kind = SymbolKind::Function(Function { body, attributes, ..Function::new(ty) });
         let name = format!("{}.loop.{}", profile.name.name, self.module.len());

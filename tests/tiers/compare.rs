@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use jit_host::ir::{Module, Types};
-use jit_host::{Config, Event, Host, Tiering};
+use jit_host::{Config, Cpu, Event, Host, Tiering};
 
 /// `@entry` gets these in turn, and each call sees the variables as the one before left them.
 const INPUTS: [i64; 6] = [0, 1, -1, 0x1234_5678_9abc_def1, 77, i64::MIN];
@@ -27,7 +27,7 @@ pub struct Coverage {
 enum Way {
     /// The baseline tier.
     Emitter,
-    /// The optimized tier's code generator, with no pass before it.
+    /// The optimized tier's code generators, with no pass before them.
     Cranelift,
     /// The passes, without a profile.
     Optimized { sealed: bool },
@@ -45,17 +45,22 @@ const WAYS: [Way; 7] = [
     Way::Adaptive { sealed: true, hot_threshold: 8 },
 ];
 
+const WAYS_AT_EACH_LEVEL: [Way; 2] = [Way::Emitter, Way::Optimized { sealed: true }];
+
 /// Says what is wrong, unless all ways agree, and `lli` too where it is given.
 ///
 /// The module defines `i64 @entry(i64)`, which must be well defined for any argument, and no `@main`. It may use
 /// the C and C++ libraries.
 pub fn compare(text: &str, lli: Option<&Path>, coverage: &mut Coverage) -> Result<(), String> {
     let mut all = Vec::new();
-    for way in WAYS {
-        let (results, reached) = way.run_in_time(text).map_err(|cause| format!("{way:?}: {cause}"))?;
+    let levels = Cpu::ALL.into_iter().filter(|&cpu| cpu != Cpu::Native && cpu.is_available());
+    let at_levels = levels.flat_map(|cpu| WAYS_AT_EACH_LEVEL.map(|way| (way, cpu)));
+    for (way, cpu) in WAYS.map(|way| (way, Cpu::Native)).into_iter().chain(at_levels) {
+        let name = format!("{way:?}, {}", cpu.name());
+        let (results, reached) = way.run_in_time(text, cpu).map_err(|cause| format!("{name}: {cause}"))?;
         coverage.optimizations += reached.optimizations;
         coverage.loop_entries += reached.loop_entries;
-        all.push((format!("{way:?}"), results));
+        all.push((name, results));
     }
     if let Some(lli) = lli {
         all.push(("lli".into(), run_lli(lli, text).map_err(|cause| format!("{}: {cause}", lli.display()))?));
@@ -63,24 +68,24 @@ pub fn compare(text: &str, lli: Option<&Path>, coverage: &mut Coverage) -> Resul
     if all.iter().all(|(_, results)| *results == all[0].1) {
         return Ok(());
     }
-    let rows: Vec<_> = all.iter().map(|(way, results)| format!("{way:>48}: {results:016x?}")).collect();
+    let rows: Vec<_> = all.iter().map(|(way, results)| format!("{way:>56}: {results:016x?}")).collect();
     Err(format!("the results disagree\n{}", rows.join("\n")))
 }
 
 impl Way {
-    fn run_in_time(self, text: &str) -> Result<(Vec<i64>, Coverage), String> {
+    fn run_in_time(self, text: &str, cpu: Cpu) -> Result<(Vec<i64>, Coverage), String> {
         let ((sender, outcome), text) = (mpsc::channel(), text.to_owned());
         std::thread::spawn(move || {
             let mut coverage = Coverage::default();
-            sender.send(self.run(&text, &mut coverage).map(|results| (results, coverage)))
+            sender.send(self.run(&text, cpu, &mut coverage).map(|results| (results, coverage)))
         });
         outcome.recv_timeout(PATIENCE).map_err(|cause| format!("no result came: {cause}"))?
     }
 
-    fn run(self, text: &str, coverage: &mut Coverage) -> Results {
+    fn run(self, text: &str, cpu: Cpu, coverage: &mut Coverage) -> Results {
         let failure = Arc::new(Mutex::new(None));
         let noted = Arc::clone(&failure);
-        let config = self.config().threads(0).strict(false).observer(move |event| {
+        let config = self.config().cpu(cpu).threads(0).strict(false).observer(move |event| {
             if let Event::OptimizerFailed { function, error } = event {
                 *noted.lock().unwrap() = Some(format!("the optimizer failed on @{function}: {error}"));
             }

@@ -20,9 +20,13 @@ impl Heap {
     pub fn install(&self, compiled: &Compiled) -> Result<Code> {
         assert_eq!(compiled.heap_start, self.range().start, "the code was compiled for another heap");
         let mut code = self.allocate_code(compiled.size(), compiled.saved_registers)?;
+        for (range, saved) in compiled.frames().skip(1) {
+            let end = (range.end as usize).next_multiple_of(host::CODE_GRANULE);
+            self.shared.unwinder.describe(code.address() + range.start as usize..code.address() + end, saved);
+        }
         let writable = self.shared.memory.writable(code.range()).expose_provenance();
 
-        let original = host::isa()?;
+        let original = host::Cpu::Native.isa()?;
         let copy = || Builder::from_target_isa(&**original).finish(original.flags().clone());
         let isa = Arc::clone(
             host::lock(&code.arena.code).isa.get_or_insert_with(|| copy().expect("it has served")),

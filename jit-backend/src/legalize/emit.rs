@@ -19,7 +19,7 @@ macro_rules! binary_words {
 
 impl Legalizer<'_> {
     pub(super) fn emit(&self, op: Op, ty: Type, operands: &[Value]) -> Value {
-        let is_legal = is_legal(self.types, self.vectors, &self.body.borrow(), op, ty, operands);
+        let is_legal = is_legal(self.types, self.generator, &self.body.borrow(), op, ty, operands);
         if is_legal { self.emit_as_is(op, ty, operands) } else { self.expand(op, ty, operands) }
     }
 

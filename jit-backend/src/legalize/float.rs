@@ -26,8 +26,8 @@ impl Legalizer<'_> {
         Some(match (op, operands) {
             (Op::FNeg | Op::Intrinsic(Fabs | CopySign), _) => self.with_sign(op, ty, operands),
             (Op::Intrinsic(IsFpClass), &[value, classes]) => self.classify(value, self.known(classes)?),
+            (Op::Intrinsic(FMulAdd), _) if self.fuses(ty) => self.apply(Fma, operands),
             (Op::Intrinsic(FMulAdd), &[a, b, c]) => {
-                // It may fuse, but a native build for the baseline processor does not.
                 self.binary(BinaryOp::FAdd, self.binary(BinaryOp::FMul, a, b), c)
             }
             (Op::Cast(CastOp::FpExt | CastOp::FpTrunc), &[value]) => self.convert(value, ty),
@@ -43,6 +43,11 @@ impl Legalizer<'_> {
             (Op::Intrinsic(intrinsic), _) => self.float_intrinsic(intrinsic, ty, operands)?,
             _ => return None,
         })
+    }
+
+    fn fuses(&self, ty: Type) -> bool {
+        matches!(self.types.lane_type(ty), Type::F32 | Type::F64)
+            && self.generator.features().fuses(&self.source.function.attributes)
     }
 
     /// The bits of a number without its sign.
@@ -241,7 +246,9 @@ impl Legalizer<'_> {
     fn float_intrinsic(&self, intrinsic: Intrinsic, ty: Type, operands: &[Value]) -> Option<Value> {
         let (from, name) = (self.type_of(operands[0]), intrinsic.keyword().strip_prefix("llvm.")?);
         let is_nan = |value: Value| self.fcmp(Uno, value, value);
-        let power_of_two = |exponent: u32| self.bits(from, Format::of(from).power_of_two(exponent.into()));
+        let power_of_two = |exponent: u32| {
+            self.bits(from, Format::of(self.types.lane_type(from)).power_of_two(exponent.into()))
+        };
         let with_output = |value: Value, output: Type| {
             let place = self.scratch(output, 0);
             [self.maths(name, from, &[value, place]), self.load(output, place)]

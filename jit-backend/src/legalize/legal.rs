@@ -2,20 +2,27 @@
 
 use jit_host_ir::{BinaryOp, Body, CastOp, ConstantKind, FloatPredicate, Intrinsic, Op, Type, Types, Value};
 
+use crate::host::{self, Features};
 use crate::lower::{atomic_operation, is_annotation};
 use crate::parts::{self, Simd};
 
-/// How the code that is made of legal IR holds vectors.
+/// Who makes machine code of legal IR, and for which processor.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Vectors {
-    InSimdRegisters,
-    /// Each lane is a part, so that a stray vector does not keep a function from the emitter.
-    ByLane,
+pub(crate) enum Generator {
+    Cranelift(Features),
+    Emitter(Features),
 }
 
-impl Vectors {
+impl Generator {
+    pub(super) fn features(self) -> Features {
+        let (Self::Cranelift(features) | Self::Emitter(features)) = self;
+        features
+    }
+
+    /// Where the emitter has no SIMD registers, each lane is a part, so that a stray vector does not keep a
+    /// function from it.
     pub(super) fn simd(self, types: &Types, ty: Type) -> Option<Simd> {
-        Simd::of(types, ty).filter(|_| self == Self::InSimdRegisters)
+        Simd::of(types, ty).filter(|_| !matches!(self, Self::Emitter(features) if !features.has_avx2()))
     }
 }
 
@@ -23,7 +30,7 @@ impl Vectors {
 #[inline]
 pub(super) fn is_legal(
     types: &Types,
-    vectors: Vectors,
+    generator: Generator,
     body: &Body,
     op: Op,
     ty: Type,
@@ -47,7 +54,7 @@ pub(super) fn is_legal(
         Op::AtomicRmw(op, _) => is_integer(ty) && fills_register(ty) && atomic_operation(op).is_some(),
         Op::Phi | Op::LandingPad => fit(&[]),
         Op::Freeze | Op::ExtractValue | Op::InsertValue | Op::Ret | Op::Resume => fit(operands),
-        Op::Select => fit(&[]) && (!operand(0).is_vector() || vectors.simd(types, ty).is_some()),
+        Op::Select => fit(&[]) && (!operand(0).is_vector() || generator.simd(types, ty).is_some()),
         Op::Switch => operand(0).int_bits() <= Some(64),
         Op::Call(_) | Op::Invoke(_) => {
             fit(operands)
@@ -58,10 +65,10 @@ pub(super) fn is_legal(
         Op::CallBr(_) | Op::VaArg => false,
         Op::Intrinsic(intrinsic) => {
             is_annotation(op)
-                || fit(operands) && is_legal_intrinsic(types, vectors, body, intrinsic, ty, operands)
+                || fit(operands) && is_legal_intrinsic(types, generator, body, intrinsic, ty, operands)
         }
         _ if ty.is_vector() || operand(0).is_vector() => {
-            fit(operands) && is_legal_on_vectors(types, vectors, body, op, ty, operands)
+            fit(operands) && is_legal_on_vectors(types, generator, body, op, ty, operands)
         }
         Op::Binary(op) if op.is_float() => is_hard(ty) && op != BinaryOp::FRem,
         Op::Binary(op) if op.is_division() => is_word(ty),
@@ -80,7 +87,7 @@ pub(super) fn is_legal(
 
 fn is_legal_on_vectors(
     types: &Types,
-    vectors: Vectors,
+    generator: Generator,
     body: &Body,
     op: Op,
     ty: Type,
@@ -88,12 +95,14 @@ fn is_legal_on_vectors(
 ) -> bool {
     use BinaryOp::*;
     use FloatPredicate::{False, One, True, Ueq};
-    let from = body.type_of(operands[0]);
-    let (source, result) = match (op, vectors.simd(types, from), vectors.simd(types, ty)) {
+    let (from, is_emitted) = (body.type_of(operands[0]), matches!(generator, Generator::Emitter(_)));
+    let (source, result) = match (op, generator.simd(types, from), generator.simd(types, ty)) {
         (_, Some(source), Some(result)) => (source, result),
         (Op::ExtractElement, Some(_), _) => return body.as_u64(operands[1]).is_some(),
         (Op::Cast(CastOp::Bitcast), Some(source), _) => return has_register(ty) && source.lanes <= 64,
-        (Op::Cast(CastOp::Bitcast), _, Some(result)) => return has_register(from) && !result.is_mask,
+        (Op::Cast(CastOp::Bitcast), _, Some(result)) => {
+            return has_register(from) && (!result.is_mask || is_emitted && from.is_int());
+        }
         _ => return false,
     };
     let (lane_bits, is_same_width) =
@@ -103,8 +112,11 @@ fn is_legal_on_vectors(
         Op::InsertElement => body.as_u64(operands[2]).is_some(),
         _ if source.is_mask => false,
         Op::ICmp(_) => true,
-        Op::FCmp(predicate) => !matches!(predicate, False | True | One | Ueq),
+        Op::FCmp(predicate) => is_emitted || !matches!(predicate, False | True | One | Ueq),
         _ if result.is_mask => false,
+        _ if is_emitted => {
+            host::computes(generator.features(), op, types.lane_type(from), types.lane_type(ty))
+        }
         Op::Binary(Add | Sub | FAdd | FSub | FMul | FDiv) => true,
         Op::Binary(Mul) => lane_bits > 8,
         Op::Binary(Shl | LShr | AShr) => !body.type_of(operands[1]).is_vector(),
@@ -117,7 +129,7 @@ fn is_legal_on_vectors(
 
 fn is_legal_intrinsic(
     types: &Types,
-    vectors: Vectors,
+    generator: Generator,
     body: &Body,
     intrinsic: Intrinsic,
     ty: Type,
@@ -126,7 +138,8 @@ fn is_legal_intrinsic(
     use Intrinsic::*;
     let whole = operands.first().map_or(Type::VOID, |&first| body.type_of(first));
     // The type of a scalar, or of the lanes of a vector in SIMD registers.
-    let lane = if vectors.simd(types, whole).is_some() { types.lane_type(whole) } else { whole };
+    let lane = if generator.simd(types, whole).is_some() { types.lane_type(whole) } else { whole };
+    let in_registers = [whole, ty].into_iter().find(|&ty| generator.simd(types, ty).is_some());
     let is_exact_word = |ty: Type| is_word(ty) && fills_register(ty);
     match intrinsic {
         Memcpy | MemcpyInline | Memmove | Memset | MemsetInline => is_integer(body.type_of(operands[2])),
@@ -134,6 +147,17 @@ fn is_legal_intrinsic(
         Prefetch | ThreadLocalAddress | LaunderInvariantGroup | StripInvariantGroup => true,
         Trap => operands.len() == 2,
         FrameAddress => body.as_u64(operands[0]) == Some(0),
+        _ if let Generator::Emitter(features) = generator
+            && let Some(vector) = in_registers =>
+        {
+            let lane = types.lane_type(vector);
+            match intrinsic {
+                _ if lane == Type::I1 => false,
+                MaskedLoad | MaskedStore => lane.scalar_bits().is_some_and(|bits| features.can_mask(bits)),
+                Fshl | Fshr if operands[0] != operands[1] => false,
+                _ => host::computes(features, Op::Intrinsic(intrinsic), lane, lane),
+            }
+        }
         Abs | SMax | SMin | UMax | UMin => is_exact_word(lane),
         Bswap | BitReverse | Ctpop | Ctlz | Cttz => is_integer(whole) && fills_register(whole),
         Fshl | Fshr => is_exact_word(whole) && operands[0] == operands[1],

@@ -31,7 +31,7 @@ use std::collections::BTreeMap;
 use jit_host_ir::{
     Block, Body, Cfg, DetailsId, Flags, Inst, Intrinsic, Known, Op, Substitution, Type, Types, Value,
 };
-pub(crate) use legal::Vectors;
+pub(crate) use legal::Generator;
 use legal::is_legal;
 
 use crate::{Error, Linker, Source, Target, ThreadLocal, host, parts};
@@ -41,6 +41,7 @@ pub(crate) struct Legal<'a> {
     pub body: Cow<'a, Body>,
     /// The variables that it holds by address.
     pub thread_locals: Vec<ThreadLocal>,
+    pub has_vectors: bool,
 }
 
 /// Why a body has no legal form.
@@ -55,7 +56,7 @@ pub(crate) struct Refusal {
 pub(crate) fn legalize<'a>(
     source: &Source<'a>,
     linker: &dyn Linker,
-    vectors: Vectors,
+    generator: Generator,
 ) -> Result<Legal<'a>, Refusal> {
     let result = source.types.signature(source.function.ty).map(|signature| signature.result);
     if let Some(ty) =
@@ -68,19 +69,20 @@ pub(crate) fn legalize<'a>(
     }
     let mut body = Cow::Borrowed(source.body);
     let thread_locals = thread_local::compute_addresses(source.types, &mut body, linker);
-    let mut survey = Survey::of(source.types, vectors, &body, linker);
+    let mut survey = Survey::of(source.types, generator, &body, linker);
     if !survey.illegal.is_empty() {
-        body = Cow::Owned(Legalizer::run(source, linker, vectors, body.into_owned(), &survey)?);
-        survey = Survey::of(source.types, vectors, &body, linker);
+        body = Cow::Owned(Legalizer::run(source, linker, generator, body.into_owned(), &survey)?);
+        survey = Survey::of(source.types, generator, &body, linker);
     }
     if !survey.returning_twice.is_empty() {
         control::keep_in_memory(source.types, body.to_mut(), &survey.returning_twice);
-        survey = Survey::of(source.types, vectors, &body, linker);
-        body = Cow::Owned(Legalizer::run(source, linker, vectors, body.into_owned(), &survey)?);
+        survey = Survey::of(source.types, generator, &body, linker);
+        body = Cow::Owned(Legalizer::run(source, linker, generator, body.into_owned(), &survey)?);
     } else if survey.indirect_branches.len() > 1 {
         control::share_indirect_branches(body.to_mut(), &survey.indirect_branches);
     }
-    Ok(Legal { body, thread_locals })
+    let has_vectors = survey.has_vectors || body.constants().iter().any(|constant| constant.ty.is_vector());
+    Ok(Legal { body, thread_locals, has_vectors })
 }
 
 /// What one look at every instruction finds.
@@ -88,6 +90,7 @@ pub(crate) fn legalize<'a>(
 struct Survey {
     /// In order of handle.
     illegal: Vec<Inst>,
+    has_vectors: bool,
     has_dynamic_alloca: bool,
     /// The blocks that have such a branch, or such a call.
     indirect_branches: Vec<Block>,
@@ -95,12 +98,13 @@ struct Survey {
 }
 
 impl Survey {
-    fn of(types: &Types, vectors: Vectors, body: &Body, linker: &dyn Linker) -> Self {
+    fn of(types: &Types, generator: Generator, body: &Body, linker: &dyn Linker) -> Self {
         let mut survey = Self::default();
         for block in body.blocks() {
             for &inst in body.insts(block) {
                 let (data, operands) = (&body[inst], body.operands(inst));
-                let mut needs_rule = !is_legal(types, vectors, body, data.op, data.ty, operands);
+                let mut needs_rule = !is_legal(types, generator, body, data.op, data.ty, operands);
+                survey.has_vectors |= data.ty.is_vector();
                 match data.op {
                     Op::Alloca(..) if !memory::is_static(body, block, inst) => {
                         (needs_rule, survey.has_dynamic_alloca) = (true, true)
@@ -133,7 +137,7 @@ struct Legalizer<'a> {
     source: &'a Source<'a>,
     types: &'a Types,
     linker: &'a dyn Linker,
-    vectors: Vectors,
+    generator: Generator,
     body: RefCell<Body>,
     has_dynamic_alloca: bool,
     /// Where instructions go, and the details that they get.
@@ -151,7 +155,7 @@ impl Legalizer<'_> {
     fn run(
         source: &Source,
         linker: &dyn Linker,
-        vectors: Vectors,
+        generator: Generator,
         mut body: Body,
         survey: &Survey,
     ) -> Result<Body, Refusal> {
@@ -167,7 +171,7 @@ impl Legalizer<'_> {
             source,
             types: source.types,
             linker,
-            vectors,
+            generator,
             body: body.into(),
             has_dynamic_alloca: survey.has_dynamic_alloca,
             block: Block::ENTRY.into(),

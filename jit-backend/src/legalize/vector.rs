@@ -1,10 +1,11 @@
 //! Rules for vectors. A few stay in SIMD registers by another route, and the rest go lane by lane.
 
-use jit_host_ir::BinaryOp::*;
+use jit_host_ir::BinaryOp::{self, *};
 use jit_host_ir::Intrinsic::{self, *};
 use jit_host_ir::{CastOp, Constant, FloatPredicate, IntPredicate, Op, Type, Value};
 
 use super::Legalizer;
+use super::float::Format;
 use crate::parts::{self, Simd};
 
 impl Legalizer<'_> {
@@ -50,22 +51,31 @@ impl Legalizer<'_> {
     }
 
     pub(super) fn simd(&self, ty: Type) -> Option<Simd> {
-        self.vectors.simd(self.types, ty)
+        self.generator.simd(self.types, ty)
     }
 
     /// Says an operation in others that SIMD registers have.
     fn in_registers(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
         let (value, from) = (operands[0], self.type_of(operands[0]));
         let (source, result) = (self.simd(from)?, self.simd(ty)?);
-        let as_wide_as = |other: Type| self.integers(ty, self.width(other));
         Some(match op {
             Op::Cast(CastOp::ZExt) => self.and(self.resize(value, ty, true), self.int(ty, 1)),
             Op::Cast(CastOp::Trunc) => self.test(IntPredicate::Ne, self.and(value, self.like(value, 1)), 0),
-            Op::Cast(op @ (CastOp::SiToFp | CastOp::UiToFp)) if self.width(from) < self.width(ty) => {
-                self.cast(CastOp::SiToFp, self.resize(value, as_wide_as(ty), op == CastOp::SiToFp), ty)
+            Op::Cast(op @ (CastOp::SiToFp | CastOp::UiToFp)) if self.width(from) < 32 => {
+                self.cast(CastOp::SiToFp, self.resize(value, self.integers(ty, 32), op == CastOp::SiToFp), ty)
             }
-            Op::Cast(CastOp::FpToSi | CastOp::FpToUi) if self.width(ty) < 32 && self.width(from) == 32 => {
-                self.resize(self.cast(CastOp::FpToSi, value, as_wide_as(from)), ty, false)
+            Op::Cast(CastOp::UiToFp) if self.width(from) == 32 => {
+                // Both halves convert exactly, so only their sum rounds.
+                let halves = [self.shift(LShr, value, 16), self.and(value, self.like(value, 0xffff))];
+                let [high, low] = halves.map(|half| self.cast(CastOp::SiToFp, half, ty));
+                let scale = self.bits(ty, Format::of(self.types.lane_type(ty)).power_of_two(16));
+                self.binary(FAdd, self.binary(FMul, high, scale), low)
+            }
+            Op::Cast(CastOp::SiToFp) if self.width(from) < self.width(ty) => {
+                self.cast(CastOp::SiToFp, self.resize(value, self.integers(ty, 64), true), ty)
+            }
+            Op::Cast(CastOp::FpToSi | CastOp::FpToUi) if self.width(ty) < 32 => {
+                self.resize(self.cast(CastOp::FpToSi, value, self.integers(ty, 32)), ty, false)
             }
             _ if source.is_mask => return None,
             Op::FCmp(FloatPredicate::One | FloatPredicate::Ueq) => {
@@ -75,14 +85,48 @@ impl Legalizer<'_> {
             }
             _ if result.is_mask => return None,
             Op::Binary(Shl | LShr | AShr) => self.emit(op, ty, &[value, self.splat_of(operands[1])?]),
+            Op::Binary(op) if op.is_division() => self.divide_by_constant(op, value, operands[1])?,
             Op::Binary(Mul) => {
                 let [left, right] =
                     [value, operands[1]].map(|side| self.resize(side, self.integers(ty, 16), false));
                 self.resize(self.mul(left, right), ty, false)
             }
             Op::Intrinsic(Fshl | Fshr | SAddSat | UAddSat | SSubSat | USubSat | SCmp | UCmp)
-            | Op::Intrinsic(CopySign | FMulAdd | MinNum | MaxNum) => self.lanewise(op, ty, operands)?,
+            | Op::Intrinsic(Abs | SMin | SMax | UMin | UMax | FpToSiSat | FpToUiSat)
+            | Op::Intrinsic(CopySign | FMulAdd | MinNum | MaxNum | Minimum | Maximum) => {
+                self.lanewise(op, ty, operands)?
+            }
             _ => return None,
+        })
+    }
+
+    /// Multiplies by the reciprocal, whose top bit is added apart, as Granlund and Montgomery do.
+    fn divide_by_constant(&self, op: BinaryOp, dividend: Value, divisor: Value) -> Option<Value> {
+        let (ty, signed) = (self.type_of(dividend), matches!(op, SDiv | SRem));
+        let (bits, known) = (self.width(ty), self.as_constant(self.splat_of(divisor)?)?);
+        let magnitude = if signed { known.as_i64()?.unsigned_abs() } else { known.as_u64()? };
+        (bits <= 32 && magnitude > 1).then_some(())?;
+        let whole = if signed { self.apply(Abs, &[dividend, self.int(Type::I1, 0)]) } else { dividend };
+        let log = magnitude.next_power_of_two().ilog2();
+        let mut quotient = self.shift(LShr, whole, log.min(bits - 1));
+        if !magnitude.is_power_of_two() {
+            let wide = self.resize(whole, self.integers(ty, 2 * bits), false);
+            let factor = (((1 << log) - magnitude) << bits) / magnitude + 1;
+            let high = self.resize(
+                self.shift(LShr, self.mul(wide, self.like(wide, factor as i64)), bits),
+                ty,
+                false,
+            );
+            quotient = self.shift(LShr, self.add(high, self.shift(LShr, self.sub(whole, high), 1)), log - 1);
+        }
+        if signed {
+            let sign = self.shift(AShr, self.xor(dividend, divisor), bits - 1);
+            quotient = self.sub(self.xor(quotient, sign), sign);
+        }
+        Some(if matches!(op, SDiv | UDiv) {
+            quotient
+        } else {
+            self.sub(dividend, self.mul(quotient, divisor))
         })
     }
 

@@ -15,7 +15,7 @@ use cranelift_codegen::gimli::{self, Encoding, Format, LineEncoding, LittleEndia
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
 
-use super::{SavedRegisters, lock};
+use super::lock;
 use crate::{Code, CodeMap, Compiled, Error, Result};
 
 // They are weak, so that a process can also hold another JIT that defines them.
@@ -127,7 +127,7 @@ fn without_nul(text: &str) -> Vec<u8> {
 /// An ELF file with the function's symbol, its frame and its lines.
 fn describe(name: &[u8], compiled: &Compiled, code: &Code) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
     let mut debug = Sections::new(EndianVec::new(LittleEndian));
-    frame_table(code, compiled.saved_registers).write_debug_frame(&mut debug.debug_frame)?;
+    frame_table(code, compiled).write_debug_frame(&mut debug.debug_frame)?;
     line_table(code, &compiled.map).map(|mut unit| unit.write(&mut debug)).transpose()?;
     let mut sections = Vec::new();
     debug.for_each(|id, section| {
@@ -202,20 +202,22 @@ fn describe(name: &[u8], compiled: &Compiled, code: &Code) -> Result<Vec<u8>, Bo
 }
 
 /// Every function starts with `push rbp; mov rbp, rsp`. Its other registers count as saved from there on.
-fn frame_table(code: &Code, saved: SavedRegisters) -> FrameTable {
+fn frame_table(code: &Code, compiled: &Compiled) -> FrameTable {
     use CallFrameInstruction::{Cfa, Offset};
     let mut common = CommonInformationEntry::new(Encoding { version: 1, ..ENCODING }, 1, -8, X86_64::RA);
     common.add_instruction(Cfa(X86_64::RSP, 8));
     common.add_instruction(Offset(X86_64::RA, -8));
-    let mut frame =
-        FrameDescriptionEntry::new(Address::Constant(code.address() as u64), code.range().len() as u32);
-    frame.add_instruction(1, Cfa(X86_64::RSP, 16));
-    frame.add_instruction(1, Offset(X86_64::RBP, -16));
-    frame.add_instruction(4, Cfa(X86_64::RBP, 16));
-    saved.places().for_each(|(register, below)| frame.add_instruction(4, Offset(register, -16 - below)));
     let mut table = FrameTable::default();
     let common = table.add_cie(common);
-    table.add_fde(common, frame);
+    for (range, saved) in compiled.frames() {
+        let start = Address::Constant(code.address() as u64 + u64::from(range.start));
+        let mut frame = FrameDescriptionEntry::new(start, range.len() as u32);
+        frame.add_instruction(1, Cfa(X86_64::RSP, 16));
+        frame.add_instruction(1, Offset(X86_64::RBP, -16));
+        frame.add_instruction(4, Cfa(X86_64::RBP, 16));
+        saved.places().for_each(|(register, below)| frame.add_instruction(4, Offset(register, -16 - below)));
+        table.add_fde(common, frame);
+    }
     table
 }
 

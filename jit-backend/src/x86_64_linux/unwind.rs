@@ -31,7 +31,7 @@ const CALLEE_SAVED: [Register; 5] = [X86_64::RBX, X86_64::R12, X86_64::R13, X86_
 const FIELD_BITS: usize = 6;
 
 /// For each of `CALLEE_SAVED`, how many words below the frame pointer it is saved, or 0 if it is not.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SavedRegisters(u32);
 
 impl SavedRegisters {

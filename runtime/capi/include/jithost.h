@@ -144,6 +144,8 @@ typedef struct jh_options {
     void *(*resolve)(void *context, const char *name);
     // What to pass to `resolve`.
     void *context;
+    // The instructions that code may use: "x86-64-v2", "x86-64-v3", "x86-64-v4", or NULL for all that there are.
+    const char *cpu;
 } jh_options;
 
 // A host's figures so far.

@@ -38,6 +38,8 @@ pub struct jh_options {
     pub resolve: Option<unsafe extern "C" fn(context: *mut c_void, name: *const c_char) -> *mut c_void>,
     /// What to pass to `resolve`.
     pub context: *mut c_void,
+    /// The instructions that code may use: "x86-64-v2", "x86-64-v3", "x86-64-v4", or NULL for all that there are.
+    pub cpu: *const c_char,
 }
 
 /// Starts a host. With `options` NULL, it has the default settings.
@@ -57,6 +59,10 @@ pub unsafe extern "C" fn jh_host_new(
         let mut config =
             Config::new().tiering(tiering).sealed(options.sealed).interruptible(options.interruptible);
         config = config.perf_map(options.perf_map).debugger(options.debugger);
+        if !options.cpu.is_null() {
+            // SAFETY: the caller passes a C string.
+            config = config.cpu(unsafe { name_at(options.cpu) }?.parse().map_err(jh_error::argument)?);
+        }
         if options.threads != 0 {
             config = config.threads(options.threads.try_into().unwrap_or(0));
         }

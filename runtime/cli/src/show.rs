@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use jit_host::ir::Module;
-use jit_host::{Config, Tiering};
+use jit_host::{Config, Cpu, Tiering};
 
 use crate::Result;
 
@@ -27,6 +27,9 @@ pub struct Options {
     /// The tier to compile it for
     #[arg(long, value_enum, default_value = "optimized")]
     tier: Tier,
+    /// The instructions that code may use: x86-64-v2, x86-64-v3, x86-64-v4 or native
+    #[arg(long, value_name = "LEVEL", default_value = "native")]
+    cpu: Cpu,
     /// Show one form, and no headings
     #[arg(long, value_enum, value_name = "FORM")]
     only: Option<Form>,
@@ -53,7 +56,12 @@ enum Form {
 
 impl Options {
     pub fn print(self) -> Result {
-        let host = Config::new().tiering(Tiering::Baseline).threads(0).sealed(!self.unsealed).build()?;
+        let host = Config::new()
+            .cpu(self.cpu)
+            .tiering(Tiering::Baseline)
+            .threads(0)
+            .sealed(!self.unsealed)
+            .build()?;
         for library in &self.libraries {
             // SAFETY: the user has asked for this library.
             unsafe { host.open_library(library) }?;

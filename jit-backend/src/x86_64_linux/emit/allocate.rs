@@ -10,10 +10,12 @@ use jit_host_ir::Align;
 
 use super::assembler::Register;
 use super::liveness::{Interval, Liveness};
-use super::{Frame, Place};
+use super::{Bank, Frame, Place};
+use crate::host::Features;
 
-/// A set of registers: the general ones in the low half, and the SSE ones in the high.
-pub(super) type Registers = u32;
+/// A set of registers: from the lowest bit, the 16 general ones, the 32 for vectors, and the 8 for masks.
+pub(super) type Registers = u64;
+pub(super) const REGISTERS: usize = 56;
 
 const fn set_of(registers: &[Register]) -> Registers {
     match registers {
@@ -30,6 +32,10 @@ const CHANGED: Registers = set_of(&[6, 7, 8, 9, 10, 11]);
 const FOR_TEMPORARIES: Registers = set_of(&[10, 11]);
 /// `xmm0`, `xmm1`, `xmm14` and `xmm15` are scratch registers.
 const FOR_FLOATS: Registers = 0x3ffc << 16;
+const WITH_AVX512: Registers = 0xffff << 32;
+/// `k0` and `k7` are scratch registers.
+const FOR_MASKS: Registers = 0x7e << 48;
+pub(super) const NOT_GENERAL: Registers = !0xffff;
 
 pub(super) fn members(mut set: Registers) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
@@ -40,7 +46,11 @@ pub(super) fn members(mut set: Registers) -> impl Iterator<Item = usize> {
 }
 
 pub(super) fn place_of(register: usize) -> Place {
-    if register < 16 { Place::General(register as u8) } else { Place::Vector(register as u8 - 16) }
+    match register as u8 {
+        general @ ..16 => Place::General(general),
+        vector @ ..48 => Place::Vector(vector - 16),
+        mask => Place::Mask(mask - 48),
+    }
 }
 
 pub(super) struct Allocation {
@@ -59,14 +69,22 @@ struct Tenant {
 }
 
 struct Scan {
-    tenants: [Tenant; 32],
+    tenants: [Tenant; REGISTERS],
+    for_vectors: Registers,
     taken: Registers,
     ever_taken: Registers,
 }
 
-pub(super) fn allocate(liveness: &mut Liveness, frame: &mut Frame) -> Option<Allocation> {
+/// A vector that has no register takes `vector_bytes` of the frame.
+pub(super) fn allocate(
+    liveness: &mut Liveness,
+    frame: &mut Frame,
+    features: Features,
+    vector_bytes: u32,
+) -> Option<Allocation> {
     let Liveness { intervals, places, to_place, calls, call_weights, .. } = liveness;
-    let mut scan = Scan { tenants: [Tenant::default(); 32], taken: 0, ever_taken: 0 };
+    let for_vectors = if features.has_avx512() { FOR_FLOATS | WITH_AVX512 } else { FOR_FLOATS };
+    let mut scan = Scan { tenants: [Tenant::default(); REGISTERS], for_vectors, taken: 0, ever_taken: 0 };
     let (mut kept_across, mut calls) = (vec![0; intervals.len()], calls.iter().peekable());
     let mut pass_calls = |scan: &mut Scan, until: u32| {
         while let Some(&(position, call)) = calls.next_if(|(position, _)| *position <= until) {
@@ -84,12 +102,13 @@ pub(super) fn allocate(liveness: &mut Liveness, frame: &mut Frame) -> Option<All
         let liked = match liked.map(|like| places[like.first_part as usize]) {
             Some(Place::General(register)) => 1 << register,
             Some(Place::Vector(register)) => 1 << (16 + register),
+            Some(Place::Mask(register)) => 1 << (48 + register),
             _ => 0,
         };
         (0..interval.parts).for_each(|part| scan.place(places, interval, part, spanned, liked));
     }
     pass_calls(&mut scan, u32::MAX);
-    assign_slots(liveness, frame)?;
+    assign_slots(liveness, frame, vector_bytes)?;
     Some(Allocation { kept_across, preserved: scan.ever_taken & PRESERVED })
 }
 
@@ -98,16 +117,18 @@ impl Scan {
     #[inline]
     fn advance(&mut self, position: u32) {
         for register in members(self.taken) {
-            self.taken &= !(u32::from(self.tenants[register].end <= position) << register);
+            self.taken &= !(Registers::from(self.tenants[register].end <= position) << register);
         }
     }
 
     #[inline]
     fn place(&mut self, places: &mut [Place], interval: &Interval, part: u8, calls: u64, liked: Registers) {
-        let (changed, preserved) = match interval.floats >> part.min(7) & 1 != 0 {
-            true => (FOR_FLOATS, 0),
-            false if interval.travels => (CHANGED & !FOR_TEMPORARIES, PRESERVED),
-            false => (CHANGED, PRESERVED),
+        let (changed, preserved) = match interval.bank_of(part) {
+            Bank::General if interval.travels => (CHANGED & !FOR_TEMPORARIES, PRESERVED),
+            Bank::General => (CHANGED, PRESERVED),
+            Bank::Float => (FOR_FLOATS, 0),
+            Bank::Vector => (self.for_vectors, 0),
+            Bank::Mask => (FOR_MASKS, 0),
         };
         // A register saves a load or store at each use, and costs both wherever it has to be saved.
         let weight = u64::from(interval.weight) + 1;
@@ -139,20 +160,23 @@ impl Scan {
 }
 
 /// Parts whose intervals do not overlap share a slot, which keeps the frames of large functions small.
-fn assign_slots(liveness: &mut Liveness, frame: &mut Frame) -> Option<()> {
-    let mut slots = BinaryHeap::<Reverse<(u32, i32)>>::new();
+fn assign_slots(liveness: &mut Liveness, frame: &mut Frame, vector_bytes: u32) -> Option<()> {
+    let mut by_size = [(); 2].map(|()| BinaryHeap::<Reverse<(u32, i32)>>::new());
     for &(index, _) in &liveness.to_place {
-        let Interval { start, end, first_part, parts, .. } = liveness.intervals[index as usize];
+        let Interval { start, end, first_part, parts, chunk, .. } = liveness.intervals[index as usize];
+        let is_vector = chunk == Some(Bank::Vector);
+        let slots = &mut by_size[usize::from(is_vector)];
         for place in liveness.places[first_part as usize..][..parts.into()]
             .iter_mut()
             .filter(|place| **place == Place::Nowhere)
         {
             let offset = match slots.peek() {
                 Some(&Reverse((free_from, _))) if free_from <= start => slots.pop()?.0.1,
+                _ if is_vector => frame.reserve(vector_bytes.into(), Align::SIXTEEN)?,
                 _ => frame.reserve(8, Align::EIGHT)?,
             };
             slots.push(Reverse((end, offset)));
-            *place = Place::Slot(offset);
+            *place = if is_vector { Place::Spill(offset) } else { Place::Slot(offset) };
         }
     }
     Some(())

@@ -2,7 +2,7 @@
 
 use jit_host_ir::{Align, AttributeSet, Body, Convention, Flags, Inst, Intrinsic, Known, Op, Type, Value};
 
-use super::allocate::{CALLEE_SAVED, Registers, members, place_of};
+use super::allocate::{CALLEE_SAVED, NOT_GENERAL, REGISTERS, Registers, members, place_of};
 use super::assembler::{
     Alu, Condition, LEA, Opcode, Operand, R11, RAX, RBP, RCX, RDI, RDX, RSI, RSP, Register, TEST,
 };
@@ -73,7 +73,9 @@ fn saves(preserved: Registers) -> impl Iterator<Item = (Place, Place)> {
 }
 
 pub(super) fn saved_registers(preserved: Registers) -> SavedRegisters {
-    SavedRegisters::at_words(std::array::from_fn(|at| (preserved >> CALLEE_SAVED[at] & 1) * (at as u32 + 1)))
+    SavedRegisters::at_words(std::array::from_fn(|at| {
+        (preserved >> CALLEE_SAVED[at] & 1) as u32 * (at as u32 + 1)
+    }))
 }
 
 /// A register that carries a part, which these attributes ask to have extended.
@@ -101,8 +103,8 @@ pub(super) struct State {
     reserve_at: u32,
     /// The most bytes of arguments that any call passes on the stack.
     outgoing: u32,
-    /// For each register, the slot in which it waits out calls, or 0.
-    shelters: [i32; 32],
+    /// For each register, the slot in which it waits out calls, once it has needed one.
+    shelters: Vec<Place>,
     /// The slot with the address that a function with an `sret` parameter returns.
     result_address: Option<Place>,
     /// What `va_start` writes: the two offsets, and the addresses of the two areas.
@@ -220,6 +222,7 @@ impl<'a> Emitter<'a> {
         }
         self.convention.result_address.inspect(|&slot| self.transfer_part(Place::General(RAX), slot));
         saves(self.allocation.preserved).for_each(|(register, slot)| self.transfer_part(register, slot));
+        self.clear_upper_halves();
         // leave; ret
         self.asm.put(&[0xc9, 0xc3]);
         Some(())
@@ -302,6 +305,7 @@ impl<'a> Emitter<'a> {
         extended
             .into_iter()
             .for_each(|(carrier, part, attributes)| self.extend_for(carrier, &part, attributes));
+        self.clear_upper_halves();
         self.asm.emit(INDIRECT, CALL, callee);
         let site = self.asm.offset();
 
@@ -364,6 +368,7 @@ impl<'a> Emitter<'a> {
             moves.push((Place::General(register), *self.places(argument)?.first()?));
         }
         self.transfer_all(moves);
+        self.clear_upper_halves();
         self.asm.emit(INDIRECT, CALL, Operand::Register(RAX));
         sheltered.into_iter().for_each(|(register, slot)| self.transfer_part(register, slot));
         Some(())
@@ -371,14 +376,26 @@ impl<'a> Emitter<'a> {
 
     /// Saves the registers that a call changes and whose values outlive it. Returns the moves that restore them.
     fn shelter(&mut self, inst: Inst, changed: Registers) -> Option<Moves> {
-        let kept = self.allocation.kept_across[inst.as_u32() as usize] & changed;
+        // A routine that preserves registers knows only those of SSE.
+        let has_vectors = self.selection.widest > 0;
+        let kept = self.allocation.kept_across[inst.as_u32() as usize]
+            & if has_vectors { changed | NOT_GENERAL } else { changed };
         let shelter = |register: usize| {
-            if self.convention.shelters[register] == 0 {
-                self.convention.shelters[register] = self.frame.reserve(8, Align::EIGHT)?;
+            let place = place_of(register);
+            if self.convention.shelters.is_empty() {
+                self.convention.shelters = vec![Place::Nowhere; REGISTERS];
             }
-            let slot = Place::Slot(self.convention.shelters[register]);
-            self.transfer_part(slot, place_of(register));
-            Some((place_of(register), slot))
+            if self.convention.shelters[register] == Place::Nowhere {
+                self.convention.shelters[register] = match place {
+                    Place::Vector(_) if has_vectors => {
+                        Place::Spill(self.frame.reserve(self.selection.widest.into(), Align::SIXTEEN)?)
+                    }
+                    _ => Place::Slot(self.frame.reserve(8, Align::EIGHT)?),
+                };
+            }
+            let slot = self.convention.shelters[register];
+            self.transfer_part(slot, place);
+            Some((place, slot))
         };
         members(kept).map(shelter).collect()
     }

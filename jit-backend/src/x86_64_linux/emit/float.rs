@@ -2,7 +2,10 @@
 
 use jit_host_ir::{BinaryOp, CastOp, FloatPredicate, Inst, Intrinsic, Value};
 
-use super::assembler::{Alu, Condition, Opcode, Operand, RAX, RBP, RCX, RDX, Register, Shift, TEST};
+use super::assembler::{
+    Alu, Condition, Encoding, Fields, Opcode, Operand, RAX, RBP, RCX, RDX, Register, Shift, TEST,
+};
+use super::moves::COPY_SCRATCH;
 use super::{Emitter, Place};
 
 const XMM0: Register = 0;
@@ -167,6 +170,17 @@ impl Emitter<'_> {
         }
     }
 
+    fn fused_multiply_add(&mut self, inst: Inst, bits: u32, arguments: &[Value]) -> Option<()> {
+        let [left, right, addend] = [0, 1, 2].map(|at| self.place(arguments[at]));
+        let (second, operand) = (self.in_vector(left?, XMM1), self.as_float_operand(right?, COPY_SCRATCH));
+        let factor = if left? == self.result(inst) { left? } else { right? };
+        self.in_place(inst, addend?, factor, |this, work| {
+            let encoding = Encoding { is_wide: bits == 64, ..Encoding::new(0x66, 0x0f38b9) };
+            this.asm.emit_vector(encoding, Fields { second, ..Fields::new(16, work, operand) }, &[]);
+        });
+        Some(())
+    }
+
     pub(super) fn float_intrinsic(
         &mut self,
         inst: Inst,
@@ -180,6 +194,7 @@ impl Emitter<'_> {
         let (opcode, mode): (_, &[u8]) = match intrinsic {
             Fabs => return self.change_sign(inst, arguments[0], Sign::Cleared),
             CopySign => return self.change_sign(inst, arguments[0], Sign::TakenFrom(arguments[1])),
+            Fma if self.features.has_avx2() => return self.fused_multiply_add(inst, bits, arguments),
             Sqrt => (Opcode::new(0x0f51).scalar(bits), &[]),
             RoundEven => (round, &[QUIETLY]),
             Floor => (round, &[QUIETLY | 1]),

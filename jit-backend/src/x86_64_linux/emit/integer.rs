@@ -308,6 +308,7 @@ impl Emitter<'_> {
             }
             Ctpop => self.asm.emit(count(0x0fb8), RAX, rax),
             _ if !is_native(bits) => return None,
+            Ctlz | Cttz if !self.features.has_avx2() => return None,
             Ctlz => self.asm.emit(count(0x0fbd), RAX, rax),
             Cttz => self.asm.emit(count(0x0fbc), RAX, rax),
             _ => return self.with_overflow(inst, intrinsic, bits, *arguments.get(1)?),

@@ -9,13 +9,14 @@ use jit_host_ir::{Block, Body, Cfg, Inst, Op, Type, Types, Value, ValueKind};
 
 use super::calls::{Clobber, clobber_of};
 use super::memory::constant_offset;
-use super::{Frame, Place, shapes};
+use super::{Bank, Frame, Place, bank_of, shapes};
 use crate::host::abi::{self, Assignment};
 use crate::lower::is_annotation;
+use crate::parts::Simd;
 
 /// A use in a loop counts this many doublings more than one outside it, up to a limit.
 const DOUBLINGS_PER_LOOP: u32 = 3;
-const MOST_DOUBLINGS: u32 = 12;
+const MOST_DOUBLINGS: u32 = 18;
 /// No register that a callee may change is worth keeping across an `invoke`: its landing pad would not get it.
 const INVOKE_COST: u64 = 1 << 32;
 
@@ -33,10 +34,19 @@ pub(super) struct Interval {
     pub parts: u8,
     /// A bit for each part that is a floating-point number.
     pub floats: u8,
+    /// Where it belongs, if it is a chunk of a vector.
+    pub chunk: Option<Bank>,
     /// Whether it is used other than as the address of an access.
     escapes: bool,
     /// Whether it is used outside its own block.
     pub travels: bool,
+}
+
+impl Interval {
+    #[inline]
+    pub fn bank_of(&self, part: u8) -> Bank {
+        self.chunk.unwrap_or(if self.floats >> part.min(7) & 1 != 0 { Bank::Float } else { Bank::General })
+    }
 }
 
 /// A phi's value along one edge.
@@ -87,6 +97,7 @@ struct Span {
 struct Analysis<'a> {
     types: &'a Types,
     body: &'a Body,
+    has_chunks: bool,
     spans: Vec<Span>,
     out: Liveness,
 }
@@ -95,7 +106,7 @@ impl Liveness {
     /// `None` if some value has a part that does not fit a general register. Allocas get their room in `frame`.
     pub fn new(
         types: &Types,
-        body: &Body,
+        (body, has_chunks): (&Body, bool),
         cfg: &Cfg,
         params: &Assignment,
         frame: &mut Frame,
@@ -109,7 +120,7 @@ impl Liveness {
             call_weights: Vec::with_capacity(count + 2 * cfg.reverse_postorder().len()),
             incoming: Vec::new(),
         };
-        let mut analysis = Analysis { types, body, spans: spans(body, cfg), out };
+        let mut analysis = Analysis { types, body, has_chunks, spans: spans(body, cfg), out };
         analysis.count_uses(cfg);
         analysis.define_params(params)?;
         for (&block, at) in cfg.reverse_postorder().iter().zip(0..) {
@@ -261,11 +272,14 @@ impl Analysis<'_> {
         (home, start): (u32, u32),
         like: Option<usize>,
     ) -> Option<()> {
-        let (parts, floats) = shapes(self.types, ty)?;
+        let chunk = (self.has_chunks && ty.is_vector() && Simd::of(self.types, ty).is_some())
+            .then(|| bank_of(self.types, ty));
+        let (parts, floats) = if chunk.is_some() { (1, 0) } else { shapes(self.types, ty)? };
         let (first_part, weight) = (self.out.places.len() as u32, self.spans[home as usize].weight);
         let interval = &mut self.out.intervals[index];
         // Even a value whose users are all dead must not share a place with one that is set at the same time.
-        *interval = Interval { start, end: start + 1, weight, home, first_part, parts, floats, ..*interval };
+        *interval =
+            Interval { start, end: start + 1, weight, home, first_part, parts, floats, chunk, ..*interval };
         (0..parts).for_each(|_| self.out.places.push(Place::Nowhere));
         if interval.uses > 0 {
             self.out.to_place.push((index as u32, like.map(|like| like as u32)));

@@ -45,7 +45,7 @@ fn displaced(operand: Operand, bytes: u32) -> Operand {
 }
 
 /// The offsets and widths in bits of the accesses that cover so many bytes.
-fn pieces(length: u32, most_bytes: u32) -> impl Iterator<Item = (u32, u32)> {
+pub(super) fn pieces(length: u32, most_bytes: u32) -> impl Iterator<Item = (u32, u32)> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let bytes = (1 << (length - at).checked_ilog2()?).min(most_bytes);

@@ -16,7 +16,9 @@ mod integer;
 mod liveness;
 mod memory;
 mod moves;
+mod simd;
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -24,13 +26,15 @@ use allocate::Allocation;
 use assembler::{Assembler, Condition, Label, Register};
 use jit_host_ir::{Align, Block, Body, Cfg, DetailsId, Inst, Intrinsic, Metadata, Op, Type, Types, Value};
 use liveness::Liveness;
+use simd::Selection;
+pub(crate) use simd::computes;
 
-use super::CallSite;
 use super::abi::{self, Assignment};
+use super::{CallSite, Features};
 use crate::landing::LandingPads;
 use crate::legalize::Legal;
 use crate::lower::is_annotation;
-use crate::{CodeMap, Compiled, Linker, Source, ThreadLocal, Trap, parts};
+use crate::{CodeMap, Compiled, Effort, Linker, Source, ThreadLocal, Trap, parts};
 
 /// Larger frames are left to Cranelift, so that no displacement here can overflow.
 const MOST_FRAME_BYTES: u64 = 1 << 28;
@@ -46,13 +50,35 @@ enum Place {
     Nowhere,
     General(Register),
     Vector(Register),
-    /// In memory, this far from the frame pointer.
+    Mask(Register),
+    /// In a word of memory, this far from the frame pointer.
     Slot(i32),
+    /// Likewise, in room for the function's widest vectors.
+    Spill(i32),
     Number(u64),
     /// It is the address this far from the frame pointer.
     Frame(i32),
     /// It is the address this far beyond another value, and only accesses use it.
     Beyond(Value, i32),
+}
+
+/// The registers that suit a part.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Bank {
+    General,
+    Float,
+    Vector,
+    Mask,
+}
+
+/// The bank of a scalar or a chunk.
+fn bank_of(types: &Types, ty: Type) -> Bank {
+    match types.lanes(ty) {
+        Some((Type::I1, _)) => Bank::Mask,
+        Some(_) => Bank::Vector,
+        None if ty.is_float() => Bank::Float,
+        None => Bank::General,
+    }
 }
 
 /// The room below the frame pointer. The registers that are saved for the caller come first.
@@ -90,6 +116,10 @@ struct Emitter<'a> {
     types: &'a Types,
     body: &'a Body,
     linker: &'a dyn Linker,
+    features: Features,
+    selection: &'a Selection,
+    /// The label of each of the selection's literals that is in use.
+    literals: Vec<Option<Label>>,
     liveness: Liveness,
     allocation: Allocation,
     frame: Frame,
@@ -115,25 +145,35 @@ pub(crate) fn emit(
     legal: Legal,
     linker: &dyn Linker,
     heap: Range<usize>,
+    (features, effort): (Features, Effort),
 ) -> Option<Compiled> {
-    let (body, thread_locals) = (&*legal.body, legal.thread_locals);
-    let (types, function, cfg) = (source.types, source.function, Cfg::new(body));
+    let Legal { mut body, thread_locals, has_vectors } = legal;
+    let (types, function, cfg) = (source.types, source.function, Cfg::new(&body));
     let result = types.signature(function.ty)?.result;
     let params = Assignment::new(types, result, body.params().iter().copied(), &function.attributes)?;
     if !abi::is_supported(function.convention)
         || !calls::is_plain(&params, function.convention)
-        || !has_instructions()
+        || features.level < 2
     {
         return None;
     }
+    let mut selection = Selection::default();
+    if has_vectors && features.has_avx2() {
+        let selected = simd::select(types, linker, (features, effort), &body, &cfg)?;
+        (body, selection) = (Cow::Owned(selected.0), selected.1);
+    }
+    let body = &*body;
     let mut frame = Frame { bytes: 8 * allocate::CALLEE_SAVED.len() as u64 };
-    let mut liveness = Liveness::new(types, body, &cfg, &params, &mut frame)?;
-    let allocation = allocate::allocate(&mut liveness, &mut frame)?;
+    let mut liveness = Liveness::new(types, (body, selection.widest > 0), &cfg, &params, &mut frame)?;
+    let allocation = allocate::allocate(&mut liveness, &mut frame, features, selection.widest)?;
     let mut emitter = Emitter {
         source,
         types,
         body,
         linker,
+        features,
+        selection: &selection,
+        literals: vec![None; selection.literals.len()],
         liveness,
         allocation,
         frame,
@@ -152,25 +192,26 @@ pub(crate) fn emit(
         traps: Vec::new(),
         locations: Vec::new(),
     };
+    emitter.asm.uses_vex = selection.widest > 0;
     emitter.enter(&params)?;
     // A value has one place everywhere, so blocks can go in any order.
     let mut order = cfg.reverse_postorder().to_vec();
     order[1..].sort_by_key(|&block| body.frequency(block) == Some(0.0));
     for (at, &block) in order.iter().enumerate() {
         emitter.next_block = order.get(at + 1).copied();
+        if effort == Effort::Best && body.frequency(block) != Some(0.0) && heads_loop(&cfg, block) {
+            emitter.asm.align(super::CODE_GRANULE as u32);
+        }
         emitter.block(block)?;
     }
     emitter.finish_edges()?;
     emitter.finish_frame()?;
+    emitter.finish_literals();
     Some(emitter.finish(heap.start, thread_locals))
 }
 
-/// Does the processor have all that this emitter uses beyond the first x86-64's instructions?
-fn has_instructions() -> bool {
-    is_x86_feature_detected!("sse4.1")
-        && is_x86_feature_detected!("popcnt")
-        && is_x86_feature_detected!("lzcnt")
-        && is_x86_feature_detected!("bmi1")
+fn heads_loop(cfg: &Cfg, block: Block) -> bool {
+    cfg.predecessors(block).iter().any(|&from| cfg.is_reachable(from) && cfg.is_back_edge(from, block))
 }
 
 impl Emitter<'_> {
@@ -204,6 +245,9 @@ impl Emitter<'_> {
         match data.op {
             Op::Phi | Op::LandingPad | Op::Alloca(..) => Some(()),
             op if is_annotation(op) || !is_used && self.body.effects(inst).is_removable() => Some(()),
+            Op::ShuffleVector | Op::Intrinsic(Intrinsic::MaskedStore) => {
+                self.machine(inst, self.selection.instructions[inst].as_ref()?)
+            }
             Op::Load(_) => self.load(inst, operands[0]),
             Op::Store(access) => self.store(access, operands[0], operands[1]),
             Op::Gep(element) => self.gep(inst, element, operands),
@@ -259,6 +303,27 @@ impl Emitter<'_> {
         Some(())
     }
 
+    fn literal_label(&mut self, literal: usize) -> Label {
+        *self.literals[literal].get_or_insert_with(|| self.asm.new_label())
+    }
+
+    fn finish_literals(&mut self) {
+        for (label, content) in self.literals.iter().zip(&self.selection.literals) {
+            if let &Some(label) = label {
+                self.asm.align(content.len().min(super::CODE_GRANULE) as u32);
+                self.asm.bind(label);
+                self.asm.put(content);
+            }
+        }
+    }
+
+    /// `vzeroupper`, without which SSE code elsewhere runs slowly.
+    fn clear_upper_halves(&mut self) {
+        if self.selection.widest > 16 {
+            self.asm.put(&[0xc5, 0xf8, 0x77]);
+        }
+    }
+
     fn finish(self, heap_start: usize, thread_locals: Vec<ThreadLocal>) -> Compiled {
         let site = |&(return_address, landing, pad)| CallSite {
             return_address,
@@ -271,7 +336,8 @@ impl Emitter<'_> {
         let map = CodeMap {
             traps: self.traps.into(),
             locations: self.locations.into(),
-            _thread_locals: thread_locals,
+            thread_locals,
+            ..CodeMap::default()
         };
         let (bytes, relocations) = self.asm.finish();
         Compiled {

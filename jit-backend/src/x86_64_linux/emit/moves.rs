@@ -3,8 +3,9 @@
 use jit_host_ir::{Constant, Inst, Op, Value, ValueKind};
 use smallvec::SmallVec;
 
-use super::assembler::{LEA, LOAD, Opcode, Operand, RAX, RBP, Register, STORE};
+use super::assembler::{Encoding, Fields, LEA, LOAD, Opcode, Operand, RAX, RBP, Register, STORE};
 use super::liveness::index_of;
+use super::simd::table;
 use super::{Emitter, Place, shapes};
 use crate::constant::resolve;
 use crate::{Target, parts};
@@ -138,16 +139,35 @@ impl Emitter<'_> {
             (Slot(to), Number(number)) if let Ok(number) = i32::try_from(number as i64) => {
                 self.asm.emit_with(Opcode::new(0xc7).sized(64), 0, slot(to), &number.to_le_bytes());
             }
+            (Vector(to), Vector(from)) if self.selection.widest > 0 => {
+                self.move_chunk(table::LOAD, to, register(from))
+            }
+            (Vector(to), Spill(from)) => self.move_chunk(table::LOAD, to, slot(from)),
+            (Spill(to), Vector(from)) => self.move_chunk(table::STORE, from, slot(to)),
+            (Mask(to), Mask(from)) => self.move_mask(table::MASK_LOAD, to, register(from)),
+            (Mask(to), Slot(from)) => self.move_mask(table::MASK_LOAD, to, slot(from)),
+            (Mask(to), General(from)) => self.move_mask(table::MASK_FROM_GENERAL, to, register(from)),
+            (Slot(to), Mask(from)) => self.move_mask(table::MASK_STORE, from, slot(to)),
+            (General(to), Mask(from)) => self.move_mask(table::MASK_TO_GENERAL, to, register(from)),
             (Vector(to), Vector(from)) => self.asm.emit(Opcode::new(0x0f28), to, register(from)),
             (Vector(to), General(from)) => self.asm.emit(TO_VECTOR.sized(64), to, register(from)),
             (Vector(to), Slot(from)) => self.asm.emit(TO_VECTOR.sized(64), to, slot(from)),
-            (Slot(_) | Vector(_), Slot(_) | Number(_) | Frame(_)) => {
-                let between = if matches!(from, Slot(_)) { Vector(COPY_SCRATCH) } else { General(RAX) };
+            (Slot(_) | Spill(_) | Vector(_) | Mask(_), _) if !matches!(from, Nowhere | Beyond(..)) => {
+                let between =
+                    if matches!(from, Slot(_) | Spill(_)) { Vector(COPY_SCRATCH) } else { General(RAX) };
                 self.transfer_unequal(between, from);
                 self.transfer_unequal(to, between);
             }
             _ => unreachable!("{from:?} cannot move to {to:?}"),
         }
+    }
+
+    fn move_chunk(&mut self, encoding: Encoding, register: Register, other: Operand) {
+        self.asm.emit_vector(encoding, Fields::new(self.selection.widest, register, other), &[]);
+    }
+
+    fn move_mask(&mut self, encoding: Encoding, register: Register, other: Operand) {
+        self.asm.emit_vector(encoding, Fields::new(16, register, other), &[]);
     }
 
     /// Makes all the moves as if at once.

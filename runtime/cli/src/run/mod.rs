@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 
 use clap::{Args, ValueEnum};
 use jit_host::ir::{Module, Types, mover};
-use jit_host::{Config, Error, Host, Tiering};
+use jit_host::{Config, Cpu, Error, Host, Tiering};
 use reports::Reports;
 pub use reports::write_json;
 use watch::Watcher;
@@ -38,6 +38,9 @@ pub struct Options {
     /// How to choose between compiling quickly and compiling well
     #[arg(long, value_enum, default_value_t)]
     tier: Tier,
+    /// The instructions that code may use: x86-64-v2, x86-64-v3, x86-64-v4 or native
+    #[arg(long, value_name = "LEVEL", default_value = "native")]
+    cpu: Cpu,
     /// The number of optimizer threads; with 0, hot code is optimized on the spot [default: the spare cores, 1 to 4]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=256))]
     threads: Option<u16>,
@@ -120,7 +123,11 @@ impl Options {
             Tier::Baseline => Tiering::Baseline,
             Tier::Optimized => Tiering::Optimized,
         };
-        let config = Config::new().tiering(tiering).hot_threshold(self.hot_threshold).perf_map(self.perf_map);
+        let config = Config::new()
+            .cpu(self.cpu)
+            .tiering(tiering)
+            .hot_threshold(self.hot_threshold)
+            .perf_map(self.perf_map);
         let config = config.stack_checks(false).debugger(self.gdb).sealed(!self.unsealed && !self.watch);
         match self.threads {
             Some(threads) => config.threads(threads.into()),

@@ -1,6 +1,10 @@
 //! Encodes x86-64 instructions, and resolves jumps.
 
+mod vector;
+
 use std::ops::Range;
+
+pub(super) use vector::{Encoding, Fields};
 
 use crate::compiled::Relocation;
 
@@ -31,6 +35,35 @@ pub(super) enum Operand {
     },
     /// This far into the heap, which is reached from the instruction pointer.
     Near(i64),
+    /// A place in this function's code.
+    Label(Label),
+}
+
+impl Operand {
+    /// The base and the index, each 0 if there is none.
+    #[inline]
+    fn registers(self) -> (Register, Register) {
+        match self {
+            Self::Register(base) | Self::At(base, _) => (base, 0),
+            Self::Indexed { base, index, .. } => (base, index),
+            Self::Near(_) | Self::Label(_) => (0, 0),
+        }
+    }
+}
+
+/// An instruction's bytes, the first one lowest, which are written with one store.
+#[derive(Default)]
+struct Gathered {
+    word: u128,
+    length: u32,
+}
+
+impl Gathered {
+    #[inline]
+    fn add(&mut self, bytes: u32, count: u32) {
+        self.word |= u128::from(bytes) << (8 * self.length);
+        self.length += count;
+    }
 }
 
 /// An instruction's prefix, operand size and opcode.
@@ -136,13 +169,16 @@ pub(super) struct Assembler {
     /// Fields that are to hold the distance to a label from some offset.
     fixups: Vec<(u32, Label, u32)>,
     heap: Range<u64>,
+    /// Whether SSE instructions get their AVX encodings. Mixing the two is slow while wide registers are in use.
+    pub uses_vex: bool,
 }
 
 impl Assembler {
     /// The first `labels` labels exist from the start.
     pub fn new(heap: Range<u64>, labels: usize, capacity: usize) -> Self {
         let (bytes, fixups) = (Vec::with_capacity(capacity), Vec::with_capacity(labels));
-        Self { bytes, relocations: Vec::with_capacity(labels), labels: vec![UNBOUND; labels], fixups, heap }
+        let relocations = Vec::with_capacity(labels);
+        Self { bytes, relocations, labels: vec![UNBOUND; labels], fixups, heap, uses_vex: false }
     }
 
     pub fn finish(mut self) -> (Vec<u8>, Vec<Relocation>) {
@@ -179,34 +215,40 @@ impl Assembler {
 
     /// An instruction that ends in an immediate.
     pub fn emit_with(&mut self, opcode: Opcode, register: Register, operand: Operand, immediate: &[u8]) {
-        let (base, index) = match operand {
-            Operand::Register(base) | Operand::At(base, _) => (base, 0),
-            Operand::Indexed { base, index, .. } => (base, index),
-            Operand::Near(_) => (0, 0),
-        };
-        // The bytes gather in a word, the first one lowest, and are written with one store.
-        let (mut word, mut length) = (0u128, 0);
-        let mut add = |bytes: u32, count: u32| {
-            word |= u128::from(bytes) << (8 * length);
-            length += count;
-        };
-        add(opcode.prefix.into(), (opcode.prefix != 0).into());
+        if self.uses_vex && self.emit_as_vex(opcode, register, operand, immediate) {
+            return;
+        }
+        let ((base, index), mut start) = (operand.registers(), Gathered::default());
+        start.add(opcode.prefix.into(), (opcode.prefix != 0).into());
         let rex = opcode.rex | (register >> 3) << 2 | (index >> 3) << 1 | base >> 3;
         if rex != 0 {
-            add((0x40 | rex).into(), 1);
+            start.add((0x40 | rex).into(), 1);
         }
         let count = opcode.bytes.max(1).ilog2() / 8 + 1;
-        add(opcode.bytes.swap_bytes() >> (32 - 8 * count), count);
+        start.add(opcode.bytes.swap_bytes() >> (32 - 8 * count), count);
+        self.end_instruction(start, register, (operand, 1), immediate);
+    }
 
+    /// Writes an instruction's first bytes and its operands. A displacement of one byte counts in units of `scale`.
+    #[inline(always)]
+    fn end_instruction(
+        &mut self,
+        mut gathered: Gathered,
+        register: Register,
+        (operand, scale): (Operand, i32),
+        immediate: &[u8],
+    ) {
+        let (base, index) = operand.registers();
+        let mut add = |bytes, count| gathered.add(bytes, count);
         let mode = |mode: u8, low: u8| u32::from(mode << 6 | (register & 7) << 3 | low & 7);
         match operand {
             Operand::Register(_) => add(mode(3, base), 1),
-            Operand::Near(_) => add(mode(0, RBP), 5),
+            Operand::Near(_) | Operand::Label(_) => add(mode(0, RBP), 5),
             Operand::At(_, displacement) | Operand::Indexed { displacement, .. } => {
-                let (form, size) = match displacement {
-                    0 if base & 7 != RBP => (0, 0),
-                    -128..128 => (1, 1),
-                    _ => (2, 4),
+                let (form, size, field) = match (displacement / scale, displacement % scale) {
+                    (0, 0) if base & 7 != RBP => (0, 0, 0),
+                    (units @ -128..128, 0) => (1, 1, units),
+                    _ => (2, 4, displacement),
                 };
                 match operand {
                     Operand::Indexed { shift, .. } => {
@@ -215,15 +257,19 @@ impl Assembler {
                     _ if base & 7 == RSP => add(mode(form, RSP) | 0x24 << 8, 2),
                     _ => add(mode(form, base), 1),
                 }
-                add(displacement as u32, size);
+                add(field as u32, size);
             }
         }
-        let end = self.bytes.len() + length as usize;
-        self.put(&word.to_le_bytes());
-        self.bytes.truncate(end);
-        if let Operand::Near(target) = operand {
-            self.relocations
-                .push(Relocation { offset: end as u32 - 4, target: target - 4 - immediate.len() as i64 });
+        let end = self.offset() + gathered.length;
+        self.put(&gathered.word.to_le_bytes());
+        self.bytes.truncate(end as usize);
+        let after = immediate.len() as u32;
+        match operand {
+            Operand::Near(target) => {
+                self.relocations.push(Relocation { offset: end - 4, target: target - 4 - i64::from(after) });
+            }
+            Operand::Label(label) => self.fixups.push((end - 4, label, end + after)),
+            _ => {}
         }
         if !immediate.is_empty() {
             self.put(immediate);
@@ -319,6 +365,23 @@ impl Assembler {
 
     pub fn move_if(&mut self, condition: Condition, register: Register, operand: Operand) {
         self.emit(Opcode::new(0x0f40 | u32::from(condition.0)).sized(64), register, operand);
+    }
+
+    /// Pads with instructions that do nothing, up to a multiple of so many bytes.
+    pub fn align(&mut self, bytes: u32) {
+        const NOPS: [&[u8]; 8] = [
+            &[0x90],
+            &[0x66, 0x90],
+            &[0x0f, 0x1f, 0],
+            &[0x0f, 0x1f, 0x40, 0],
+            &[0x0f, 0x1f, 0x44, 0, 0],
+            &[0x66, 0x0f, 0x1f, 0x44, 0, 0],
+            &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
+            &[0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+        ];
+        while let missing @ 1.. = self.offset().next_multiple_of(bytes) - self.offset() {
+            self.put(NOPS[missing.min(8) as usize - 1]);
+        }
     }
 
     pub fn new_label(&mut self) -> Label {

@@ -1,0 +1,187 @@
+//! Divides an optimized body between the two code generators.
+//!
+//! Cranelift makes the better scalar code, but its vectors end at 128 bits. So each *region* that gains from wider
+//! ones becomes a function of its own, which the emitter compiles and the rest of the body calls. A region has one
+//! entry, and usually holds a whole nest of loops.
+
+mod extract;
+
+use cranelift_entity::SecondaryMap;
+pub(crate) use extract::function_type;
+use jit_host_ir::{Block, Body, Builder, Cfg, Dominators, Flags, Inst, Intrinsic, Known, Op, Type, Types};
+
+use crate::parts::{self, Simd};
+
+/// In instructions: what a wide one saves, what the emitter loses on any other, and what entering a region costs.
+const WIDE_GAIN: f32 = 2.0;
+const SCALAR_LOSS: f32 = 0.2;
+const ENTRY_COST: f32 = 30.0;
+/// These keep the search linear.
+const MOST_SEARCHES: usize = 32;
+const HIGHEST_ENTRY: usize = 32;
+
+/// Who compiles what.
+pub(crate) enum Division {
+    Cranelift,
+    Emitter,
+    /// Cranelift gets the body, and the emitter the regions that it calls.
+    Both(Box<Body>, Vec<Body>),
+}
+
+/// `address_of` says how the body is to call the region with some number.
+pub(crate) fn divide(types: &Types, source: &Body, address_of: impl Fn(usize) -> usize) -> Division {
+    if !source.all_insts().any(|inst| is_wide(types, source, inst)) {
+        return Division::Cranelift;
+    }
+    let mut body = source.clone();
+    body.blocks().for_each(|block| isolate_wide_part(types, &mut body, block));
+    let cfg = Cfg::new(&body);
+    let mut search = Search::new(types, &body, &cfg);
+    let whole: f32 = cfg.reverse_postorder().iter().map(|&block| search.gains[block]).sum();
+    let regions = search.run();
+    // Where it is close, one code generator compiles sooner than two.
+    if whole > 0.0 && whole >= 0.95 * regions.iter().map(|region| region.gain).sum::<f32>() {
+        return Division::Emitter;
+    }
+    if regions.is_empty() {
+        return Division::Cranelift;
+    }
+    let dominators = search.dominators;
+    let extract =
+        |(number, region)| extract::extract(types, &mut body, &dominators, region, address_of(number));
+    let parts = regions.iter().enumerate().map(extract).collect();
+    Division::Both(body.into(), parts)
+}
+
+/// Would Cranelift do the instruction in pieces, where the emitter needs fewer?
+fn is_wide(types: &Types, body: &Body, inst: Inst) -> bool {
+    let is_wide = |ty: Type| ty.is_vector() && Simd::of(types, ty).is_some_and(|simd| simd.chunks() > 1);
+    match body[inst].op {
+        Op::Intrinsic(Intrinsic::MaskedLoad | Intrinsic::MaskedStore) => true,
+        Op::Phi | Op::Ret | Op::Call(_) | Op::Invoke(_) => false,
+        _ => {
+            is_wide(body[inst].ty)
+                || body.operands(inst).first().is_some_and(|&first| is_wide(body.type_of(first)))
+        }
+    }
+}
+
+/// Does the instruction mean the same in another frame, and does the emitter take its values?
+fn can_move(types: &Types, body: &Body, inst: Inst) -> bool {
+    use Intrinsic::*;
+    let mut value_types =
+        body.operands(inst).iter().map(|&operand| body.type_of(operand)).chain([body[inst].ty]);
+    let is_word = |ty: Type| ty.scalar_bits().is_none_or(|bits| bits <= 64);
+    match body[inst].op {
+        Op::Call(_) => {
+            !body[inst].flags.contains(Flags::MUSTTAIL)
+                && !body.details(inst).attributes.function().has(Known::ReturnsTwice)
+                && value_types.all(|ty| is_word(ty) && !ty.is_vector())
+        }
+        Op::Ret | Op::Resume | Op::Invoke(_) | Op::LandingPad | Op::IndirectBr | Op::CallBr(_) => false,
+        Op::Alloca(..) | Op::VaArg => false,
+        Op::Intrinsic(VaStart | FrameAddress | ReturnAddress | StackSave | StackRestore) => false,
+        Op::Intrinsic(SjLjSetJmp | SjLjLongJmp | EhTypeIdFor) => false,
+        _ => value_types.all(|ty| is_word(ty) && (ty == Type::LABEL || parts::fits(types, ty))),
+    }
+}
+
+/// Splits off what must stay before and after a block's wide instructions.
+fn isolate_wide_part(types: &Types, body: &mut Body, block: Block) {
+    let insts = body.insts(block);
+    let Some(first) = insts.iter().position(|&inst| is_wide(types, body, inst)) else { return };
+    let last = insts.iter().rposition(|&inst| is_wide(types, body, inst)).unwrap_or(first);
+    let stays = |insts: &[Inst]| insts.iter().any(|&inst| !can_move(types, body, inst));
+    let cuts = [
+        (last + 1, stays(&insts[last + 1..])),
+        (first, stays(&insts[..first]) || body.label(block).is_some()),
+    ];
+    for (position, _) in cuts.into_iter().filter(|&(_, is_needed)| is_needed) {
+        let rest = body.split_block(block, position);
+        Builder::at(types, body, block).jump(rest);
+    }
+}
+
+/// Blocks that only the first is entered from outside. An edge back to that one leaves the region.
+struct Region {
+    blocks: Vec<Block>,
+    gain: f32,
+}
+
+struct Search<'a> {
+    body: &'a Body,
+    cfg: &'a Cfg,
+    dominators: Dominators,
+    /// What the emitter saves on each block.
+    gains: SecondaryMap<Block, f32>,
+    /// Whether a block may still become part of a region.
+    is_free: SecondaryMap<Block, bool>,
+    /// The blocks that gain, the best first.
+    wide: Vec<Block>,
+}
+
+impl<'a> Search<'a> {
+    fn new(types: &Types, body: &'a Body, cfg: &'a Cfg) -> Self {
+        let (mut gains, mut is_free) = (SecondaryMap::new(), SecondaryMap::new());
+        for &block in cfg.reverse_postorder() {
+            let gain = |&inst: &Inst| if is_wide(types, body, inst) { WIDE_GAIN } else { -SCALAR_LOSS };
+            gains[block] = runs(body, block) * body.insts(block).iter().map(gain).sum::<f32>();
+            is_free[block] = body.label(block).is_none()
+                && body.insts(block).iter().all(|&inst| can_move(types, body, inst));
+        }
+        let mut wide: Vec<Block> =
+            cfg.reverse_postorder().iter().copied().filter(|&block| gains[block] > 0.0).collect();
+        wide.sort_by(|&one, &other| gains[other].total_cmp(&gains[one]));
+        Self { body, cfg, dominators: Dominators::new(cfg), gains, is_free, wide }
+    }
+
+    fn run(&mut self) -> Vec<Region> {
+        let (mut regions, mut searches) = (Vec::new(), 0..MOST_SEARCHES);
+        for position in 0..self.wide.len() {
+            let seed = self.wide[position];
+            if !self.is_free[seed] || searches.next().is_none() {
+                continue;
+            }
+            let entries = std::iter::successors(Some(seed), |&block| self.dominators.parent(block));
+            let candidates = entries.take(HIGHEST_ENTRY).map_while(|entry| self.region_from(entry, seed));
+            let best = candidates.reduce(|best, next| if next.gain > best.gain { next } else { best });
+            if let Some(region) = best.filter(|region| region.gain > 0.0) {
+                region.blocks.iter().for_each(|&block| self.is_free[block] = false);
+                regions.push(region);
+            }
+        }
+        regions
+    }
+
+    /// The ways from an entry to the seed, and to what other wide blocks below it they can.
+    fn region_from(&self, entry: Block, seed: Block) -> Option<Region> {
+        let (mut blocks, mut is_inside) = (vec![entry], SecondaryMap::<Block, bool>::new());
+        is_inside[entry] = self.is_free[entry].then_some(true)?;
+        let others = self.wide.iter().copied().filter(|&block| self.dominators.dominates(entry, block));
+        for target in [seed].into_iter().chain(others.take(8 * MOST_SEARCHES)) {
+            let (known, mut pending) = (blocks.len(), vec![target]);
+            while let Some(block) = pending.pop_if(|block| self.is_free[*block]) {
+                if !std::mem::replace(&mut is_inside[block], true) {
+                    blocks.push(block);
+                    pending.extend(
+                        self.cfg.predecessors(block).iter().filter(|&&from| self.cfg.is_reachable(from)),
+                    );
+                }
+            }
+            let gain: f32 = blocks[known..].iter().map(|&block| self.gains[block]).sum();
+            if !pending.is_empty() && target == seed {
+                return None;
+            } else if !pending.is_empty() || gain < 0.0 && target != seed {
+                blocks.drain(known..).for_each(|block| is_inside[block] = false);
+            }
+        }
+        blocks.sort_unstable_by_key(|&block| self.cfg.position(block));
+        let gain =
+            blocks.iter().map(|&block| self.gains[block]).sum::<f32>() - ENTRY_COST * runs(self.body, entry);
+        Some(Region { blocks, gain })
+    }
+}
+
+fn runs(body: &Body, block: Block) -> f32 {
+    body.frequency(block).unwrap_or(1.0)
+}
