@@ -15,8 +15,6 @@ use crate::{Trap, host};
 const MOST_TESTED_CASES: usize = 3;
 /// A table may have this many entries for each case.
 const MOST_ENTRIES_PER_CASE: u64 = 8;
-/// Ordering the moves of an edge takes time in the square of their number.
-const MOST_MOVES: usize = 1024;
 const JUMP: u8 = 4;
 
 /// An edge whose moves are made out of line.
@@ -86,7 +84,7 @@ impl Emitter<'_> {
             }
             at += 1;
         }
-        (moves.len() <= MOST_MOVES).then_some(moves)
+        Some(moves)
     }
 
     /// Takes an edge right here.

@@ -87,6 +87,8 @@ pub(super) fn index_of(body: &Body, value: Value) -> Option<usize> {
 struct Span {
     /// The header of the innermost loop around it, or 0. A header's own loop does not count.
     outer: u32,
+    /// For a header, one further out or 0, so that climbing out of a deep nest takes few steps.
+    shortcut: u32,
     /// The last block of the loop that it heads, or else 0.
     last: u32,
     weight: u32,
@@ -151,7 +153,11 @@ fn spans(body: &Body, cfg: &Cfg) -> Vec<Span> {
         while open.pop_if(|header| spans[*header as usize].last < at).is_some() {}
         let span = &mut spans[at as usize];
         span.outer = open.last().copied().unwrap_or(0);
-        open.extend((span.last != 0).then_some(at));
+        if span.last != 0 {
+            let depth = open.len() & (open.len() + 1);
+            span.shortcut = depth.checked_sub(1).map_or(0, |depth| open[depth]);
+            open.push(at);
+        }
         let doublings = (DOUBLINGS_PER_LOOP * open.len() as u32).min(MOST_DOUBLINGS);
         span.weight = if body.frequency(block) == Some(0.0) { 0 } else { 1 << doublings };
         span.exit = position + body.insts(block).len() as u32 + 1;
@@ -181,7 +187,8 @@ impl Analysis<'_> {
     }
 
     fn define_params(&mut self, params: &Assignment) -> Option<()> {
-        let copied = |position| match params.pieces.iter().find(|piece| piece.argument == position)?.place {
+        let first_piece = |position| params.pieces.partition_point(|piece| piece.argument < position);
+        let copied = |position| match params.pieces.get(first_piece(position))?.place {
             abi::Place::Copied { offset, .. } => Some(Place::Frame(abi::STACK_ARGUMENTS + offset as i32)),
             _ => None,
         };
@@ -300,8 +307,9 @@ impl Analysis<'_> {
             interval.travels = true;
             let mut header = if span.last != 0 { at } else { span.outer };
             while header > interval.home {
-                let Span { outer, last, .. } = self.spans[header as usize];
-                (position, header) = (self.spans[last as usize].exit, outer);
+                let Span { outer, shortcut, last, .. } = self.spans[header as usize];
+                position = self.spans[last as usize].exit;
+                header = if shortcut > interval.home { shortcut } else { outer };
             }
         }
         interval.end = interval.end.max(position);

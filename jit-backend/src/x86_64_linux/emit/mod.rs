@@ -44,7 +44,7 @@ const MOST_LANES: u32 = 64;
 const BYTES_PER_INST: usize = 10;
 
 /// Where one part of a value is.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Place {
     /// Nothing uses it.
     Nowhere,

@@ -175,22 +175,45 @@ impl Emitter<'_> {
         moves.retain(|(to, from)| to != from && *to != Place::Nowhere);
         // Numbers and addresses read no place, so they wait. The one for `rax` waits for those that pass through it.
         let is_computed = |from: Place| matches!(from, Place::Number(_) | Place::Frame(_));
-        moves.sort_by_key(|&(to, from)| (is_computed(from), to == Place::General(RAX)));
-        let waiting = moves.partition_point(|&(_, from)| !is_computed(from));
-        let (mut pending, computed) = moves.split_at_mut(waiting);
-        while !pending.is_empty() {
-            let is_free = |&(to, _): &(Place, Place)| pending.iter().all(|&(_, from)| from != to);
-            let next = pending.iter().position(is_free).unwrap_or_else(|| {
-                let (blocked, aside) = (pending[0].0, Place::Vector(CYCLE_SCRATCH));
-                self.transfer_part(aside, blocked);
-                pending.iter_mut().filter(|(_, from)| *from == blocked).for_each(|(_, from)| *from = aside);
-                0
-            });
-            pending.swap(0, next);
-            self.transfer_part(pending[0].0, pending[0].1);
-            pending = &mut pending[1..];
+        moves.sort_unstable_by_key(|&(to, from)| {
+            (is_computed(from), to == Place::General(RAX) && is_computed(from), to)
+        });
+        let (copies, computed) = moves.split_at(moves.partition_point(|&(_, from)| !is_computed(from)));
+        match *copies {
+            [] => {}
+            [(to, from)] => self.transfer_part(to, from),
+            _ => self.permute(copies),
         }
         computed.iter().for_each(|&(to, from)| self.transfer_part(to, from));
+    }
+
+    /// Makes each of these moves, which are sorted by destination, once no other needs to read that.
+    fn permute(&mut self, moves: &[(Place, Place)]) {
+        const MADE: u32 = u32::MAX;
+        let overwriter = |at: usize| moves.binary_search_by_key(&moves[at].1, |&(to, _)| to).ok();
+        let mut readers = SmallVec::<[u32; 8]>::from_elem(0, moves.len());
+        (0..moves.len()).filter_map(overwriter).for_each(|at| readers[at] += 1);
+        for first in 0..moves.len() {
+            let mut next = Some(first);
+            while let Some(at) = next.filter(|&at| readers[at] == 0) {
+                self.transfer_part(moves[at].0, moves[at].1);
+                readers[at] = MADE;
+                next = overwriter(at).inspect(|&freed| readers[freed] -= 1);
+            }
+        }
+        // Only cycles are left.
+        for first in 0..moves.len() {
+            if readers[first] == MADE {
+                continue;
+            }
+            let (aside, mut at) = (Place::Vector(CYCLE_SCRATCH), first);
+            self.transfer_part(aside, moves[first].0);
+            while let Some(next) = overwriter(at).filter(|&next| next != first) {
+                self.transfer_part(moves[at].0, moves[at].1);
+                (readers[next], at) = (MADE, next);
+            }
+            self.transfer_part(moves[at].0, aside);
+        }
     }
 
     /// Gives an instruction's result these parts.
