@@ -17,6 +17,7 @@ pub struct Compiled {
     pub(crate) handlers: Option<Arc<Handlers>>,
     pub(crate) map: Arc<CodeMap>,
     pub(crate) listing: Option<Listing>,
+    pub(crate) is_over_budget: bool,
 }
 
 /// A 32-bit field that is to hold the distance from itself to a place in the heap.
@@ -39,6 +40,11 @@ impl Compiled {
     /// The size of the code in bytes.
     pub fn size(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// Is the code worse than was asked for, because better would have cost too much?
+    pub fn is_over_budget(&self) -> bool {
+        self.is_over_budget
     }
 
     /// What is known about each offset in the code.

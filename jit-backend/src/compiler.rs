@@ -9,12 +9,12 @@ use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::{CompiledCode, Context, FinalizedMachExceptionHandler, FinalizedRelocTarget};
 use jit_host_ir::{AttributeSet, Attributes, Body, Constant, Function, Inst, Module, SymbolId, Types};
 
+use crate::budget::{is_affordable, through_memory};
 use crate::compiled::Relocation;
 use crate::host::{self, CallSite, Cpu, Features, SavedRegisters};
 use crate::legalize::{Generator, Legal, Refusal, legalize};
 use crate::lower::{self, Lowered};
 use crate::outline::{self, Division};
-use crate::phi_webs::has_huge_web;
 use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal, constant};
 
 /// Cranelift needs this much stack, and a first call may come from a thread that has far less.
@@ -96,18 +96,27 @@ impl Compiler {
     }
 
     fn run(&self, job: &Job) -> Result<Compiled> {
-        guarded(job.source, || match self.with_emitter(job) {
-            Some(compiled) => Ok(compiled),
-            None => self.with_cranelift(job),
+        let Source { types, body, .. } = *job.source;
+        guarded(job.source, || {
+            let emitted_if = |effort| (job.effort == effort).then(|| self.emit(job)).flatten();
+            if let Some(compiled) = emitted_if(Effort::Fast) {
+                return Ok(compiled);
+            }
+            if is_affordable(types, body) {
+                let divided = (job.effort == Effort::Best).then(|| self.with_emitter(job)).flatten();
+                return divided.map_or_else(|| self.with_cranelift(job), Ok);
+            }
+            let compiled = emitted_if(Effort::Best).map(Ok).unwrap_or_else(|| {
+                let source = &Source { body: &through_memory(types, body), ..*job.source };
+                self.with_cranelift(&Job { source, ..*job })
+            });
+            Ok(Compiled { is_over_budget: true, ..compiled? })
         })
     }
 
-    /// The code for a function of which the emitter should compile all or some, and can.
+    /// The optimized code for a function of which the emitter should compile all or some, and can.
     fn with_emitter(&self, job: &Job) -> Option<Compiled> {
         let Source { types, body, .. } = *job.source;
-        if job.effort == Effort::Fast || has_huge_web(body) {
-            return self.emit(job);
-        }
         // Until the regions have their places, odd addresses stand for them. No function starts at one.
         let stand_in = |number: usize| 2 * number + 1;
         let divide = || outline::divide(types, body, |number| job.heap.range().start + stand_in(number));
@@ -259,6 +268,7 @@ impl Job<'_> {
             handlers: handlers.map(|handlers| handlers.with_sites(call_sites(code))),
             map: Arc::new(map),
             listing: cranelift_ir.map(|cranelift_ir| Listing { cranelift_ir, disassembly }),
+            is_over_budget: false,
         })
     }
 

@@ -10,6 +10,7 @@
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
 compile_error!("jit-host generates code only for x86-64 Linux");
 
+mod budget;
 mod compiled;
 mod compiler;
 mod constant;
@@ -22,7 +23,6 @@ mod lower;
 mod outline;
 mod parts;
 mod per_core;
-mod phi_webs;
 mod stack;
 mod support;
 mod x86_64_linux;

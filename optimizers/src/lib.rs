@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 pub mod analysis;
+mod budget;
 mod edit;
 pub mod passes;
 mod pipeline;

@@ -6,6 +6,7 @@ use jit_host_ir::{Body, Module, Substitution, SymbolId, Types, verify};
 
 use crate::Program;
 use crate::analysis::returns_twice;
+use crate::budget::{Budget, weight};
 use crate::edit::{forget_scopes, prune};
 use crate::passes::*;
 
@@ -62,7 +63,7 @@ pub(crate) fn tidy(types: &Types, program: Option<&mut dyn Program>, body: &mut 
 fn inline(job: &mut Job, body: &mut Body) {
     let mut inliner = Inliner::new(job.function);
     for _ in 0..INLINING_LEVELS {
-        if !inliner.inline_calls(job.program, body) {
+        if !job.may_sweep(body) || !inliner.inline_calls(job.program, body) {
             break;
         }
         job.tidy_if(true, body);
@@ -93,11 +94,17 @@ struct Job<'a> {
     program: &'a mut dyn Program,
     function: SymbolId,
     types: Types,
+    budget: Budget,
 }
 
 impl Job<'_> {
+    /// Pays for one sweep over the body, and says whether it may be made.
+    fn may_sweep(&mut self, body: &Body) -> bool {
+        !self.program.is_cancelled() && !self.budget.is_spent() && self.budget.charge(weight(body))
+    }
+
     fn tidy_if(&mut self, has_changed: bool, body: &mut Body) {
-        if has_changed {
+        if has_changed && self.may_sweep(body) {
             tidy(&self.types, Some(self.program), body, true);
         }
     }
@@ -133,7 +140,8 @@ impl Pass {
 pub struct Pipeline(Vec<&'static Pass>);
 
 impl Pipeline {
-    /// Runs the passes over one body, and leaves it compact.
+    /// Runs the passes over one body, and leaves it compact. Once they have spent their budget, or the program
+    /// [has no more use](Program::is_cancelled) for them, the rest are left out.
     pub fn run(&self, program: &mut dyn Program, function: SymbolId, body: &mut Body) {
         let module = program.module();
         // The second return from `setjmp` takes an edge that no pass can see.
@@ -142,13 +150,20 @@ impl Pipeline {
         }
         forget_scopes(body);
         let has_host_layout = module.has_host_layout();
-        let mut job = Job { types: module.types().clone(), program, function };
+        let mut job =
+            Job { types: module.types().clone(), program, function, budget: Budget::for_pipeline(body) };
         for pass in self.0.iter().filter(|pass| has_host_layout || !pass.needs_host_layout) {
+            if !job.may_sweep(body) {
+                break;
+            }
             let _span = tracing::trace_span!("pass", name = pass.name).entered();
             (pass.run)(&mut job, body);
             if cfg!(debug_assertions) {
                 job.verify(body, pass);
             }
+        }
+        if job.budget.is_spent() {
+            job.program.note_spent_budget();
         }
         compact(body);
     }

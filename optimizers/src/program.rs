@@ -23,6 +23,14 @@ pub trait Program {
 
     /// Is the symbol defined outside the program, so that a name from the C library has its usual meaning?
     fn is_native(&self, symbol: SymbolId) -> bool;
+
+    /// Does nobody want the passes' result any more? They ask before each sweep over a body.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
+
+    /// Hears that a function went without some of its passes, because it was past their budget.
+    fn note_spent_budget(&self) {}
 }
 
 /// A callee's body.

@@ -88,6 +88,9 @@ fn install(
     let compiled = host.compiler.compile(&source, resolver, &host.heap, effort(tier))?;
     let code = host.making_room(|| host.heap.install(&compiled))?;
     host.counters.here().functions_compiled.add(1);
+    if compiled.is_over_budget() {
+        host.counters.here().over_budget.add(1);
+    }
     host.perf_map.as_ref().inspect(|map| map.add(code.range(), name, tier));
     let description = host.config.debugger.then(|| DebuggerEntry::new(name, &compiled, &code)).transpose()?;
     let mut code = NamedCode::new(host.code_index.here(), name.clone(), code);

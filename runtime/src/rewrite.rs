@@ -65,4 +65,12 @@ impl<F: FnMut(&mut WorkingModule, &mut Body) -> Result<()>> Program for Rewritin
     fn is_native(&self, symbol: SymbolId) -> bool {
         self.working.is_native(symbol)
     }
+
+    fn is_cancelled(&self) -> bool {
+        self.working.is_cancelled()
+    }
+
+    fn note_spent_budget(&self) {
+        self.working.note_spent_budget();
+    }
 }

@@ -73,6 +73,8 @@ statistics! {
     stale_rejected,
     /// The times that an optimizer failed or panicked.
     optimizer_failures,
+    /// The times that the passes or the code generator settled for less, since a function was past their budget.
+    over_budget,
 }
 
 #[derive(Default)]

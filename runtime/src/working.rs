@@ -389,6 +389,14 @@ impl jit_host_optimizers::Program for WorkingModule {
         binding.is_some_and(|binding| matches!(binding.place, Place::Native(_)))
             && !self.host.overrides(&self.module[symbol].name)
     }
+
+    fn is_cancelled(&self) -> bool {
+        self.host.scheduler.awaits_this_thread()
+    }
+
+    fn note_spent_budget(&self) {
+        self.host.counters.here().over_budget.add(1);
+    }
 }
 
 impl Deref for WorkingModule {

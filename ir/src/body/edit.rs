@@ -1,5 +1,7 @@
 //! Edits that reach beyond one instruction: replacing values, retyping, and keeping phis true to edges.
 
+use std::cell::Cell;
+
 use smallvec::SmallVec;
 
 use super::{Block, Body, Details, Inst, InstData, Value};
@@ -7,7 +9,7 @@ use crate::{Op, Type};
 
 /// Replacements for instructions' results, to be applied in one sweep by [`Body::substitute`].
 #[derive(Clone, Debug, Default)]
-pub struct Substitution(Vec<Option<Value>>);
+pub struct Substitution(Vec<Cell<Option<Value>>>);
 
 impl Substitution {
     /// No replacements yet, with room for one for each instruction of a body.
@@ -21,15 +23,20 @@ impl Substitution {
         debug_assert_ne!(self.resolve(value), inst.into(), "a value cannot stand for itself");
         let index = inst.as_u32() as usize;
         if index >= self.0.len() {
-            self.0.resize((index + 1).next_multiple_of(64), None);
+            self.0.resize((index + 1).next_multiple_of(64), Cell::new(None));
         }
-        self.0[index] = Some(value);
+        self.0[index].set(Some(value));
     }
 
     /// What `value` stands for once every replacement is made.
     #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {
-        while let Some(&Some(next)) = value.as_inst().and_then(|inst| self.0.get(inst.as_u32() as usize)) {
+        // Each step also shortens the chain, or many uses of a long one would take quadratic time.
+        let mut previous: Option<&Cell<_>> = None;
+        while let Some(entry) = value.as_inst().and_then(|inst| self.0.get(inst.as_u32() as usize))
+            && let Some(next) = entry.get()
+        {
+            previous.replace(entry).inspect(|previous| previous.set(Some(next)));
             value = next;
         }
         value

@@ -53,6 +53,8 @@ pub(super) fn is_legal(
         Op::CmpXchg(..) => fills_register(operand(1)),
         Op::AtomicRmw(op, _) => is_integer(ty) && fills_register(ty) && atomic_operation(op).is_some(),
         Op::Phi | Op::LandingPad => fit(&[]),
+        // Whatever made the whole has been judged by its size, and counting its parts is slow.
+        Op::ExtractValue | Op::InsertValue if !operands[0].is_constant() => true,
         Op::Freeze | Op::ExtractValue | Op::InsertValue | Op::Ret | Op::Resume => fit(operands),
         Op::Select => fit(&[]) && (!operand(0).is_vector() || generator.simd(types, ty).is_some()),
         Op::Switch => operand(0).int_bits() <= Some(64),

@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
 use cranelift_entity::EntityRef;
-use jit_host_ir::{Constant, Inst, Type, Value, ValueKind};
+use jit_host_ir::{Constant, Inst, Op, Type, Value, ValueKind};
 use smallvec::SmallVec;
 
 use super::{HEAP, Lowering};
@@ -290,7 +290,17 @@ impl Lowering<'_> {
     pub(super) fn insert_value(&mut self, inst: Inst) -> Held {
         let operands = self.body.operands(inst);
         let first = self.first_part(operands[0], &operands[2..]);
-        let (mut whole, member) = (self.values(operands[0]), self.values(operands[1]));
+        let member = self.values(operands[1]);
+        // An earlier insertion has its parts to itself, so its only user may take them over.
+        if let Some(earlier) =
+            operands[0].as_inst().filter(|&earlier| self.body[earlier].op == Op::InsertValue)
+            && self.uses.of(earlier).count == 1
+            && let held @ Held::Many(start, _) = self.insts[earlier.index()]
+        {
+            self.pool[start as usize + first..][..member.len()].copy_from_slice(&member);
+            return held;
+        }
+        let mut whole = self.values(operands[0]);
         whole[first..][..member.len()].copy_from_slice(&member);
         self.hold(&whole)
     }

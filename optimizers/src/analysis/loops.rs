@@ -13,8 +13,9 @@ entity_impl!(Loop, "loop");
 struct LoopData {
     header: Block,
     parent: Option<Loop>,
-    depth: u32,
-    is_innermost: bool,
+    /// Its number in a preorder of the nest, and how many loops are within it, which have the next numbers.
+    number: u32,
+    within: u32,
 }
 
 /// The loops of a body.
@@ -29,7 +30,8 @@ impl Loops {
     pub fn new(body: &Body, cfg: &Cfg, dominators: &Dominators) -> Self {
         let mut loops = PrimaryMap::<Loop, LoopData>::new();
         let mut innermost = per_block(body, None);
-        let mut pending = Vec::new();
+        // For each loop, one further out or else itself: the way to the outermost so far.
+        let (mut pending, mut outward) = (Vec::new(), PrimaryMap::<Loop, Loop>::new());
         for &header in cfg.reverse_postorder().iter().rev() {
             let reachable =
                 |block| cfg.predecessors(block).iter().copied().filter(|&from| cfg.is_reachable(from));
@@ -37,7 +39,8 @@ impl Loops {
             if pending.is_empty() {
                 continue;
             }
-            let new = loops.push(LoopData { header, parent: None, depth: 1, is_innermost: true });
+            let new = loops.push(LoopData { header, parent: None, number: 0, within: 0 });
+            outward.push(new);
             innermost[header] = Some(new);
             while let Some(block) = pending.pop() {
                 let Some(mut outermost) = innermost[block] else {
@@ -45,17 +48,25 @@ impl Loops {
                     pending.extend(reachable(block));
                     continue;
                 };
-                while let Some(parent) = loops[outermost].parent {
-                    outermost = parent;
+                while outward[outermost] != outermost {
+                    outward[outermost] = outward[outward[outermost]];
+                    outermost = outward[outermost];
                 }
                 if outermost != new {
-                    (loops[outermost].parent, loops[new].is_innermost) = (Some(new), false);
+                    (loops[outermost].parent, outward[outermost]) = (Some(new), new);
+                    loops[outermost].number = loops[new].within + 1;
+                    loops[new].within += loops[outermost].within + 1;
                     pending.extend(reachable(loops[outermost].header));
                 }
             }
         }
+        // So far, each number counts from the parent's.
+        let mut unused = 0;
         for inner in loops.keys().rev() {
-            loops[inner].depth += loops[inner].parent.map_or(0, |parent| loops[parent].depth);
+            match loops[inner].parent {
+                Some(parent) => loops[inner].number += loops[parent].number,
+                None => (loops[inner].number, unused) = (unused, unused + loops[inner].within + 1),
+            }
         }
         let members = cfg.reverse_postorder().iter().filter_map(|&block| Some((innermost[block]?, block)));
         Self { own_blocks: Lists::new(loops.len(), &members.collect::<Vec<_>>()), loops, innermost }
@@ -84,7 +95,7 @@ impl Loops {
 
     /// Is there no loop within this one?
     pub fn is_innermost(&self, of: Loop) -> bool {
-        self.loops[of].is_innermost
+        self.loops[of].within == 0
     }
 
     /// The blocks of a loop that are in no loop within it, in reverse postorder.
@@ -95,9 +106,7 @@ impl Loops {
     /// Is the block in the loop, at any depth?
     #[inline]
     pub fn contains(&self, outer: Loop, block: Block) -> bool {
-        let enclosing = std::iter::successors(self.around(block), |&inner| self.parent(inner));
-        enclosing
-            .take_while(|&inner| self.loops[inner].depth >= self.loops[outer].depth)
-            .any(|inner| inner == outer)
+        let LoopData { number, within, .. } = self.loops[outer];
+        self.around(block).is_some_and(|inner| (number..=number + within).contains(&self.loops[inner].number))
     }
 }

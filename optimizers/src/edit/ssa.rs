@@ -1,13 +1,22 @@
 //! Turns variables that are assigned in several blocks into pruned SSA form.
 //!
 //! A phi may be needed at the iterated dominance frontier of a variable's assignments, but one is made
-//! only when a read climbs the dominator tree and arrives there. So there are no dead phis, and no
-//! liveness analysis.
+//! only when it is the nearest definition above a read. So there are no dead phis, and no liveness analysis.
+//!
+//! The phis of some bodies are as many as their variables times their blocks. Once the budget is spent,
+//! the variables that are left go to the frame instead.
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use jit_host_ir::{Block, Body, Cfg, Constant, Dominators, Inst, InstData, Op, Substitution, Type, Value};
+use jit_host_ir::{
+    Access, Align, Block, Body, Cfg, Constant, Dominators, Inst, InstData, Op, Substitution, Type, Value,
+};
 
+use crate::budget::Budget;
 use crate::table::{Lists, Table, per_block};
+
+/// What a phi and each of its edges are charged, since everything after this pass has to handle them.
+const PHI_STEPS: usize = 16;
+const EDGE_STEPS: usize = 4;
 
 /// Something that is assigned more than once.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,24 +56,74 @@ impl Ssa {
         body.substitute(&substitution);
     }
 
-    /// Adds the phis, and records what each stand-in stands for.
+    /// Adds the phis, and records what each stand-in stands for. The graph stays as it is, unless an
+    /// `invoke` writes a variable.
     pub(crate) fn resolve(self, body: &mut Body, cfg: &Cfg, substitution: &mut Substitution) {
-        if !self.reads.is_empty() {
-            let writes = Lists::new(self.types.len(), &self.writes);
-            let reads = Lists::new(self.types.len(), &self.reads);
-            let mut resolver = Resolver::new(body, cfg);
-            for (variable, &ty) in self.types.iter().filter(|&(variable, _)| !reads[variable].is_empty()) {
-                resolver.begin(variable, &writes[variable]);
-                for &(block, stand_in) in &reads[variable] {
-                    substitution.insert(stand_in, resolver.at_start(body, block, ty));
-                }
-                resolver.fill_phis(body, ty);
+        if self.reads.is_empty() {
+            return;
+        }
+        let writes = Lists::new(self.types.len(), &self.writes);
+        let reads = Lists::new(self.types.len(), &self.reads);
+        let (mut resolver, mut in_frame) = (Resolver::new(body, cfg), Vec::new());
+        for (variable, &ty) in self.types.iter().filter(|&(variable, _)| !reads[variable].is_empty()) {
+            if resolver.begin(variable, &writes[variable], &reads[variable]).is_none() {
+                in_frame.push((ty, &writes[variable], &reads[variable]));
+                continue;
             }
-            let phis = Lists::new(body.blocks().len(), &resolver.phis);
-            for block in body.blocks().filter(|&block| !phis[block].is_empty()) {
-                body.insts_mut(block).splice(..0, phis[block].iter().copied());
+            for &(block, stand_in) in &reads[variable] {
+                substitution.insert(stand_in, resolver.at_start(body, block, ty));
+            }
+            resolver.fill_phis(body, ty);
+        }
+        prepend(body, &resolver.phis, |_| false);
+        if !in_frame.is_empty() {
+            keep_in_frame(body, &in_frame);
+        }
+    }
+}
+
+/// Puts instructions at the starts of their blocks, but after those that `leads` picks.
+fn prepend(body: &mut Body, insts: &[(Block, Inst)], leads: impl Fn(Op) -> bool) {
+    let insts = Lists::new(body.blocks().len(), insts);
+    for block in body.blocks().filter(|&block| !insts[block].is_empty()) {
+        let start = body.insts(block).iter().take_while(|&&inst| leads(body[inst].op)).count();
+        body.insts_mut(block).splice(start..start, insts[block].iter().copied());
+    }
+}
+
+/// A variable's type, writes and reads.
+type Accesses<'a> = (Type, &'a [(Block, Value)], &'a [(Block, Inst)]);
+
+/// Turns the stand-ins into loads. The accesses are volatile, so that no later pass tries again.
+#[cold]
+fn keep_in_frame(body: &mut Body, variables: &[Accesses]) {
+    const ACCESS: Access = Access { volatile: true, ..Access::plain(Align::EIGHT) };
+    let (one, mut slots, mut loads) = (body.int(Type::I32, 1), Vec::new(), Vec::new());
+    let mut after_invokes = Vec::new();
+    for &(ty, writes, reads) in variables {
+        let slot = body.create(InstData::new(Op::Alloca(ty, ACCESS.align), Type::PTR), &[one]);
+        slots.push((Block::ENTRY, slot));
+        for &(block, stand_in) in reads {
+            body.replace(stand_in, InstData::new(Op::Load(ACCESS), ty), &[slot.into()]);
+            loads.push((block, stand_in));
+        }
+        for &(block, value) in writes {
+            // Nothing may come between a tail call and its return.
+            let Some(next) = body.successors(block).next() else { continue };
+            let store = body.create(InstData::new(Op::Store(ACCESS), Type::VOID), &[value, slot.into()]);
+            let end = body.insts(block).len() - 1;
+            if value == body.insts(block)[end].into() {
+                after_invokes.push((block, next, store));
+            } else {
+                body.insts_mut(block).insert(end, store);
             }
         }
+    }
+    prepend(body, &loads, |op| matches!(op, Op::Phi | Op::LandingPad));
+    prepend(body, &slots, |_| false);
+    for (block, normal, store) in after_invokes {
+        let between = body.split_edge(block, normal);
+        body.insts_mut(between).insert(0, store);
     }
 }
 
@@ -74,42 +133,67 @@ struct State {
     /// The variable that the rest is about. For any other, nothing is known.
     variable: Option<Variable>,
     joins: bool,
-    at_start: Option<Value>,
+    phi: Option<Inst>,
     written: Option<Value>,
 }
 
 struct Resolver<'a> {
     cfg: &'a Cfg,
     dominators: Dominators,
-    frontiers: Lists<Block, Block>,
+    budget: Budget,
+    /// Each block's dominance frontier, unless they are too large.
+    frontiers: Option<Lists<Block, Block>>,
     states: Table<Block, State>,
     variable: Option<Variable>,
+    /// The blocks that write or join the variable.
+    definers: Vec<Block>,
+    /// For each run of numbers in the dominator tree: its first, and the nearest definer above those blocks.
+    runs: Vec<(u32, Option<Block>)>,
+    open: Vec<Block>,
     phis: Vec<(Block, Inst)>,
     filled: usize,
-    blocks: Vec<Block>,
     operands: Vec<Value>,
+}
+
+fn frontiers(body: &Body, cfg: &Cfg, tree: &Dominators, budget: &mut Budget) -> Option<Lists<Block, Block>> {
+    let mut pairs = Vec::new();
+    let mut latest = per_block(body, Block::ENTRY);
+    for &join in cfg.reverse_postorder().iter().filter(|&&block| cfg.predecessors(block).len() > 1) {
+        let known = pairs.len();
+        for &from in cfg.predecessors(join) {
+            let mut climber = Some(from);
+            while let Some(block) = climber.filter(|_| climber != tree.parent(join))
+                && std::mem::replace(&mut latest[block], join) != join
+            {
+                pairs.push((block, join));
+                climber = tree.parent(block);
+            }
+        }
+        budget.charge(pairs.len() - known).then_some(())?;
+    }
+    Some(Lists::new(body.blocks().len(), &pairs))
 }
 
 impl<'a> Resolver<'a> {
     fn new(body: &Body, cfg: &'a Cfg) -> Self {
-        let dominators = Dominators::new(cfg);
-        let mut pairs = Vec::new();
-        let mut latest = per_block(body, Block::ENTRY);
-        for &join in cfg.reverse_postorder().iter().filter(|&&block| cfg.predecessors(block).len() > 1) {
-            for &from in cfg.predecessors(join) {
-                let mut climber = Some(from);
-                while let Some(block) = climber.filter(|_| climber != dominators.parent(join))
-                    && std::mem::replace(&mut latest[block], join) != join
-                {
-                    pairs.push((block, join));
-                    climber = dominators.parent(block);
-                }
-            }
+        let (dominators, mut budget) = (Dominators::new(cfg), Budget::for_pass(body));
+        let frontiers = frontiers(body, cfg, &dominators, &mut budget);
+        let (states, variable) = (per_block(body, State::default()), None);
+        let (definers, runs, open, phis, filled, operands) = Default::default();
+        Self {
+            cfg,
+            dominators,
+            budget,
+            frontiers,
+            states,
+            variable,
+            definers,
+            runs,
+            open,
+            phis,
+            filled,
+            operands,
         }
-        let (frontiers, states) =
-            (Lists::new(body.blocks().len(), &pairs), per_block(body, State::default()));
-        let (phis, blocks, operands) = Default::default();
-        Self { cfg, dominators, frontiers, states, variable: None, phis, filled: 0, blocks, operands }
     }
 
     #[inline]
@@ -121,55 +205,101 @@ impl<'a> Resolver<'a> {
         state
     }
 
-    fn begin(&mut self, variable: Variable, writes: &[(Block, Value)]) {
+    /// Turns to a variable, unless the budget cannot pay for finding its phis.
+    fn begin(
+        &mut self,
+        variable: Variable,
+        writes: &[(Block, Value)],
+        reads: &[(Block, Inst)],
+    ) -> Option<()> {
         self.variable = Some(variable);
-        for &(block, value) in writes {
+        self.definers.clear();
+        // Below a write that comes before every read, nothing that happens elsewhere can be seen.
+        let top = self.lowest_above(writes, reads);
+        let scope = self.dominators.subtree(top.unwrap_or(Block::ENTRY));
+        let is_in_scope = |block| scope.contains(&self.dominators.subtree(block).start);
+        for &(block, value) in writes.iter().filter(|&&(block, _)| is_in_scope(block)) {
             if Self::state(&mut self.states, self.variable, block).written.replace(value).is_none() {
-                self.blocks.push(block);
+                self.definers.push(block);
             }
         }
-        while let Some(block) = self.blocks.pop() {
-            for &join in &self.frontiers[block] {
+        let mut visited = 0;
+        while let Some(&block) = self.definers.get(visited) {
+            visited += 1;
+            if Some(block) == top {
+                continue;
+            }
+            let frontier = &self.frontiers.as_ref()?[block];
+            self.budget.charge(1 + frontier.len()).then_some(())?;
+            for &join in frontier.iter().filter(|&&join| is_in_scope(join) && Some(join) != top) {
                 let state = Self::state(&mut self.states, self.variable, join);
                 if !std::mem::replace(&mut state.joins, true) && state.written.is_none() {
-                    self.blocks.push(join);
+                    self.definers.push(join);
                 }
             }
         }
+        self.find_runs();
+        Some(())
     }
 
-    fn at_start(&mut self, body: &mut Body, mut block: Block, ty: Type) -> Value {
-        let value = loop {
-            let state = Self::state(&mut self.states, self.variable, block);
-            if let Some(value) = state.at_start {
-                break value;
+    /// The lowest block that writes, and that strictly dominates every read.
+    fn lowest_above(&self, writes: &[(Block, Value)], reads: &[(Block, Inst)]) -> Option<Block> {
+        let subtree = |block| self.dominators.subtree(block);
+        let numbers = reads.iter().map(|&(block, _)| subtree(block).start);
+        let (first, last) = numbers.fold((u32::MAX, 0), |(first, last), at| (first.min(at), last.max(at)));
+        let blocks = writes.iter().map(|&(block, _)| block);
+        let above = blocks.filter(|&block| subtree(block).start < first && last < subtree(block).end);
+        above.max_by_key(|&block| subtree(block).start)
+    }
+
+    fn find_runs(&mut self) {
+        let Self { dominators, definers, runs, open, .. } = self;
+        definers.sort_unstable_by_key(|&block| dominators.subtree(block).start);
+        runs.clear();
+        runs.push((0, None));
+        for next in definers.iter().copied().map(Some).chain([None]) {
+            let start = next.map_or(u32::MAX, |next| dominators.subtree(next).start);
+            while let Some(closed) = open.pop_if(|block| dominators.subtree(*block).end <= start) {
+                runs.push((dominators.subtree(closed).end, open.last().copied()));
             }
-            self.blocks.push(block);
-            if state.joins {
-                let phi = body.create(InstData::new(Op::Phi, ty), &[]);
-                self.phis.push((block, phi));
-                break phi.into();
-            }
-            let Some(parent) = self.dominators.parent(block) else {
-                break body.constant(Constant::undef(ty));
-            };
-            if let Some(value) = Self::state(&mut self.states, self.variable, parent).written {
-                break value;
-            }
-            block = parent;
-        };
-        self.blocks.drain(..).for_each(|climbed| self.states[climbed].at_start = Some(value));
-        value
+            runs.push((start, next));
+            open.extend(next);
+        }
+    }
+
+    fn at_start(&mut self, body: &mut Body, block: Block, ty: Type) -> Value {
+        match self.dominators.parent(block) {
+            _ if Self::state(&mut self.states, self.variable, block).joins => self.phi(body, block, ty),
+            Some(parent) => self.at_end(body, parent, ty),
+            None => body.constant(Constant::undef(ty)),
+        }
+    }
+
+    fn at_end(&mut self, body: &mut Body, block: Block, ty: Type) -> Value {
+        let number = self.dominators.subtree(block).start;
+        match self.runs[self.runs.partition_point(|&(first, _)| first <= number) - 1].1 {
+            Some(definer) => self.states[definer].written.unwrap_or_else(|| self.phi(body, definer, ty)),
+            None => body.constant(Constant::undef(ty)),
+        }
+    }
+
+    fn phi(&mut self, body: &mut Body, block: Block, ty: Type) -> Value {
+        let phi = self.states[block].phi.get_or_insert_with(|| {
+            let phi = body.create(InstData::new(Op::Phi, ty), &[]);
+            self.phis.push((block, phi));
+            phi
+        });
+        (*phi).into()
     }
 
     fn fill_phis(&mut self, body: &mut Body, ty: Type) {
         while let Some(&(block, phi)) = self.phis.get(self.filled) {
             self.filled += 1;
             for &from in self.cfg.predecessors(block) {
-                let written = Self::state(&mut self.states, self.variable, from).written;
-                let value = written.unwrap_or_else(|| self.at_start(body, from, ty));
+                let value = self.at_end(body, from, ty);
                 self.operands.extend([value, from.into()]);
             }
+            self.budget.charge(PHI_STEPS + EDGE_STEPS * self.cfg.predecessors(block).len());
             body.set_operands(phi, &self.operands);
             self.operands.clear();
         }

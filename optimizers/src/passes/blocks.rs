@@ -2,6 +2,7 @@
 
 use jit_host_ir::{Block, Body, Cfg, Op, Substitution, Value};
 
+use crate::budget::Budget;
 use crate::edit::{last, prune, rename_blocks, rename_predecessors};
 use crate::table::{Table, per_block, per_inst};
 
@@ -63,8 +64,9 @@ fn bypass_forwarders(body: &mut Body, cfg: &Cfg) {
     let mut absorber = per_block(body, None);
     let mut leads_to = per_block(body, None);
     let (mut candidates, mut sources) = (Vec::<Block>::new(), Vec::new());
+    let mut budget = Budget::for_pass(body);
     while let Some(root) = roots.pop() {
-        let has_phis = !body.phis(root).is_empty();
+        let phis = body.phis(root).len();
         cfg.predecessors(root).iter().for_each(|&from| leads_to[from] = Some(root));
         candidates.extend(cfg.predecessors(root));
         let known_sources = sources.len();
@@ -74,7 +76,8 @@ fn bypass_forwarders(body: &mut Body, cfg: &Cfg) {
             }
             // A phi cannot tell two edges from one block apart.
             let entries = cfg.predecessors(block);
-            if has_phis && entries.iter().any(|&from| leads_to[from] == Some(root)) {
+            let is_ambiguous = || entries.iter().any(|&from| leads_to[from] == Some(root));
+            if phis > 0 && (is_ambiguous() || !budget.charge(2 * phis * entries.len())) {
                 roots.push(block);
                 continue;
             }
@@ -86,7 +89,7 @@ fn bypass_forwarders(body: &mut Body, cfg: &Cfg) {
         if sources.len() == known_sources {
             continue;
         }
-        for position in 0..body.phis(root).len() {
+        for position in 0..phis {
             let phi = body.insts(root)[position];
             let mut pending: Vec<(Value, Block)> = body.incoming(phi).collect();
             let mut operands = Vec::with_capacity(4 * pending.len());

@@ -4,6 +4,7 @@
 use jit_host_ir::{Block, Body, Dominators, Op};
 
 use crate::analysis::{Loops, edge_frequency};
+use crate::budget::Budget;
 use crate::edit::{Duplicator, can_duplicate, last, prune, rename_blocks};
 
 /// The largest header that is copied.
@@ -13,7 +14,7 @@ const LARGEST_HEADER: usize = 16;
 pub fn rotate_loops(body: &mut Body) -> bool {
     let cfg = prune(body);
     let loops = Loops::new(body, &cfg, &Dominators::new(&cfg));
-    let mut chosen = Vec::new();
+    let (mut chosen, mut budget) = (Vec::new(), Budget::for_pass(body));
     for around in loops.inside_out() {
         let header = loops.header(around);
         let (latches, entries): (Vec<Block>, Vec<Block>) =
@@ -26,6 +27,7 @@ pub fn rotate_loops(body: &mut Body) -> bool {
             && body.frequency(header) != Some(0.0)
             && body.insts(header).len() - body.phis(header).len() <= LARGEST_HEADER
             && can_duplicate(body, header)
+            && budget.charge(entries.iter().map(|&from| body.operands(last(body, from)).len()).sum())
         {
             let frequency = entries.iter().map(|&from| edge_frequency(body, &cfg, from, header)).sum();
             chosen.push((header, entries, frequency));

@@ -6,6 +6,7 @@ use jit_host_ir::{Block, Body, Cfg, Constant, Inst, Op, Types, Value, fold};
 use smallvec::SmallVec;
 
 use crate::analysis::{Fact, Range, comparable_mask, edge_frequency, facts_on_edge, implied};
+use crate::budget::Budget;
 use crate::edit::{Duplicator, can_duplicate, last, make_jump, prune, rename_blocks, taken_target};
 
 /// How many blocks back the conditions that lead to a predecessor are looked for.
@@ -18,7 +19,7 @@ const DEEPEST_CONDITION: u32 = 3;
 pub fn thread_jumps(types: &Types, body: &mut Body, size: usize) -> bool {
     let cfg = prune(body);
     // Every path is chosen before any is changed.
-    let mut paths = Vec::new();
+    let (mut paths, mut budget) = (Vec::new(), Budget::for_pass(body));
     for &block in cfg.reverse_postorder() {
         let predecessors = cfg.predecessors(block);
         if predecessors.len() < 2 || !matches!(body[last(body, block)].op, Op::Branch | Op::Switch) {
@@ -33,7 +34,7 @@ pub fn thread_jumps(types: &Types, body: &mut Body, size: usize) -> bool {
             continue;
         }
         let start = paths.len();
-        find_paths(types, body, &cfg, block, &mut paths);
+        find_paths(types, body, &cfg, block, &mut paths, &mut budget);
         paths[start..].sort_unstable_by_key(|path: &Path| (path.target, path.from));
     }
     if paths.is_empty() {
@@ -69,7 +70,14 @@ struct Path {
     frequency: Option<f32>,
 }
 
-fn find_paths(types: &Types, body: &Body, cfg: &Cfg, block: Block, paths: &mut Vec<Path>) {
+fn find_paths(
+    types: &Types,
+    body: &Body,
+    cfg: &Cfg,
+    block: Block,
+    paths: &mut Vec<Path>,
+    budget: &mut Budget,
+) {
     let terminator = last(body, block);
     let operands = body.operands(terminator);
     // Phis are put in the order of the predecessors, so that each edge finds its values at once.
@@ -82,7 +90,10 @@ fn find_paths(types: &Types, body: &Body, cfg: &Cfg, block: Block, paths: &mut V
         }
         let evaluator = Evaluator { types, body, cfg, from, block, inputs: &inputs, edge };
         let bits = evaluator.range(operands[0], DEEPEST_CONDITION).and_then(Range::single);
-        if let Some(target) = bits.and_then(|bits| taken_target(body, terminator, bits))
+        // A path searches and copies one terminator, and rewrites another. Either may be a huge switch.
+        if let Some(bits) = bits
+            && budget.charge(operands.len() + body.operands(last(body, from)).len())
+            && let Some(target) = taken_target(body, terminator, bits)
             && let Some(exit) = operands.iter().position(|&operand| operand == target.into())
         {
             paths.push(Path {

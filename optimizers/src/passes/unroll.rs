@@ -7,6 +7,7 @@ use jit_host_ir::{BinaryOp, Block, Body, Constant, Dominators, Op, Types, Value,
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{Loop, Loops};
+use crate::budget::Budget;
 use crate::edit::{Duplicator, can_duplicate, last, prune, rename_blocks};
 
 /// The most times that a header is copied, and the most instructions in all the copies of one loop.
@@ -17,19 +18,21 @@ const LARGEST: usize = 400;
 pub fn unroll_loops(types: &Types, body: &mut Body) -> bool {
     let cfg = prune(body);
     let loops = Loops::new(body, &cfg, &Dominators::new(&cfg));
-    let (mut duplicator, mut budget) = (Duplicator::default(), body.size() + LARGEST);
-    let mut chosen = Vec::new();
+    let (mut duplicator, mut room) = (Duplicator::default(), body.size() + LARGEST);
+    let (mut chosen, mut budget) = (Vec::new(), Budget::for_pass(body));
     for around in loops.inside_out().filter(|&around| loops.is_innermost(around)) {
         let (header, blocks) = (loops.header(around), loops.own_blocks(around));
         let size: usize = blocks.iter().map(|&block| body.insts(block).len()).sum();
         let mut entries = cfg.predecessors(header).iter().filter(|&&from| loops.around(from) != Some(around));
         if let (Some(&entry), None) = (entries.next(), entries.next())
             && body.frequency(header) != Some(0.0)
+            && size <= LARGEST
             && let Some(trips) = blocks.iter().find_map(|&block| trips(types, body, &loops, around, block))
-            && size * trips <= budget.min(LARGEST)
+            && size * trips <= room.min(LARGEST)
             && blocks.iter().all(|&block| can_duplicate(body, block))
+            && budget.charge(body.operands(last(body, entry)).len())
         {
-            budget -= size * trips;
+            room -= size * trips;
             chosen.push((entry, blocks, trips));
         }
     }

@@ -6,9 +6,7 @@
 //! entry. The optimizer's first pass turns the variables back into values.
 
 use cranelift_entity::SecondaryMap;
-use jit_host_ir::{
-    Access, Align, Block, Body, Builder, Cfg, Cloner, Dominators, Inst, InstData, Op, Type, Types, Value,
-};
+use jit_host_ir::{Block, Body, Builder, Cfg, Cloner, Dominators, Op, Type, Types, Value, Variables};
 use rustc_hash::FxHashMap;
 
 use super::loop_entry::BUFFER_ACCESS;
@@ -21,7 +19,8 @@ impl LoopEntry {
         let position = insertion_point(&mut source, self.header());
         let start = source.split_block(self.header(), position);
         Builder::at(types, &mut source, self.header()).jump(start);
-        let variables = Variables::demote(types, &mut source);
+        // The entry block never runs again, so its values need none.
+        let variables = Variables::demote(types, &mut source, |_, _| true);
         let (peeled, main) = regions(&source, self.header(), start);
 
         let mut continuation = Body::new([Type::PTR]);
@@ -34,15 +33,18 @@ impl LoopEntry {
             to
         };
         let mut slots = FxHashMap::default();
-        for &(slot, ty) in &variables.slots {
-            slots.insert(slot, bind(slot, new_slot(build.body, ty, Some(Block::ENTRY))));
+        let one = build.int(Type::I32, 1);
+        for &slot in variables.slots() {
+            slots.insert(slot, bind(slot.into(), build.inst(source[slot].op, Type::PTR, &[one]).into()));
         }
         for &(value, offset) in &self.live {
             let place = build.offset(Value::param(0), offset as i64);
             let loaded = build.inst(Op::Load(BUFFER_ACCESS), source.type_of(value), &[place]).into();
-            match value.as_inst().and_then(|inst| variables.slot_of[inst]) {
-                Some(slot) => _ = build.inst(Op::Store(SLOT_ACCESS), Type::VOID, &[loaded, slots[&slot]]),
-                None if variables.is_invariant(value) => _ = bind(value, loaded),
+            match variables.slot_of(value) {
+                Some(slot) => {
+                    _ = build.inst(Op::Store(Variables::ACCESS), Type::VOID, &[loaded, slots[&slot]])
+                }
+                None if variables.stays(value) => _ = bind(value, loaded),
                 None => {}
             }
         }
@@ -94,117 +96,4 @@ fn reach<I: Iterator<Item = Block>>(
         }
     }
     seen
-}
-
-const SLOT_ACCESS: Access = Access::plain(Align::EIGHT);
-
-fn new_slot(body: &mut Body, ty: Type, block: Option<Block>) -> Value {
-    let one = body.int(Type::I32, 1);
-    let slot = body.create(InstData::new(Op::Alloca(ty, SLOT_ACCESS.align), Type::PTR), &[one]);
-    block.inspect(|&block| body.append(block, slot));
-    slot.into()
-}
-
-/// The variables through which a body passes values between blocks.
-struct Variables {
-    homes: SecondaryMap<Inst, Option<Block>>,
-    slot_of: SecondaryMap<Inst, Option<Value>>,
-    /// Each variable's alloca, which is in no block, and its type.
-    slots: Vec<(Value, Type)>,
-}
-
-impl Variables {
-    /// Leaves the body without phis, and with no value used outside its block but the invariant ones.
-    fn demote(types: &Types, body: &mut Body) -> Self {
-        // The result of an invoke exists only along its normal edge, so that edge needs a block.
-        let mut arrivals = SecondaryMap::<Block, Option<Inst>>::new();
-        for block in body.blocks() {
-            if let Some(invoke) =
-                body.terminator(block).filter(|&inst| matches!(body[inst].op, Op::Invoke(_)))
-            {
-                let normal = body.successors(block).next().expect("an invoke has a normal edge");
-                arrivals[body.split_edge(block, normal)] = Some(invoke);
-            }
-        }
-        let mut variables =
-            Self { homes: SecondaryMap::new(), slot_of: SecondaryMap::new(), slots: Vec::new() };
-        body.blocks()
-            .for_each(|block| body.insts(block).iter().for_each(|&inst| variables.homes[inst] = Some(block)));
-        variables.replace_phis(types, body);
-        for block in body.blocks() {
-            variables.load_uses(types, body, block);
-        }
-        for block in body.blocks() {
-            let insts = body.take_insts(block);
-            let mut build = Builder::at(types, body, block);
-            arrivals[block].inspect(|&invoke| variables.store_result(&mut build, invoke));
-            for inst in insts {
-                build.body.append(block, inst);
-                if !build.body[inst].op.is_terminator() {
-                    variables.store_result(&mut build, inst);
-                }
-            }
-        }
-        variables
-    }
-
-    /// Is it a parameter or defined in the entry block, which never runs again?
-    fn is_invariant(&self, value: Value) -> bool {
-        value.as_inst().is_none_or(|inst| self.homes[inst].is_none_or(|home| home == Block::ENTRY))
-    }
-
-    fn add_slot(&mut self, body: &mut Body, ty: Type) -> Value {
-        self.slots.push((new_slot(body, ty, None), ty));
-        self.slots[self.slots.len() - 1].0
-    }
-
-    /// Each phi becomes a load of a variable that its predecessors set.
-    fn replace_phis(&mut self, types: &Types, body: &mut Body) {
-        let mut stores = Vec::new();
-        for block in body.blocks() {
-            let phis = body.phis(block).to_vec();
-            for &phi in &phis {
-                let (ty, slot) = (body[phi].ty, self.add_slot(body, body[phi].ty));
-                stores.extend(body.incoming(phi).map(|(value, from)| (from, value, slot)));
-                body.replace(phi, InstData::new(Op::Load(SLOT_ACCESS), ty), &[slot]);
-            }
-            if body.insts(block).get(phis.len()).is_some_and(|&inst| body[inst].op == Op::LandingPad) {
-                body.insts_mut(block)[..=phis.len()].rotate_right(1);
-            }
-        }
-        for (from, value, slot) in stores {
-            let end = (from, body.insts(from).len() - 1);
-            Builder::insert_at(types, body, end, |build| {
-                build.inst(Op::Store(SLOT_ACCESS), Type::VOID, &[value, slot])
-            });
-        }
-    }
-
-    fn load_uses(&mut self, types: &Types, body: &mut Body, block: Block) {
-        let insts = body.take_insts(block);
-        let mut build = Builder::at(types, body, block);
-        for inst in insts {
-            for position in 0..build.body.operands(inst).len() {
-                let value = build.body.operands(inst)[position];
-                let Some(used) = value
-                    .as_inst()
-                    .filter(|&used| !self.is_invariant(value) && self.homes[used] != Some(block))
-                else {
-                    continue;
-                };
-                let ty = build.body[used].ty;
-                let slot = self.slot_of[used].unwrap_or_else(|| self.add_slot(build.body, ty));
-                self.slot_of[used] = Some(slot);
-                build.body.operands_mut(inst)[position] =
-                    build.inst(Op::Load(SLOT_ACCESS), ty, &[slot]).into();
-            }
-            build.body.append(block, inst);
-        }
-    }
-
-    fn store_result(&self, build: &mut Builder<'_>, inst: Inst) {
-        if let Some(slot) = self.slot_of[inst] {
-            build.inst(Op::Store(SLOT_ACCESS), Type::VOID, &[inst.into(), slot]);
-        }
-    }
 }

@@ -5,6 +5,7 @@
 //! the result. Its frame stays, so both share its allocas.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use jit_host_ir::{
     Access, Align, Block, Body, Builder, Cfg, Constant, Dominators, Flags, InstData, IntPredicate, Intrinsic,
@@ -133,12 +134,16 @@ fn live_values(body: &Body, cfg: &Cfg, headers: &[Block]) -> Vec<Vec<Value>> {
         let ancestors = std::iter::successors(dominators.parent(header), |&block| dominators.parent(block));
         ancestors.for_each(|block| above[index(block)] |= 1 << bit);
     }
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for &block in cfg.reverse_postorder() {
-            let all = cfg.predecessors(block).iter().fold(0, |all, &from| all | reached_from[index(from)]);
-            changed |= all & !reached_from[index(block)] != 0;
-            reached_from[index(block)] |= all;
+    // A block comes up again only when it has a new bit. The earliest goes first, so that few do.
+    let queued = |block| Reverse((cfg.position(block), block));
+    let mut pending: BinaryHeap<_> = headers.iter().map(|&header| queued(header)).collect();
+    while let Some(Reverse((_, block))) = pending.pop() {
+        let bits = reached_from[index(block)];
+        for next in body.successors(block) {
+            if bits & !reached_from[index(next)] != 0 {
+                reached_from[index(next)] |= bits;
+                pending.push(queued(next));
+            }
         }
     }
 

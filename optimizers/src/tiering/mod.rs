@@ -15,6 +15,9 @@ pub use loop_entry::LoopEntry;
 pub use probes::{ProbeHooks, Probes};
 pub use safepoints::{Callee, SafepointHooks, insert_safepoints};
 
+use crate::edit::{add_block, rename_predecessors};
+use crate::table::Table;
+
 /// Replaces each check of an inlined callee's version with what `answer` builds from that callee and
 /// version.
 pub fn resolve_guards(
@@ -66,32 +69,46 @@ fn insertion_point(body: &mut Body, block: Block) -> usize {
     body.insts(block).iter().take_while(|&&inst| leads(body, inst)).count()
 }
 
-/// Makes a block start by testing `condition`. Returns a builder in the cold block that it then leads to,
-/// and the block that holds the rest of the original.
-fn divert<'a>(
-    types: &'a Types,
-    body: &'a mut Body,
-    block: Block,
-    condition: impl FnOnce(&mut Builder<'_>) -> Value,
-) -> (Builder<'a>, Block) {
-    let position = insertion_point(body, block);
-    divert_at(types, body, (block, position), condition)
+/// Puts tests into blocks. That moves their terminators, which phis learn of in one sweep at the [end](Self::finish).
+#[derive(Default)]
+struct Diversions {
+    /// The block that now ends with what ended each diverted one.
+    tails: Table<Block, Option<Block>>,
 }
 
-/// Like [`divert`], at any position.
-fn divert_at<'a>(
-    types: &'a Types,
-    body: &'a mut Body,
-    (block, position): (Block, usize),
-    condition: impl FnOnce(&mut Builder<'_>) -> Value,
-) -> (Builder<'a>, Block) {
-    let rest = body.split_block(block, position);
-    let mut build = Builder::at(types, body, block);
-    let (condition, cold) = (condition(&mut build), build.add_block());
+impl Diversions {
+    /// Makes a block start by testing `condition`, as [`divert`] does. No block may be given twice.
+    fn at_start<'a>(
+        &mut self,
+        types: &'a Types,
+        body: &'a mut Body,
+        block: Block,
+        condition: impl FnOnce(&mut Builder<'_>) -> Value,
+    ) -> (Builder<'a>, Block) {
+        let position = insertion_point(body, block);
+        let insts = body.insts_mut(block).split_off(position);
+        let mut build = Builder::at(types, body, block);
+        let rest = divert(&mut build, condition);
+        *build.body.insts_mut(rest) = insts;
+        self.tails[block] = Some(rest);
+        (build, rest)
+    }
+
+    fn finish(self, body: &mut Body) {
+        if !self.tails.is_empty() {
+            rename_predecessors(body, |from| self.tails[from].unwrap_or(from));
+        }
+    }
+}
+
+/// Ends the builder's block by testing `condition`, and goes on in the cold block that this leads to if it holds.
+/// Returns the empty block that it leads to otherwise.
+fn divert(build: &mut Builder<'_>, condition: impl FnOnce(&mut Builder<'_>) -> Value) -> Block {
+    let rest = add_block(build.body, build.body.frequency(build.block));
+    let (condition, cold) = (condition(build), add_block(build.body, Some(0.0)));
     build.branch(condition, cold, rest);
-    build.body.set_frequency(cold, Some(0.0));
     build.switch_to(cold);
-    (build, rest)
+    rest
 }
 
 /// An integer as an operand. Looking for an equal one would index all of the body's constants.

@@ -16,8 +16,9 @@ use jit_host_ir::{
 };
 
 use super::counts::Counts;
-use super::{LoopEntry, address, divert, insertion_point, int, loop_headers, specialize};
-use crate::edit::{add_fast_path, position_of};
+use super::{Diversions, LoopEntry, address, insertion_point, int, loop_headers, specialize};
+use crate::edit::add_fast_path;
+use crate::table::per_inst;
 
 /// An indirect call gets a direct path if this share of its runs had the target of the run before.
 const STEADY_TARGET: f32 = 0.7;
@@ -165,14 +166,7 @@ impl Probes {
             let repeated = build.cast(CastOp::ZExt, repeated, Type::I64);
             increase(build, repeats, repeated);
         };
-        for (number, &(mut block, call)) in self.indirect_calls.iter().enumerate() {
-            // Each safepoint before the call has moved it on to the last successor of its block.
-            while !body.insts(block).contains(&call) {
-                block = body.successors(block).last().expect("the body is the one that was planned");
-            }
-            let (place, target) = ((block, position_of(body, block, call)), body.operands(call)[0]);
-            Builder::insert_at(types, body, place, |build| watch(build, number, target));
-        }
+        self.watch_calls(types, body, watch);
         for (&position, number) in self.watched_params.iter().zip(self.indirect_calls.len()..) {
             let place = (Block::ENTRY, insertion_point(body, Block::ENTRY));
             Builder::insert_at(types, body, place, |build| watch(build, number, Value::param(position)));
@@ -181,6 +175,7 @@ impl Probes {
         let [one, mask] =
             [1, hooks.period as i64 - 1].map(|number| body.push_constant(Constant::int(Type::I64, number)));
         let buffer = LoopEntry::add_buffer(body, &self.entries);
+        let mut diversions = Diversions::default();
         for (index, block) in self.counts.blocks().enumerate() {
             let count = |build: &mut Builder<'_>| {
                 let counter = word(build, index);
@@ -191,7 +186,7 @@ impl Probes {
                 Builder::insert_at(types, body, (block, position), count);
                 continue;
             }
-            let (mut build, rest) = divert(types, body, block, |build| {
+            let (mut build, rest) = diversions.at_start(types, body, block, |build| {
                 let count = count(build);
                 let phase = build.and(count, mask);
                 build.icmp(IntPredicate::Eq, phase, mask)
@@ -211,8 +206,30 @@ impl Probes {
                 None => build.jump(rest),
             }
         }
+        diversions.finish(body);
         let start = insertion_point(body, Block::ENTRY);
         body.insts_mut(Block::ENTRY).splice(start..start, choice.unwrap_or_default());
+    }
+
+    /// Lets `watch` build before each indirect call, which safepoints may have moved to another block.
+    fn watch_calls(&self, types: &Types, body: &mut Body, watch: impl Fn(&mut Builder<'_>, usize, Value)) {
+        if self.indirect_calls.is_empty() {
+            return;
+        }
+        let mut numbers = per_inst(body, None::<u32>);
+        self.indirect_calls.iter().zip(0..).for_each(|(&(_, call), number)| numbers[call] = Some(number));
+        for block in body.blocks() {
+            let Some(first) = body.insts(block).iter().position(|&inst| numbers[inst].is_some()) else {
+                continue;
+            };
+            for inst in body.insts_mut(block).split_off(first) {
+                if let Some(number) = numbers[inst] {
+                    let target = body.operands(inst)[0];
+                    watch(&mut Builder::at(types, body, block), number as usize, target);
+                }
+                body.append(block, inst);
+            }
+        }
     }
 
     /// Roughly how many instructions of the planned body have run.

@@ -8,7 +8,7 @@ use jit_host_ir::{
     Op, SymbolId, Type, Types, Value,
 };
 
-use super::{address, divert, divert_at, insertion_point, int, loop_headers};
+use super::{Diversions, address, divert, insertion_point, int, loop_headers};
 
 /// The runtime's words and routines. Each routine preserves every register.
 #[derive(Clone, Copy, Debug)]
@@ -45,12 +45,15 @@ pub fn insert_safepoints(
     hooks: &SafepointHooks,
     classify: impl Fn(SymbolId) -> Callee,
 ) {
-    let mut pass = Pass { types, hooks, resumptions: Vec::new(), calling: Vec::new() };
+    let mut pass = Pass { types, hooks, marks: Vec::new(), resumptions: Vec::new(), calling: Vec::new() };
     // This gathers the frame's allocas, which a split would leave outside the entry block.
     insertion_point(body, Block::ENTRY);
+    let mut diversions = Diversions::default();
     for block in body.blocks() {
-        pass.mark_calls(body, block, &classify);
+        pass.plan_marks(body, block, &classify);
+        pass.add_marks(body, block, &mut diversions);
     }
+    diversions.finish(body);
     pass.unpark_at_resumptions(body);
     let Some((flag, routine)) = hooks.poll else { return };
     let cfg = Cfg::new(body);
@@ -67,8 +70,9 @@ pub fn insert_safepoints(
     polls.extend(loop_headers(&cfg).map(|(header, _)| header));
     polls.sort_unstable();
     polls.dedup();
+    let mut diversions = Diversions::default();
     for block in polls {
-        let (mut build, rest) = divert(types, body, block, |build| {
+        let (mut build, rest) = diversions.at_start(types, body, block, |build| {
             let (flag, zero) = (address(build, flag), int(build, Type::I32, 0));
             let access = Access { volatile: true, ..Access::plain(Align::ONE) };
             let raised = build.inst(Op::Load(access), Type::I32, &[flag]).into();
@@ -77,11 +81,21 @@ pub fn insert_safepoints(
         build.call_preserving(routine);
         build.jump(rest);
     }
+    diversions.finish(body);
+}
+
+/// A call of a routine before the instruction at a position, unless `target` is JIT code.
+struct Mark {
+    position: usize,
+    target: Option<Value>,
+    routine: usize,
 }
 
 struct Pass<'a> {
     types: &'a Types,
     hooks: &'a SafepointHooks,
+    /// Those of the current block, in order.
+    marks: Vec<Mark>,
     /// The blocks that a parked thread may arrive in.
     resumptions: Vec<Block>,
     /// The blocks that may call JIT code.
@@ -89,54 +103,51 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// Goes from the end, so that splitting the block leaves the calls to come where they are.
-    fn mark_calls(&mut self, body: &mut Body, block: Block, classify: &impl Fn(SymbolId) -> Callee) {
-        let mut first_native = None;
-        for position in (0..body.insts(block).len()).rev() {
-            let inst = body.insts(block)[position];
+    fn plan_marks(&mut self, body: &Body, block: Block, classify: &impl Fn(SymbolId) -> Callee) {
+        // A block's first native call checks for all.
+        let mut first_check = self.hooks.check_stack;
+        for (position, &inst) in body.insts(block).iter().enumerate() {
             let (op, callee) = (body[inst].op, callee_of(body, inst, classify));
             self.calling.extend(matches!(callee, None | Some(Callee::Compiled)).then_some(block));
             // Nothing may follow a tail call, so the thread goes on counting as running.
             let parking = self.hooks.parking.filter(|_| !body[inst].flags.contains(Flags::MUSTTAIL));
             let target = callee.is_none().then(|| body.operands(inst)[0]);
+            let mark = |routine| Mark { position, target, routine };
             match (callee, parking) {
                 _ if op == Op::LandingPad => self.resumptions.push(block),
                 (None | Some(Callee::Native), Some((park, unpark))) => {
+                    self.marks.push(mark(park));
                     if op.is_terminator() {
                         self.resumptions.extend(body.successors(block));
                     } else {
-                        self.call_if_native(body, (block, position + 1), target, unpark);
+                        self.marks.push(Mark { position: position + 1, ..mark(unpark) });
                     }
-                    self.call_if_native(body, (block, position), target, park);
                 }
-                (Some(Callee::Native | Callee::Brief), _) => first_native = Some(inst),
-                (None, None) if let Some(check) = self.hooks.check_stack => {
-                    self.call_if_native(body, (block, position), target, check)
-                }
+                (Some(Callee::Native | Callee::Brief), _) => self.marks.extend(first_check.take().map(mark)),
+                (None, None) => self.marks.extend(self.hooks.check_stack.map(mark)),
                 _ => {}
             }
         }
-        if let Some((first, check)) = first_native.zip(self.hooks.check_stack) {
-            // A split may have taken the call elsewhere, but all of this block still comes before it.
-            let position = body.insts(block).iter().position(|&inst| inst == first);
-            self.call_if_native(body, (block, position.unwrap_or(body.insts(block).len() - 1)), None, check);
-        }
     }
 
-    /// Calls a routine, unless `target` is JIT code. Most indirect calls stay there, and pay only for the test.
-    fn call_if_native(&self, body: &mut Body, place: (Block, usize), target: Option<Value>, routine: usize) {
-        let Some(target) = target else {
-            return Builder::insert_at(self.types, body, place, |build| build.call_preserving(routine));
-        };
-        let (mut build, rest) = divert_at(self.types, body, place, |build| {
-            let [heap, size] =
-                [self.hooks.heap, self.hooks.heap_size].map(|word| int(build, Type::I64, word as i64));
-            let target = build.cast(CastOp::PtrToInt, target, Type::I64);
-            let distance = build.sub(target, heap);
-            build.icmp(IntPredicate::Uge, distance, size)
-        });
-        build.call_preserving(routine);
-        build.jump(rest);
+    fn add_marks(&mut self, body: &mut Body, block: Block, diversions: &mut Diversions) {
+        if self.marks.is_empty() {
+            return;
+        }
+        let (insts, mut placed) = (body.take_insts(block), 0);
+        let mut build = Builder::at(self.types, body, block);
+        for Mark { position, target, routine } in self.marks.drain(..) {
+            build.body.insts_mut(build.block).extend_from_slice(&insts[placed..position]);
+            placed = position;
+            // Most indirect calls stay in JIT code, and pay only for the test.
+            let rest = target.map(|target| divert(&mut build, |build| is_native(build, self.hooks, target)));
+            build.call_preserving(routine);
+            if let Some(rest) = rest {
+                build.fall_into(rest);
+                diversions.tails[block] = Some(rest);
+            }
+        }
+        build.body.insts_mut(build.block).extend_from_slice(&insts[placed..]);
     }
 
     fn unpark_at_resumptions(&mut self, body: &mut Body) {
@@ -148,6 +159,13 @@ impl Pass<'_> {
             Builder::insert_at(self.types, body, (block, position), |build| build.call_preserving(unpark));
         }
     }
+}
+
+fn is_native(build: &mut Builder<'_>, hooks: &SafepointHooks, target: Value) -> Value {
+    let [heap, size] = [hooks.heap, hooks.heap_size].map(|word| int(build, Type::I64, word as i64));
+    let target = build.cast(CastOp::PtrToInt, target, Type::I64);
+    let distance = build.sub(target, heap);
+    build.icmp(IntPredicate::Uge, distance, size)
 }
 
 /// What an instruction calls, or `None` if only running it will tell.

@@ -31,6 +31,9 @@ struct Member {
 impl Optimization {
     pub(super) fn prepare(working: &WorkingModule, roots: &[SymbolId]) -> Result<(Staged, Self)> {
         let host = &working.host;
+        if host.scheduler.awaits_this_thread() {
+            return Err(Error::Unloaded);
+        }
         let mut roots = roots.to_vec();
         roots.sort_unstable();
         roots.dedup();

@@ -84,6 +84,13 @@ impl Scheduler {
         self.has_workers.load(Relaxed)
     }
 
+    /// Is the host being dropped, so that it waits for this thread, and has no use for its work?
+    pub(crate) fn awaits_this_thread(&self) -> bool {
+        let is_worker =
+            || self.workers.get().into_iter().flatten().any(|worker| worker.id() == thread::current().id());
+        self.is_stopping.load(Relaxed) && is_worker()
+    }
+
     /// In a forked child, which has no threads but its own.
     pub(crate) fn lose_workers(&self) {
         self.has_workers.store(false, Relaxed);
@@ -91,7 +98,7 @@ impl Scheduler {
         std::iter::from_fn(|| self.take_hottest()).for_each(|profile| profile.cool_down());
     }
 
-    /// Ends the threads, once each has finished what it is doing.
+    /// Ends the threads. Each gives up its work at the next pass, or before it compiles.
     pub(crate) fn stop(&self) {
         self.is_stopping.store(true, Relaxed);
         let joins = std::mem::take(&mut *self.joins.lock());

@@ -348,6 +348,7 @@ impl Emitter<'_> {
             handlers,
             map: Arc::new(map),
             listing: None,
+            is_over_budget: false,
         }
     }
 }

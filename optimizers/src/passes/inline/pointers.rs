@@ -28,6 +28,7 @@ pub(super) fn uses_of_pointers(
     for block in body.blocks() {
         let frequency = body.frequency(block).unwrap_or(0.0);
         for &inst in body.insts(block) {
+            let mut is_candidate = None;
             for (position, &operand) in body.operands(inst).iter().enumerate() {
                 let base = split_offset(body, operand).0;
                 if !is_local(body, base) && !matches!(base.kind(), ValueKind::Param(_)) {
@@ -42,7 +43,11 @@ pub(super) fn uses_of_pointers(
                         uses.accesses += frequency
                     }
                     (Op::Gep(_), 0) if split_offset(body, inst.into()).0 == operand => {}
-                    (Op::Call(_) | Op::Invoke(_), _) if may_inline(inst) => uses.calls += 1,
+                    (Op::Call(_) | Op::Invoke(_), _)
+                        if *is_candidate.get_or_insert_with(|| may_inline(inst)) =>
+                    {
+                        uses.calls += 1
+                    }
                     _ => uses.escapes = true,
                 }
             }

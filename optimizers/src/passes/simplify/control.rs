@@ -31,16 +31,19 @@ impl Simplifier<'_> {
 
     /// Says whether any of the block's phis went.
     pub(super) fn revisit_phis(&mut self, block: Block) -> bool {
-        let count = self.body.phis(block).len();
+        let (count, mut any_went) = (self.body.phis(block).len(), false);
         for position in (0..count).rev() {
             let phi = self.body.insts(block)[position];
             self.resolve_operands(phi);
             if let Some(value) = self.sole_value(phi, block) {
                 self.substitution.insert(phi, value);
-                self.body.insts_mut(block).remove(position);
+                any_went = true;
             }
         }
-        self.body.phis(block).len() < count
+        if any_went {
+            self.body.insts_mut(block).retain(|&inst| self.substitution.resolve(inst.into()) == inst.into());
+        }
+        any_went
     }
 
     /// The one value that a phi receives over live edges.
