@@ -14,13 +14,17 @@ const INPUTS: [i64; 6] = [0, 1, -1, 0x1234_5678_9abc_def1, 77, i64::MIN];
 /// A program that runs for longer than this is taken to hang.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// A module that has this line uses what LLVM is known to get wrong, so only the tiers are compared.
+pub const NOT_FOR_LLI: &str = "; not for lli\n";
+
 type Results = Result<Vec<i64>, String>;
 
-/// How much of the tiering the comparisons so far have reached.
+/// How much the comparisons so far have reached.
 #[derive(Debug, Default)]
 pub struct Coverage {
     pub optimizations: u64,
     pub loop_entries: u64,
+    pub runs_of_lli: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +66,8 @@ pub fn compare(text: &str, lli: Option<&Path>, coverage: &mut Coverage) -> Resul
         coverage.loop_entries += reached.loop_entries;
         all.push((name, results));
     }
-    if let Some(lli) = lli {
+    if let Some(lli) = lli.filter(|_| !text.contains(NOT_FOR_LLI)) {
+        coverage.runs_of_lli += 1;
         all.push(("lli".into(), run_lli(lli, text).map_err(|cause| format!("{}: {cause}", lli.display()))?));
     }
     if all.iter().all(|(_, results)| *results == all[0].1) {
@@ -98,7 +103,7 @@ impl Way {
         });
         if let Self::Adaptive { .. } = self {
             let stats = host.stats();
-            *coverage = Coverage { optimizations: stats.optimizations, loop_entries: stats.loop_entries };
+            (coverage.optimizations, coverage.loop_entries) = (stats.optimizations, stats.loop_entries);
         }
         failure.lock().unwrap().take().map_or(results.map_err(|error| error.to_string()), Err)
     }

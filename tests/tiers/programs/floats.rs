@@ -68,7 +68,8 @@ impl Builder<'_> {
             return self.cast(if to.bits() < from.bits() { "fptrunc" } else { "fpext" }, value, to);
         }
         let op = pick(&["fptosi", "fptoui"]);
-        if one_in(2) {
+        // LLVM cannot compile a wider one.
+        if to.bits() <= 128 && one_in(2) {
             return self.intrinsic(&format!("{op}.sat"), to, &[value]);
         }
         let bound =

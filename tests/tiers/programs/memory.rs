@@ -323,7 +323,7 @@ impl Builder<'_> {
     }
 
     pub fn masked_access(&mut self) {
-        let is_fit = |ty: Ty| ty.lanes > Some(1) && fills_bytes(ty) && ty.bits().is_power_of_two();
+        let is_fit = |ty: Ty| ty.lanes > Some(1) && fills_bytes(ty) && !ty.is_odd();
         let (Some(ty), Some((pointer, _))) = (self.type_where(is_fit), self.pointer(Effects::Writes)) else {
             return;
         };

@@ -55,6 +55,10 @@ pub fn module(seed: u64) -> String {
         observed: Vec::new(),
         text: [PRELUDE, calls::PRELUDE, memory::PRELUDE].concat(),
     };
+    // LLVM 22 loads `<6 x i44>` with a stride of five bytes, and divides `<1 x i49>` without extending it.
+    if program.palette.iter().any(|ty| ty.lanes.is_some() && ty.is_odd()) {
+        program.text += crate::compare::NOT_FOR_LLI;
+    }
     memory::define_globals(&mut program);
     for _ in 0..fastrand::u32(1..6) {
         calls::define_function(&mut program);

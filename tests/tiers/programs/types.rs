@@ -34,7 +34,7 @@ pub const I64: Ty = Ty::scalar(Lane::Int(64));
 
 /// The types of one program.
 pub fn palette() -> Vec<Ty> {
-    let (has_floats, has_vectors) = (one_in(2), !one_in(3));
+    let (has_floats, has_vectors, has_odd_lanes) = (one_in(2), !one_in(3), one_in(4));
     let mut palette = vec![pick(&[I32, I64])];
     for _ in 0..fastrand::u32(2..6) {
         let lane = match fastrand::u32(..24) {
@@ -46,9 +46,9 @@ pub fn palette() -> Vec<Ty> {
         };
         let scalar = Ty::scalar(lane);
         palette.push(scalar);
-        if has_vectors && scalar.bits() <= 64 && !one_in(3) {
+        if has_vectors && scalar.bits() <= 64 && (has_odd_lanes || !scalar.is_odd()) && !one_in(3) {
             let filling = pick(&[64, 128, 128, 256, 512]) / scalar.bits();
-            let is_regular = scalar.bits() >= 8 && scalar.bits().is_power_of_two() && !one_in(4);
+            let is_regular = !scalar.is_odd() && !one_in(4);
             let lanes = Some(if is_regular { filling } else { fastrand::u32(1..10) });
             palette.push(Ty { lane, lanes });
             // A second type of the same length gives conversions something to do.
@@ -95,6 +95,11 @@ impl Ty {
 
     pub fn total_bits(self) -> u32 {
         self.bits() * self.count()
+    }
+
+    /// Has its lane a width that no register has?
+    pub fn is_odd(self) -> bool {
+        self.bits() < 8 || !self.bits().is_power_of_two()
     }
 
     pub fn is_int(self) -> bool {
