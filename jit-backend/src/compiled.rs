@@ -87,13 +87,27 @@ impl Compiled {
         let own = 0..self.map.regions.first().map_or(self.bytes.len() as u32, |(range, _)| range.start);
         [(own, self.saved_registers)].into_iter().chain(self.map.regions.iter().cloned())
     }
+
+    /// Puts more code in front, before anything else shares its tables.
+    pub(crate) fn prepend(&mut self, code: Vec<u8>) {
+        let shift = |offset: &mut u32| *offset += code.len() as u32;
+        let map = Arc::get_mut(&mut self.map).expect("it is new");
+        map.traps.iter_mut().map(|(offset, _)| offset).for_each(shift);
+        map.locations.iter_mut().flat_map(|(range, _)| [&mut range.start, &mut range.end]).for_each(shift);
+        self.relocations.iter_mut().map(|relocation| &mut relocation.offset).for_each(shift);
+        if let Some(handlers) = &mut self.handlers {
+            let sites = Arc::get_mut(handlers).expect("it is new").sites.iter_mut();
+            sites.flat_map(|site| [&mut site.return_address, &mut site.landing]).for_each(shift);
+        }
+        self.bytes.splice(..0, code);
+    }
 }
 
 /// Why an instruction faults on purpose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Trap {
-    /// `llvm.trap`, `llvm.debugtrap` or `llvm.ubsantrap`.
+    /// `llvm.trap` or `llvm.ubsantrap`.
     Explicit,
     /// Control reached `unreachable`.
     Unreachable,

@@ -13,7 +13,7 @@ use crate::budget::{is_affordable, through_memory};
 use crate::compiled::Relocation;
 use crate::host::{self, CallSite, Cpu, Features, SavedRegisters};
 use crate::legalize::{Generator, Legal, Refusal, legalize};
-use crate::lower::{self, Lowered};
+use crate::lower::{self, Lowered, Sliding};
 use crate::outline::{self, Division};
 use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal, constant};
 
@@ -235,7 +235,7 @@ impl Job<'_> {
     fn run(&self, Legal { body, thread_locals, .. }: Legal, context: &mut Context) -> Result<Compiled> {
         let Self { source, linker, heap, cpu, effort, listed } = *self;
         let lowered = lower::lower(source, &body, linker, heap.range(), effort, &mut context.func);
-        let lowered = lowered.map_err(|mut errors| errors.swap_remove(0))?;
+        let mut lowered = lowered.map_err(|mut errors| errors.swap_remove(0))?;
         let cranelift_ir = listed.then(|| context.func.display().to_string());
         context.set_disasm(listed);
         if let Err(error) = context.compile(&**cpu.isa()?, &mut ControlPlane::default()) {
@@ -245,8 +245,12 @@ impl Job<'_> {
             }));
         }
         let code = context.compiled_code().expect("the function was just compiled");
+        if let Some(thunk) = lowered.thunks.iter_mut().find(|thunk| **thunk == Sliding::THUNK) {
+            *thunk =
+                host::sliding::thunk(code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset));
+        }
         let (bytes, relocations) = self.link(context, code, &lowered.thunks)?;
-        let Lowered { handlers, locations, .. } = lowered;
+        let Lowered { handlers, locations, sliding, .. } = lowered;
 
         let traps =
             code.buffer.traps().iter().filter_map(|trap| Some((trap.offset, lower::trap_of(trap.code)?)));
@@ -260,7 +264,7 @@ impl Job<'_> {
             ..CodeMap::default()
         };
         let disassembly = code.vcode.clone().unwrap_or_default();
-        Ok(Compiled {
+        let mut compiled = Compiled {
             bytes,
             relocations,
             heap_start: heap.range().start,
@@ -269,7 +273,9 @@ impl Job<'_> {
             map: Arc::new(map),
             listing: cranelift_ir.map(|cranelift_ir| Listing { cranelift_ir, disassembly }),
             is_over_budget: false,
-        })
+        };
+        sliding.inspect(|sliding| host::sliding::pin(&mut compiled, sliding.pinned_bytes));
+        Ok(compiled)
     }
 
     /// Appends the thunks to the code, and fills in every address that does not depend on where it goes.

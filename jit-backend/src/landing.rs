@@ -1,16 +1,21 @@
 //! Collects a function's landing pads, and numbers the type descriptions that their clauses name.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use jit_host_ir::{Body, Constant, Flags, Inst, Types};
 use rustc_hash::FxHashMap;
 
 use crate::constant::resolve;
-use crate::host::{CallSite, Clause, Handlers, Pad};
+use crate::host::{CallSite, Caught, Clause, Handlers, Pad, lock};
 use crate::{Linker, Result};
 
 /// No front end writes a longer filter.
 const MOST_FILTERED_TYPES: u64 = 1 << 16;
+
+/// The selector of each type description, by its address. One call may land in one tier's code and choose its
+/// handler in another's, so they are numbered for the whole process.
+static SELECTORS: Mutex<BTreeMap<u64, u32>> = Mutex::new(BTreeMap::new());
 
 pub(crate) struct LandingPads<'a> {
     types: &'a Types,
@@ -18,13 +23,11 @@ pub(crate) struct LandingPads<'a> {
     linker: &'a dyn Linker,
     handlers: Handlers,
     pads: FxHashMap<Inst, u32>,
-    selectors: FxHashMap<u64, u32>,
 }
 
 impl<'a> LandingPads<'a> {
     pub fn new(types: &'a Types, body: &'a Body, linker: &'a dyn Linker) -> Self {
-        let (pads, selectors) = Default::default();
-        Self { types, body, linker, handlers: Handlers::default(), pads, selectors }
+        Self { types, body, linker, handlers: Handlers::default(), pads: FxHashMap::default() }
     }
 
     /// The number by which call sites name a `landingpad`.
@@ -39,11 +42,11 @@ impl<'a> LandingPads<'a> {
         let clauses =
             body.operands(inst).iter().filter_map(|&clause| body.as_constant(clause)).map(|clause| {
                 if clause.ty.is_pointer() {
-                    return self.selector(clause).map(Clause::Catch);
+                    return self.caught(clause).map(Clause::Catch);
                 }
                 let allowed = (0..MOST_FILTERED_TYPES).map_while(|at| clause.member(types, at));
                 allowed
-                    .map(|description| self.selector(&description))
+                    .map(|description| self.caught(&description))
                     .collect::<Result<_>>()
                     .map(Clause::Filter)
             });
@@ -56,12 +59,15 @@ impl<'a> LandingPads<'a> {
     }
 
     /// The number by which the personality tells landing pads that it matched this type description.
-    pub fn selector(&mut self, description: &Constant) -> Result<u32> {
-        let address = self.address_of(description)?;
-        Ok(*self.selectors.entry(address).or_insert_with(|| {
-            self.handlers.types.push(address);
-            self.handlers.types.len() as u32
-        }))
+    pub fn selector(&self, description: &Constant) -> Result<u32> {
+        Ok(self.caught(description)?.selector)
+    }
+
+    fn caught(&self, description: &Constant) -> Result<Caught> {
+        let description = self.address_of(description)?;
+        let mut selectors = lock(&SELECTORS);
+        let next = selectors.len() as u32 + 1;
+        Ok(Caught { description, selector: *selectors.entry(description).or_insert(next) })
     }
 
     fn address_of(&self, pointer: &Constant) -> Result<u64> {

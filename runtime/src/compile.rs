@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jit_host_backend::{DebuggerEntry, Effort, Source, with_stack};
+use jit_host_backend::{DebuggerEntry, Effort, Source, ThreadState, with_stack};
 use jit_host_ir::{
     Access, Align, Body, Constant, Function, IntPredicate, LazyBody, Name, Op, Symbol, SymbolId, SymbolKind,
     Type, parallel,
@@ -132,6 +132,7 @@ pub(crate) fn baseline(
     version: u64,
 ) -> Result<Installed> {
     let (host, _span) = (resolver.host, tracing::info_span!("baseline", function = &*symbol.name).entered());
+    let _state = ThreadState::set_aside();
     let (function, body) = prepared(host, symbol)?;
     let callees = if host.scheduler.has_workers() { tiering::likely_callees(&body) } else { Vec::new() };
     let prepared = body.finish();
@@ -154,6 +155,7 @@ pub(crate) fn trial(host: &Shared, id: SymbolId, symbol: &Symbol) -> Result<()> 
 /// Compiles a body that has been optimized.
 pub(crate) fn optimized(resolver: &Resolver<'_>, id: SymbolId, symbol: &Symbol) -> Result<Installed> {
     let _span = tracing::info_span!("compile optimized", function = &*symbol.name).entered();
+    let _state = ThreadState::set_aside();
     let (function, body) = definition(symbol)?;
     let mut body = Body::clone(body);
     add_runtime_checks(resolver, &mut body);
@@ -200,7 +202,7 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
         SymbolKind::IFunc(ifunc) => {
             let resolver = Resolver::new(host, None).evaluate(&ifunc.target)?;
             // SAFETY: calling an ifunc runs its resolver, and the embedder has vouched for that call.
-            unsafe { calls::call_address(resolver) }
+            unsafe { calls::call_address(resolver, [0; 3]) }
         }
         _ => match host.find_native(&symbol.name) {
             Some(address) => address,
@@ -233,7 +235,7 @@ fn generate(host: &Shared, id: SymbolId, name: &Name, version: u64) -> Result<()
 
 /// Gives a function code of at least this tier.
 pub(crate) fn now(host: &Shared, entry: &Entry, tier: Tier) -> Result<()> {
-    let (_busy, id) = (fork::postpone(), entry.symbol);
+    let (_state, _busy, id) = (ThreadState::set_aside(), fork::postpone(), entry.symbol);
     if tier == Tier::Optimized {
         return tiering::optimize_now(host, entry);
     }
@@ -292,8 +294,8 @@ pub(crate) fn everything(host: &Shared, tier: Tier) -> Result<()> {
         Err(Error::Unloaded) => Ok(()),
         outcome => outcome,
     };
-    // The threads inherit this.
-    let _signals = BlockedSignals::new();
+    // The threads inherit these.
+    let (_state, _signals) = (ThreadState::set_aside(), BlockedSignals::new());
     let share = if tier == Tier::Baseline { BASELINE_FUNCTIONS_PER_THREAD } else { 1 };
     parallel::try_map(&functions, share, compile).map(drop)
 }

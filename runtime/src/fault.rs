@@ -53,6 +53,12 @@ pub enum FaultKind {
     /// It divided an integer by zero, or the least one by -1.
     #[error("integer division by zero or overflow")]
     Division,
+    /// It raised a floating-point exception that the thread traps on.
+    #[error("floating-point exception")]
+    FloatingPoint,
+    /// It called `llvm.debugtrap`, and nothing else handles `SIGTRAP`.
+    #[error("breakpoint")]
+    Breakpoint,
     /// It touched memory that it may not.
     #[error("bad memory access at {address:#x}")]
     BadAccess {

@@ -1,5 +1,6 @@
 //! The host: the handle that an embedder holds, and the state that its threads share.
 
+use std::ffi::c_char;
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::compile::PerfMap;
 use crate::fork::{self, Postponement};
 use crate::platform::signals;
-use crate::program::{Entry, Program, lifecycle, load, unload};
+use crate::program::{Entry, Program, lifecycle, load, spelling, unload};
 use crate::reclaim::Reclaimer;
 use crate::registry::{self, CodeIndex};
 use crate::stats::Counters;
@@ -151,7 +152,17 @@ impl Host {
     /// This runs the program's code.
     pub unsafe fn run_constructors(&self) -> Result<()> {
         // SAFETY: the caller vouches for the code.
-        unsafe { lifecycle::construct(self.shared(), None) }
+        unsafe { lifecycle::construct(self.shared(), None, lifecycle::process_arguments()) }
+    }
+
+    /// The same, but the constructors get this `argv` in place of the process's. It ends in null.
+    ///
+    /// # Safety
+    ///
+    /// This runs the program's code, which may keep the pointers and write through them.
+    pub unsafe fn run_constructors_with(&self, arguments: *mut *mut c_char) -> Result<()> {
+        // SAFETY: the caller vouches for the code and the arguments.
+        unsafe { lifecycle::construct(self.shared(), None, arguments) }
     }
 
     /// Runs the destructors that are due, each once, and returns the first error. Dropping the host does so
@@ -406,8 +417,7 @@ impl Shared {
 
     /// The address that the embedder or a library gives a name.
     pub(crate) fn find_native(&self, name: &str) -> Option<usize> {
-        // A leading byte 1 tells a native code generator to take the name as it is.
-        let (_busy, name) = (fork::postpone(), name.strip_prefix('\u{1}').unwrap_or(name));
+        let (_busy, name) = (fork::postpone(), spelling::plain(name));
         let defined = self.natives.lock().get(name).copied();
         let known = defined
             .or_else(|| lending::stand_in(name))

@@ -18,6 +18,7 @@ impl WorkingModule {
         rewrite: impl FnMut(&mut Self, &mut Body) -> Result<()>,
     ) -> Result<()> {
         let (_busy, _span) = (fork::postpone(), tracing::info_span!("passes").entered());
+        let _state = jit_host_backend::ThreadState::set_aside();
         verify::symbol(self, function)?;
         let mut body = Body::clone(self.body(function)?);
         let mut program = Rewriting { working: self, rewrite, outcome: Ok(()) };

@@ -4,12 +4,12 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
+use jit_host_backend::ThreadState;
 use jit_host_ir::SymbolId;
 use libc::sighandler_t;
 use rustc_hash::FxHashSet;
 
 use crate::host::Shared;
-use crate::platform::system::PreservedErrno;
 use crate::{Tier, Tiering, compile, fork, registry};
 
 unsafe extern "C" {
@@ -57,12 +57,12 @@ fn ready(handler: usize) {
     if fork::is_postponed_here() {
         return;
     }
+    let _state = ThreadState::set_aside();
     let Some(host) = registry::host_at(handler) else { return };
     let program = host.program();
     let entry = program.function_at(handler).and_then(|id| Some(program.live(id)?.entry.clone()));
     drop(program);
     if let Some(entry) = entry.filter(|entry| !entry.is_ready_for_signals.load(Relaxed)) {
-        let _errno = PreservedErrno::new();
         _ = compile::on_borrowed_thread(|| {
             compile_with_callees(&host, entry.symbol);
             Ok(())

@@ -57,7 +57,7 @@ impl LoadedUnit {
     /// This runs its code.
     pub unsafe fn run_constructors(&self) -> Result<()> {
         // SAFETY: the caller vouches for the code.
-        unsafe { lifecycle::construct(self.host.shared(), Some(self.unit)) }
+        unsafe { lifecycle::construct(self.host.shared(), Some(self.unit), lifecycle::process_arguments()) }
     }
 
     /// Unloads it now. While other IR refers to it, this fails with [`Error::InUse`] and it stays loaded.

@@ -92,7 +92,7 @@ impl WorkingModule {
     }
 
     pub(crate) fn adopt(host: &Hold, mut module: Module) -> Result<Self> {
-        load::admit(host, &module)?;
+        load::admit(host, &mut module)?;
         // Versions mean something only to the host that gave them out.
         crate::snapshot::settle_guards(&mut module, |_, _| false)?;
         Ok(Self { module, ..Self::new(host) })
@@ -200,6 +200,7 @@ impl WorkingModule {
     /// Runs some passes over a function here.
     pub fn run_passes(&mut self, function: SymbolId, passes: &Pipeline) -> Result<()> {
         let (_busy, _span) = (fork::postpone(), tracing::info_span!("passes").entered());
+        let _state = jit_host_backend::ThreadState::set_aside();
         if !self.is_builtin {
             verify::symbol(&self.module, function)?;
         }

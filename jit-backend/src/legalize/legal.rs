@@ -147,7 +147,8 @@ fn is_legal_intrinsic(
         Memcpy | MemcpyInline | Memmove | Memset | MemsetInline => is_integer(body.type_of(operands[2])),
         VaStart | EhTypeIdFor | IsConstant | IsCurrent | Expect | ExpectWithProbability => true,
         Prefetch | ThreadLocalAddress | LaunderInvariantGroup | StripInvariantGroup => true,
-        Trap => operands.len() == 2,
+        DebugTrap | StackSave => true,
+        Trap | StackRestore => operands.len() == 2,
         FrameAddress => body.as_u64(operands[0]) == Some(0),
         _ if let Generator::Emitter(features) = generator
             && let Some(vector) = in_registers =>

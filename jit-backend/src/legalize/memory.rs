@@ -8,7 +8,6 @@ use jit_host_ir::{
 
 use super::Legalizer;
 use crate::host::abi::{Class, va_list};
-use crate::support::alloca;
 use crate::{Trap, parts};
 
 /// Does an `alloca` in this block run once, with a known size?
@@ -110,40 +109,38 @@ impl Legalizer<'_> {
         if let Some(count) = self.known(count).filter(|_| is_static) {
             let room = word(size.saturating_mul(count).saturating_add(align.bytes()));
             let start = self.emit(Op::Alloca(Type::I8, Align::SIXTEEN), Type::PTR, &[room]);
-            return self.apply(
-                PtrMask,
-                &[self.offset(start, align.bytes() as i64 - 1), word(align.bytes().wrapping_neg())],
-            );
+            return self.aligned(start, align);
         }
-        let count = self.apply(UMin, &[self.resize(count, Type::I64, false), word(u64::MAX / size.max(1))]);
-        let address = self.call(
-            alloca::allocate as _,
-            Type::PTR,
-            &[self.record(), self.mul(count, word(size)), word(align.bytes())],
-        );
-        self.trap_if(self.test(IntPredicate::Eq, self.to_bits(address), 0), Trap::StackOverflow);
-        address
+        // No stack is as large as this, and sums of such sizes do not overflow.
+        const TOO_LARGE: u64 = 1 << 60;
+        let count = self.resize(count, Type::int(self.width(self.type_of(count)).max(64)), false);
+        let most = self.like(count, TOO_LARGE.div_ceil(size.max(1)) as i64);
+        let count = self.resize(self.apply(UMin, &[count, most]), Type::I64, false);
+        let padded = self.add(self.mul(count, word(size.min(TOO_LARGE))), word(align.bytes().max(16) - 1));
+        let bytes = self.and(padded, self.int(Type::I64, -16));
+        let top = self.to_bits(self.emit(Op::Intrinsic(StackSave), Type::PTR, &[]));
+        self.trap_if(self.icmp(IntPredicate::Ugt, bytes, top), Trap::StackOverflow);
+        // `longjmp` brings back an earlier stack pointer, and must find the frame as it was there.
+        let start = self.move_stack(self.sub(top, bytes), self.returns_twice);
+        if align <= Align::SIXTEEN { start } else { self.aligned(start, align) }
     }
 
-    /// The word by which the side stack knows this frame.
-    pub(super) fn record(&self) -> Value {
-        self.scratch(Type::I64, u32::MAX)
+    fn aligned(&self, address: Value, align: Align) -> Value {
+        let bytes = align.bytes() as i64;
+        self.apply(PtrMask, &[self.offset(address, bytes - 1), self.int(Type::I64, -bytes)])
     }
 
-    /// Frees every block of this frame's dynamic `alloca`s.
-    pub(super) fn release_all(&self) {
-        let [release, after] = [(); 2].map(|()| self.add_block());
-        self.body.borrow_mut().set_frequency(release, Some(0.0));
-        let has_blocks = self.test(IntPredicate::Ne, self.load(Type::I64, self.record()), 0);
-        self.emit(Op::Branch, Type::VOID, &[has_blocks, release.into(), after.into()]);
-        self.block.set(release);
-        self.release(self.int(Type::I64, 0));
-        self.emit(Op::Jump, Type::VOID, &[after.into()]);
-        self.block.set(after);
+    fn move_stack(&self, to: Value, keeps_frame: bool) -> Value {
+        let operands = [self.reinterpret(to, Type::PTR), self.int(Type::I64, keeps_frame.into())];
+        self.emit(Op::Intrinsic(StackRestore), Type::PTR, &operands)
     }
 
-    fn release(&self, mark: Value) -> Value {
-        self.call(alloca::release as _, Type::VOID, &[self.record(), mark])
+    /// A continuation may be given a mark from the frame that it took over from, which frees all of its own blocks.
+    fn restore_stack(&self, mark: Value) -> Value {
+        if let Some(base) = self.stack_base {
+            self.move_stack(self.apply(UMin, &[self.to_bits(mark), self.to_bits(base)]), false);
+        }
+        self.poison(Type::VOID)
     }
 
     /// The frame pointer so many callers up.
@@ -160,10 +157,8 @@ impl Legalizer<'_> {
     ) -> Option<Value> {
         let depth = || self.known(operands[0]).filter(|&depth| depth < 256);
         Some(match intrinsic {
-            Intrinsic::Trap | DebugTrap | UbsanTrap => self.trap_if(self.int(Type::I1, 1), Trap::Explicit),
-            StackSave if self.has_dynamic_alloca => self.call(alloca::mark as _, ty, &[self.record()]),
-            StackRestore if self.has_dynamic_alloca => self.release(operands[0]),
-            StackSave | StackRestore => self.frame(0),
+            Intrinsic::Trap | UbsanTrap => self.trap_if(self.int(Type::I1, 1), Trap::Explicit),
+            StackRestore => self.restore_stack(operands[0]),
             FrameAddress => self.frame(depth()?),
             ReturnAddress => self.load(ty, self.offset(self.frame(depth()?), 8)),
             SjLjSetJmp => self.builtin_setjmp(operands[0])?,

@@ -5,12 +5,15 @@
 //! says it in simpler ones. What a rule emits is legalized in turn, so each takes just one step: a vector
 //! becomes lanes, an odd lane a wider integer, a wide integer limbs. A body that needs no rule is not copied.
 //!
-//! Legal IR is IR with four liberties, none of which the verifier would accept:
+//! Legal IR is IR with five liberties, none of which the verifier would accept:
 //!
 //! - `freeze` joins any number of operands, which are the members, lanes or limbs of its result.
 //! - `extractvalue` and `insertvalue` also reach limbs, and lanes that are not in SIMD registers.
 //! - A vector shift has one scalar amount.
 //! - `llvm.trap` takes a condition and the number of a [`Trap`](crate::Trap).
+//! - `llvm.stacksave` gives the stack pointer, and `llvm.stackrestore` moves it either way. That gives the lowest
+//!   address that dynamic `alloca`s may then use. If its second operand is 1, all that was above the old stack
+//!   pointer stays intact.
 
 mod calls;
 mod control;
@@ -29,7 +32,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use jit_host_ir::{
-    Block, Body, Cfg, DetailsId, Flags, Inst, Intrinsic, Known, Op, Substitution, Type, Types, Value,
+    Block, Body, Cfg, DetailsId, Inst, InstData, Intrinsic, Known, Op, Substitution, Type, Types, Value,
 };
 pub(crate) use legal::Generator;
 use legal::is_legal;
@@ -109,6 +112,7 @@ impl Survey {
                     Op::Alloca(..) if !memory::is_static(body, block, inst) => {
                         (needs_rule, survey.has_dynamic_alloca) = (true, true)
                     }
+                    Op::Intrinsic(Intrinsic::SjLjSetJmp) => survey.returning_twice.push(block),
                     Op::IndirectBr => survey.indirect_branches.push(block),
                     Op::Call(_) | Op::Invoke(_) => {
                         // A symbol that is missing is reported when the call is lowered.
@@ -139,7 +143,9 @@ struct Legalizer<'a> {
     linker: &'a dyn Linker,
     generator: Generator,
     body: RefCell<Body>,
-    has_dynamic_alloca: bool,
+    /// The stack pointer on entry, if there is a dynamic `alloca`.
+    stack_base: Option<Value>,
+    returns_twice: bool,
     /// Where instructions go, and the details that they get.
     block: Cell<Block>,
     details: Cell<DetailsId>,
@@ -164,6 +170,10 @@ impl Legalizer<'_> {
             matches!(body[inst].op, Op::Alloca(..)) && memory::is_static(&body, Block::ENTRY, inst)
         });
         entry.extend(rest);
+        let stack_base = survey.has_dynamic_alloca.then(|| {
+            entry.insert(0, body.create(InstData::new(Op::Intrinsic(Intrinsic::StackSave), Type::PTR), &[]));
+            entry[0].into()
+        });
         *body.insts_mut(Block::ENTRY) = entry;
         let cfg = Cfg::new(&body);
         let blocks = body.blocks();
@@ -173,7 +183,8 @@ impl Legalizer<'_> {
             linker,
             generator,
             body: body.into(),
-            has_dynamic_alloca: survey.has_dynamic_alloca,
+            stack_base,
+            returns_twice: !survey.returning_twice.is_empty(),
             block: Block::ENTRY.into(),
             details: DetailsId::NONE.into(),
             current: None.into(),
@@ -197,17 +208,8 @@ impl Legalizer<'_> {
     fn rewrite_block(&self, block: Block, illegal: &[Inst], substitution: &mut Substitution) {
         let insts = self.body.borrow_mut().take_insts(block);
         self.block.set(block);
-        let mut must_release = self.has_dynamic_alloca;
-        if must_release && block == Block::ENTRY {
-            self.store(self.int(Type::I64, 0), self.record());
-        }
         for inst in insts {
             let data = self.body.borrow()[inst];
-            if (matches!(data.op, Op::Ret | Op::Resume) || data.flags.contains(Flags::MUSTTAIL))
-                && std::mem::take(&mut must_release)
-            {
-                self.release_all();
-            }
             if illegal.binary_search(&inst).is_err() {
                 self.body.borrow_mut().append(self.block.get(), inst);
                 continue;

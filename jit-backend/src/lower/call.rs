@@ -169,6 +169,18 @@ impl Lowering<'_> {
         self.emit_call(thunk, signature, &arguments.registers);
     }
 
+    /// Calls a thunk as a C function whose arguments all go in registers.
+    pub(super) fn call_thunk(
+        &mut self,
+        thunk: Vec<u8>,
+        arguments: &[clif::Value],
+        results: &[clif::Type],
+    ) -> Values {
+        let registers = Arguments { registers: arguments.into(), ..Arguments::default() };
+        let (thunk, signature) = (self.thunk(thunk), self.signature(CallConv::SystemV, &registers, results));
+        self.emit_call(thunk, signature, arguments)
+    }
+
     /// A few instructions that follow the function's own.
     fn thunk(&mut self, thunk: Vec<u8>) -> Callee {
         let thunks = &mut self.out.thunks;

@@ -97,6 +97,9 @@ impl Lowering<'_> {
                 return self.held(arguments[0]);
             }
             (FrameAddress, _) => return Held::One(self.ins().get_frame_pointer(types::I64)),
+            (DebugTrap, _) => _ = self.ins().debugtrap(),
+            (StackSave, _) => return Held::One(self.ins().get_stack_pointer(types::I64)),
+            (StackRestore, &[target, keeps_frame]) => return self.move_stack(target, keeps_frame),
             (EhTypeIdFor, &[description]) => return Held::Number(self.selector(description).into()),
             (Fshl | Fshr, &[value, _, amount]) => {
                 let (value, amount) = (self.value(value), self.value(amount));

@@ -31,9 +31,12 @@ impl Lowering<'_> {
         if self.frame.bytes > MOST_FRAME_BYTES {
             self.give_up("a frame of more than 1 GB");
         }
-        let (size, shift) =
-            (size.clamp(1, MOST_FRAME_BYTES) as u32, align.min(Align::SIXTEEN).bytes().ilog2() as u8);
-        let slot = clif::StackSlotData::new(clif::StackSlotKind::ExplicitSlot, size, shift);
+        let (size, align) = (size.clamp(1, MOST_FRAME_BYTES) as u32, align.min(Align::SIXTEEN));
+        if let Some(sliding) = &mut self.out.sliding {
+            return sliding.pin(size, align);
+        }
+        let slot =
+            clif::StackSlotData::new(clif::StackSlotKind::ExplicitSlot, size, align.bytes().ilog2() as u8);
         Held::Slot(self.cursor.func.create_sized_stack_slot(slot), 0)
     }
 

@@ -13,6 +13,7 @@ mod intrinsic;
 mod memory;
 mod scalar;
 mod signature;
+mod stack;
 mod switch;
 mod uses;
 mod values;
@@ -27,6 +28,7 @@ pub(crate) use intrinsic::is_annotation;
 use jit_host_ir::{Block, Body, Cfg, DetailsId, Inst, Metadata, Op, Types};
 pub(crate) use memory::atomic_operation;
 use rustc_hash::FxHashMap;
+pub(crate) use stack::Sliding;
 use uses::Uses;
 use values::{Held, Recent};
 
@@ -48,6 +50,7 @@ pub(crate) struct Lowered {
     pub thunks: Vec<Vec<u8>>,
     /// What source locations index.
     pub locations: Vec<Metadata>,
+    pub sliding: Option<Sliding>,
 }
 
 /// Fills the empty `function` from `body`, the legal form of `source`, or lists all that it cannot.
@@ -84,7 +87,7 @@ pub(crate) fn lower(
         locations: FxHashMap::default(),
         done: SecondaryMap::with_capacity(body.blocks().len()),
         pads: LandingPads::new(source.types, body, linker),
-        out: Lowered::default(),
+        out: Lowered { sliding: Sliding::of(body), ..Lowered::default() },
         errors: Vec::new(),
         has_given_up: false,
     };

@@ -32,6 +32,8 @@ pub(super) enum Held {
     Offset(clif::Value, i32),
     /// An address in the frame.
     Slot(clif::StackSlot, i32),
+    /// An address this far from the frame pointer, in a function whose frame slides.
+    Pinned(i32),
 }
 
 /// What the last few instructions put in registers, and the next ones may share. It is forgotten at each
@@ -104,6 +106,10 @@ impl Lowering<'_> {
             }
             Held::Number(bits) => self.number(parts::register(ty).unwrap_or(types::I64), bits),
             Held::Slot(slot, offset) => self.ins().stack_addr(types::I64, slot, offset),
+            Held::Pinned(offset) => {
+                let frame = self.ins().get_frame_pointer(types::I64);
+                self.ins().iadd_imm_s(frame, i64::from(offset))
+            }
             Held::Offset(base, offset) => {
                 if let Some(&(_, sum)) = self.recent.sums.iter().find(|&&(known, _)| known == held) {
                     return sum;
@@ -143,6 +149,7 @@ impl Lowering<'_> {
             Held::Number(address) => Some(Held::Number(address.wrapping_add(bytes as u64))),
             Held::One(base) => sum(0).map(|offset| Held::Offset(base, offset)),
             Held::Offset(base, offset) => sum(offset).map(|offset| Held::Offset(base, offset)),
+            Held::Pinned(offset) => sum(offset).map(Held::Pinned),
             // Cranelift wants an address in a slot to stay within it.
             Held::Slot(slot, offset) => sum(offset)
                 .filter(|&offset| (offset as u32) < self.cursor.func.sized_stack_slots[slot].size)

@@ -1,6 +1,5 @@
 //! What compiled code calls while it runs.
 
-pub(crate) mod alloca;
 pub(crate) mod numbers;
 mod per_thread;
 mod thread_local;

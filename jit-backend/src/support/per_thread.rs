@@ -9,15 +9,13 @@ use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::LazyLock;
 
-use super::alloca::SideStack;
 use super::thread_local::Instance;
 
 pub(super) struct PerThread {
     pub variables: Vec<Instance>,
-    pub side_stack: SideStack,
 }
 
-const EMPTY: PerThread = PerThread { variables: Vec::new(), side_stack: SideStack::EMPTY };
+const EMPTY: PerThread = PerThread { variables: Vec::new() };
 
 thread_local! {
     static STATE: ManuallyDrop<UnsafeCell<PerThread>> = const { ManuallyDrop::new(UnsafeCell::new(EMPTY)) };

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::per_thread::{self, Allocation, PerThread};
-use crate::host::Import;
+use crate::host::{Import, ThreadState};
 use crate::{Error, Result};
 
 /// A variable of which each thread has its own copy. Clones are handles to one variable.
@@ -104,6 +104,7 @@ extern "C" fn address(variable: &Variable) -> usize {
 
 #[cold]
 fn instantiate(variable: &Variable) -> usize {
+    let _state = ThreadState::set_aside();
     let (address, memory) = match &variable.origin {
         Origin::Imported(import) => (import.address(), None),
         Origin::Defined { layout, image } => {
@@ -113,7 +114,7 @@ fn instantiate(variable: &Variable) -> usize {
             (memory.address(), Some(memory))
         }
     };
-    let keep = |PerThread { variables, .. }: &mut PerThread| {
+    let keep = |PerThread { variables }: &mut PerThread| {
         variables.resize_with(variables.len().max(variable.index + 1), Instance::default);
         variables[variable.index] = Instance { serial: variable.serial, address, _memory: memory };
     };

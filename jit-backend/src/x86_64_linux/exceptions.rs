@@ -2,19 +2,19 @@
 //!
 //! Only a language's own personality routine knows whether a clause matches an exception, and it reads
 //! the clauses from the language-specific data area of the frame's description. A heap has just one
-//! description. So its personality is ours: it finds the landing pad, writes an area that holds just
-//! that pad's clauses, and asks the function's own personality, all under one lock.
+//! description. So its personality is ours: it finds the call site, points the unwinder's view of the frame at
+//! an area for just that site, and asks the function's own personality. An area is written when an exception first
+//! comes by, and lives as long as the code, since a landing pad may read it again.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
-use std::ops::Range;
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use cranelift_codegen::gimli::write::{self, EndianVec, Writer};
 use cranelift_codegen::gimli::{self, LittleEndian};
 
-use super::lock;
+use super::{ThreadState, lock};
 
 type Personality = unsafe extern "C" fn(c_int, c_int, u64, *mut c_void, *mut c_void) -> c_int;
 
@@ -38,8 +38,6 @@ pub(crate) fn resume_unwinding() -> *const () {
 pub(crate) struct Handlers {
     /// The address of the function's own personality routine.
     pub personality: usize,
-    /// The addresses of the type descriptions that clauses name. Selector `n` stands for entry `n - 1`.
-    pub types: Vec<u64>,
     pub pads: Vec<Pad>,
     /// In order of address.
     pub sites: Vec<CallSite>,
@@ -50,10 +48,25 @@ pub(crate) struct Pad {
     pub is_cleanup: bool,
 }
 
-/// A clause, with selectors for types.
 pub(crate) enum Clause {
-    Catch(u32),
-    Filter(Vec<u32>),
+    Catch(Caught),
+    Filter(Vec<Caught>),
+}
+
+/// A type that a clause names.
+pub(crate) struct Caught {
+    pub description: u64,
+    /// Its place in the area's table of types, from 1.
+    pub selector: u32,
+}
+
+impl Clause {
+    fn types(&self) -> &[Caught] {
+        match self {
+            Self::Catch(caught) => std::slice::from_ref(caught),
+            Self::Filter(allowed) => allowed,
+        }
+    }
 }
 
 /// An `invoke`, by offsets in the function's code.
@@ -64,26 +77,19 @@ pub(crate) struct CallSite {
     pub pad: u32,
 }
 
-pub(crate) type HandlersByAddress = BTreeMap<usize, Arc<Handlers>>;
+/// A heap's functions that have landing pads, by address. Its own address is the language-specific data of the
+/// heap's description.
+pub(super) type Functions = Mutex<BTreeMap<usize, Installed>>;
 
-/// What the heap's personality needs. Its address lies in the word before the data area.
-pub(super) struct Dispatcher {
-    pub functions: Mutex<HandlersByAddress>,
-    capacity: usize,
+pub(crate) struct Installed {
+    handlers: Arc<Handlers>,
+    /// The language-specific data areas so far, by return address.
+    areas: BTreeMap<usize, Vec<u8>>,
 }
 
-impl Dispatcher {
-    /// A dispatcher, and the address of its language-specific data area.
-    ///
-    /// # Safety
-    ///
-    /// `scratch` is aligned, writable, and the dispatcher's alone.
-    pub unsafe fn new(scratch: Range<usize>) -> (Box<Self>, usize) {
-        let area = scratch.start + size_of::<usize>();
-        let dispatcher = Box::new(Self { functions: Mutex::default(), capacity: scratch.end - area });
-        // SAFETY: the caller vouches for the memory.
-        unsafe { ptr::with_exposed_provenance_mut::<*const Self>(scratch.start).write(&*dispatcher) };
-        (dispatcher, area)
+impl Installed {
+    pub fn new(handlers: Arc<Handlers>) -> Self {
+        Self { handlers, areas: BTreeMap::new() }
     }
 }
 
@@ -99,39 +105,63 @@ pub(super) unsafe extern "C" fn personality(
     exception: *mut c_void,
     context: *mut c_void,
 ) -> c_int {
-    // SAFETY: the context is that of a frame in a live heap, whose area `Dispatcher::new` laid out.
-    let (area, dispatcher, address, region) = unsafe {
-        let area = _Unwind_GetLanguageSpecificData(context);
+    // SAFETY: the context is that of a frame in a live heap, whose description points at its functions.
+    let (functions, address, region) = unsafe {
         (
-            area,
-            &*area.cast::<*const Dispatcher>().sub(1).read(),
+            &*_Unwind_GetLanguageSpecificData(context).cast::<Functions>(),
             _Unwind_GetIP(context),
             _Unwind_GetRegionStart(context),
         )
     };
-    let functions = lock(&dispatcher.functions);
-    let Some((&start, handlers)) = functions.range(..address).next_back() else { return CONTINUE_UNWIND };
-    let Ok(site) =
-        handlers.sites.binary_search_by_key(&(address - start), |site| site.return_address as usize)
-    else {
-        return CONTINUE_UNWIND;
-    };
-    let site = &handlers.sites[site];
-    let landing = start - region + site.landing as usize;
-    match data_area(&handlers.types, &handlers.pads[site.pad as usize], address - region, landing) {
-        // SAFETY: the bytes fit, the lock guards the area, and the IR names this routine as a personality.
-        Ok(bytes) if bytes.len() <= dispatcher.capacity => unsafe {
-            area.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-            std::mem::transmute::<usize, Personality>(handlers.personality)(
-                version, actions, class, exception, context,
-            )
-        },
-        _ => FATAL_ERROR,
+    let Some((routine, area)) = find_site(functions, address, region) else { return CONTINUE_UNWIND };
+    // SAFETY: the frame keeps its code and so the area, and the IR names this routine as a personality.
+    unsafe {
+        if !set_language_data(context, area) {
+            return FATAL_ERROR;
+        }
+        std::mem::transmute::<usize, Personality>(routine)(version, actions, class, exception, context)
     }
 }
 
+/// The personality and the data area of the `invoke` that returns to `address`.
+fn find_site(functions: &Functions, address: usize, region: usize) -> Option<(usize, *const u8)> {
+    let _state = ThreadState::set_aside();
+    let mut functions = lock(functions);
+    let (&start, Installed { handlers, areas }) = functions.range_mut(..address).next_back()?;
+    let found = handlers.sites.binary_search_by_key(&(address - start), |site| site.return_address as usize);
+    let site = &handlers.sites[found.ok()?];
+    let area = areas.entry(address).or_insert_with(|| {
+        let landing = start - region + site.landing as usize;
+        data_area(&handlers.pads[site.pad as usize], address - region, landing).expect("every field fits")
+    });
+    Some((handlers.personality, area.as_ptr()))
+}
+
+/// Changes what `_Unwind_GetLanguageSpecificData` answers, until the unwinder moves on to the next frame.
+///
+/// The ABI has no setter, and leaves the context's layout open. So this looks for the word that holds the
+/// present answer, and asks whether changing it had the effect.
+unsafe fn set_language_data(context: *mut c_void, area: *const u8) -> bool {
+    /// The word is the twenty-first in GCC's unwinder.
+    const MOST_WORDS: usize = 64;
+    // SAFETY: the context is this thread's own, and the search ends at a word that is within it.
+    unsafe {
+        let present = _Unwind_GetLanguageSpecificData(context).cast_const();
+        for word in (0..MOST_WORDS).map(|index| context.cast::<*const u8>().add(index)) {
+            if word.read_volatile() == present {
+                word.write_volatile(area);
+                if ptr::eq(_Unwind_GetLanguageSpecificData(context), area) {
+                    return true;
+                }
+                word.write_volatile(present);
+            }
+        }
+    }
+    false
+}
+
 /// A language-specific data area with one call site. The offsets count from the start of the heap's code.
-fn data_area(types: &[u64], pad: &Pad, return_address: usize, landing: usize) -> write::Result<Vec<u8>> {
+fn data_area(pad: &Pad, return_address: usize, landing: usize) -> write::Result<Vec<u8>> {
     let [mut area, mut tables, mut filters] = [(); 3].map(|()| EndianVec::new(LittleEndian));
     tables.write_u8(gimli::DW_EH_PE_udata4.0)?;
     tables.write_uleb128(3 * 4 + 1)?;
@@ -141,10 +171,11 @@ fn data_area(types: &[u64], pad: &Pad, return_address: usize, landing: usize) ->
     let actions = pad.clauses.len() + usize::from(pad.is_cleanup);
     for index in 0..actions {
         tables.write_sleb128(match pad.clauses.get(index) {
-            Some(&Clause::Catch(selector)) => selector.into(),
+            Some(Clause::Catch(caught)) => caught.selector.into(),
             Some(Clause::Filter(allowed)) => {
                 let selector = -1 - filters.len() as i64;
-                allowed.iter().chain(&[0]).try_for_each(|&entry| filters.write_uleb128(entry.into()))?;
+                allowed.iter().try_for_each(|caught| filters.write_uleb128(caught.selector.into()))?;
+                filters.write_u8(0)?;
                 selector
             }
             None => 0,
@@ -152,6 +183,9 @@ fn data_area(types: &[u64], pad: &Pad, return_address: usize, landing: usize) ->
         // The distance to the next action, which follows at once.
         tables.write_u8((index + 1 < actions).into())?;
     }
+    let named = || pad.clauses.iter().flat_map(Clause::types);
+    let mut types = vec![0; named().map(|caught| caught.selector as usize).max().unwrap_or(0)];
+    named().for_each(|caught| types[caught.selector as usize - 1] = caught.description);
     types.iter().rev().try_for_each(|&address| tables.write_u64(address))?;
 
     area.write(&[gimli::DW_EH_PE_omit.0, gimli::DW_EH_PE_absptr.0])?;

@@ -8,8 +8,10 @@ use std::ptr;
 use std::sync::{LazyLock, OnceLock};
 
 use memmap2::{Mmap, MmapMut};
+use object::elf;
 use parking_lot::RwLock;
 
+use super::{ThreadState, cpu_features};
 use crate::{Error, Result, ThreadLocal};
 
 unsafe extern "C" {
@@ -24,7 +26,6 @@ unsafe extern "C" {
 /// assert!(libraries.find("cos").is_some() && libraries.find("atexit").is_some());
 /// assert_eq!(libraries.find("no_such_function"), None);
 /// ```
-#[derive(Default)]
 pub struct Libraries {
     opened: RwLock<Vec<Library>>,
     /// A page of `REGISTRARS`. Its address is the host's `__dso_handle`.
@@ -40,6 +41,20 @@ const REGISTRARS: [(&str, &str, &[u8]); 3] = [
     ("pthread_atfork", "__register_atfork", &[0x48, 0x89, 0xc1]), // mov rcx, rax
 ];
 const REGISTRAR_BYTES: usize = 32;
+
+/// The C library calls these itself, and what one of them gave out must go back to the same allocator.
+#[rustfmt::skip]
+const ALLOCATOR: &[&str] = &[
+    "aligned_alloc", "calloc", "free", "malloc", "malloc_usable_size", "memalign", "posix_memalign", "pvalloc",
+    "realloc", "reallocarray", "valloc",
+];
+
+impl Default for Libraries {
+    fn default() -> Self {
+        ThreadState::locate();
+        Self { opened: RwLock::default(), registrars: OnceLock::new(), stand_in: None }
+    }
+}
 
 impl Libraries {
     /// The libraries that every program gets.
@@ -70,12 +85,13 @@ impl Libraries {
 
     /// The address of a function or a variable.
     pub fn find(&self, name: &str) -> Option<usize> {
-        if name == "__dso_handle" {
-            return self.registrars();
-        }
-        match REGISTRARS.iter().position(|&(known, ..)| known == name) {
-            Some(index) => Some(self.registrars()? + index * REGISTRAR_BYTES),
-            None => self.import(name).map(|(_, address)| address),
+        match name {
+            "__dso_handle" => self.registrars(),
+            "__cpu_features2" => Some(cpu_features::address()),
+            _ if let Some(index) = REGISTRARS.iter().position(|&(known, ..)| known == name) => {
+                Some(self.registrars()? + index * REGISTRAR_BYTES)
+            }
+            _ => self.import(name).map(|(_, address)| address),
         }
     }
 
@@ -84,10 +100,27 @@ impl Libraries {
         self.import(name).map(|(import, _)| ThreadLocal::imported(import))
     }
 
+    /// Has a library its own copy of a variable that any number of objects may define, such as C++'s `inline`
+    /// ones? Whatever else has that name is no copy: a function, or anything of the C and maths libraries.
+    pub fn has_copy(&self, name: &str, size: usize, is_thread_local: bool) -> bool {
+        let (_state, expected) = (ThreadState::set_aside(), (!is_thread_local).then_some(size.max(1)));
+        self.import(name).is_some_and(|(_, address)| size_at(address) == expected)
+            && Import::find_all(name, []).next().is_none()
+    }
+
+    /// A linker puts the system's libraries last. The rest of the process goes first, since an executable may hold
+    /// the one true copy of a library's variable.
     fn import(&self, name: &str) -> Option<(Import, usize)> {
-        // The process goes first, since an executable may hold the one true copy of a library's variable.
-        let opened = self.opened.read();
-        Import::find(name, [Library::PROCESS].into_iter().chain(opened.iter().copied()))
+        let (_state, opened) = (ThreadState::set_aside(), self.opened.read());
+        let mut answers =
+            Import::find_all(name, [Library::PROCESS].into_iter().chain(opened.iter().copied()));
+        let first = answers.next()?;
+        if opened.is_empty() || ALLOCATOR.contains(&name) || !first.0.is_the_systems(first.1) {
+            return Some(first);
+        }
+        let mut own =
+            answers.filter(|(import, address)| *address != first.1 && !import.is_the_systems(*address));
+        own.next().or(Some(first))
     }
 
     /// The programs' `__dso_handle`, if any of them has needed one.
@@ -128,7 +161,8 @@ impl Libraries {
 
 /// The address of a function of the C library, the maths library or the compiler's support library.
 pub(crate) fn system_function(name: &str) -> Option<usize> {
-    Import::find(name, [Library::PROCESS]).map(|(_, address)| address)
+    let _state = ThreadState::set_aside();
+    Import::find_all(name, [Library::PROCESS]).next().map(|(_, address)| address)
 }
 
 /// Is this a function of the C library that may return twice?
@@ -136,6 +170,22 @@ pub(crate) fn returns_twice(address: usize) -> bool {
     static KNOWN: LazyLock<[Option<usize>; 5]> =
         LazyLock::new(|| ["_setjmp", "setjmp", "__sigsetjmp", "vfork", "getcontext"].map(system_function));
     KNOWN.contains(&Some(address))
+}
+
+/// The size of the variable that a library has at an address, and 0 for code. A thread's own is in no library.
+fn size_at(address: usize) -> Option<usize> {
+    const RTLD_DL_SYMENT: i32 = 1;
+    let (mut place, mut symbol) = (std::mem::MaybeUninit::uninit(), ptr::null_mut());
+    // SAFETY: both results are writable, and the symbol is in a library that stays loaded.
+    unsafe {
+        let address = ptr::with_exposed_provenance(address);
+        (libc::dladdr1(address, place.as_mut_ptr(), &mut symbol, RTLD_DL_SYMENT) != 0).then(|| {
+            let symbol = symbol.cast::<libc::Elf64_Sym>().as_ref();
+            symbol
+                .filter(|symbol| symbol.st_info & 0xf == elf::STT_OBJECT)
+                .map_or(0, |it| it.st_size as usize)
+        })
+    }
 }
 
 /// A symbol that a library is known to have.
@@ -146,21 +196,17 @@ pub(crate) struct Import {
 }
 
 impl Import {
-    /// Looks in these libraries, and then in the system's, which are opened only when they are needed.
-    fn find(name: &str, first: impl IntoIterator<Item = Library>) -> Option<(Self, usize)> {
-        // SAFETY: these are the system's own libraries.
-        static SYSTEM: [LazyLock<Option<Library>>; 3] = unsafe {
-            [
-                LazyLock::new(|| Library::open(c"libm.so.6").ok()),
-                LazyLock::new(|| Library::open(c"libgcc_s.so.1").ok()),
-                LazyLock::new(|| Library::open(c"libatomic.so.1").ok()),
-            ]
-        };
-        let system = &SYSTEM[..if name.starts_with("__atomic_") { 3 } else { 2 }];
-        let name = CString::new(name).ok()?;
-        let mut libraries = first.into_iter().chain(system.iter().filter_map(|library| **library));
-        let (library, address) = libraries.find_map(|library| Some((library, library.find(&name)?)))?;
-        Some((Self { library, name }, address))
+    /// What these libraries have by this name, and then the system's. A library answers for those that it needs too.
+    fn find_all(name: &str, first: impl IntoIterator<Item = Library>) -> impl Iterator<Item = (Self, usize)> {
+        let (libraries, name) = (first.into_iter().chain(Library::system(name)), CString::new(name).ok());
+        libraries.filter_map(move |library| {
+            let address = library.find(name.as_ref()?)?;
+            Some((Self { library, name: name.clone()? }, address))
+        })
+    }
+
+    fn is_the_systems(&self, address: usize) -> bool {
+        Library::system(&self.name.to_string_lossy()).any(|library| library.find(&self.name) == Some(address))
     }
 
     /// Its address, which for a thread-local variable is that of the calling thread's own.
@@ -176,6 +222,21 @@ struct Library(usize);
 impl Library {
     /// `RTLD_DEFAULT`
     const PROCESS: Self = Self(0);
+
+    /// The system's libraries that may have a name, each opened only when it is needed.
+    fn system(symbol: &str) -> impl Iterator<Item = Self> + use<> {
+        fn open(name: &CStr) -> Option<Library> {
+            // SAFETY: it is one of the system's own.
+            unsafe { Library::open(name) }.ok()
+        }
+        static SYSTEM: [LazyLock<Option<Library>>; 4] = [
+            LazyLock::new(|| open(c"libc.so.6")),
+            LazyLock::new(|| open(c"libm.so.6")),
+            LazyLock::new(|| open(c"libgcc_s.so.1")),
+            LazyLock::new(|| open(c"libatomic.so.1")),
+        ];
+        SYSTEM[..if symbol.starts_with("__atomic_") { 4 } else { 3 }].iter().filter_map(|library| **library)
+    }
 
     unsafe fn open(name: &CStr) -> Result<Self> {
         // SAFETY: the caller vouches for the library, and a failure leaves a message for this thread.

@@ -2,6 +2,7 @@
 
 pub(crate) mod abi;
 mod cpu;
+mod cpu_features;
 mod debugger;
 mod emit;
 mod exceptions;
@@ -9,6 +10,7 @@ pub(crate) mod intrinsics;
 mod libraries;
 mod memory;
 pub(crate) mod sse;
+mod thread_state;
 mod unwind;
 pub(crate) mod x87;
 
@@ -19,12 +21,13 @@ pub(crate) use cpu::Features;
 pub use cpu::{Cpu, VectorUnit};
 use cranelift_codegen::binemit::Reloc;
 pub use debugger::DebuggerEntry;
-pub(crate) use emit::{computes, emit};
-pub(crate) use exceptions::{CallSite, Clause, Handlers, Pad, resume_unwinding};
+pub(crate) use emit::{computes, emit, sliding};
+pub(crate) use exceptions::{CallSite, Caught, Clause, Handlers, Pad, resume_unwinding};
 pub use libraries::Libraries;
 pub(crate) use libraries::{Import, returns_twice, system_function};
 pub(crate) use memory::thread_stack;
 pub(crate) use memory::{CodePages, Reservation, current_core, serialize_cores};
+pub use thread_state::ThreadState;
 pub(crate) use unwind::{SavedRegisters, Unwinder};
 
 /// Code starts at a multiple of this, and takes up a multiple of it.

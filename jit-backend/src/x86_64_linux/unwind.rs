@@ -6,6 +6,7 @@
 //! save five registers. The description's rules read that from a table with one word for each granule
 //! of code. So installing a function writes a few words, and freeing one writes none.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -18,7 +19,7 @@ use cranelift_codegen::gimli::write::{
 use cranelift_codegen::gimli::{self, Encoding, Format, LittleEndian, Register, X86_64};
 use cranelift_codegen::isa::unwind::UnwindInst;
 
-use super::exceptions::{self, Dispatcher, Handlers, HandlersByAddress};
+use super::exceptions::{self, Functions, Handlers, Installed};
 use super::{CODE_GRANULE, Reservation, lock};
 
 unsafe extern "C" {
@@ -73,19 +74,17 @@ pub(crate) struct Unwinder {
     section: Box<[u8]>,
     code_start: usize,
     table: usize,
-    dispatcher: Box<Dispatcher>,
+    functions: Box<Functions>,
 }
 
 impl Unwinder {
     pub fn new(memory: &Reservation) -> Self {
         let (code, table) = (memory.code(), memory.tables().start);
-        let scratch = table + code.len() / CODE_GRANULE * size_of::<u32>()..memory.tables().end;
-        // SAFETY: nothing else uses that part of the tables.
-        let (dispatcher, language_data) = unsafe { Dispatcher::new(scratch) };
-        let section = frame_section(&code, table, language_data);
+        let functions = Box::<Functions>::default();
+        let section = frame_section(&code, table, ptr::from_ref(&*functions).expose_provenance());
         // SAFETY: the section is well formed, and stays where it is until `drop` deregisters it.
         unsafe { __register_frame(section.as_ptr()) };
-        Self { section, code_start: code.start, table, dispatcher }
+        Self { section, code_start: code.start, table, functions }
     }
 
     /// Records how the frames of some code save registers.
@@ -100,15 +99,15 @@ impl Unwinder {
     }
 
     pub fn add_handlers(&self, function: usize, handlers: Arc<Handlers>) {
-        self.lock().insert(function, handlers);
+        self.lock().insert(function, Installed::new(handlers));
     }
 
     pub fn remove_handlers(&self, function: usize) {
         self.lock().remove(&function);
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, HandlersByAddress> {
-        lock(&self.dispatcher.functions)
+    pub fn lock(&self) -> MutexGuard<'_, BTreeMap<usize, Installed>> {
+        lock(&self.functions)
     }
 }
 

@@ -122,7 +122,7 @@ fn dynamic_allocas_nest_and_are_freed_by_return_restore_and_longjmp() {
           %r = call i64 @nest(i64 %n, ptr %escape)
           ret i64 %r
         }";
-    // Were any of the large blocks kept, these rounds would overflow the side stack.
+    // Were any of the large blocks kept, these rounds would overflow the stack.
     expect(text, &[(10, 55), (9, 45)].repeat(200));
 }
 

@@ -1,8 +1,8 @@
 //! Keeps the usual case of a dear operation out of a call.
 //!
 //! - `sqrt` of a number is one instruction. Only a negative one needs the library, which sets `errno`.
-//! - A small dynamic `alloca` that runs once in a call fits in the frame. Only a large one needs the back
-//!   end's side stack.
+//! - A small dynamic `alloca` that runs once in a call fits in the frame. Only a large one has the back
+//!   end move the stack pointer.
 
 use jit_host_ir::{
     Block, Body, Builder, Constant, FloatPredicate, Inst, InstData, IntPredicate, Intrinsic, Op, Type, Value,

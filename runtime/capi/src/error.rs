@@ -87,7 +87,7 @@ impl From<Error> for Box<jh_error> {
         use jh_error_kind::*;
         let kind = match &error {
             Error::Fault(fault) => match fault.kind {
-                FaultKind::Trap => JH_FAULT_TRAP,
+                FaultKind::Trap | FaultKind::Breakpoint => JH_FAULT_TRAP,
                 FaultKind::Unreachable => JH_FAULT_UNREACHABLE,
                 FaultKind::Division => JH_FAULT_DIVISION,
                 FaultKind::BadAccess { .. } => JH_FAULT_BAD_ACCESS,

@@ -1,20 +1,23 @@
 //! Constructors and destructors.
 
 use std::cmp::Reverse;
-use std::sync::{Arc, OnceLock};
+use std::ffi::{CString, c_char};
+use std::os::unix::ffi::OsStringExt;
+use std::ptr;
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread::{self, ThreadId};
 
 use jit_host_backend::Libraries;
 use jit_host_ir::{Constant, Linkage, Module, Symbol, SymbolId, Type, Unit};
 
 use super::Program;
-use crate::Result;
 use crate::host::Shared;
 use crate::platform::calls;
 use crate::threads::{self, exit_handlers};
+use crate::{Result, fork};
 
 /// The priority of a constructor or destructor that states none.
-const DEFAULT_PRIORITY: u64 = 65535;
+const DEFAULT_PRIORITY: i64 = 65535;
 
 /// What is to run around a unit's life, or around that of all the permanent ones.
 #[derive(Default)]
@@ -35,7 +38,7 @@ struct Runner {
 
 #[derive(Clone, Copy)]
 struct Hook {
-    priority: u64,
+    priority: i64,
     function: SymbolId,
     /// Whether it came from LLVM's list, and not from a variable in a special section.
     is_listed: bool,
@@ -51,49 +54,80 @@ enum Stage {
     Done,
 }
 
-const LISTS: [(&str, &str); 2] = [("llvm.global_ctors", ".init_array"), ("llvm.global_dtors", ".fini_array")];
+/// LLVM's lists of constructors and of destructors.
+const LISTS: [&str; 2] = ["llvm.global_ctors", "llvm.global_dtors"];
+
+/// A section of pointers to hooks.
+#[derive(Clone, Copy, PartialEq)]
+struct Table {
+    /// Its place in [`LISTS`].
+    list: usize,
+    priority: i64,
+    /// The older sections count priorities down, and are read from the end.
+    is_reversed: bool,
+}
+
+impl Table {
+    fn named(section: &str) -> Option<Self> {
+        let name = section.strip_prefix('.')?;
+        let (stem, number) =
+            name.split_once('.').map_or((name, None), |(stem, rest)| (stem, rest.parse().ok()));
+        let number = number.map(|number: u16| i64::from(number));
+        let (list, is_reversed) = match stem {
+            "preinit_array" => return Some(Self { list: 0, priority: -1, is_reversed: false }),
+            "init_array" => (0, false),
+            "fini_array" => (1, false),
+            "ctors" => (0, true),
+            "dtors" => (1, true),
+            _ => return None,
+        };
+        let priority = number.map(|number| if is_reversed { DEFAULT_PRIORITY - number } else { number });
+        Some(Self { list, priority: priority.unwrap_or(DEFAULT_PRIORITY), is_reversed })
+    }
+}
 
 impl Lifecycle {
     /// Takes the appending lists out of a module: they speak to the linker, and are no data of the program.
     pub(crate) fn extract(module: &mut Module) -> Self {
         let types = module.types().clone();
-        let mut hooks = [Vec::new(), Vec::new()];
+        let hook =
+            |priority, function, is_listed| Hook { priority, function, is_listed, stage: Stage::Loaded };
+        // A linker keeps together what is in one section, and here that is one priority, old or new.
+        let mut sections: Vec<(Table, Vec<Hook>)> = Vec::new();
+        let mut add = |table: Table, hook: Hook| match sections.iter_mut().find(|(known, _)| *known == table)
+        {
+            Some((_, hooks)) => hooks.push(hook),
+            None => sections.push((table, vec![hook])),
+        };
         let mut lists = Vec::new();
         for (id, symbol) in module.symbols() {
             let Some(content) = symbol.as_global().and_then(|global| global.initializer.as_ref()) else {
                 continue;
             };
-            let is_list = is_list(symbol);
-            lists.extend(is_list.then_some(id));
-            for ((list, section), hooks) in LISTS.iter().zip(&mut hooks) {
-                let mut add = |priority: Option<u64>, function: Option<SymbolId>| {
-                    let priority = priority.unwrap_or(DEFAULT_PRIORITY);
-                    hooks.extend(function.map(|function| Hook {
-                        priority,
-                        function,
-                        is_listed: is_list,
-                        stage: Stage::Loaded,
-                    }));
-                };
-                if is_list && symbol.name == *list {
-                    for entry in content.parts() {
-                        let field = |index| entry.member(&types, index);
-                        add(
-                            field(0).and_then(|number| number.as_u64()),
-                            field(1).and_then(|name| name.as_symbol()),
-                        );
+            if is_list(symbol) {
+                lists.push(id);
+                let Some(list) = LISTS.iter().position(|list| symbol.name == *list) else { continue };
+                for entry in content.parts() {
+                    let field = |index| entry.member(&types, index);
+                    let priority =
+                        field(0).and_then(|number| number.as_u64()).map_or(DEFAULT_PRIORITY, |it| it as i64);
+                    if let Some(function) = field(1).and_then(|name| name.as_symbol()) {
+                        add(Table { list, priority, is_reversed: false }, hook(priority, function, true));
                     }
-                } else if let Some(suffix) =
-                    symbol.section.as_ref().and_then(|name| name.strip_prefix(section))
-                {
-                    content.for_each_symbol(&mut |function| {
-                        add(suffix.trim_start_matches('.').parse().ok(), Some(function))
-                    });
                 }
+            } else if let Some(table) = symbol.section.as_deref().and_then(Table::named) {
+                content.for_each_symbol(&mut |function| add(table, hook(table.priority, function, false)));
             }
         }
         lists.into_iter().for_each(|id| _ = module.remove(id));
-        let [constructors, destructors] = hooks;
+        let mut all = [Vec::new(), Vec::new()];
+        for (table, mut hooks) in sections {
+            if table.is_reversed {
+                hooks.reverse();
+            }
+            all[table.list].extend(hooks);
+        }
+        let [constructors, destructors] = all;
         Self { constructors, destructors, runner: None }
     }
 
@@ -104,12 +138,12 @@ impl Lifecycle {
     ) -> Result<()> {
         let types = module.types().clone();
         let entry_type = types.structure([Type::I32, Type::PTR, Type::PTR]);
-        for (which, (name, _)) in LISTS.iter().enumerate() {
+        for (which, name) in LISTS.iter().enumerate() {
             let hooks =
                 all.clone().flat_map(|lifecycle| [&lifecycle.constructors, &lifecycle.destructors][which]);
             let entry = |hook: &Hook| {
                 let fields = [
-                    Constant::bits(Type::I32, hook.priority),
+                    Constant::int(Type::I32, hook.priority),
                     Constant::symbol(hook.function),
                     Constant::zero(Type::PTR),
                 ];
@@ -227,13 +261,38 @@ impl Drop for Turn<'_> {
     }
 }
 
+/// The process's own `argv`, which is what the constructors of a shared library get.
+pub(crate) fn process_arguments() -> *mut *mut c_char {
+    static ARGUMENTS: LazyLock<usize> = LazyLock::new(|| {
+        let words =
+            std::env::args_os().map(|word| CString::new(word.into_vec()).unwrap_or_default().into_raw());
+        words.chain([ptr::null_mut()]).collect::<Vec<_>>().leak().as_mut_ptr().expose_provenance()
+    });
+    let _busy = fork::postpone();
+    ptr::with_exposed_provenance_mut(*ARGUMENTS)
+}
+
+/// Runs the constructors. As with glibc, each gets `argc`, `argv` and `envp`.
+///
 /// # Safety
 ///
-/// This runs the program's code.
-pub(crate) unsafe fn construct(host: &Shared, owner: Option<Unit>) -> Result<()> {
+/// This runs the program's code. The arguments end in null.
+pub(crate) unsafe fn construct(
+    host: &Shared,
+    owner: Option<Unit>,
+    arguments: *mut *mut c_char,
+) -> Result<()> {
+    unsafe extern "C" {
+        static mut environ: *mut *mut c_char;
+    }
     let Some(mut turn) = Turn::wait_for(host, owner) else { return Ok(()) };
-    // SAFETY: the caller vouches for the code.
-    turn.try_for_each(|hook| unsafe { run(host, hook) })
+    // SAFETY: the caller vouches for the code and the arguments.
+    unsafe {
+        let count = (0..).take_while(|&at| !arguments.add(at).read().is_null()).count();
+        turn.try_for_each(|hook| {
+            run(host, hook, [count, arguments.expose_provenance(), environ.expose_provenance()])
+        })
+    }
 }
 
 /// Runs them all, and returns the first error. It waits for no constructor, since that may be waiting for a
@@ -250,7 +309,7 @@ pub(crate) unsafe fn destruct(host: &Shared, owner: Option<Unit>) -> Result<()> 
     let mut outcome = Ok(());
     for hook in due {
         // SAFETY: the caller vouches for the code.
-        outcome = outcome.and(unsafe { run(host, hook) });
+        outcome = outcome.and(unsafe { run(host, hook, [0; 3]) });
     }
     outcome
 }
@@ -268,18 +327,23 @@ pub(crate) fn end(host: &Shared, owner: Option<Unit>, libraries: Option<&Librari
     }
 }
 
-unsafe fn run(host: &Shared, hook: Hook) -> Result<()> {
+unsafe fn run(host: &Shared, hook: Hook, arguments: [usize; 3]) -> Result<()> {
     let locate = |program: &Program| match &program.binding(program.unaliased(hook.function))?.place {
         super::Place::Function(live) => Some(Ok(live.entry.clone())),
         &super::Place::Native(address) => (address != 0).then_some(Err(address)),
         _ => None,
     };
     let Some(found) = locate(&host.program()) else { return Ok(()) };
-    // SAFETY: a hook needs no arguments, and the caller vouches for what it does.
+    // SAFETY: a hook takes at most these arguments, and the caller vouches for what it does.
     unsafe {
         match found {
-            Ok(entry) => _ = calls::call(calls::Callee::new(&entry), std::iter::empty()),
-            Err(native) => _ = calls::call_address(native),
+            Ok(entry) => {
+                _ = calls::call(
+                    calls::Callee::new(&entry),
+                    arguments.map(|word| calls::Word::Integer(word as u64)).into_iter(),
+                )
+            }
+            Err(native) => _ = calls::call_address(native, arguments),
         }
     }
     threads::outcome()

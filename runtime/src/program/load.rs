@@ -9,7 +9,7 @@ use jit_host_ir::{Linkage, Module, Symbol, SymbolId, SymbolKind, Unit, Visibilit
 
 use super::lifecycle::Lifecycle;
 use super::staging::{Arrival, Staged};
-use super::{Place, Program};
+use super::{Place, Program, sections, spelling};
 use crate::host::Shared;
 use crate::threads::lending;
 use crate::{Error, Result, fork, platform};
@@ -20,7 +20,7 @@ const PER_UNIT_IMPORTS: [&str; 2] = ["__dso_handle", "atexit"];
 /// Loads a module into the program's own namespace.
 pub(crate) fn shared(host: &Shared, mut module: Module) -> Result<Unit> {
     let (_busy, _span) = (fork::postpone(), tracing::info_span!("load").entered());
-    admit(host, &module)?;
+    admit(host, &mut module)?;
     // Loading the same text twice must not merge its internal symbols.
     while !host.program_mut().claimed_units.insert(module.unit()) {
         module.set_unit(Unit::derived_from(module.unit().0.to_le_bytes()));
@@ -38,7 +38,7 @@ pub(crate) fn shared(host: &Shared, mut module: Module) -> Result<Unit> {
 /// Loads a module as a unit whose definitions nobody else can name.
 pub(crate) fn private(host: &Shared, mut module: Module) -> Result<Unit> {
     let _busy = fork::postpone();
-    admit(host, &module)?;
+    admit(host, &mut module)?;
     host.reclaim_if_due();
     let unit = Unit::fresh();
     let loading = Loading::new(host, &mut module, Some(unit));
@@ -72,13 +72,14 @@ fn check_target(host: &Shared, module: &Module) -> Result<()> {
     }
 }
 
-/// Refuses a module that is ill-formed, or not for this host.
-pub(crate) fn admit(host: &Shared, module: &Module) -> Result<()> {
+/// Refuses a module that is ill-formed, or not for this host, and does what a linker would do within it.
+pub(crate) fn admit(host: &Shared, module: &mut Module) -> Result<()> {
     check_target(host, module)?;
     if !module.is_as_read() {
         verify::module(module)?;
     }
-    Ok(())
+    spelling::unify(module)?;
+    sections::define_bounds(module)
 }
 
 /// The first module can keep its handles, and so needs no move, which would load every lazy body.

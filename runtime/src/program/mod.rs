@@ -8,6 +8,8 @@ pub(crate) mod linker;
 pub(crate) mod load;
 mod orphans;
 pub(crate) mod references;
+mod sections;
+pub(crate) mod spelling;
 pub(crate) mod staging;
 pub(crate) mod unload;
 
@@ -191,14 +193,18 @@ impl Program {
     }
 
     pub(crate) fn find(&self, SymbolName { unit, name }: &SymbolName) -> Result<SymbolId> {
+        let found = [name, spelling::plain(name)].into_iter().find_map(|name| self.lookup(*unit, name));
+        Ok(found.ok_or_else(|| jit_host_ir::Error::NoSuchSymbol(name.clone()))?)
+    }
+
+    fn lookup(&self, unit: Option<Unit>, name: &str) -> Option<SymbolId> {
         let within = |unit: &Unit| self.module.lookup(Some(*unit), name);
-        let found = match unit {
+        match &unit {
             Some(unit) if self.private_units.contains_key(unit) => within(unit),
             Some(unit) => within(unit)
                 .or_else(|| self.module.lookup(None, name).filter(|&id| self.module[id].unit == *unit)),
             None => self.module.lookup(None, name).or_else(|| self.permanent_units.iter().find_map(within)),
-        };
-        Ok(found.ok_or_else(|| jit_host_ir::Error::NoSuchSymbol(name.clone()))?)
+        }
     }
 
     /// The symbol at the end of a chain of plain aliases.

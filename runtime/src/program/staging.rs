@@ -403,9 +403,6 @@ fn existing(program: &Program, values: &ValueMap) -> Vec<Existing> {
 /// Where a symbol is to live, or `None` for a function that needs an entry.
 fn place_of(host: &Shared, symbol: &Symbol, local_imports: Option<&Libraries>) -> Result<Option<Place>> {
     let name = &*symbol.name;
-    // Of the copies of such a variable, a program and its libraries must agree on one.
-    let is_shared_copy = symbol.as_global().is_some()
-        && matches!(symbol.linkage, Linkage::AvailableExternally | Linkage::LinkOnceOdr | Linkage::WeakOdr);
     if symbol.linkage.is_local() && !symbol.is_defined() {
         let import = local_imports.and_then(|libraries| libraries.find(name));
         return import
@@ -415,7 +412,7 @@ fn place_of(host: &Shared, symbol: &Symbol, local_imports: Option<&Libraries>) -
     if !symbol.is_defined() && name.starts_with("llvm.") {
         return Ok(Some(Place::Derived));
     }
-    if !symbol.is_defined() || is_shared_copy {
+    if !symbol.is_defined() || gives_way_to_native(host, symbol) {
         let native = match symbol.thread_local {
             Some(_) => host.libraries.find_thread_local(name).map(Place::ThreadLocal),
             None => host.find_native(name).map(Place::Native),
@@ -438,4 +435,21 @@ fn place_of(host: &Shared, symbol: &Symbol, local_imports: Option<&Libraries>) -
         }
         SymbolKind::Global(_) | SymbolKind::Alias(_) => Some(Place::Derived),
     })
+}
+
+/// A linker would bind libraries to the program's definition. They are bound already, so where all must agree on
+/// one copy of a variable, the program takes theirs.
+fn gives_way_to_native(host: &Shared, symbol: &Symbol) -> bool {
+    let Some(layout) = symbol.as_global().and_then(|global| host.types.layout(global.ty)) else {
+        return false;
+    };
+    match symbol.linkage {
+        Linkage::AvailableExternally => true,
+        Linkage::LinkOnceOdr | Linkage::WeakOdr => {
+            let _busy = crate::fork::postpone();
+            host.overrides(&symbol.name)
+                || host.libraries.has_copy(&symbol.name, layout.size as usize, symbol.thread_local.is_some())
+        }
+        _ => false,
+    }
 }

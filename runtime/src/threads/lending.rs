@@ -10,6 +10,7 @@ use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use jit_host_backend::ThreadState;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -61,7 +62,7 @@ static LOANS: Mutex<FxHashMap<usize, usize>> = Mutex::new(FxHashMap::with_hasher
 
 /// Uses something that `exit` needs too, which a signal handler or a forked child may call.
 pub(super) fn locked<T, R>(lock: &Mutex<T>, use_it: impl FnOnce(&mut T) -> R) -> R {
-    let _signals = BlockedSignals::new();
+    let (_state, _signals) = (ThreadState::set_aside(), BlockedSignals::new());
     let _busy = fork::postpone();
     use_it(&mut lock.lock())
 }

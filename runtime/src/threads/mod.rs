@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 pub(crate) use census::Census;
+use jit_host_backend::ThreadState;
 use parking_lot::Mutex;
 use protocol::Participant;
 
@@ -106,7 +107,7 @@ pub(crate) fn outcome() -> Result<(), Error> {
 
 /// Gives this thread a record, unless it has one, and returns it.
 pub(crate) fn attach() -> Arc<Thread> {
-    let _busy = fork::postpone();
+    let (_state, _busy) = (ThreadState::set_aside(), fork::postpone());
     let current = trampolines::thread_record();
     if !std::ptr::eq(current, &UNATTACHED) {
         // SAFETY: the pointer came from `Arc::into_raw` below, and this thread still owns that count.

@@ -15,6 +15,7 @@ use std::thread::{self, JoinHandle, Thread};
 use crossbeam::queue::ArrayQueue;
 use guesses::Guesses;
 pub(crate) use guesses::{Callee, likely_callees};
+use jit_host_backend::ThreadState;
 pub(crate) use optimizer::optimize_now;
 pub use optimizer::{Hot, Optimizer};
 use parking_lot::Mutex;
@@ -66,8 +67,8 @@ impl Scheduler {
     pub(crate) fn start(host: &Arc<Shared>) -> Result<()> {
         let spare_cores = || thread::available_parallelism().map_or(1, |cores| cores.get() - 1);
         let count = host.config.threads.unwrap_or_else(|| spare_cores().clamp(1, MAX_DEFAULT_THREADS));
-        // Threads inherit this, so the program's signals never land on them.
-        let _signals = BlockedSignals::new();
+        // Threads inherit these, so neither the program's signals nor its floating-point modes reach them.
+        let (_state, _signals) = (ThreadState::set_aside(), BlockedSignals::new());
         let mut joins = host.scheduler.joins.lock();
         for number in 1..=count {
             let (builder, host) =

@@ -21,10 +21,11 @@ impl Callee {
 
 /// # Safety
 ///
-/// `code` must be a C function that is safe to call without arguments.
-pub(crate) unsafe fn call_address(code: usize) -> usize {
-    // SAFETY: that is its type, or else the result is ignored.
-    unsafe { std::mem::transmute::<usize, unsafe extern "C-unwind" fn() -> usize>(code)() }
+/// `code` must be a C function that is safe to call with these integers.
+pub(crate) unsafe fn call_address(code: usize, [a, b, c]: [usize; 3]) -> usize {
+    type Code = unsafe extern "C-unwind" fn(usize, usize, usize) -> usize;
+    // SAFETY: a callee ignores the registers that it has no use for, as the caller does a missing result.
+    unsafe { std::mem::transmute::<usize, Code>(code)(a, b, c) }
 }
 
 /// The most arguments of a call whose signature is known only at run time.

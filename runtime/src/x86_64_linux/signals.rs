@@ -20,6 +20,9 @@ pub(super) const FAULTS: [c_int; 5] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP]
 /// How far below its stack a thread may touch before it notices.
 const GUARD_REACH: usize = 1 << 16;
 
+/// The last cause of `SIGFPE` that is about integers.
+const FPE_INTOVF: c_int = 2;
+
 static PREVIOUS: OnceLock<[libc::sigaction; FAULTS.len()]> = OnceLock::new();
 
 /// Installs the handler, once for the process.
@@ -55,7 +58,8 @@ fn handler_of(signal: c_int) -> usize {
 pub(crate) fn signal_of(kind: FaultKind) -> c_int {
     match kind {
         FaultKind::Trap | FaultKind::Unreachable | FaultKind::BadBlockAddress => SIGILL,
-        FaultKind::Division => SIGFPE,
+        FaultKind::Division | FaultKind::FloatingPoint => SIGFPE,
+        FaultKind::Breakpoint => SIGTRAP,
         FaultKind::BadAccess { .. } | FaultKind::StackOverflow => SIGSEGV,
         FaultKind::Interrupted => libc::SIGINT,
         FaultKind::Signal(signal) => signal,
@@ -65,16 +69,18 @@ pub(crate) fn signal_of(kind: FaultKind) -> c_int {
 /// A thread that faults in JIT code with no native frame above holds none of our locks and is not inside
 /// the allocator, so this handler may use both.
 extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
-    // A signal that somebody sent is no fault.
-    if info.si_code > 0 {
+    // A signal that somebody sent is no fault, nor is a breakpoint from which another handler can go on.
+    if info.si_code > 0 && !(signal == SIGTRAP && previous(signal).is_some_and(is_handler)) {
         let registers = &mut context.uc_mcontext.gregs;
         let [pc, stack, frame] =
             [REG_RIP, REG_RSP, REG_RBP].map(|register| registers[register as usize] as usize);
+        // A breakpoint is reported when it has run.
+        let pc = pc - usize::from(signal == SIGTRAP);
         // SAFETY: every fault has this field.
         let address = unsafe { info.si_addr() } as usize;
         let code = registry::code_at(pc);
         let trap = code.as_ref().and_then(|code| code.trap_at(pc));
-        let kind = classify(signal, address, trap);
+        let kind = classify(signal, info.si_code, address, trap);
         // Cranelift tests some divisors itself, and a program's own handler expects the processor's signal.
         if kind == FaultKind::Division
             && signal != SIGFPE
@@ -103,7 +109,7 @@ extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut ucontext
     pass_on(signal, info, context);
 }
 
-fn classify(signal: c_int, address: usize, trap: Option<Trap>) -> FaultKind {
+fn classify(signal: c_int, cause: c_int, address: usize, trap: Option<Trap>) -> FaultKind {
     let stack = threads::with_current(|thread| thread.participant.stack.clone());
     let near_stack_end = !stack.is_empty() && address.abs_diff(stack.start) < GUARD_REACH;
     match (trap, signal) {
@@ -111,6 +117,8 @@ fn classify(signal: c_int, address: usize, trap: Option<Trap>) -> FaultKind {
         (Some(Trap::Unreachable), _) => FaultKind::Unreachable,
         (Some(Trap::BadBlockAddress), _) => FaultKind::BadBlockAddress,
         (Some(Trap::StackOverflow), _) => FaultKind::StackOverflow,
+        (_, SIGFPE) if cause > FPE_INTOVF => FaultKind::FloatingPoint,
+        (_, SIGTRAP) => FaultKind::Breakpoint,
         (Some(Trap::Division), _) | (_, SIGFPE) => FaultKind::Division,
         (_, SIGSEGV) if near_stack_end => FaultKind::StackOverflow,
         (_, SIGSEGV) => FaultKind::BadAccess { address },
@@ -118,10 +126,16 @@ fn classify(signal: c_int, address: usize, trap: Option<Trap>) -> FaultKind {
     }
 }
 
+fn previous(signal: c_int) -> Option<&'static libc::sigaction> {
+    Some(&PREVIOUS.get()?[FAULTS.iter().position(|&fault| fault == signal)?])
+}
+
+fn is_handler(action: &libc::sigaction) -> bool {
+    !matches!(action.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN)
+}
+
 fn pass_on(signal: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
-    let position = FAULTS.iter().position(|&fault| fault == signal);
-    let Some((all, position)) = PREVIOUS.get().zip(position) else { return };
-    let previous = &all[position];
+    let Some(previous) = previous(signal) else { return };
     // SAFETY: `previous` came from the kernel, and its flags tell the type of its handler.
     unsafe {
         match previous.sa_sigaction {

@@ -98,20 +98,3 @@ impl Drop for BlockedSignals {
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
     }
 }
-
-/// Puts `errno` back when dropped: the runtime works between a program's call and its look at `errno`.
-pub(crate) struct PreservedErrno(libc::c_int);
-
-impl PreservedErrno {
-    pub(crate) fn new() -> Self {
-        // SAFETY: every thread has an `errno`.
-        Self(unsafe { *libc::__errno_location() })
-    }
-}
-
-impl Drop for PreservedErrno {
-    fn drop(&mut self) {
-        // SAFETY: every thread has an `errno`.
-        unsafe { *libc::__errno_location() = self.0 };
-    }
-}

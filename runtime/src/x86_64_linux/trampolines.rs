@@ -16,11 +16,11 @@
 use std::arch::{asm, global_asm};
 use std::mem::offset_of;
 
+use jit_host_backend::ThreadState;
 use jit_host_optimizers::tiering::SafepointHooks;
 
 use super::calls::Callee;
 use super::frames::{self, Cursor};
-use super::system::PreservedErrno;
 use crate::fault::{self, FaultKind};
 use crate::host::Shared;
 use crate::program::Slot;
@@ -147,14 +147,13 @@ type Escape = usize;
 const GO_ON: Escape = 0;
 
 extern "C" fn attach() -> Escape {
-    let _errno = PreservedErrno::new();
     threads::attach();
     GO_ON
 }
 
 /// The saved `r11` is the lowest of the registers that a routine saves.
 extern "C" fn answer(_: Frame, r11: *const usize) -> Escape {
-    let _errno = PreservedErrno::new();
+    let _state = ThreadState::set_aside();
     threads::answer_scan(r11.addr());
     GO_ON
 }
@@ -188,7 +187,6 @@ extern "C" fn measure_caller(frame: Frame, r11: &mut usize) -> Escape {
 }
 
 extern "C" fn overflow(frame: Frame) -> Escape {
-    let _errno = PreservedErrno::new();
     threads::with_current(|thread| {
         let escape = frame.is_near_the_end(thread).then(|| raise(FaultKind::StackOverflow, frame, thread));
         escape.flatten().unwrap_or(GO_ON)
@@ -196,13 +194,14 @@ extern "C" fn overflow(frame: Frame) -> Escape {
 }
 
 fn raise(kind: FaultKind, frame: Frame, thread: &Thread) -> Option<Escape> {
+    let _state = ThreadState::set_aside();
     let raise = || fault::raise(kind, frame.caller());
     if frame.is_near_the_end(thread) { stacker::grow(fault::STACK_FOR_REPORTS, raise) } else { raise() }
 }
 
 /// `r11` holds the slot on the way in, and the code to run on the way out.
 extern "C" fn detour(frame: Frame, r11: &mut usize) -> Escape {
-    let _errno = PreservedErrno::new();
+    let _state = ThreadState::set_aside();
     // SAFETY: a stub put its own slot there, which lives as long as the stub.
     let slot = unsafe { &*(*r11 as *const Slot) };
     match compile::code_for(slot) {
@@ -217,6 +216,6 @@ extern "C" fn detour(frame: Frame, r11: &mut usize) -> Escape {
 }
 
 extern "C" fn tick(profile: &Profile, site: u32) -> usize {
-    let _errno = PreservedErrno::new();
+    let _state = ThreadState::set_aside();
     profile.tick(site as usize)
 }

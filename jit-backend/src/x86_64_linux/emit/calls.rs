@@ -8,6 +8,7 @@ use super::assembler::{
 };
 use super::memory::inline_length;
 use super::moves::{Moves, Places};
+use super::stack::PAGE;
 use super::{Emitter, Place, shapes};
 use crate::Target;
 use crate::host::SavedRegisters;
@@ -19,8 +20,6 @@ const GENERAL_RESULTS: [Register; 3] = [RAX, RDX, RCX];
 /// The instructions that call or jump through an operand, which the register field tells apart.
 pub(super) const INDIRECT: Opcode = Opcode::new(0xff);
 const CALL: u8 = 2;
-/// A larger frame is touched page by page, so that it cannot step over the guard below the stack.
-const PAGE: i32 = 4096;
 /// A larger `byval` argument is left to Cranelift, which copies it with a loop.
 const MOST_COPIED_BYTES: u32 = 512;
 /// The bytes of `sub rsp, imm32`.
@@ -237,7 +236,9 @@ impl<'a> Emitter<'a> {
 
     /// Now that the frame's size is known, makes room for it.
     pub(super) fn finish_frame(&mut self) -> Option<()> {
-        let size = -self.frame.reserve(self.convention.outgoing.into(), Align::SIXTEEN)?;
+        let outgoing = Align::SIXTEEN.round_up(self.convention.outgoing.into());
+        let size = -self.frame.reserve(outgoing, Align::SIXTEEN)?;
+        self.finish_stack_moves(outgoing as u32);
         let at = self.convention.reserve_at;
         if size < PAGE {
             self.asm.patch(at, &[0x48, 0x81, 0xec]);

@@ -239,6 +239,11 @@ impl Emitter<'_> {
         self.asm.put(&[0x0f, 0x0b]);
     }
 
+    pub(super) fn breakpoint(&mut self) -> Option<()> {
+        self.asm.put(&[crate::host::TRAP_BYTE]);
+        Some(())
+    }
+
     pub(super) fn trap_if(&mut self, condition: Value, kind: Value) -> Option<()> {
         let (condition, fine) = (self.test(condition)?, self.asm.new_label());
         self.asm.jump(Some(condition.not()), fine);

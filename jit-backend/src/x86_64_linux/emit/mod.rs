@@ -17,6 +17,8 @@ mod liveness;
 mod memory;
 mod moves;
 mod simd;
+pub(crate) mod sliding;
+mod stack;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -133,6 +135,8 @@ struct Emitter<'a> {
     /// Edges that need code of their own, which comes last.
     edges: Vec<control::Edge>,
     convention: calls::State,
+    /// The fields that are to hold how many bytes the arguments of calls need.
+    stack_moves: Vec<u32>,
     pads: LandingPads<'a>,
     sites: Vec<(u32, Label, u32)>,
     traps: Vec<(u32, Trap)>,
@@ -187,6 +191,7 @@ pub(crate) fn emit(
         next_block: None,
         edges: Vec::new(),
         convention: calls::State::default(),
+        stack_moves: Vec::new(),
         pads: LandingPads::new(types, body, linker),
         sites: Vec::new(),
         traps: Vec::new(),
@@ -281,6 +286,9 @@ impl Emitter<'_> {
             }
             (VaStart, &[list]) => return self.va_start(list),
             (Trap, &[condition, kind]) => return self.trap_if(condition, kind),
+            (DebugTrap, _) => return self.breakpoint(),
+            (StackSave, _) => return self.stack_pointer(inst),
+            (StackRestore, &[target, _]) => return self.move_stack(inst, target),
             (Prefetch, &[address, ..]) => return self.prefetch(address),
             (
                 Expect

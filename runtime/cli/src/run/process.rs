@@ -160,7 +160,7 @@ extern "C-unwind" fn run(start: &Start) -> ! {
 fn call_main(Start { host, arguments, .. }: &Start) -> Result<c_int, Error> {
     // SAFETY: the user has asked for the program to run, and it gets the arguments that C promises.
     unsafe {
-        host.run_constructors()?;
+        host.run_constructors_with(arguments.as_ptr().cast_mut())?;
         let main = host.dynamic_function("main")?;
         let count = Scalar::Int(arguments.len() as i64 - 1);
         let all =

@@ -1,0 +1,3 @@
+#include <unistd.h>
+
+int rand(void) { return getpid() ? 4 : 0; }

@@ -1,0 +1,1 @@
+double j0(double x) { return 9; }
