@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use parking_lot::Mutex;
-use rayon::{ThreadBuilder, ThreadPoolBuilder};
+use rayon::ThreadPoolBuilder;
 
 /// Each thread's share comes in about this many pieces, so that none is left working alone for long.
 const BATCHES_PER_SHARE: usize = 8;
@@ -72,16 +72,21 @@ fn beside<T>(helpers: usize, help: impl Fn() + Sync, own: impl FnOnce() -> T) ->
     if helpers == 0 || cores() == 1 {
         return own();
     }
-    let builder = ThreadPoolBuilder::new().num_threads(helpers.min(cores() - 1));
-    let mut own = Some(own);
-    let mut run_own = || own.take().expect("it runs once")();
-    let shared = builder.thread_name(|_| "jit-host helper".into()).build_scoped(ThreadBuilder::run, |pool| {
-        pool.in_place_scope(|scope| {
-            scope.spawn_broadcast(|_, _| help());
-            run_own()
-        })
+    let mut threads = Vec::new();
+    let builder = ThreadPoolBuilder::new().num_threads(helpers.min(cores() - 1)).spawn_handler(|helper| {
+        threads.push(thread::Builder::new().name("jit-host helper".into()).spawn(|| helper.run())?);
+        Ok(())
     });
-    shared.unwrap_or_else(|_| run_own())
+    let result = match builder.build() {
+        Ok(pool) => pool.in_place_scope(|scope| {
+            scope.spawn_broadcast(|_, _| help());
+            own()
+        }),
+        Err(_) => own(),
+    };
+    // A scope does not wait for its threads to exit, and until then they could take a program's signals.
+    threads.into_iter().for_each(|thread| _ = thread.join());
+    result
 }
 
 /// Asking takes several system calls. The answer is kept without a lock, which a fork could leave held.
