@@ -2,12 +2,14 @@
 
 mod coroutines;
 mod embedding;
+mod exceptions;
 mod faults;
 mod fixture;
 mod hooks;
 mod inspecting;
 mod latency;
 mod lifetime;
+mod linking;
 mod meaning;
 mod optimizing;
 mod overtaking;
@@ -15,6 +17,8 @@ mod process;
 mod publication;
 mod signatures;
 mod snapshots;
+mod stack;
 mod strict;
 mod support;
+mod thread_state;
 mod units;
