@@ -9,7 +9,7 @@ use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::{CompiledCode, Context, FinalizedMachExceptionHandler, FinalizedRelocTarget};
 use jit_host_ir::{AttributeSet, Attributes, Body, Constant, Function, Inst, Module, SymbolId, Types};
 
-use crate::budget::{is_affordable, through_memory};
+use crate::budget::{Cost, through_memory};
 use crate::compiled::Relocation;
 use crate::host::{self, CallSite, Cpu, Features, SavedRegisters};
 use crate::legalize::{Generator, Legal, Refusal, legalize};
@@ -102,15 +102,20 @@ impl Compiler {
             if let Some(compiled) = emitted_if(Effort::Fast) {
                 return Ok(compiled);
             }
-            if is_affordable(types, body) {
+            let cost = Cost::of(types, body);
+            if cost == Cost::Affordable {
                 let divided = (job.effort == Effort::Best).then(|| self.with_emitter(job)).flatten();
                 return divided.map_or_else(|| self.with_cranelift(job), Ok);
             }
-            let compiled = emitted_if(Effort::Best).map(Ok).unwrap_or_else(|| {
-                let source = &Source { body: &through_memory(types, body), ..*job.source };
-                self.with_cranelift(&Job { source, ..*job })
-            });
-            Ok(Compiled { is_over_budget: true, ..compiled? })
+            let compiled = match emitted_if(Effort::Best) {
+                Some(compiled) => compiled,
+                None if cost == Cost::Large => return self.with_cranelift(job),
+                None => {
+                    let source = &Source { body: &through_memory(types, body), ..*job.source };
+                    self.with_cranelift(&Job { source, ..*job })?
+                }
+            };
+            Ok(Compiled { is_over_budget: true, ..compiled })
         })
     }
 

@@ -25,7 +25,7 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, InstBuilder, SourceLoc, TrapCode};
 use cranelift_entity::{EntityRef, SecondaryMap};
 pub(crate) use intrinsic::is_annotation;
-use jit_host_ir::{Block, Body, Cfg, DetailsId, Inst, Metadata, Op, Types};
+use jit_host_ir::{Block, Body, Cfg, DetailsId, Inst, Metadata, Op, Type, Types};
 pub(crate) use memory::atomic_operation;
 use rustc_hash::FxHashMap;
 pub(crate) use stack::Sliding;
@@ -80,6 +80,7 @@ pub(crate) fn lower(
         params: vec![Held::Nothing; body.params().len()],
         constants: vec![None; body.constants().len()],
         pool: Vec::new(),
+        field_starts: FxHashMap::default(),
         recent: Recent::default(),
         control: control::State::default(),
         calls: call::State::default(),
@@ -121,6 +122,8 @@ struct Lowering<'a> {
     constants: Vec<Option<Held>>,
     /// The parts of values that have several.
     pool: Vec<clif::Value>,
+    /// For each long struct, where the parts of each field start.
+    field_starts: FxHashMap<Type, Vec<usize>>,
     recent: Recent,
 
     control: control::State,

@@ -12,6 +12,9 @@ use crate::parts::{self, LIMB_BITS, Simd};
 
 pub(super) type Values = SmallVec<[clif::Value; 4]>;
 
+/// A longer struct gets a table, so that visiting all its fields does not take quadratic time.
+const MOST_FIELDS_COUNTED: usize = 16;
+
 /// A value, perhaps not yet in any register.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Held {
@@ -273,14 +276,26 @@ impl Lowering<'_> {
     }
 
     /// Where among a value's parts those of a nested member start. An integer's members are its limbs.
-    fn first_part(&self, whole: Value, path: &[Value]) -> usize {
-        let descend = |(first, ty): (usize, Type), &index: &Value| {
-            let index = self.body.as_u64(index).unwrap_or(0);
-            let (skipped, member) =
-                parts::member_parts(self.types, ty, index).unwrap_or((index as usize, ty));
-            (first + skipped, member)
-        };
-        path.iter().fold((0, self.body.type_of(whole)), descend).0
+    fn first_part(&mut self, whole: Value, path: &[Value]) -> usize {
+        let (body, mut first) = (self.body, 0);
+        let mut ty = body.type_of(whole);
+        for index in path.iter().map(|&index| body.as_u64(index).unwrap_or(0)) {
+            let (skipped, member) = self.member_parts(ty, index).unwrap_or((index as usize, ty));
+            (first, ty) = (first + skipped, member);
+        }
+        first
+    }
+
+    fn member_parts(&mut self, ty: Type, index: u64) -> Option<(usize, Type)> {
+        let types = self.types;
+        if types.field_offsets(ty).len() <= MOST_FIELDS_COUNTED {
+            return parts::member_parts(types, ty, index);
+        }
+        let starts = self.field_starts.entry(ty).or_insert_with(|| {
+            let counts = parts::members(types, ty).map(|(field, _)| parts::parts(types, field).len());
+            counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect()
+        });
+        Some((*starts.get(index as usize)?, types.member(ty, index)?))
     }
 
     pub(super) fn extract_value(&mut self, inst: Inst) -> Held {

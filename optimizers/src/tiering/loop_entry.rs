@@ -20,6 +20,9 @@ const MAX_ENTRIES: usize = 64;
 /// Saving live values may add this many instructions to a body, and a quarter of its size.
 const BASE_BUDGET: usize = 64;
 
+/// The continuation of a larger body would be past the optimized tier's budget.
+const LARGEST: usize = 200_000;
+
 /// A loop header at which running code can move to a continuation.
 #[derive(Debug)]
 pub struct LoopEntry {
@@ -45,7 +48,7 @@ impl LoopEntry {
 
     /// Chooses among the headers, the widest loops first, for as long as the budget lasts.
     pub(super) fn plan(types: &Types, body: &Body, cfg: &Cfg, headers: &[(Block, u32)]) -> Vec<Self> {
-        if headers.is_empty() || depends_on_its_frame(body) {
+        if headers.is_empty() || body.size() > LARGEST || depends_on_its_frame(body) {
             return Vec::new();
         }
         let mut headers = headers.to_vec();

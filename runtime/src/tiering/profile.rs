@@ -25,6 +25,9 @@ const FIXED_COST: u64 = 30;
 /// A function called this rarely lives in its loops, so its running call is served first.
 const FEW_CALLS: u64 = 2;
 
+/// Each continuation may be as large as its function. No more are made once they add up to this size.
+const MOST_CONTINUED: usize = 200_000;
+
 /// The sets of counters that a function has if several threads may run it.
 const SHARDS: usize = 8;
 
@@ -163,8 +166,10 @@ impl Profile {
 
     /// What is worth optimizing next: the function, or else the widest of its running loops.
     fn open_job(&self) -> Option<Job> {
-        let loops = self.loops_running.load(Relaxed) & !self.loops_tried.load(Relaxed);
-        let widest = (loops != 0).then(|| Job::Loop(loops.trailing_zeros() as usize));
+        let tried = self.loops_tried.load(Relaxed);
+        let loops = self.loops_running.load(Relaxed) & !tried;
+        let is_affordable = tried.count_ones() as usize * self.size < MOST_CONTINUED;
+        let widest = (loops != 0 && is_affordable).then(|| Job::Loop(loops.trailing_zeros() as usize));
         let prefers_loop =
             self.function_tried.load(Relaxed) || (widest.is_some() && self.calls() <= FEW_CALLS);
         if prefers_loop { widest } else { Some(Job::Function) }

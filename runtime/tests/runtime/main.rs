@@ -1,5 +1,6 @@
 //! The runtime, through its public API.
 
+mod budget;
 mod coroutines;
 mod embedding;
 mod exceptions;

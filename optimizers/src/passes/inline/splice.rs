@@ -1,5 +1,6 @@
 //! The inliner's mechanism: puts a copy of the callee in the place of each chosen call.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jit_host_ir::{
@@ -21,8 +22,13 @@ pub(super) fn splice_all(module: &Module, body: &mut Body, sites: &FxHashMap<Ins
     let handlers = open_landing_pads(body, sites);
     // The block that now ends with what ended each original one.
     let mut tails = per_block(body, None);
-    let mut splicer =
-        Splicer { module, build: Builder::new(module.types(), body), handlers, allocas: Vec::new() };
+    let mut splicer = Splicer {
+        module,
+        build: Builder::new(module.types(), body),
+        handlers,
+        resumed: BTreeMap::new(),
+        allocas: Vec::new(),
+    };
     for block in splicer.build.body.blocks() {
         if !splicer.build.body.insts(block).iter().any(|inst| sites.contains_key(inst)) {
             continue;
@@ -36,7 +42,8 @@ pub(super) fn splice_all(module: &Module, body: &mut Body, sites: &FxHashMap<Ins
         }
         tails[block] = Some(splicer.build.block);
     }
-    let allocas = splicer.allocas;
+    let Splicer { resumed, allocas, .. } = splicer;
+    resumed.into_iter().for_each(|(exception, edges)| body.extend_operands(exception, &edges));
     // A spliced call's own phis name only new blocks.
     rename_predecessors(body, |from| tails[from].unwrap_or(from));
     body.insts_mut(Block::ENTRY).splice(..0, allocas);
@@ -71,12 +78,12 @@ fn open_landing_pads(body: &mut Body, sites: &FxHashMap<Inst, Arc<Callee>>) -> F
         let (landing, clauses) = (body[exception], body.operands(exception).to_vec());
         body.replace(exception, InstData::new(Op::Phi, landing.ty), &[]);
         // Phis tell their predecessors apart, so with any, each predecessor gets a pad of its own.
-        let mut pad_of = FxHashMap::default();
+        let (mut pad_of, mut edges) = (FxHashMap::default(), Vec::new());
         for group in cfg.predecessors(block).chunks(if phis.is_empty() { usize::MAX } else { 1 }) {
             let pad = add_block(body, body.frequency(block));
             let caught = body.push(pad, landing, &clauses);
             push_jump(body, pad, block);
-            body.extend_operands(exception, &[caught.into(), pad.into()]);
+            let mut edge: [Value; 2] = [caught.into(), pad.into()];
             for &from in group {
                 rename_blocks(body, last(body, from), |target| if target == block { pad } else { target });
                 pad_of.insert(from, pad);
@@ -92,12 +99,13 @@ fn open_landing_pads(body: &mut Body, sites: &FxHashMap<Inst, Arc<Callee>>) -> F
                 );
                 push_jump(body, handler.block, block);
                 rename_blocks(body, last(body, pad), |_| handler.block);
-                let edge = body.operands_mut(exception).last_chunk_mut().expect("the edge was just added");
-                *edge = [handler.exception.into(), handler.block.into()];
+                edge = [handler.exception.into(), handler.block.into()];
                 pad_of.insert(group[0], handler.block);
             }
+            edges.extend(edge);
             handlers.insert(pad, handler);
         }
+        body.set_operands(exception, &edges);
         phis.iter().for_each(|&phi| rename_blocks(body, phi, |from| pad_of[&from]));
     }
     handlers
@@ -108,6 +116,8 @@ struct Splicer<'a> {
     build: Builder<'a>,
     /// The handler behind each opened landing pad.
     handlers: FxHashMap<Block, Handler>,
+    /// The edges that each handler's phi gains. Adding them one by one would copy it each time.
+    resumed: BTreeMap<Inst, Vec<Value>>,
     /// The callees' locals, which belong in the caller's entry block.
     allocas: Vec<Inst>,
 }
@@ -234,7 +244,7 @@ impl Splicer<'_> {
                 (Op::Ret, _) => site.returns.push((current, body.operands(inst).first().copied())),
                 (Op::Resume, Some(pad)) => {
                     let (handler, exception) = (self.handlers[&pad], body.operands(inst)[0]);
-                    body.extend_operands(handler.exception, &[exception, current.into()]);
+                    self.resumed.entry(handler.exception).or_default().extend([exception, current.into()]);
                     push_jump(body, current, handler.block);
                 }
                 (Op::Call(ty), Some(pad)) if may_unwind(self.module, body, inst) => {
