@@ -18,10 +18,20 @@ impl Convention {
     pub const FAST: Self = Self(8);
     /// `coldcc`
     pub const COLD: Self = Self(9);
-    /// `preserve_allcc`: the callee changes no register.
+    /// `ghccc`
+    pub const GHC: Self = Self(10);
+    /// `anyregcc`: the callee changes no register. That is how instrumented code calls its runtime.
+    pub const ANY_REGISTER: Self = Self(13);
+    /// `preserve_mostcc`
+    pub const PRESERVE_MOST: Self = Self(14);
+    /// `preserve_allcc`
     pub const PRESERVE_ALL: Self = Self(15);
     /// `tailcc`
     pub const TAIL: Self = Self(18);
+    /// `preserve_nonecc`
+    pub const PRESERVE_NONE: Self = Self(21);
+    /// `x86_64_sysvcc`
+    pub const SYSTEM_V: Self = Self(78);
 
     /// The highest number that LLVM allows.
     pub const MAX: Self = Self(1023);
@@ -53,6 +63,21 @@ impl Convention {
     /// The convention that has this spelling.
     pub fn from_keyword(text: &[u8]) -> Option<Self> {
         Self::KEYWORDS.iter().find(|(_, keyword)| keyword.as_bytes() == text).map(|(number, _)| Self(*number))
+    }
+
+    /// Is a `tail call` between two functions of this convention as binding as `musttail`?
+    #[inline]
+    pub fn guarantees_tail_calls(self) -> bool {
+        matches!(self, Self::TAIL | Self::GHC)
+    }
+}
+
+impl std::fmt::Display for Convention {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.keyword() {
+            Some(keyword) => out.write_str(keyword),
+            None => write!(out, "cc{}", self.0),
+        }
     }
 }
 
@@ -100,6 +125,11 @@ impl Attribute {
     /// A known attribute with this value.
     pub fn new(known: Known, value: AttributeValue) -> Self {
         Self { name: Name::new_static(known.keyword()), value }
+    }
+
+    /// Every keyword that the readers know.
+    pub fn keywords() -> impl Iterator<Item = &'static str> {
+        crate::reading::AttributeName::ALL.iter().map(|name| name.keyword())
     }
 
     /// Which known attribute it is, if any.

@@ -84,7 +84,10 @@ impl Compiled {
 
     /// The range of each frame's code, and where that frame saves registers.
     pub(crate) fn frames(&self) -> impl Iterator<Item = (Range<u32>, SavedRegisters)> {
-        let own = 0..self.map.regions.first().map_or(self.bytes.len() as u32, |(range, _)| range.start);
+        let regions = || self.map.regions.iter().map(|(range, _)| range);
+        let start = regions().find(|range| range.start == 0).map_or(0, |thunk| thunk.end);
+        let own =
+            start..regions().map(|range| range.start).find(|&at| at > 0).unwrap_or(self.bytes.len() as u32);
         [(own, self.saved_registers)].into_iter().chain(self.map.regions.iter().cloned())
     }
 
@@ -94,12 +97,19 @@ impl Compiled {
         let map = Arc::get_mut(&mut self.map).expect("it is new");
         map.traps.iter_mut().map(|(offset, _)| offset).for_each(shift);
         map.locations.iter_mut().flat_map(|(range, _)| [&mut range.start, &mut range.end]).for_each(shift);
+        map.regions.iter_mut().flat_map(|(range, _)| [&mut range.start, &mut range.end]).for_each(shift);
         self.relocations.iter_mut().map(|relocation| &mut relocation.offset).for_each(shift);
         if let Some(handlers) = &mut self.handlers {
             let sites = Arc::get_mut(handlers).expect("it is new").sites.iter_mut();
             sites.flat_map(|site| [&mut site.return_address, &mut site.landing]).for_each(shift);
         }
         self.bytes.splice(..0, code);
+    }
+
+    /// Notes that some of the code is thunks with frames, which save no registers.
+    pub(crate) fn mark_as_thunks(&mut self, range: Range<usize>) {
+        let regions = &mut Arc::get_mut(&mut self.map).expect("it is new").regions;
+        regions.push((range.start as u32..range.end as u32, SavedRegisters::default()));
     }
 }
 
@@ -117,6 +127,8 @@ pub enum Trap {
     BadBlockAddress,
     /// There is no room for an `alloca`.
     StackOverflow,
+    /// A `tailcc` or `ghccc` call got a pointer to something other than JIT code.
+    NativeCallee,
 }
 
 /// The traps and source locations in one function's code. Looking one up neither locks nor allocates,
@@ -127,12 +139,12 @@ pub struct CodeMap {
     pub(crate) locations: Box<[(Range<u32>, Metadata)]>,
     /// The code holds these by address.
     pub(crate) thread_locals: Vec<ThreadLocal>,
-    /// The regions that follow the function's own code, each of which has a frame of its own.
+    /// The regions and thunks around the function's own code, each of which has a frame of its own.
     pub(crate) regions: Vec<(Range<u32>, SavedRegisters)>,
 }
 
 impl CodeMap {
-    /// Does the code at this offset run in a frame of its own, below that of its function?
+    /// Does the code at this offset run in a frame of its own, beside that of its function?
     pub fn is_outlined(&self, offset: usize) -> bool {
         self.regions.iter().any(|(range, _)| range.contains(&(offset as u32)))
     }

@@ -34,7 +34,8 @@ pub struct Source<'a> {
     pub types: &'a Types,
     /// Its type, convention and attributes. The body in it is not read.
     pub function: &'a Function,
-    /// Its body. Block frequencies guide the layout, and a frequency of 0 marks a block as cold. Beyond what
+    /// Its body. Each call says all about itself: its callee's and its caller's attributes are not consulted.
+    /// Block frequencies guide the layout, and a frequency of 0 marks a block as cold. Beyond what
     /// the verifier accepts, an `unordered` `atomicrmw add` of `i64` is a counter: a plain addition to memory.
     pub body: &'a Body,
 }
@@ -254,8 +255,8 @@ impl Job<'_> {
             *thunk =
                 host::sliding::thunk(code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset));
         }
-        let (bytes, relocations) = self.link(context, code, &lowered.thunks)?;
-        let Lowered { handlers, locations, sliding, .. } = lowered;
+        let (bytes, relocations) = self.link(context, code, &lowered)?;
+        let Lowered { handlers, locations, sliding, entry, has_framed_calls, has_framed_entry, .. } = lowered;
 
         let traps =
             code.buffer.traps().iter().filter_map(|trap| Some((trap.offset, lower::trap_of(trap.code)?)));
@@ -279,7 +280,15 @@ impl Job<'_> {
             listing: cranelift_ir.map(|cranelift_ir| Listing { cranelift_ir, disassembly }),
             is_over_budget: false,
         };
+        if has_framed_calls {
+            compiled.mark_as_thunks(code.code_buffer().len() + host::CODE_GRANULE..compiled.size());
+        }
         sliding.inspect(|sliding| host::sliding::pin(&mut compiled, sliding.pinned_bytes));
+        let entry_bytes = entry.len();
+        compiled.prepend(entry);
+        if has_framed_entry {
+            compiled.mark_as_thunks(0..entry_bytes);
+        }
         Ok(compiled)
     }
 
@@ -288,11 +297,15 @@ impl Job<'_> {
         &self,
         context: &Context,
         code: &CompiledCode,
-        thunks: &[Vec<u8>],
+        lowered: &Lowered,
     ) -> Result<(Vec<u8>, Vec<Relocation>)> {
         let mut bytes = code.code_buffer().to_vec();
         let mut thunk_offsets = Vec::new();
-        for thunk in thunks {
+        // The unwinder knows one kind of frame for each granule.
+        bytes.extend(
+            lowered.has_framed_calls.then_some([host::TRAP_BYTE; host::CODE_GRANULE]).into_iter().flatten(),
+        );
+        for thunk in &lowered.thunks {
             thunk_offsets.push(bytes.len() as i64);
             bytes.extend(thunk);
         }

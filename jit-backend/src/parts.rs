@@ -111,6 +111,20 @@ fn collect(types: &Types, ty: Type, offset: u32, parts: &mut Parts) {
     }
 }
 
+/// The scalars and the vectors in a value, each with its offset in memory.
+pub(crate) fn leaves(types: &Types, ty: Type) -> SmallVec<[(Type, u32); 2]> {
+    if size(types, ty) == 0 {
+        return SmallVec::new();
+    }
+    if !ty.is_aggregate() {
+        return smallvec::smallvec![(ty, 0)];
+    }
+    let within = |(member, at)| {
+        leaves(types, member).into_iter().map(move |(leaf, offset)| (leaf, at as u32 + offset))
+    };
+    members(types, ty).flat_map(within).collect()
+}
+
 /// The type and the offset of each member of an aggregate, or of a vector whose lanes are whole bytes.
 pub(crate) fn members(types: &Types, ty: Type) -> impl Iterator<Item = (Type, u64)> {
     let fields = types.field_offsets(ty);

@@ -13,7 +13,7 @@ use crate::passes::*;
 /// Every pass that has a name.
 #[rustfmt::skip]
 pub const PASSES: &[Pass] = &[
-    Pass::host("prepare",     |job, body| prepare(&job.types, body)),
+    Pass::host("prepare",     complete_and_prepare),
     Pass::host("promote",     |job, body| promote_allocas(&job.types, body)),
     Pass::host("simplify",    |job, body| simplify(&job.types, Some(job.program), body)),
     Pass::any("dead-code",    |_, body| remove_dead_code(body)),
@@ -44,7 +44,7 @@ const PIPELINE: &str = "
 /// How deeply calls are inlined into inlined calls.
 const INLINING_LEVELS: usize = 8;
 
-/// Readies a body for the baseline tier, at a fraction of what compiling it costs.
+/// Readies a body with [complete calls](complete_calls) for the baseline tier, at a fraction of what compiling it costs.
 pub fn prepare(types: &Types, body: &mut Body) {
     tidy(types, None, body, !returns_twice(None, body));
     compact(body);
@@ -57,6 +57,11 @@ pub(crate) fn tidy(types: &Types, program: Option<&mut dyn Program>, body: &mut 
     let cfg = simplify_in(types, program, body, cfg, substitution);
     remove_dead_code(body);
     merge_in(body, cfg);
+}
+
+fn complete_and_prepare(job: &mut Job, body: &mut Body) {
+    complete_calls_in(job.program.module(), job.function, body);
+    prepare(&job.types, body);
 }
 
 /// Inlines level by level, and folds each level's arguments before the next is judged.

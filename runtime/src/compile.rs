@@ -6,11 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jit_host_backend::{DebuggerEntry, Effort, Source, ThreadState, with_stack};
+use jit_host_backend::{DebuggerEntry, Effort, Source, ThreadState, screen, with_stack};
 use jit_host_ir::{
     Access, Align, Body, Constant, Function, IntPredicate, LazyBody, Name, Op, Symbol, SymbolId, SymbolKind,
     Type, parallel,
 };
+use jit_host_optimizers::passes::complete_calls;
 use jit_host_optimizers::tiering::{insert_safepoints, resolve_guards};
 
 use crate::error::contain;
@@ -116,11 +117,21 @@ fn lazy_definition(symbol: &Symbol) -> Result<(&Function, &LazyBody)> {
     Ok(defined.ok_or_else(|| jit_host_ir::Error::NoBody(symbol.name.clone()))?)
 }
 
-/// The function, and its body as the baseline tier takes it.
-pub(crate) fn prepared<'a>(host: &Shared, symbol: &'a Symbol) -> Result<(&'a Function, Body)> {
-    let (function, pristine) = lazy_definition(symbol)?;
+/// The function, and a copy of its body that has complete calls and nothing that the back end has to refuse unseen.
+fn screened<'a>(resolver: &Resolver<'_>, symbol: &'a Symbol) -> Result<(&'a Function, Body)> {
+    let (types, (function, pristine)) = (&resolver.host.types, lazy_definition(symbol)?);
     let mut body = pristine.copy()?;
-    jit_host_optimizers::prepare(&host.types, &mut body);
+    complete_calls(types, function, &mut body, |callee| resolver.declaration(callee));
+    screen(types, symbol, Some(&body))
+        .into_iter()
+        .next()
+        .map_or(Ok((function, body)), |error| Err(error.into()))
+}
+
+/// The function, and its body as the baseline tier takes it.
+pub(crate) fn prepared<'a>(resolver: &Resolver<'_>, symbol: &'a Symbol) -> Result<(&'a Function, Body)> {
+    let (function, mut body) = screened(resolver, symbol)?;
+    jit_host_optimizers::prepare(&resolver.host.types, &mut body);
     Ok((function, body))
 }
 
@@ -133,7 +144,7 @@ pub(crate) fn baseline(
 ) -> Result<Installed> {
     let (host, _span) = (resolver.host, tracing::info_span!("baseline", function = &*symbol.name).entered());
     let _state = ThreadState::set_aside();
-    let (function, body) = prepared(host, symbol)?;
+    let (function, body) = prepared(resolver, symbol)?;
     let callees = if host.scheduler.has_workers() { tiering::likely_callees(&body) } else { Vec::new() };
     let prepared = body.finish();
     let profile = Profile::plan(host, id, symbol, version, &prepared)?;
@@ -146,9 +157,10 @@ pub(crate) fn baseline(
 
 /// Finds out whether a definition compiles, and keeps no code.
 pub(crate) fn trial(host: &Shared, id: SymbolId, symbol: &Symbol) -> Result<()> {
-    let (function, body) = prepared(host, symbol)?;
+    let resolver = Resolver::new(host, None);
+    let (function, body) = prepared(&resolver, symbol)?;
     let source = Source { name: &symbol.name, symbol: id, types: &host.types, function, body: &body };
-    host.compiler.compile(&source, &Resolver::new(host, None), &host.heap, Effort::Fast)?;
+    host.compiler.compile(&source, &resolver, &host.heap, Effort::Fast)?;
     Ok(())
 }
 
@@ -156,8 +168,7 @@ pub(crate) fn trial(host: &Shared, id: SymbolId, symbol: &Symbol) -> Result<()> 
 pub(crate) fn optimized(resolver: &Resolver<'_>, id: SymbolId, symbol: &Symbol) -> Result<Installed> {
     let _span = tracing::info_span!("compile optimized", function = &*symbol.name).entered();
     let _state = ThreadState::set_aside();
-    let (function, body) = definition(symbol)?;
-    let mut body = Body::clone(body);
+    let (function, mut body) = screened(resolver, symbol)?;
     add_runtime_checks(resolver, &mut body);
     install(resolver, (id, &symbol.name), function, &body, Tier::Optimized)
 }
@@ -211,6 +222,12 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
     };
     if address == NO_CODE {
         return Err(Error::UndefinedSymbol(symbol.name));
+    }
+    // Native code has its own idea of these conventions.
+    if let Some(Function { convention, .. }) =
+        symbol.as_function().filter(|it| it.convention.guarantees_tail_calls())
+    {
+        return Err(Error::refused(&symbol.name, format!("native code cannot be called as `{convention}`")));
     }
     // An ifunc has no attributes to tell what it takes on the stack.
     let stack_bytes = symbol.as_function().map_or(Slot::VARIADIC, |_| slot.stack_bytes.load(Relaxed));

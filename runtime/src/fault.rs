@@ -71,6 +71,9 @@ pub enum FaultKind {
     /// It jumped to a block address of another function, or of an older definition.
     #[error("jump to a block address that is not this function's")]
     BadBlockAddress,
+    /// It called a pointer to native code under a convention that only JIT functions share.
+    #[error("a `tailcc` or `ghccc` call of something that is not JIT code")]
+    NativeCallee,
     /// An [`Interrupter`](crate::Interrupter) asked it to stop.
     #[error("interrupted")]
     Interrupted,

@@ -69,7 +69,11 @@ impl DynamicFunction {
                 && signature.params.iter().all(is_word)
                 && (signature.result == Type::VOID || is_word(&signature.result))
                 && matches!(declared.convention, Convention::C | Convention::FAST | Convention::COLD)
-                && !declared.attributes.params().iter().any(|param| param.has(Known::ByVal))
+                && !declared
+                    .attributes
+                    .params()
+                    .iter()
+                    .any(|param| param.has(Known::ByVal) || param.has(Known::Nest))
         });
         let Some(signature) = signature else {
             let wanted =

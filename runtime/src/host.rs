@@ -84,6 +84,7 @@ impl Host {
     pub(crate) fn start(config: Config) -> Result<Self> {
         let _busy = fork::postpone();
         signals::install();
+        crate::platform::trampolines::prepare();
         let (types, heap, compiler) =
             (Types::new(), Heap::new(config.code_limit)?, Compiler::for_cpu(config.cpu)?);
         let perf_map = config.perf_map.then(PerfMap::open).transpose()?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jit_host_backend::{self as backend, Linker, Source, Target};
 use jit_host_ir::{Body, Constant, Inst, Module, Name, SymbolId};
+use jit_host_optimizers::passes::complete_calls_in;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::platform::disassembly::disassemble;
@@ -43,25 +44,38 @@ impl Problem {
         let mut problems = Vec::new();
         for id in module.defined_functions() {
             let (name, (function, body)) = (&module[id].name, compile::definition(&module[id])?);
-            for error in
-                backend::check(&Source { name, symbol: id, types: module.types(), function, body }, module)
-            {
-                let inst = if let backend::Error::Unsupported { inst, .. } = error { inst } else { None };
-                problems.push(Self { symbol: name.clone(), inst, error: error.into() });
-            }
+            let mut body = Body::clone(body);
+            complete_calls_in(module, id, &mut body);
+            let mut errors = backend::screen(module.types(), &module[id], Some(&body));
+            let screened: FxHashSet<_> = errors.iter().map(inst_of).collect();
+            let source = Source { name, symbol: id, types: module.types(), function, body: &body };
+            errors.extend(
+                backend::check(&source, module).into_iter().filter(|it| !screened.contains(&inst_of(it))),
+            );
+            errors.sort_by_key(inst_of);
+            let describe = |error| Self { symbol: name.clone(), inst: inst_of(&error), error: error.into() };
+            problems.extend(errors.into_iter().map(describe));
         }
         for (_, symbol) in
             module.symbols().filter(|(_, symbol)| symbol.as_global().is_some() && !is_list(symbol))
         {
-            if let Some(Err(error)) =
-                symbol.constants()?.first().map(|value| backend::check_constant(value, module))
-            {
-                let error = Error::in_initializer(&symbol.name, error);
-                problems.push(Self { symbol: symbol.name.clone(), inst: None, error });
-            }
+            let Some(value) = symbol.constants()?.first() else { continue };
+            let refused = backend::screen(module.types(), symbol, None).into_iter().map(Error::from);
+            let unwritable = backend::check_constant(value, module)
+                .err()
+                .map(|it| Error::in_initializer(&symbol.name, it));
+            problems.extend(refused.chain(unwritable).map(|error| Self {
+                symbol: symbol.name.clone(),
+                inst: None,
+                error,
+            }));
         }
         Ok(problems)
     }
+}
+
+fn inst_of(error: &backend::Error) -> Option<Inst> {
+    if let backend::Error::Unsupported { inst, .. } = error { *inst } else { None }
 }
 
 /// Looking inside.
@@ -107,6 +121,7 @@ impl Host {
     ) -> Result<Listing> {
         let (host, symbol) = (self.shared(), program.module[id].clone());
         let (function, _) = compile::definition(&symbol)?;
+        complete_calls_in(&program.module, id, &mut body);
         if tier == Tier::Baseline {
             jit_host_optimizers::prepare(&host.types, &mut body);
         }

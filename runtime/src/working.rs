@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::host::Hold;
 use crate::premises::Premises;
+use crate::program::linker::Resolver;
 use crate::program::staging::stale;
 use crate::program::{Entry, Place, Program, load};
 use crate::tiering::{Job, Profile};
@@ -268,7 +269,7 @@ impl WorkingModule {
         drop(program);
         let body = match profile {
             Some(profile) => profile.annotated(&host),
-            None => compile::prepared(&host, &symbol)?.1,
+            None => compile::prepared(&Resolver::new(&host, None), &symbol)?.1,
         };
         self.fetch_derived(id, read, body)
     }

@@ -518,6 +518,16 @@ impl Body {
         self.as_constant(*self.operands(inst).first()?)?.as_symbol()
     }
 
+    /// Is it a call that may not grow the stack: `musttail`, or `tail` under a convention that
+    /// [guarantees it](Convention::guarantees_tail_calls)? Nothing may come between such a call and its `ret`.
+    #[inline]
+    pub fn must_reuse_frame(&self, inst: Inst) -> bool {
+        let InstData { op, flags, .. } = self[inst];
+        let is_guaranteed =
+            || flags.contains(Flags::TAIL) && self.details(inst).convention.guarantees_tail_calls();
+        matches!(op, Op::Call(_)) && (flags.contains(Flags::MUSTTAIL) || is_guaranteed())
+    }
+
     /// Each value of a phi with the predecessor that it comes from.
     #[inline]
     pub fn incoming(&self, phi: Inst) -> impl Iterator<Item = (Value, Block)> {

@@ -1,8 +1,8 @@
 //! Puts constants in the place of a copied function's parameters.
 
 use crate::{
-    Attributes, Block, Body, Cloner, Constant, Error, Flags, Known, Linkage, Module, Result, Signature,
-    Symbol, SymbolKind, TypeKind, Value, verify,
+    Attributes, Block, Body, Cloner, Constant, Error, Known, Linkage, Module, Result, Signature, Symbol,
+    SymbolKind, TypeKind, Value, verify,
 };
 
 /// Specializes a function that has been mapped into `destination`.
@@ -18,7 +18,7 @@ pub(super) fn bind(symbol: &mut Symbol, arguments: &[(u32, &Constant)], destinat
     if body.labels().next().is_some() {
         return refuse("it takes the addresses of its blocks, which only the original can use".into());
     }
-    if body.all_insts().any(|inst| body[inst].flags.contains(Flags::MUSTTAIL)) {
+    if body.all_insts().any(|inst| body.must_reuse_frame(inst)) {
         return refuse("its `musttail` call needs the signature as it is".into());
     }
     for &(position, constant) in arguments {

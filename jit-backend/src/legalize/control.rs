@@ -1,9 +1,7 @@
 //! Rewrites that concern a whole body: calls that return twice, and many computed `goto`s.
 
 use cranelift_entity::SecondaryMap;
-use jit_host_ir::{
-    Access, Align, Block, Body, Cfg, Dominators, Flags, Inst, InstData, Op, Type, Types, Value,
-};
+use jit_host_ir::{Access, Align, Block, Body, Cfg, Dominators, Inst, InstData, Op, Type, Types, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::parts;
@@ -21,9 +19,10 @@ pub(super) fn keep_in_memory(types: &Types, body: &mut Body, sites: &[Block]) {
         above.extend(path.take_while(|&block| !std::mem::replace(&mut is_above[block], true)));
     }
     let params: Vec<Value> = (0..body.params().len() as u32).map(Value::param).collect();
-    let defined = above.iter().flat_map(|&block| body.insts(block)).filter(|&&inst| {
-        !matches!(body[inst].op, Op::Alloca(..)) && !body[inst].flags.contains(Flags::MUSTTAIL)
-    });
+    let defined = above
+        .iter()
+        .flat_map(|&block| body.insts(block))
+        .filter(|&&inst| !matches!(body[inst].op, Op::Alloca(..)) && !body.must_reuse_frame(inst));
     let values: Vec<Value> = params.iter().copied().chain(defined.map(|&inst| inst.into())).collect();
 
     let mut demotion = Demotion { body, slots: FxHashMap::default() };

@@ -23,6 +23,7 @@ mod integer;
 mod legal;
 mod limbs;
 mod memory;
+mod segments;
 mod strict;
 mod thread_local;
 mod vector;
@@ -71,6 +72,7 @@ pub(crate) fn legalize<'a>(
         });
     }
     let mut body = Cow::Borrowed(source.body);
+    segments::add_bases(source.types, &mut body);
     let thread_locals = thread_local::compute_addresses(source.types, &mut body, linker);
     let mut survey = Survey::of(source.types, generator, &body, linker);
     if !survey.illegal.is_empty() {

@@ -1,18 +1,19 @@
 //! Calls: to slots, to native code and through pointers; variadic, unwinding and tail calls.
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, AbiParam, ArgumentPurpose, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
-use jit_host_ir::{Align, Attributes, Block, Inst, Type, Value};
+use jit_host_ir::{Align, Attributes, Block, Convention, Inst, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::memory::ACCESS;
-use super::signature::{calling_convention, result_registers};
+use super::signature::{result_places, result_registers, seat_type};
 use super::values::{Held, Recent, Values};
-use super::{HEAP, Lowering, THUNKS};
-use crate::host::abi::{self, Assignment, Class, Place};
-use crate::host::x87;
-use crate::{Effort, Target, parts};
+use super::{HEAP, Lowering, THUNKS, trap_code};
+use crate::host::abi::{self, Assignment, Place, Register, Route, image};
+use crate::host::{thunks, x87};
+use crate::{Effort, Target, Trap, parts};
 
 /// A larger `byval` argument is copied by a call, not word by word.
 const MOST_BYTES_BY_WORDS: u32 = 128;
@@ -23,6 +24,8 @@ pub(super) struct State {
     signatures: FxHashMap<clif::Signature, clif::SigRef>,
     scratch: Option<clif::Signature>,
     functions: FxHashMap<(u32, u32, clif::SigRef), clif::FuncRef>,
+    /// Room for the image of a framed call, and its size.
+    image: Option<(Held, u32)>,
 }
 
 enum Callee {
@@ -35,6 +38,8 @@ enum Callee {
 #[derive(Default)]
 struct Arguments {
     registers: Values,
+    /// Where the callee expects each of those.
+    places: SmallVec<[Place; 8]>,
     /// A word, or the address and the size of bytes to copy.
     stack: SmallVec<[(clif::Value, Option<u32>); 4]>,
     stack_bytes: u32,
@@ -45,55 +50,151 @@ impl Lowering<'_> {
     pub(super) fn call(&mut self, inst: Inst, ty: Type, invoke_in: Option<Block>) -> Held {
         let (body, result) = (self.body, self.body[inst].ty);
         let (details, operands) = (body.details(inst), body.arguments(inst));
-        let (attributes, is_variadic) =
-            (&details.attributes, self.types.signature(ty).is_some_and(|ty| ty.variadic));
         let types = operands.iter().map(|&operand| body.type_of(operand));
-        let Some(assignment) = self.assign(result, types, attributes, details.convention) else {
+        let Some(call) = self.assign(ty, types, &details.attributes, details.convention) else {
             return self.placeholder(result);
         };
+        let is_tail = self.frame.tail_calls.binary_search(&inst).is_ok();
         let mut arguments = Arguments::default();
-        let is_tail = self.must_reuse_frame(inst);
-        let room =
-            assignment.returns_in_memory.then(|| match is_tail.then(|| self.result_address()).flatten() {
-                Some(own) => Held::One(own),
-                _ => self.reserve(
-                    parts::size(self.types, result).max(16 * assignment.results.len() as u64),
-                    Align::SIXTEEN,
-                ),
-            });
-        arguments.registers.extend(room.map(|room| self.materialize(room, Type::PTR)));
-        self.marshal(&assignment, operands, attributes, is_tail, &mut arguments);
-
-        let mut callee = self.callee(inst, is_variadic);
-        let mut general = assignment.general;
-        if let (Callee::Pointer(target), true) = (&callee, is_variadic) {
-            if general < abi::GENERAL_ARGUMENTS {
-                arguments.registers.push(*target);
-                general += 1;
-            } else {
-                arguments.stack.push((*target, None));
-            }
-            callee = self.variadic_thunk(&assignment, ty);
-        }
+        let room = call.result_address.map(|register| {
+            let room = self.room_for_result(result, is_tail);
+            arguments.registers.push(self.materialize(room, Type::PTR));
+            arguments.places.push(Place::General(register));
+            room
+        });
+        self.marshal(&call, operands, &details.attributes, is_tail || call.rules.is_private, &mut arguments);
         if is_tail {
-            self.tail_call(callee, &arguments, is_variadic);
+            self.tail_call(inst, &call, arguments);
             return Held::Many(0, 0);
         }
-        if !arguments.stack.is_empty() {
-            // Cranelift turns to the stack only when the registers are full.
-            let filler = self.number(types::I64, 0);
-            arguments.registers.extend((general..abi::GENERAL_ARGUMENTS).map(|_| filler));
-        }
-        let convention = calling_convention(details.convention, &assignment, attributes);
-        let signature =
-            self.signature(convention, &arguments, &result_registers(&assignment, attributes, convention));
-        let mut values = arguments.registers;
-        values.extend(arguments.stack.iter().map(|&(value, _)| value));
-        let registers = match invoke_in {
+
+        let route = call.route_out(invoke_in.is_some());
+        let mut convention = match details.convention {
+            Convention::ANY_REGISTER => CallConv::PreserveAll,
+            // That is Cranelift's only convention in which a callee keeps no register.
+            _ if call.rules.changes_all => CallConv::Winch,
+            _ => CallConv::SystemV,
+        };
+        let (mut results, mut image) = (result_registers(&call), None);
+        let callee = match &route {
+            Route::Direct => {
+                convention = if call.rules.is_private { CallConv::Tail } else { convention };
+                self.callee(inst, &call, false)
+            }
+            Route::Ferried(ferries) => self.ferry(inst, &call, ferries, &mut arguments),
+            Route::Framed => {
+                let (room, target) =
+                    (*image.insert(self.room_for_image(&call)), self.callee_address(inst, &call));
+                let base = self.materialize(room, Type::PTR);
+                self.fill_image(base, &arguments);
+                arguments =
+                    Arguments { registers: smallvec::smallvec![base, target], ..Arguments::default() };
+                results.clear();
+                self.out.has_framed_calls = true;
+                self.thunk(thunks::frame_out(&call))
+            }
+        };
+        let (signature, values) = self.flatten(convention, arguments, &results);
+        let mut registers = match invoke_in {
             Some(block) => self.invoke(callee, signature, &values, block, inst),
             None => self.emit_call(callee, signature, &values),
         };
-        self.unmarshal(&assignment, registers, room, inst)
+        if let Some(image) = image {
+            let base = self.materialize(image, Type::PTR);
+            let load = |(place, ty)| self.ins().load(ty, ACCESS, base, image::offset(place));
+            registers = result_places(&call).map(load).collect();
+        }
+        let values = match room {
+            Some(room) => {
+                let address = self.materialize(room, Type::PTR);
+                self.load_result(result, address)
+            }
+            None => self.unmarshal(&call, registers, inst),
+        };
+        self.hold(&values)
+    }
+
+    /// Where a callee is to leave a result that is too large for registers.
+    fn room_for_result(&mut self, ty: Type, is_tail: bool) -> Held {
+        if is_tail && let Some(own) = self.result_address() {
+            return Held::One(own);
+        }
+        let layout = self.types.layout(ty).expect("a result has a size");
+        let widest_register = Align::new(64).expect("it is a power of two");
+        self.reserve_aligned(layout.size, layout.align.clamp(Align::SIXTEEN, widest_register))
+    }
+
+    fn room_for_image(&mut self, call: &Assignment) -> Held {
+        let depth = image::depth(abi::VECTOR_ARGUMENTS);
+        // The address has to stay within the slot.
+        let size = (depth + abi::STACK_ARGUMENTS) as u32 + call.stack_bytes;
+        let known = self.calls.image.filter(|&(_, room)| room >= size);
+        let (room, size) = known.unwrap_or_else(|| (self.reserve(size.into(), Align::SIXTEEN), size));
+        self.calls.image = Some((room, size));
+        self.displaced(room, depth.into())
+    }
+
+    fn fill_image(&mut self, image: clif::Value, arguments: &Arguments) {
+        for (&value, &place) in arguments.registers.iter().zip(&arguments.places) {
+            self.ins().store(ACCESS, value, image, image::offset(place));
+        }
+        self.fill_stack(image, arguments);
+    }
+
+    fn fill_stack(&mut self, image: clif::Value, arguments: &Arguments) {
+        let mut offset = abi::STACK_ARGUMENTS;
+        for &(value, copied) in &arguments.stack {
+            if let Some(size) = copied {
+                let (to, size) =
+                    (self.ins().iadd_imm_s(image, i64::from(offset)), self.number(types::I64, size.into()));
+                self.call_native(libc::memcpy as _, &[to, value, size], &[]);
+            } else {
+                self.ins().store(ACCESS, value, image, offset);
+            }
+            offset += copied.unwrap_or(8) as i32;
+        }
+    }
+
+    /// Puts the ferried registers in their seats, and returns the thunk that takes them from there.
+    fn ferry(
+        &mut self,
+        inst: Inst,
+        call: &Assignment,
+        ferries: &[(Register, Place)],
+        arguments: &mut Arguments,
+    ) -> Callee {
+        let mut seated = Values::new();
+        for &(register, seat) in ferries {
+            let value = match arguments.places.iter().position(|&place| place == Place::General(register)) {
+                Some(position) => {
+                    arguments.places.remove(position);
+                    arguments.registers.remove(position)
+                }
+                None => self.callee_address(inst, call),
+            };
+            seated.push(self.resize_bits(value, seat_type(seat)));
+        }
+        arguments.registers.extend(seated);
+        self.thunk(thunks::ferry_out(ferries, call))
+    }
+
+    /// The signature and the operands of Cranelift's call.
+    fn flatten(
+        &mut self,
+        convention: CallConv,
+        mut arguments: Arguments,
+        results: &[clif::Type],
+    ) -> (clif::SigRef, Values) {
+        if !arguments.stack.is_empty() {
+            // Cranelift turns to the stack only when the registers are full.
+            let general =
+                arguments.registers.iter().filter(|&&value| self.register_of(value).is_int()).count();
+            let filler = self.number(types::I64, 0);
+            arguments.registers.extend((general..abi::C_ARGUMENTS.len()).map(|_| filler));
+        }
+        let signature = self.signature(convention, &arguments, results);
+        arguments.registers.extend(arguments.stack.iter().map(|&(value, _)| value));
+        (signature, arguments.registers)
     }
 
     /// Calls a routine of ours or of the C library, whose arguments all go in registers.
@@ -112,7 +213,7 @@ impl Lowering<'_> {
         self.emit_call(Callee::Pointer(address), signature, arguments)
     }
 
-    fn callee(&mut self, inst: Inst, as_pointer: bool) -> Callee {
+    fn callee(&mut self, inst: Inst, call: &Assignment, as_pointer: bool) -> Callee {
         let operand = self.body.operands(inst)[0];
         let target = self.body.direct_callee(inst).map(|symbol| {
             let target = self.linker.symbol(symbol);
@@ -125,12 +226,12 @@ impl Lowering<'_> {
                 return Callee::Pointer(self.ins().load(types::I64, ACCESS, base, offset));
             }
             Some(Target::Function { jump, .. }) => Held::Number(jump as u64),
-            Some(Target::Address(address)) => {
-                self.check_native_vectors(inst, address as u64);
-                Held::Number(address as u64)
-            }
+            Some(Target::Address(address)) => Held::Number(address as u64),
             _ => self.held(operand),
         };
+        if call.rules.is_private && !matches!(target, Some(Target::Function { .. })) {
+            self.exclude_native_code(inst, address, matches!(target, Some(Target::Address(1..))));
+        }
         match address {
             Held::Number(near) if self.heap.contains(&near) && !as_pointer => {
                 Callee::Near(HEAP, (near - self.heap.start) as u32)
@@ -139,26 +240,24 @@ impl Lowering<'_> {
         }
     }
 
-    /// Native code expects a vector of more than 128 bits in one AVX register, which Cranelift lacks.
-    fn check_native_vectors(&mut self, inst: Inst, callee: u64) {
-        let types = self.body.arguments(inst).iter().map(|&argument| self.body.type_of(argument));
-        let is_wide = |ty: Type| ty.is_vector() && parts::size(self.types, ty) > 16;
-        if !self.heap.contains(&callee) && types.chain([self.body[inst].ty]).any(is_wide) {
-            self.refuse("a vector of more than 128 bits in a call to native code");
-        }
+    fn callee_address(&mut self, inst: Inst, call: &Assignment) -> clif::Value {
+        let Callee::Pointer(address) = self.callee(inst, call, true) else {
+            unreachable!("a pointer was asked for")
+        };
+        address
     }
 
-    fn variadic_thunk(&mut self, assignment: &Assignment, ty: Type) -> Callee {
-        let named = self.types.signature(ty).map_or(0, |signature| signature.params.len());
-        let is_overaligned = |place| matches!(place, Place::Copied { align, .. } if align > Align::SIXTEEN);
-        if assignment
-            .pieces
-            .iter()
-            .any(|piece| piece.argument as usize >= named && is_overaligned(piece.place))
-        {
-            self.refuse("a variadic argument aligned to more than 16 bytes");
+    /// Keeps a call of a private convention within the heap.
+    fn exclude_native_code(&mut self, inst: Inst, callee: Held, is_named: bool) {
+        if is_named && !matches!(callee, Held::Number(address) if self.heap.contains(&address)) {
+            return self.refuse(format!("a `{}` call to native code", self.body.details(inst).convention));
         }
-        self.thunk(abi::variadic_thunk(assignment))
+        let (callee, heap) = (self.materialize(callee, Type::PTR), self.heap.clone());
+        let (start, size) =
+            (self.number(types::I64, heap.start), self.number(types::I64, heap.end - heap.start));
+        let distance = self.ins().isub(callee, start);
+        let is_outside = self.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, distance, size);
+        self.ins().trapnz(is_outside, trap_code(Trap::NativeCallee));
     }
 
     /// Cranelift has no such instruction, so a thunk that changes no register holds it.
@@ -193,32 +292,36 @@ impl Lowering<'_> {
 
     fn marshal(
         &mut self,
-        assignment: &Assignment,
+        call: &Assignment,
         operands: &[Value],
         attributes: &Attributes,
         by_words: bool,
         arguments: &mut Arguments,
     ) {
-        for pieces in assignment.pieces.chunk_by(|a, b| a.argument == b.argument) {
-            let index = pieces[0].argument as usize;
-            for (piece, value) in pieces.iter().zip(self.values(operands[index])) {
+        for pieces in call.pieces.chunk_by(|a, b| a.argument == b.argument) {
+            let (index, operand) = (pieces[0].argument as usize, operands[pieces[0].argument as usize]);
+            let held = self.values(operand);
+            for (piece, value) in
+                pieces.iter().zip(self.split((call, attributes), self.body.type_of(operand), held))
+            {
+                let value = self.send(&piece.part, value, attributes.param(index));
                 match piece.place {
-                    Place::Register => {
-                        self.send(&piece.part, value, attributes.param(index), &mut arguments.registers)
-                    }
                     Place::Stack(offset) => {
                         self.pad_stack(arguments, offset);
-                        let mut carried = Values::new();
-                        self.send(&piece.part, value, attributes.param(index), &mut carried);
-                        carried.into_iter().for_each(|value| self.push_words(arguments, value));
+                        self.push_words(arguments, value);
                     }
                     Place::Copied { offset, size, .. } => {
                         self.pad_stack(arguments, offset);
                         self.push_bytes(arguments, value, size, by_words);
                     }
+                    register => {
+                        arguments.registers.push(value);
+                        arguments.places.push(register);
+                    }
                 }
             }
         }
+        self.pad_stack(arguments, call.stack_bytes);
     }
 
     fn pad_stack(&mut self, arguments: &mut Arguments, offset: u32) {
@@ -256,30 +359,20 @@ impl Lowering<'_> {
         }
     }
 
-    fn unmarshal(
-        &mut self,
-        assignment: &Assignment,
-        registers: Values,
-        room: Option<Held>,
-        inst: Inst,
-    ) -> Held {
-        let values: Values = if let Some(room) = room {
-            let (parts, base) =
-                (self.result_in_memory(assignment, self.body[inst].ty), self.materialize(room, Type::PTR));
-            parts.iter().map(|part| self.load_part(part, base, part.offset as i32)).collect()
-        } else {
-            let (mut registers, attributes) =
-                (registers.into_iter(), self.body.details(inst).attributes.result());
-            let received = assignment.results.iter().map(|part| match Class::of(part).0 {
-                Class::X87 => {
-                    let halves = self.call_native(x87::pop as _, &[], &[types::I64; 2]);
+    fn unmarshal(&mut self, call: &Assignment, registers: Values, inst: Inst) -> Values {
+        let (attributes, mut registers) = (&self.body.details(inst).attributes, registers.into_iter());
+        let mut pieces = Values::new();
+        for abi::Piece { part, place, .. } in &call.results {
+            pieces.push(match (place, part.register) {
+                (Place::X87, types::I128) => {
+                    let halves = self.call_native(x87::push_and_pop(part.ty).1, &[], &[types::I64; 2]);
                     self.ins().iconcat(halves[0], halves[1])
                 }
-                _ => self.receive(part, &mut registers, attributes),
+                (Place::X87, register) => self.call_native(x87::push_and_pop(part.ty).1, &[], &[register])[0],
+                _ => self.receive(part, registers.next().expect("each has a register"), attributes.result()),
             });
-            received.collect()
-        };
-        self.hold(&values)
+        }
+        self.unite((call, attributes), self.body[inst].ty, pieces)
     }
 
     fn signature(
@@ -356,30 +449,58 @@ impl Lowering<'_> {
         results
     }
 
-    /// Leaves the frame and jumps. Arguments on the stack take the places of the function's own.
-    fn tail_call(&mut self, callee: Callee, arguments: &Arguments, is_variadic: bool) {
-        if is_variadic {
-            self.refuse("a variadic `musttail` call");
-        } else if self.frame.assignment.as_ref().is_none_or(|own| own.stack_bytes < arguments.stack_bytes) {
-            self.refuse("a `musttail` call with more arguments on the stack than its caller has");
+    /// Leaves the frame and jumps.
+    fn tail_call(&mut self, inst: Inst, call: &Assignment, mut arguments: Arguments) {
+        self.frame.left = true;
+        if let Some(construct) = self.obstacle_to_tail_call(inst, call) {
+            return self.refuse(format!("a `musttail` call {construct}"));
         }
-        for (&(word, _), index) in arguments.stack.iter().zip(0..) {
-            let (frame, offset) = self.stack_argument(8 * index);
-            self.ins().store(ACCESS, word, frame, offset);
+        if self.frame.route == Route::Framed {
+            let (target, image) = (self.callee_address(inst, call), self.own_image());
+            self.fill_image(image, &arguments);
+            self.ins().return_(&[target]);
+            return;
         }
+        if !call.rules.is_private && !arguments.stack.is_empty() {
+            // They take the places of the function's own.
+            let image = self.own_image();
+            self.fill_stack(image, &arguments);
+            arguments.stack.clear();
+        }
+        let callee = match call.route_on() {
+            Route::Ferried(ferries) => self.ferry(inst, call, &ferries, &mut arguments),
+            _ => self.callee(inst, call, false),
+        };
         let results: SmallVec<[_; 4]> =
             self.cursor.func.signature.returns.iter().map(|result| result.value_type).collect();
-        let registers = Arguments { registers: arguments.registers.clone(), ..Arguments::default() };
-        let signature = self.signature(CallConv::Tail, &registers, &results);
+        let (signature, values) = self.flatten(CallConv::Tail, arguments, &results);
         match callee {
             Callee::Near(namespace, index) => {
                 let function = self.near_function(namespace, index, signature);
-                self.ins().return_call(function, &arguments.registers)
+                self.ins().return_call(function, &values)
             }
-            Callee::Pointer(address) => {
-                self.ins().return_call_indirect(signature, address, &arguments.registers)
-            }
+            Callee::Pointer(address) => self.ins().return_call_indirect(signature, address, &values),
         };
-        self.frame.left = true;
+    }
+
+    fn obstacle_to_tail_call(&self, inst: Inst, call: &Assignment) -> Option<&'static str> {
+        let own = self.frame.assignment.as_ref()?;
+        let is_placed_alike =
+            || call.pieces.iter().map(|it| it.place).eq(own.pieces.iter().map(|it| it.place));
+        if call.is_variadic {
+            Some("that is variadic")
+        } else if self.body.details(inst).convention != self.source.function.convention {
+            Some("of another convention than its caller's")
+        } else if call.rules.is_private {
+            None
+        } else if own.stack_bytes < call.stack_bytes || own.stack_align < call.stack_align {
+            Some("with more arguments on the stack than its caller has")
+        } else if (self.frame.route == Route::Framed || call.route_on() == Route::Framed)
+            && !is_placed_alike()
+        {
+            Some("with arguments in other registers than its caller's")
+        } else {
+            None
+        }
     }
 }

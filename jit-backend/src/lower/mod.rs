@@ -11,6 +11,7 @@ mod control;
 mod division;
 mod intrinsic;
 mod memory;
+mod pieces;
 mod scalar;
 mod signature;
 mod stack;
@@ -48,6 +49,11 @@ pub(crate) struct Lowered {
     pub handlers: Option<Handlers>,
     /// Machine code that the function calls.
     pub thunks: Vec<Vec<u8>>,
+    /// Whether one of those has a frame of its own.
+    pub has_framed_calls: bool,
+    /// Machine code that goes in front of the function.
+    pub entry: Vec<u8>,
+    pub has_framed_entry: bool,
     /// What source locations index.
     pub locations: Vec<Metadata>,
     pub sliding: Option<Sliding>,
@@ -246,8 +252,14 @@ impl<'a> Lowering<'a> {
 }
 
 /// Every trap, in the order of declaration.
-pub(crate) const TRAPS: [Trap; 5] =
-    [Trap::Explicit, Trap::Unreachable, Trap::Division, Trap::BadBlockAddress, Trap::StackOverflow];
+pub(crate) const TRAPS: [Trap; 6] = [
+    Trap::Explicit,
+    Trap::Unreachable,
+    Trap::Division,
+    Trap::BadBlockAddress,
+    Trap::StackOverflow,
+    Trap::NativeCallee,
+];
 
 fn trap_code(trap: Trap) -> TrapCode {
     TrapCode::unwrap_user(trap as u8 + 1)

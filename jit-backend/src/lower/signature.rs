@@ -1,21 +1,21 @@
 //! The function's own side of the calling convention: its parameters, its results and `va_start`.
 //!
 //! Cranelift is told only of what travels in registers. Arguments on the stack are read where the
-//! [`Assignment`] says that they are.
+//! [`Assignment`] says that they are, unless the function has to free them.
 
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use jit_host_ir::{
-    Align, AttributeSet, Attributes, Convention, Flags, Inst, Intrinsic, Known, Op, Type, Value,
+    Align, Attributes, Block, CastOp, Convention, Flags, Inst, Intrinsic, Known, Op, Type, Value,
 };
 use smallvec::SmallVec;
 
-use super::Lowering;
 use super::memory::ACCESS;
+use super::pieces::carrier;
 use super::values::{Held, Values};
-use crate::host::abi::{self, Assignment, Class, Place, va_list};
-use crate::host::x87;
-use crate::parts::{self, Part};
+use super::{Lowering, is_annotation};
+use crate::host::abi::{self, Assignment, Piece, Place, Route, Rules, Unassignable, Widest, image, va_list};
+use crate::host::{thunks, x87};
 
 pub(super) type Registers = SmallVec<[clif::Type; 4]>;
 
@@ -25,10 +25,15 @@ pub(super) struct Frame {
     pub bytes: u64,
     /// How the function itself is called.
     pub assignment: Option<Assignment>,
+    pub route: Route,
+    /// The calls that may not grow the stack.
+    pub tail_calls: SmallVec<[Inst; 2]>,
     /// The slot with the address at which the caller wants its result. A register would not survive `longjmp`.
     result_address: Option<Held>,
     /// Where `va_start` finds the registers that held arguments.
     register_area: Option<Held>,
+    /// A copy of the arguments on the stack, which Cranelift moves if the function is to free them.
+    stack_arguments: Option<Held>,
     /// Whether a tail call has ended the current block.
     pub left: bool,
 }
@@ -44,50 +49,42 @@ impl Lowering<'_> {
     /// Starts the entry block, and gives every parameter its value.
     pub(super) fn enter(&mut self) {
         let (function, body) = (self.source.function, self.body);
-        let signature = self.types.signature(function.ty).expect("a function has a function type");
-        let params = body.params().iter().copied();
         let entry = self.new_block();
         self.switch_to(entry);
-        let Some(assignment) =
-            self.assign(signature.result, params, &function.attributes, function.convention)
-        else {
+        let params = body.params().iter().copied();
+        let Some(own) = self.assign(function.ty, params, &function.attributes, function.convention) else {
+            // The parameters have no values to go on with.
+            self.has_given_up = true;
             return;
         };
+        self.frame.tail_calls = body.blocks().filter_map(|block| self.tail_call_of(block)).collect();
+        self.frame.tail_calls.sort_unstable();
+        self.frame.route = own.route_in(!self.frame.tail_calls.is_empty());
+        self.declare_results(&own);
 
-        let is_tail = body
-            .blocks()
-            .any(|block| body.insts(block).iter().rev().take(2).any(|&inst| self.must_reuse_frame(inst)));
-        let convention = if is_tail {
-            CallConv::Tail
-        } else {
-            calling_convention(function.convention, &assignment, &function.attributes)
-        };
-        self.cursor.func.signature.call_conv = convention;
-        let results = result_registers(&assignment, &function.attributes, convention);
-        self.cursor.func.signature.returns.extend(results.into_iter().map(AbiParam::new));
-
-        let mut result_address = assignment.returns_in_memory.then(|| self.add_param(types::I64));
-        for pieces in assignment.pieces.chunk_by(|a, b| a.argument == b.argument) {
+        let mut registers = self.arriving_registers(&own).into_iter();
+        let mut result_address = own.result_address.and_then(|_| registers.next());
+        if own.rules.is_private && own.stack_bytes != 0 {
+            self.copy_stack_arguments(&own);
+        }
+        for pieces in own.pieces.chunk_by(|a, b| a.argument == b.argument) {
             let (index, mut values) = (pieces[0].argument as usize, Values::new());
             let attributes = function.attributes.param(index);
-            for piece in pieces {
-                values.push(match piece.place {
-                    Place::Register => {
-                        let registers: Values =
-                            carriers(&piece.part).into_iter().map(|ty| self.add_param(ty)).collect();
-                        self.receive(&piece.part, &mut registers.into_iter(), attributes)
-                    }
+            for Piece { part, place, .. } in pieces {
+                let carried = match *place {
                     Place::Stack(offset) => {
-                        let (frame, offset) = self.stack_argument(offset);
-                        let value = self.ins().load(piece.part.register, ACCESS, frame, offset);
-                        self.clear_padding(&piece.part, value, attributes)
+                        let (base, offset) = self.stack_argument(offset);
+                        self.ins().load(part.register, ACCESS, base, offset)
                     }
-                    Place::Copied { offset, size, align } => self.copied_param(offset, size, align),
-                });
+                    Place::Copied { offset, size, align } => self.copied_param(&own, offset, size, align),
+                    _ => registers.next().expect("each has arrived"),
+                };
+                values.push(self.receive(part, carried, attributes));
             }
-            if index < 2 && attributes.has(Known::StructRet) && assignment.results.is_empty() {
+            if own.returns_address && result_address.is_none() && attributes.has(Known::StructRet) {
                 result_address = values.first().copied();
             }
+            let values = self.unite((&own, &function.attributes), body.params()[index], values);
             self.params[index] = self.hold(&values);
         }
         if let Some(address) = result_address {
@@ -96,35 +93,106 @@ impl Lowering<'_> {
             self.ins().store(ACCESS, address, base, offset);
             self.frame.result_address = Some(slot);
         }
-        if signature.variadic
-            && body.all_insts().any(|inst| body[inst].op == Op::Intrinsic(Intrinsic::VaStart))
+        if own.is_variadic && body.all_insts().any(|inst| body[inst].op == Op::Intrinsic(Intrinsic::VaStart))
         {
-            self.save_argument_registers(&assignment);
+            self.save_argument_registers(&own);
         }
-        self.frame.assignment = Some(assignment);
+        self.frame.assignment = Some(own);
     }
 
-    /// Is it a call that may not grow the stack?
-    pub(super) fn must_reuse_frame(&self, inst: Inst) -> bool {
-        let data = &self.body[inst];
-        matches!(data.op, Op::Call(_)) && data.flags.contains(Flags::MUSTTAIL)
+    /// The call that ends a block, if it may not grow the stack.
+    fn tail_call_of(&self, block: Block) -> Option<Inst> {
+        let body = self.body;
+        let (&last, before) = body.insts(block).split_last()?;
+        matches!(body[last].op, Op::Ret | Op::Unreachable).then_some(())?;
+        let is_idle = |op| is_annotation(op) || op == Op::Cast(CastOp::Bitcast);
+        let call = *before.iter().rfind(|&&inst| !is_idle(body[inst].op))?;
+        let ends_function = || {
+            body.details(call).convention == self.source.function.convention
+                && body.operands(last).iter().all(|&result| result == call.into())
+        };
+        (body.must_reuse_frame(call) && (body[call].flags.contains(Flags::MUSTTAIL) || ends_function()))
+            .then_some(call)
     }
 
     pub(super) fn assign(
         &mut self,
-        result: Type,
+        ty: Type,
         arguments: impl Iterator<Item = Type>,
         attributes: &Attributes,
         convention: Convention,
     ) -> Option<Assignment> {
-        if !abi::is_supported(convention) {
-            self.refuse(format!("calling convention {}", convention.0));
+        let assignment = Assignment::new(self.types, ty, arguments, attributes, convention);
+        match assignment {
+            Err(Unassignable::Convention) => {
+                let variadic =
+                    if Rules::of(convention, false).is_some() { " with variadic arguments" } else { "" };
+                self.refuse(format!("the calling convention `{convention}`{variadic}"))
+            }
+            Err(Unassignable::Size) => self.give_up("1 GB of arguments"),
+            Ok(_) => {}
         }
-        let assignment = Assignment::new(self.types, result, arguments, attributes);
-        if assignment.is_none() {
-            self.give_up("1 GB of arguments");
+        assignment.ok()
+    }
+
+    /// Chooses Cranelift's convention, and the thunk that makes the function's own of it.
+    fn declare_results(&mut self, own: &Assignment) {
+        let makes_tail_calls = !self.frame.tail_calls.is_empty();
+        let mut convention =
+            if makes_tail_calls || own.rules.is_private { CallConv::Tail } else { CallConv::SystemV };
+        let mut results = result_registers(own);
+        if convention == CallConv::Tail && !own.rules.is_private {
+            as_tail_results(&mut results, types::I64, clif::Type::is_int);
         }
-        assignment
+        match &self.frame.route {
+            Route::Direct => {}
+            Route::Ferried(ferries) => self.out.entry = thunks::ferry_in(ferries),
+            Route::Framed => {
+                self.out.has_framed_entry = true;
+                let widest = Widest::of(self.source.function.attributes.function()).bytes;
+                self.out.entry =
+                    thunks::frame_in(own, own.rules.keeps_vector_bytes.min(widest), makes_tail_calls);
+                (convention, results) =
+                    (CallConv::SystemV, makes_tail_calls.then_some(types::I64).into_iter().collect());
+            }
+        }
+        let signature = &mut self.cursor.func.signature;
+        signature.call_conv = convention;
+        signature.returns.extend(results.into_iter().map(AbiParam::new));
+    }
+
+    /// The carriers of the result's address and of each piece that comes in a register.
+    fn arriving_registers(&mut self, own: &Assignment) -> Values {
+        let hidden = own.result_address.map(|register| (Place::General(register), types::I64));
+        let pieces =
+            own.pieces.iter().filter(|piece| !matches!(piece.place, Place::Stack(_) | Place::Copied { .. }));
+        let wanted = hidden.into_iter().chain(pieces.map(|piece| (piece.place, carrier(&piece.part))));
+        let Route::Ferried(ferries) = self.frame.route.clone() else {
+            return wanted.map(|(place, ty)| self.arrive(place, ty)).collect();
+        };
+        // The seats come after all the registers that need none.
+        let ferry_for = |place| ferries.iter().position(|&(register, _)| place == Place::General(register));
+        let unseated: Values = wanted
+            .clone()
+            .filter(|&(place, _)| ferry_for(place).is_none())
+            .map(|(_, ty)| self.add_param(ty))
+            .collect();
+        let seated: Values = ferries.iter().map(|&(_, seat)| self.add_param(seat_type(seat))).collect();
+        let mut unseated = unseated.into_iter();
+        let carried = |(place, ty)| match ferry_for(place) {
+            Some(ferry) => self.resize_bits(seated[ferry], ty),
+            None => unseated.next().expect("it was just added"),
+        };
+        wanted.map(carried).collect()
+    }
+
+    /// What the next register of its class holds on entry.
+    fn arrive(&mut self, place: Place, ty: clif::Type) -> clif::Value {
+        if self.frame.route != Route::Framed {
+            return self.add_param(ty);
+        }
+        let image = self.own_image();
+        self.ins().load(ty, ACCESS, image, image::offset(place))
     }
 
     fn add_param(&mut self, register: clif::Type) -> clif::Value {
@@ -134,40 +202,71 @@ impl Lowering<'_> {
         function.dfg.append_block_param(entry, register)
     }
 
+    /// The frame pointer that the arguments lie around: the function's, or that of its thunk.
+    pub(super) fn own_image(&mut self) -> clif::Value {
+        let frame = self.ins().get_frame_pointer(types::I64);
+        if self.frame.route == Route::Framed { self.ins().load(types::I64, ACCESS, frame, 0) } else { frame }
+    }
+
+    fn copy_stack_arguments(&mut self, own: &Assignment) {
+        // Cranelift turns to the stack only when the registers are full.
+        (own.general()..abi::GENERAL_ARGUMENTS).for_each(|_| _ = self.add_param(types::I64));
+        let copy = self.reserve(own.stack_bytes.into(), Align::SIXTEEN);
+        let (base, start) = self.base_and_offset(copy);
+        for offset in (0..own.stack_bytes as i32).step_by(8) {
+            let word = self.add_param(types::I64);
+            self.ins().store(ACCESS, word, base, start + offset);
+        }
+        self.frame.stack_arguments = Some(copy);
+    }
+
     /// A register and a displacement that give the address of an incoming argument on the stack.
-    pub(super) fn stack_argument(&mut self, offset: u32) -> (clif::Value, i32) {
-        (self.ins().get_frame_pointer(types::I64), abi::STACK_ARGUMENTS + offset as i32)
+    fn stack_argument(&mut self, offset: u32) -> (clif::Value, i32) {
+        let (base, start) = match self.frame.stack_arguments {
+            Some(copy) => self.base_and_offset(copy),
+            None => (self.own_image(), abi::STACK_ARGUMENTS),
+        };
+        (base, start + offset as i32)
     }
 
     fn stack_argument_address(&mut self, offset: u32) -> clif::Value {
-        let (frame, offset) = self.stack_argument(offset);
-        self.ins().iadd_imm_s(frame, i64::from(offset))
+        let (base, offset) = self.stack_argument(offset);
+        self.ins().iadd_imm_s(base, i64::from(offset))
     }
 
-    /// The address of a `byval` parameter. Our callers align the stack only to 16, so one that needs more
-    /// is copied.
-    fn copied_param(&mut self, offset: u32, size: u32, align: Align) -> clif::Value {
+    /// The address of a `byval` parameter.
+    fn copied_param(&mut self, own: &Assignment, offset: u32, size: u32, align: Align) -> clif::Value {
         let passed = self.stack_argument_address(offset);
-        if align <= Align::SIXTEEN {
+        if align <= own.stack_align {
             return passed;
         }
-        let room = self.reserve(u64::from(size) + align.bytes(), Align::SIXTEEN);
-        let (room, size) = (self.materialize(room, Type::PTR), self.number(types::I64, size.into()));
-        let beyond = self.ins().iadd_imm_s(room, align.bytes() as i64 - 1);
-        let aligned = self.ins().band_imm_s(beyond, -(align.bytes() as i64));
+        let room = self.reserve_aligned(size.into(), align);
+        let (aligned, size) = (self.materialize(room, Type::PTR), self.number(types::I64, size.into()));
         self.call_native(libc::memcpy as _, &[aligned, passed, size], &[]);
         aligned
     }
 
+    /// Like [`Self::reserve`], for any alignment.
+    pub(super) fn reserve_aligned(&mut self, size: u64, align: Align) -> Held {
+        if align <= Align::SIXTEEN {
+            return self.reserve(size, align);
+        }
+        let room = self.reserve(size + align.bytes(), Align::SIXTEEN);
+        let room = self.materialize(room, Type::PTR);
+        let beyond = self.ins().iadd_imm_s(room, align.bytes() as i64 - 1);
+        Held::One(self.ins().band_imm_s(beyond, -(align.bytes() as i64)))
+    }
+
     fn save_argument_registers(&mut self, named: &Assignment) {
         let area = self.reserve(va_list::VECTOR_END.into(), Align::SIXTEEN);
-        let (base, _) = self.base_and_offset(area);
-        let general = (named.general..abi::GENERAL_ARGUMENTS).map(|index| (types::I64, 8 * index));
+        let (base, start) = self.base_and_offset(area);
+        let general = (named.general()..abi::GENERAL_ARGUMENTS)
+            .map(|index| (Place::General(abi::C_ARGUMENTS[index as usize]), types::I64, 8 * index));
         let vector = (named.vector..abi::VECTOR_ARGUMENTS)
-            .map(|index| (types::I8X16, va_list::GENERAL_END + 16 * index));
-        for (register, offset) in general.chain(vector) {
-            let value = self.add_param(register);
-            self.ins().store(ACCESS, value, base, offset as i32);
+            .map(|index| (Place::Vector(index as u8), types::I8X16, va_list::GENERAL_END + 16 * index));
+        for (place, register, offset) in general.chain(vector) {
+            let value = self.arrive(place, register);
+            self.ins().store(ACCESS, value, base, start + offset as i32);
         }
         self.frame.register_area = Some(area);
     }
@@ -177,7 +276,7 @@ impl Lowering<'_> {
             return self.refuse("`llvm.va_start` without being variadic");
         };
         let (general, vector, stack) =
-            (8 * named.general, va_list::GENERAL_END + 16 * named.vector, named.stack_bytes);
+            (8 * named.general(), va_list::GENERAL_END + 16 * named.vector, named.stack_bytes);
         let list = self.value(list);
         for (value, field) in [
             (self.number(types::I32, general.into()), va_list::GENERAL_OFFSET),
@@ -196,150 +295,58 @@ impl Lowering<'_> {
     }
 
     pub(super) fn ret(&mut self, value: Option<Value>) {
-        let Some(assignment) = self.frame.assignment.take() else { return };
-        let values = value.map(|value| self.values(value)).unwrap_or_default();
-        let mut registers: Values = self.result_address().into_iter().collect();
-        if assignment.returns_in_memory {
-            let parts =
-                self.result_in_memory(&assignment, self.body.type_of(value.expect("there is a result")));
-            for (part, value) in parts.iter().zip(values) {
-                self.store_part(part, value, registers[0], part.offset as i32);
-            }
+        let Some(own) = self.frame.assignment.take() else { return };
+        let (address, attributes) = (self.result_address(), &self.source.function.attributes);
+        let (ty, mut values) =
+            value.map_or((Type::VOID, Values::new()), |it| (self.body.type_of(it), self.values(it)));
+        if let Some(address) = address.filter(|_| own.result_address.is_some()) {
+            self.store_result(ty, std::mem::take(&mut values), address);
         } else {
-            let (extended, others): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) =
-                assignment.results.iter().zip(values).partition(|(part, _)| Class::of(part).0 == Class::X87);
-            // The first is to end up on top of the x87 stack.
-            for (_, value) in extended.into_iter().rev() {
-                let (low, high) = self.ins().isplit(value);
-                self.call_native(x87::push as _, &[low, high], &[]);
-            }
-            for (part, value) in others {
-                self.send(part, value, self.source.function.attributes.result(), &mut registers);
-            }
+            values = self.split((&own, attributes), ty, values);
         }
-        if self.cursor.func.signature.call_conv == CallConv::Tail {
+        // The first is to end up on top of the x87 stack.
+        for (piece, &value) in
+            own.results.iter().zip(&values).rev().filter(|(piece, _)| piece.place == Place::X87)
+        {
+            let operands: Values = match piece.part.register {
+                types::I128 => <[_; 2]>::from(self.ins().isplit(value)).into_iter().collect(),
+                _ => smallvec::smallvec![value],
+            };
+            self.call_native(x87::push_and_pop(piece.part.ty).0, &operands, &[]);
+        }
+        let mut registers: Values = address.into_iter().collect();
+        for (piece, value) in own.results.iter().zip(values).filter(|(piece, _)| piece.place != Place::X87) {
+            registers.push(self.send(&piece.part, value, attributes.result()));
+        }
+        if self.frame.route == Route::Framed {
+            let image = self.own_image();
+            for (place, value) in result_places(&own).zip(registers.drain(..)) {
+                self.ins().store(ACCESS, value, image, image::offset(place.0));
+            }
+            registers.extend((!self.frame.tail_calls.is_empty()).then(|| self.number(types::I64, 0)));
+        } else if self.cursor.func.signature.call_conv == CallConv::Tail && !own.rules.is_private {
             let filler = self.number(types::I64, 0);
             as_tail_results(&mut registers, filler, |value| self.register_of(value).is_int());
         }
         self.ins().return_(&registers);
-        self.frame.assignment = Some(assignment);
-    }
-
-    /// Where the parts of a result that is too large for registers lie.
-    pub(super) fn result_in_memory(&self, assignment: &Assignment, ty: Type) -> parts::Parts {
-        let whole =
-            |(part, index): (&Part, u32)| Part { offset: 16 * index, bits: part.register.bits(), ..*part };
-        match parts::is_addressable(self.types, ty) {
-            true => assignment.results.clone(),
-            false => assignment.results.iter().zip(0..).map(whole).collect(),
-        }
-    }
-
-    /// Appends the registers that carry a part to another function.
-    pub(super) fn send(
-        &mut self,
-        part: &Part,
-        value: clif::Value,
-        attributes: &AttributeSet,
-        registers: &mut Values,
-    ) {
-        match *carriers(part) {
-            [_, _] => registers.extend(<[_; 2]>::from(self.ins().isplit(value))),
-            [carrier] if carrier.is_int() && carrier != part.register => {
-                let signed = attributes.has(Known::SignExt);
-                let value = if signed { self.fill_sign(value, part.bits) } else { value };
-                registers.push(self.resize(value, carrier, signed));
-            }
-            [carrier] => {
-                let value = self.resize_bits(value, carrier);
-                registers.push(value);
-            }
-            _ => unreachable!("a part takes one register or two"),
-        }
-    }
-
-    /// The part that the next registers carry from another function.
-    pub(super) fn receive(
-        &mut self,
-        part: &Part,
-        registers: &mut impl Iterator<Item = clif::Value>,
-        attributes: &AttributeSet,
-    ) -> clif::Value {
-        let mut next = || registers.next().expect("the signature has a register for each part");
-        let value = match carriers(part).len() {
-            2 => self.ins().iconcat(next(), next()),
-            _ => self.resize_bits(next(), part.register),
-        };
-        self.clear_padding(part, value, attributes)
-    }
-
-    /// Moves the low bits of a register to one of any other type.
-    pub(super) fn resize_bits(&mut self, value: clif::Value, to: clif::Type) -> clif::Value {
-        let from = self.register_of(value);
-        if from.bits() == to.bits() {
-            return self.reinterpret(value, to);
-        }
-        let bits = self.reinterpret(value, from.as_int());
-        let bits = self.resize(bits, to.as_int(), false);
-        self.reinterpret(bits, to)
-    }
-
-    /// Another function leaves anything in the bits that a part does not use, unless it promises not to.
-    fn clear_padding(&mut self, part: &Part, value: clif::Value, attributes: &AttributeSet) -> clif::Value {
-        if part.register.is_int() && !attributes.has(Known::ZeroExt) {
-            self.wrap(value, part.bits)
-        } else {
-            value
-        }
+        self.frame.assignment = Some(own);
     }
 }
 
-/// The types under which Cranelift passes a part in registers.
-#[inline]
-pub(super) fn carriers(part: &Part) -> Registers {
-    match (Class::of(part).0, part.register) {
-        (Class::Vector, types::I128) => smallvec::smallvec![types::I8X16],
-        (Class::Vector, types::I16) => smallvec::smallvec![types::F32],
-        (_, types::I128) => smallvec::smallvec![types::I64; 2],
-        (_, types::I8 | types::I16) => smallvec::smallvec![types::I32],
-        (_, register) => smallvec::smallvec![register],
-    }
+/// The type under which Cranelift passes a general register in this seat.
+pub(super) fn seat_type(seat: Place) -> clif::Type {
+    if matches!(seat, Place::General(_)) { types::I64 } else { types::F64 }
 }
 
-/// Cranelift's convention for a call that is not a tail call.
-pub(super) fn calling_convention(
-    convention: Convention,
-    assignment: &Assignment,
-    attributes: &Attributes,
-) -> CallConv {
-    let has_result = || !result_registers(assignment, attributes, CallConv::SystemV).is_empty();
-    if convention == Convention::PRESERVE_ALL && !has_result() {
-        CallConv::PreserveAll
-    } else {
-        CallConv::SystemV
-    }
+/// The registers in which a function returns, with their carriers. The x87 stack is not among them.
+pub(super) fn result_places(call: &Assignment) -> impl Iterator<Item = (Place, clif::Type)> {
+    let address = call.returns_address.then_some((Place::General(call.rules.results[0]), types::I64));
+    let pieces = call.results.iter().filter(|piece| piece.place != Place::X87);
+    address.into_iter().chain(pieces.map(|piece| (piece.place, carrier(&piece.part))))
 }
 
-/// The registers in which a function returns. One that writes its result to memory returns the address.
-pub(super) fn result_registers(
-    assignment: &Assignment,
-    attributes: &Attributes,
-    convention: CallConv,
-) -> Registers {
-    let has_sret = || {
-        assignment.pieces.iter().any(|piece| {
-            piece.argument < 2 && attributes.param(piece.argument as usize).has(Known::StructRet)
-        })
-    };
-    if assignment.returns_in_memory || assignment.results.is_empty() && has_sret() {
-        return smallvec::smallvec![types::I64];
-    }
-    let mut registers =
-        assignment.results.iter().filter(|part| Class::of(part).0 != Class::X87).flat_map(carriers).collect();
-    if convention == CallConv::Tail {
-        as_tail_results(&mut registers, types::I64, clif::Type::is_int);
-    }
-    registers
+pub(super) fn result_registers(call: &Assignment) -> Registers {
+    result_places(call).map(|(_, ty)| ty).collect()
 }
 
 /// Orders results so that Cranelift's tail convention puts them where System V does. With no arguments on

@@ -91,7 +91,7 @@ impl Lowering<'_> {
         self.materialize_all(held, self.body.type_of(value))
     }
 
-    fn materialize_all(&mut self, held: Held, ty: Type) -> Values {
+    pub(super) fn materialize_all(&mut self, held: Held, ty: Type) -> Values {
         match held {
             Held::Nothing => Values::new(),
             Held::Many(start, end) => self.pool[start as usize..end as usize].into(),

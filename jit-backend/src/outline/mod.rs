@@ -8,7 +8,7 @@ mod extract;
 
 use cranelift_entity::SecondaryMap;
 pub(crate) use extract::function_type;
-use jit_host_ir::{Block, Body, Builder, Cfg, Dominators, Flags, Inst, Intrinsic, Known, Op, Type, Types};
+use jit_host_ir::{Block, Body, Builder, Cfg, Dominators, Inst, Intrinsic, Known, Op, Type, Types};
 
 use crate::parts::{self, Simd};
 
@@ -74,7 +74,7 @@ fn can_move(types: &Types, body: &Body, inst: Inst) -> bool {
     let is_word = |ty: Type| ty.scalar_bits().is_none_or(|bits| bits <= 64);
     match body[inst].op {
         Op::Call(_) => {
-            !body[inst].flags.contains(Flags::MUSTTAIL)
+            !body.must_reuse_frame(inst)
                 && !body.details(inst).attributes.function().has(Known::ReturnsTwice)
                 && value_types.all(|ty| is_word(ty) && !ty.is_vector())
         }

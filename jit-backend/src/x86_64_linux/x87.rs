@@ -28,9 +28,21 @@ macro_rules! step {
     };
 }
 
-// A function returns `x86_fp80` on the x87 stack: the callee pushes it last thing, and the caller pops it.
-routine!(pub push(u128) { step!(first) });
-routine!(pub pop() -> u128 { step!(result) });
+routine!(push(u128) { step!(first) });
+routine!(pop() -> u128 { step!(result) });
+routine!(push_f32(f32) { "movss [rsp - 8], xmm0; fld dword ptr [rsp - 8]" });
+routine!(pop_f32() -> f32 { "fstp dword ptr [rsp - 8]; movss xmm0, [rsp - 8]" });
+routine!(push_f64(f64) { "movsd [rsp - 8], xmm0; fld qword ptr [rsp - 8]" });
+routine!(pop_f64() -> f64 { "fstp qword ptr [rsp - 8]; movsd xmm0, [rsp - 8]" });
+
+/// The routines for a result on the x87 stack: the callee pushes it last thing, and the caller pops it.
+pub(crate) fn push_and_pop(ty: Type) -> (*const (), *const ()) {
+    match ty {
+        Type::F32 => (push_f32 as _, pop_f32 as _),
+        Type::F64 => (push_f64 as _, pop_f64 as _),
+        _ => (push as _, pop as _),
+    }
+}
 
 routine!(add(u128, u128) -> u128 { step!(first), step!(second), "faddp", step!(result) });
 routine!(subtract(u128, u128) -> u128 { step!(first), step!(second), "fsubp", step!(result) });

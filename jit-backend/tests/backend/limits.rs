@@ -34,7 +34,7 @@ fn check_lists_every_unsupported_construct() {
         "inline assembly (\"cpuid\")",
         "the intrinsic @llvm.made.up",
         "`fadd` on ppc_fp128",
-        "calling convention 79",
+        "the calling convention `win64cc`",
         "a variadic argument aligned to more than 16 bytes",
     ];
     assert_eq!(

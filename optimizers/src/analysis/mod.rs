@@ -9,7 +9,7 @@ mod tbaa;
 
 pub use alias::{Aliases, Location, effects};
 pub(crate) use conditions::{Fact, comparable_mask, edge_frequency, facts_on_edge, implied};
-use jit_host_ir::{Body, Flags, Inst, Intrinsic, Known, Module, Name, Op, Type, Types, Value};
+use jit_host_ir::{Body, Inst, Intrinsic, Known, Module, Name, Op, Type, Types, Value};
 pub(crate) use known_bits::mask_of;
 pub use known_bits::{Bits, KnownBits};
 pub use loops::{Loop, Loops};
@@ -63,7 +63,7 @@ pub fn call_has(module: &Module, body: &Body, call: Inst, attribute: Known) -> b
 
 /// The name of the C library's function that a call runs, if it may be taken to have its usual meaning.
 pub(crate) fn library_function<'a>(program: &'a dyn Program, body: &Body, call: Inst) -> Option<&'a Name> {
-    let callee = body.direct_callee(call).filter(|_| !body[call].flags.contains(Flags::MUSTTAIL))?;
+    let callee = body.direct_callee(call).filter(|_| !body.must_reuse_frame(call))?;
     let has = |attribute| call_has(program.module(), body, call, attribute);
     let is_builtin = program.is_native(callee) && !has(Known::NoBuiltin) && !has(Known::StrictFp);
     is_builtin.then(|| &program.module()[callee].name)

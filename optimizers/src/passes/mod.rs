@@ -1,6 +1,7 @@
 //! The passes, as plain functions. Each takes a valid body and leaves a valid one.
 
 mod blocks;
+mod calls;
 mod cold;
 mod dead_code;
 mod dead_stores;
@@ -21,6 +22,7 @@ mod unroll;
 
 pub(crate) use blocks::merge_in;
 pub use blocks::{compact, merge_blocks};
+pub use calls::{complete_calls, complete_calls_in};
 pub use cold::mark_cold_blocks;
 pub use dead_code::remove_dead_code;
 pub use dead_stores::remove_dead_stores;

@@ -8,8 +8,8 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use jit_host_ir::{
-    Access, Align, Block, Body, Builder, Cfg, Constant, Dominators, Flags, InstData, IntPredicate, Intrinsic,
-    Op, Type, Types, Value, ValueKind,
+    Access, Align, Block, Body, Builder, Cfg, Constant, Dominators, InstData, IntPredicate, Intrinsic, Op,
+    Type, Types, Value, ValueKind,
 };
 
 use super::address;
@@ -115,7 +115,7 @@ fn depends_on_its_frame(body: &Body) -> bool {
     use Intrinsic::{FrameAddress, ReturnAddress, VaStart};
     returns_twice(None, body)
         || body.all_insts().any(|inst| {
-            body[inst].flags.contains(Flags::MUSTTAIL)
+            body.must_reuse_frame(inst)
                 || matches!(
                     body[inst].op,
                     Op::Intrinsic(VaStart | FrameAddress | ReturnAddress) | Op::CallBr(_)

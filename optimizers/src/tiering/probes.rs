@@ -11,8 +11,8 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use jit_host_ir::{
-    Access, Align, BinaryOp, Block, Body, Builder, CastOp, Cfg, Constant, Flags, Inst, IntPredicate,
-    Intrinsic, Op, Ordering, RmwOp, SymbolId, Type, Types, Value,
+    Access, Align, BinaryOp, Block, Body, Builder, CastOp, Cfg, Constant, Inst, IntPredicate, Intrinsic, Op,
+    Ordering, RmwOp, SymbolId, Type, Types, Value,
 };
 
 use super::counts::Counts;
@@ -67,7 +67,7 @@ impl Probes {
         let is_indirect = |inst: Inst| {
             matches!(body[inst].op, Op::Call(_))
                 && !body.operands(inst)[0].is_constant()
-                && !body[inst].flags.contains(Flags::MUSTTAIL)
+                && !body.must_reuse_frame(inst)
         };
         let calls_in = |block| {
             body.insts(block).iter().filter(|&&inst| is_indirect(inst)).map(move |&inst| (block, inst))

@@ -4,8 +4,8 @@
 //! reaches one soon. A call that may block is bracketed, so that nobody waits for it.
 
 use jit_host_ir::{
-    Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Dominators, Flags, Inst, IntPredicate,
-    Op, SymbolId, Type, Types, Value,
+    Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Dominators, Inst, IntPredicate, Op,
+    SymbolId, Type, Types, Value,
 };
 
 use super::{Diversions, address, divert, insertion_point, int, loop_headers};
@@ -110,7 +110,7 @@ impl Pass<'_> {
             let (op, callee) = (body[inst].op, callee_of(body, inst, classify));
             self.calling.extend(matches!(callee, None | Some(Callee::Compiled)).then_some(block));
             // Nothing may follow a tail call, so the thread goes on counting as running.
-            let parking = self.hooks.parking.filter(|_| !body[inst].flags.contains(Flags::MUSTTAIL));
+            let parking = self.hooks.parking.filter(|_| !body.must_reuse_frame(inst));
             let target = callee.is_none().then(|| body.operands(inst)[0]);
             let mark = |routine| Mark { position, target, routine };
             match (callee, parking) {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use jit_host_backend::{Code, Data, Target, stack_argument_bytes};
-use jit_host_ir::{Function, SymbolId, Types};
+use jit_host_ir::{Align, Function, SymbolId, Types};
 use parking_lot::Mutex;
 
 use super::gate::{Gate, Switch};
@@ -58,7 +58,9 @@ impl Slot {
 /// The slots and stubs of functions that arrived together.
 struct Table {
     slots: Data,
-    stubs: Code,
+    _stubs: Code,
+    /// Where the table of stubs starts in that code.
+    start: usize,
     bridges: Mutex<Vec<Code>>,
 }
 
@@ -70,18 +72,35 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    /// An entry without code for each of these functions.
-    pub(crate) fn for_each(host: &Shared, functions: &[(SymbolId, Function)]) -> Result<Vec<Self>> {
-        if functions.is_empty() {
-            return Ok(Vec::new());
+    /// An entry without code for each of these functions, whose address has to be so aligned.
+    pub(crate) fn for_each(host: &Shared, functions: &[(SymbolId, Function, Align)]) -> Result<Vec<Self>> {
+        let is_usual = |align: Align| align.bytes() <= stubs::ALIGN as u64;
+        let mut entries = Vec::with_capacity(functions.len());
+        for together in functions.chunk_by(|a, b| is_usual(a.2) && is_usual(b.2)) {
+            entries.extend(Self::in_one_table(host, together)?);
         }
+        Ok(entries)
+    }
+
+    /// The first function gets its alignment, and the others that of any stub.
+    fn in_one_table(host: &Shared, functions: &[(SymbolId, Function, Align)]) -> Result<Vec<Self>> {
         let slots = host.data(functions.len() * size_of::<Slot>(), align_of::<Slot>())?;
         let addresses = (0..functions.len()).map(|index| slots.address() + index * size_of::<Slot>());
-        let size = (functions.len() + 1) * stubs::SIZE;
-        let write = |address, bytes: &mut [u8]| stubs::write_table(address, bytes, addresses.clone());
+        let align = (functions[0].2.bytes() as usize).max(stubs::ALIGN);
+        let size = (functions.len() + 1) * stubs::SIZE + align - stubs::ALIGN;
+        let start_in = |code: usize| (code + stubs::SIZE).next_multiple_of(align) - stubs::SIZE;
+        let write = |code, bytes: &mut [u8]| {
+            let start = start_in(code);
+            stubs::write_table(start, &mut bytes[start - code..], !host.config.sealed, addresses.clone())
+        };
         let stubs = host.making_room(|| host.heap.raw_code(size, write))?;
-        let table = Arc::new(Table { slots, stubs, bridges: Mutex::default() });
-        let make = |(index, (symbol, function)): (usize, &(SymbolId, Function))| {
+        let table = Arc::new(Table {
+            slots,
+            start: start_in(stubs.address()),
+            _stubs: stubs,
+            bridges: Mutex::default(),
+        });
+        let make = |(index, (symbol, function, _)): (usize, &(SymbolId, Function, Align))| {
             let entry = Self { table: Arc::clone(&table), index };
             let slot = Slot {
                 gate: Gate::new(entry.stub() + stubs::DETOUR),
@@ -116,7 +135,7 @@ impl Entry {
     }
 
     fn stub(&self) -> usize {
-        self.table.stubs.address() + (self.index + 1) * stubs::SIZE
+        self.table.start + (self.index + 1) * stubs::SIZE
     }
 
     pub(crate) fn slot_address(&self) -> usize {
@@ -131,7 +150,7 @@ impl Entry {
 
     /// The function's value as a pointer.
     pub(crate) fn address(&self) -> usize {
-        self.stub() + stubs::stable(self.has_safepoints)
+        self.stub()
     }
 
     pub(crate) fn target(&self) -> Target {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_backend::{self as backend, Linker, Target};
-use jit_host_ir::{Constant, Symbol, SymbolId, SymbolKind};
+use jit_host_ir::{Attributes, Constant, Symbol, SymbolId, SymbolKind, Type};
 use jit_host_optimizers::tiering::Callee;
 use rustc_hash::FxHashMap;
 
@@ -64,6 +64,11 @@ impl<'a> Resolver<'a> {
         let entry = self.inspect(function, word).ok()??;
         self.handed_out.borrow_mut().push(entry.address());
         Some(entry.version.as_ptr() as usize)
+    }
+
+    /// The type and the attributes of a function.
+    pub(crate) fn declaration(&self, id: SymbolId) -> Option<(Type, Attributes)> {
+        self.inspect(id, |symbol, _| symbol.as_function().map(|it| (it.ty, it.attributes.clone()))).ok()?
     }
 
     pub(crate) fn callee(&self, id: SymbolId) -> Callee {

@@ -7,9 +7,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use jit_host_backend::{Libraries, ThreadLocal, write_constant};
+use jit_host_backend::{Libraries, ThreadLocal, screen, write_constant};
 use jit_host_ir::mover::{Plan, ValueMap};
-use jit_host_ir::{Body, Function, Global, Linkage, Symbol, SymbolId, SymbolKind, Unit, UnnamedAddress};
+use jit_host_ir::{
+    Align, Body, Function, Global, Linkage, Symbol, SymbolId, SymbolKind, Unit, UnnamedAddress,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -125,7 +127,11 @@ impl Staged {
         let ifunc = |symbol: &Symbol| Function::new(symbol.value_type());
         let functions: Vec<_> = (arrivals.iter().zip(&places).filter(needs_entry))
             .map(|(Arrival { id, symbol, .. }, _)| {
-                (*id, symbol.as_function().cloned().unwrap_or_else(|| ifunc(symbol)))
+                (
+                    *id,
+                    symbol.as_function().cloned().unwrap_or_else(|| ifunc(symbol)),
+                    symbol.align.unwrap_or(Align::ONE),
+                )
             })
             .collect();
         let mut entries = Entry::for_each(host, &functions)?.into_iter();
@@ -424,6 +430,7 @@ fn place_of(host: &Shared, symbol: &Symbol, local_imports: Option<&Libraries>) -
     Ok(match &symbol.kind {
         SymbolKind::Function(_) | SymbolKind::IFunc(_) => None,
         SymbolKind::Global(Global { ty, initializer: Some(_), .. }) => {
+            screen(&host.types, symbol, None).into_iter().next().map_or(Ok(()), Err)?;
             let layout =
                 host.types.layout(*ty).ok_or_else(|| Error::refused(&symbol.name, "it has no size"))?;
             let (size, align) =

@@ -10,7 +10,8 @@ use crate::program::{Program, references};
 use crate::{Error, Result};
 
 /// The attributes that decide how a value is passed.
-const PASSING: [Known; 5] = [Known::ZeroExt, Known::SignExt, Known::InReg, Known::ByVal, Known::StructRet];
+const PASSING: [Known; 6] =
+    [Known::ZeroExt, Known::SignExt, Known::InReg, Known::Nest, Known::ByVal, Known::StructRet];
 /// The promises for which callers leave code out.
 const PROMISES: [Known; 4] = [Known::NoReturn, Known::Memory, Known::ReadNone, Known::ReadOnly];
 

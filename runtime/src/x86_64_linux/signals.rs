@@ -57,7 +57,9 @@ fn handler_of(signal: c_int) -> usize {
 /// The signal that a native program would die of.
 pub(crate) fn signal_of(kind: FaultKind) -> c_int {
     match kind {
-        FaultKind::Trap | FaultKind::Unreachable | FaultKind::BadBlockAddress => SIGILL,
+        FaultKind::Trap | FaultKind::Unreachable | FaultKind::BadBlockAddress | FaultKind::NativeCallee => {
+            SIGILL
+        }
         FaultKind::Division | FaultKind::FloatingPoint => SIGFPE,
         FaultKind::Breakpoint => SIGTRAP,
         FaultKind::BadAccess { .. } | FaultKind::StackOverflow => SIGSEGV,
@@ -116,6 +118,7 @@ fn classify(signal: c_int, cause: c_int, address: usize, trap: Option<Trap>) -> 
         (Some(Trap::Explicit), _) => FaultKind::Trap,
         (Some(Trap::Unreachable), _) => FaultKind::Unreachable,
         (Some(Trap::BadBlockAddress), _) => FaultKind::BadBlockAddress,
+        (Some(Trap::NativeCallee), _) => FaultKind::NativeCallee,
         (Some(Trap::StackOverflow), _) => FaultKind::StackOverflow,
         (_, SIGFPE) if cause > FPE_INTOVF => FaultKind::FloatingPoint,
         (_, SIGTRAP) => FaultKind::Breakpoint,

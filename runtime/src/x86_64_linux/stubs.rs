@@ -1,15 +1,18 @@
 //! The few instructions that stand in front of each function, and never change.
 //!
 //! ```text
-//! stable:  mov r11, fs:[thread]      ; these three only in a host that has safepoints
+//! stable:  mov [rsp - 24], r11
+//!          mov r11, fs:[thread]
 //!          cmp [r11], RUNNING
+//!          mov r11, [rsp - 24]
 //!          jne native
 //! jump:    jmp [slot]
 //! native:  lea r11, [slot]; jmp [enter_from_native]
-//! detour:  lea r11, [slot]; jmp [detour]
+//! detour:  mov [rsp - 24], r11; lea r11, [slot]; jmp [detour]
 //! ```
 //!
-//! A table of stubs starts with the addresses of those two routines.
+//! Some conventions have a use for every register, so the routines find the caller's `r11` in the red zone. In a
+//! host without safepoints, `stable` is only `jmp [slot]`. A table of stubs starts with the addresses of the two routines.
 
 use std::mem::offset_of;
 
@@ -18,49 +21,61 @@ use crate::threads::{Thread, protocol};
 
 /// The bytes of one stub, and of the header before the first.
 pub(crate) const SIZE: usize = 64;
+/// What the heap aligns code to, and so every stub.
+pub(crate) const ALIGN: usize = 32;
 
-/// C++ takes an odd address of a member function for a virtual one.
-const STABLE: usize = 0;
 /// Where JIT code may call to reach the current code.
-pub(crate) const JUMP: usize = 16;
+pub(crate) const JUMP: usize = 25;
 const NATIVE: usize = JUMP + 6;
 /// What the slot holds while the function has no settled code.
 pub(crate) const DETOUR: usize = NATIVE + 13;
 
-/// Where a function's address as a pointer is within its stub.
-pub(crate) fn stable(has_safepoints: bool) -> usize {
-    if has_safepoints { STABLE } else { JUMP }
-}
+/// `mov [rsp - 24], r11`
+const SAVE_R11: [u8; 5] = [0x4c, 0x89, 0x5c, 0x24, 0xe8];
 
 /// Writes a table that will run at `address`, with a stub for each of these slots.
-pub(crate) fn write_table(address: usize, bytes: &mut [u8], slots: impl Iterator<Item = usize>) {
+pub(crate) fn write_table(
+    address: usize,
+    bytes: &mut [u8],
+    has_safepoints: bool,
+    slots: impl Iterator<Item = usize>,
+) {
     const { assert!(offset_of!(Thread, participant.state) == 0) };
     let routines = [trampolines::enter_from_native(), trampolines::detour_routine()];
     let thread = i32::try_from(trampolines::thread_record_offset()).expect("static TLS is small");
     let mut table = Writer { address, bytes, at: 0 };
     routines.iter().for_each(|routine| table.put(&routine.to_le_bytes()));
-    for (index, slot) in slots.enumerate() {
-        table.at = (index + 1) * SIZE + STABLE;
-        // The segment prefix stands twice, which fills the room before the jump.
-        table.put(&[0x64, 0x64, 0x4c, 0x8b, 0x1c, 0x25]);
-        table.put(&thread.to_le_bytes());
-        table.put(&[0x49, 0x83, 0x3b, protocol::RUNNING as u8]);
-        table.put(&[0x75, (NATIVE - JUMP) as u8]);
-        table.put_relative(&[0xff, 0x25], slot);
-        for routine in 0..routines.len() {
-            table.put_relative(&[0x4c, 0x8d, 0x1d], slot);
-            table.put_relative(&[0xff, 0x25], address + 8 * routine);
+    for (slot, start) in slots.zip((SIZE..).step_by(SIZE)) {
+        table.at = start;
+        if has_safepoints {
+            table.put(&SAVE_R11);
+            table.put(&[0x64, 0x4c, 0x8b, 0x1c, 0x25]);
+            table.put(&thread.to_le_bytes());
+            table.put(&[0x49, 0x83, 0x3b, protocol::RUNNING as u8]);
+            table.put(&[0x4c, 0x8b, 0x5c, 0x24, 0xe8]);
+            table.put(&[0x75, (NATIVE - JUMP) as u8]);
+        } else {
+            table.put_relative(&[0xff, 0x25], slot);
         }
+        table.at = start + JUMP;
+        table.put_relative(&[0xff, 0x25], slot);
+        table.put_relative(&[0x4c, 0x8d, 0x1d], slot);
+        table.put_relative(&[0xff, 0x25], address);
+        table.put(&SAVE_R11);
+        table.put_relative(&[0x4c, 0x8d, 0x1d], slot);
+        table.put_relative(&[0xff, 0x25], address + 8);
     }
 }
 
 /// Code that calls a native function with the thread parked, for a slot to hold. Callers take whatever is
 /// behind a slot for JIT code, and so do not park.
 pub(crate) fn bridge(native: usize, stack_bytes: u32) -> Vec<u8> {
-    // mov r10d, stack_bytes; mov r11, native; jmp [rip]
-    let (count, target, jump) = ([0x41, 0xba], [0x49, 0xbb], [0xff, 0x25, 0, 0, 0, 0]);
+    // mov [rsp - 32], r10; mov r10d, stack_bytes; mov r11, native; jmp [rip]
+    let (count, target, jump) =
+        ([0x4c, 0x89, 0x54, 0x24, 0xe0, 0x41, 0xba], [0x49, 0xbb], [0xff, 0x25, 0, 0, 0, 0]);
     let routine = trampolines::leave_for_native().to_le_bytes();
-    [&count[..], &stack_bytes.to_le_bytes(), &target, &native.to_le_bytes(), &jump, &routine].concat()
+    [&SAVE_R11[..], &count, &stack_bytes.to_le_bytes(), &target, &native.to_le_bytes(), &jump, &routine]
+        .concat()
 }
 
 struct Writer<'a> {

@@ -11,10 +11,13 @@
 //! | `poll` | loops and entries | answers scans and interruptions |
 //! | `check_stack` | before native calls | makes an overflow land in JIT code |
 //!
-//! The first takes the function's slot as a [`Callee`], and the next two take it in `r11`.
+//! The first takes the function's slot as a [`Callee`], and the next two take it in `r11`. All but the
+//! first and `tick` pass every register on as it was, whatever the convention.
 
 use std::arch::{asm, global_asm};
 use std::mem::offset_of;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_backend::ThreadState;
 use jit_host_optimizers::tiering::SafepointHooks;
@@ -28,6 +31,19 @@ use crate::threads::{self, Thread, protocol};
 use crate::tiering::Profile;
 use crate::{Error, compile};
 
+/// What `xsave` takes up to the last register of AVX-512.
+const VECTOR_STATE_BYTES: usize = 2688;
+
+/// The components for `xsave` to save, or 0 if the processor has only `fxsave`.
+static VECTOR_STATE: AtomicU32 = AtomicU32::new(0);
+
+/// Readies the routines. It has to happen before any of them runs.
+pub(crate) fn prepare() {
+    // SSE, AVX, and the three of AVX-512. The processor leaves out those that it lacks.
+    const COMPONENTS: u32 = 0b1110_0110;
+    VECTOR_STATE.store(if is_x86_feature_detected!("avx") { COMPONENTS } else { 0 }, Relaxed);
+}
+
 global_asm!(
     include_str!("trampolines.s"),
     UNATTACHED = const protocol::UNATTACHED,
@@ -39,7 +55,8 @@ global_asm!(
     STACK_LIMIT = const offset_of!(Thread, stack_limit),
     STACK_BYTES = const offset_of!(Slot, stack_bytes),
     CALLEE_BYTES = const size_of::<Callee>(),
-    PAGE = const 4096,
+    VECTOR_STATE_BYTES = const VECTOR_STATE_BYTES,
+    ROOM = const 4096 + VECTOR_STATE_BYTES,
     VARIADIC = const Slot::VARIADIC as i32,
     HAS_SAFEPOINTS = const offset_of!(Slot, has_safepoints),
     CLOSED = const offset_of!(Slot, closed),
@@ -49,6 +66,7 @@ global_asm!(
     CONTINUE_UNWINDING = const 8,
     DWARF_RBP = const 6,
     unattached = sym threads::UNATTACHED,
+    vector_state = sym VECTOR_STATE,
     attach = sym attach,
     admit = sym admit,
     answer = sym answer,

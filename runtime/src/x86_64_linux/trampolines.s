@@ -32,26 +32,66 @@
     mov \register, qword ptr fs:[\register]
 .endm
 
-# Calls `routine(rbp, &mut r11)` and changes no other register. The stack must be aligned.
+# The frame of a routine that a stub or a bridge leads to. Those have left r11, and a bridge r10 too, in the red zone.
+.set CALLERS_R11, -16
+.set CALLERS_R10, -24
+.set TARGET, -32
+.macro OPEN_STUB_FRAME
+    OPEN_FRAME
+    sub rsp, 32
+.endm
+
+.macro SAVE_SCRATCH
+    mov qword ptr [rbp + CALLERS_R11], r11
+    mov qword ptr [rbp + CALLERS_R10], r10
+.endm
+
+.macro RESTORE_SCRATCH
+    mov r11, qword ptr [rbp + CALLERS_R11]
+    mov r10, qword ptr [rbp + CALLERS_R10]
+.endm
+
+# Leaves the frame for the code at TARGET. Nothing keeps that address, which would keep its code from being freed.
+.macro JUMP_TO_TARGET
+    CLOSE_FRAME
+    jmp qword ptr [rsp + TARGET - 8]
+.endm
+
+# Saves or restores every vector and mask register at its full width, at the stack pointer.
+.macro VECTOR_STATE extended, legacy
+    mov eax, dword ptr [rip + {vector_state}]
+    xor edx, edx
+    test eax, eax
+    jz 50f
+    \extended [rsp]
+    jmp 51f
+50: \legacy [rsp]
+51:
+.endm
+
+# Calls `routine(rbp, &mut r11)` and changes no other register.
 # If the routine answers with the frame of a host call, that call returns at once.
 .macro PRESERVING routine
-    .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, r11
+    .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
         push \register
     .endr
     mov rsi, rsp
-    sub rsp, 256
-    .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-        movaps xmmword ptr [rsp + 16 * \number], xmm\number
+    sub rsp, {VECTOR_STATE_BYTES} + 8
+    and rsp, -64
+    mov qword ptr [rsp + {VECTOR_STATE_BYTES}], rsi
+    # Saving leaves most of the area's header as it is, and restoring wants zeroes there.
+    xor eax, eax
+    .irp word, 0, 1, 2, 3, 4, 5, 6, 7
+        mov qword ptr [rsp + 512 + 8 * \word], rax
     .endr
+    VECTOR_STATE xsave64, fxsave64
     mov rdi, rbp
     call \routine
     test rax, rax
     jnz jit_host_escape
-    .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-        movaps xmm\number, xmmword ptr [rsp + 16 * \number]
-    .endr
-    add rsp, 256
-    .irp register, r11, r10, r10, r9, r8, rdi, rsi, rdx, rcx, rax
+    VECTOR_STATE xrstor64, fxrstor64
+    mov rsp, qword ptr [rsp + {VECTOR_STATE_BYTES}]
+    .irp register, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
         pop \register
     .endr
 .endm
@@ -72,15 +112,12 @@
 .endm
 
 # Given a function's STACK_BYTES in r10, leaves there how many bytes of arguments to repeat for this call.
+# That may change r11.
 .macro COUNT_ARGUMENTS if_unknown
     cmp r10d, {VARIADIC}
     jne 1f
-    push r11
-    push r11
     PRESERVING {measure_caller}
     mov r10, r11
-    pop r11
-    pop r11
     cmp r10d, {VARIADIC}
     je \if_unknown
 1:
@@ -96,15 +133,32 @@
 2:
 .endm
 
+# Repeats them as well aligned as they were, up to their size: that is the most that any of them can need.
+# This changes r11.
+.macro REPEAT_ALIGNED_ARGUMENTS
+    test r10d, r10d
+    jz 2f
+    bsr r11d, r10d
+    push 0
+    bts qword ptr [rsp], r11
+    dec qword ptr [rsp]
+    lea r11, [rsp - 16]
+    sub r11, r10
+    sub r11, rbp
+    and r11, qword ptr [rsp]
+    sub rsp, r11
+    REPEAT_ARGUMENTS
+.endm
+
 # An overflow in the runtime's own code would be fatal. So if that might not fit, this faults before it starts,
 # with the return address at the stack pointer.
 .macro ENSURE_ROOM
     LOAD_THREAD rax
     mov rax, qword ptr [rax + {STACK_START}]
     sub rax, rsp
-    cmp rax, -{PAGE}
+    cmp rax, -{ROOM}
     jb 40f
-    test dword ptr [rsp - {PAGE} - 8], eax
+    test dword ptr [rsp + rax - 8], eax
 40: mov rax, qword ptr [rsp - 8]
 .endm
 
@@ -211,19 +265,25 @@ SYMBOL jit_host_escape
 
 ROUTINE jit_host_enter_from_native
     .cfi_personality {PC_RELATIVE}, jit_host_personality
-    OPEN_FRAME
+    OPEN_STUB_FRAME
+    mov qword ptr [rbp + CALLERS_R10], r10
     ATTACH
     push qword ptr [r10 + {STATE}]
-    sub rsp, 8
+    pop qword ptr [rbp - 8]
     mov qword ptr [r10 + {STATE}], {RUNNING}
     cmp qword ptr [r10 + {ATTENTION}], 0
     je 3f
     PRESERVING {answer}
 3:  mov r10d, dword ptr [r11 + {STACK_BYTES}]
+    mov r11, qword ptr [r11]
+    mov qword ptr [rbp + TARGET], r11
     COUNT_ARGUMENTS 4f
-    REPEAT_ARGUMENTS
-    call qword ptr [r11]
+    REPEAT_ALIGNED_ARGUMENTS
+    RESTORE_SCRATCH
+    call qword ptr [rbp + TARGET]
+    SAVE_SCRATCH
     RESTORE_STATE
+    RESTORE_SCRATCH
     .cfi_remember_state
     CLOSE_FRAME
     ret
@@ -231,8 +291,8 @@ ROUTINE jit_host_enter_from_native
     RESTORE_OTHER_STATE
     ATTACH_FIRST_TIME
     # Nobody knows how many arguments to repeat, so the thread counts as running from here on.
-4:  CLOSE_FRAME
-    jmp qword ptr [r11]
+4:  RESTORE_SCRATCH
+    JUMP_TO_TARGET
     .cfi_endproc
 
 # The unwinder calls this for each entry that an exception passes, and passes on whatever the phase.
@@ -257,31 +317,31 @@ ROUTINE jit_host_personality
     .cfi_endproc
 
 ROUTINE jit_host_leave_for_native
-    OPEN_FRAME
+    OPEN_STUB_FRAME
+    mov qword ptr [rbp + TARGET], r11
     call jit_host_check_stack
     COUNT_ARGUMENTS 3f
-    REPEAT_ARGUMENTS
+    REPEAT_ALIGNED_ARGUMENTS
     LOAD_THREAD r10
     mov qword ptr [r10 + {STATE}], rbp
-    call r11
+    RESTORE_SCRATCH
+    call qword ptr [rbp + TARGET]
     call jit_host_unpark
     .cfi_remember_state
     CLOSE_FRAME
     ret
     .cfi_restore_state
-3:  CLOSE_FRAME
-    jmp r11
+3:  RESTORE_SCRATCH
+    JUMP_TO_TARGET
     .cfi_endproc
 
 ROUTINE jit_host_detour
-    OPEN_FRAME
+    OPEN_STUB_FRAME
     call jit_host_check_stack
     PRESERVING {detour}
-    CLOSE_FRAME
-    # Left in a register that little code uses, the address would keep its code from being freed.
-    mov qword ptr [rsp - 8], r11
-    xor r11d, r11d
-    jmp qword ptr [rsp - 8]
+    mov qword ptr [rbp + TARGET], r11
+    mov r11, qword ptr [rbp + CALLERS_R11]
+    JUMP_TO_TARGET
     .cfi_endproc
 
 ROUTINE jit_host_tick

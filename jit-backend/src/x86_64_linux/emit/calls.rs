@@ -1,25 +1,24 @@
 //! Both sides of a call: the function's own frame, parameters and results, and those of its callees.
 
-use jit_host_ir::{Align, AttributeSet, Body, Convention, Flags, Inst, Intrinsic, Known, Op, Type, Value};
+use jit_host_ir::{Align, AttributeSet, Body, Convention, Inst, Intrinsic, Known, Op, Value};
+use smallvec::SmallVec;
 
 use super::allocate::{CALLEE_SAVED, NOT_GENERAL, REGISTERS, Registers, members, place_of};
-use super::assembler::{
-    Alu, Condition, LEA, Opcode, Operand, R11, RAX, RBP, RCX, RDI, RDX, RSI, RSP, Register, TEST,
-};
+use super::assembler::{Alu, Condition, LEA, Opcode, Operand, R11, RAX, RBP, RCX, RSP, TEST};
 use super::memory::inline_length;
 use super::moves::{Moves, Places};
 use super::stack::PAGE;
 use super::{Emitter, Place, shapes};
 use crate::Target;
 use crate::host::SavedRegisters;
-use crate::host::abi::{self, Assignment, Class, va_list};
+use crate::host::abi::{self, Assignment, C_ARGUMENTS, Piece, Route, va_list};
 use crate::parts::Part;
 
-const GENERAL_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, 8, 9];
-const GENERAL_RESULTS: [Register; 3] = [RAX, RDX, RCX];
+/// `push rbp; mov rbp, rsp`
+pub(super) const OPEN_FRAME: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
 /// The instructions that call or jump through an operand, which the register field tells apart.
 pub(super) const INDIRECT: Opcode = Opcode::new(0xff);
-const CALL: u8 = 2;
+pub(super) const CALL: u8 = 2;
 /// A larger `byval` argument is left to Cranelift, which copies it with a loop.
 const MOST_COPIED_BYTES: u32 = 512;
 /// The bytes of `sub rsp, imm32`.
@@ -38,11 +37,7 @@ pub(super) enum Clobber {
 pub(super) fn clobber_of(body: &Body, inst: Inst) -> Option<Clobber> {
     use Intrinsic::*;
     match body[inst].op {
-        Op::Call(_)
-            if body.details(inst).convention == Convention::PRESERVE_ALL && body[inst].ty == Type::VOID =>
-        {
-            Some(Clobber::Arguments)
-        }
+        Op::Call(_) if body.details(inst).convention == Convention::ANY_REGISTER => Some(Clobber::Arguments),
         Op::Call(_) | Op::Invoke(_) => Some(Clobber::Everything),
         Op::Intrinsic(intrinsic @ (Memcpy | MemcpyInline | Memmove | Memset | MemsetInline)) => {
             inline_length(body, intrinsic, body.operands(inst)).is_none().then_some(Clobber::Everything)
@@ -52,17 +47,18 @@ pub(super) fn clobber_of(body: &Body, inst: Inst) -> Option<Clobber> {
 }
 
 /// Can this emitter be a callee that is passed such things?
-pub(super) fn is_plain(assignment: &Assignment, convention: Convention) -> bool {
-    convention != Convention::PRESERVE_ALL && passes_words(assignment)
+pub(super) fn is_plain(params: &Assignment) -> bool {
+    passes_words(params) && params.route_in(false) == Route::Direct
 }
 
-fn passes_words(assignment: &Assignment) -> bool {
-    let is_word =
-        |part: &Part| part.register.bits() <= 64 && (!part.ty.is_float() || part.register.is_float());
-    let is_aligned = |place| !matches!(place, abi::Place::Copied { align, .. } if align > Align::SIXTEEN);
-    !assignment.returns_in_memory
-        && assignment.results.iter().all(is_word)
-        && assignment.pieces.iter().all(|piece| is_word(&piece.part) && is_aligned(piece.place))
+fn passes_words(call: &Assignment) -> bool {
+    let is_word = |Piece { part, place, .. }: &Piece| {
+        part.register.bits() <= 64
+            && (!part.ty.is_float() || part.register.is_float())
+            && *place != abi::Place::X87
+    };
+    let is_usual = !call.rules.is_private && !call.rules.changes_all && !call.is_reshaped;
+    is_usual && call.result_address.is_none() && call.results.iter().chain(&call.pieces).all(is_word)
 }
 
 /// Each register is saved in the word below the frame pointer that its position gives.
@@ -80,19 +76,12 @@ pub(super) fn saved_registers(preserved: Registers) -> SavedRegisters {
 /// A register that carries a part, which these attributes ask to have extended.
 type Extension<'a> = (Place, Part, &'a AttributeSet);
 
-/// Hands out the registers that carry parts, in order.
-struct Carriers(std::slice::Iter<'static, Register>, std::ops::RangeFrom<Register>);
-
-impl Carriers {
-    fn new(general: &'static [Register]) -> Self {
-        Self(general.iter(), 0..)
-    }
-
-    fn next(&mut self, part: &Part) -> Option<Place> {
-        match Class::of(part).0 {
-            Class::General => self.0.next().copied().map(Place::General),
-            _ => self.1.next().map(Place::Vector),
-        }
+/// The register that carries a piece.
+fn carrier(piece: &Piece) -> Option<Place> {
+    match piece.place {
+        abi::Place::General(register) => Some(Place::General(register)),
+        abi::Place::Vector(register) => Some(Place::Vector(register)),
+        _ => None,
     }
 }
 
@@ -106,38 +95,39 @@ pub(super) struct State {
     shelters: Vec<Place>,
     /// The slot with the address that a function with an `sret` parameter returns.
     result_address: Option<Place>,
+    /// Where the function's result goes.
+    results: SmallVec<[Piece; 2]>,
     /// What `va_start` writes: the two offsets, and the addresses of the two areas.
     list: Option<[Place; 4]>,
 }
 
 impl<'a> Emitter<'a> {
     pub(super) fn enter(&mut self, params: &Assignment) -> Option<()> {
-        // push rbp; mov rbp, rsp
-        self.asm.put(&[0x55, 0x48, 0x89, 0xe5]);
+        self.asm.put(&OPEN_FRAME);
         self.convention.reserve_at = self.asm.offset();
         self.asm.put(&[0; RESERVE_BYTES as usize]);
         saves(self.allocation.preserved).for_each(|(register, slot)| self.transfer_part(slot, register));
-        if self.types.signature(self.source.function.ty)?.variadic {
+        self.convention.results = params.results.clone();
+        if params.is_variadic {
             self.save_argument_registers(params)?;
         }
 
-        let (mut carriers, mut moves, mut on_stack) =
-            (Carriers::new(&GENERAL_ARGUMENTS), Moves::new(), Vec::new());
+        let (mut moves, mut on_stack) = (Moves::new(), Vec::new());
         for pieces in params.pieces.chunk_by(|a, b| a.argument == b.argument) {
             let index = pieces[0].argument;
             let attributes = self.source.function.attributes.param(index as usize);
             for (piece, place) in pieces.iter().zip(self.places(Value::param(index))?) {
                 match piece.place {
-                    abi::Place::Register => {
-                        let carrier = carriers.next(&piece.part)?;
+                    abi::Place::Stack(offset) => on_stack.push((place, piece.part.bits, offset)),
+                    abi::Place::Copied { .. } => {}
+                    _ => {
+                        let carrier = carrier(piece)?;
                         moves.push((place, self.received(carrier, &piece.part)));
-                        if index < 2 && attributes.has(Known::StructRet) && params.results.is_empty() {
+                        if params.returns_address && attributes.has(Known::StructRet) {
                             let slot = Place::Slot(self.frame.reserve(8, Align::EIGHT)?);
                             moves.push((*self.convention.result_address.insert(slot), carrier));
                         }
                     }
-                    abi::Place::Stack(offset) => on_stack.push((place, piece.part.bits, offset)),
-                    abi::Place::Copied { .. } => {}
                 }
             }
         }
@@ -170,10 +160,10 @@ impl<'a> Emitter<'a> {
 
     fn save_argument_registers(&mut self, named: &Assignment) -> Option<()> {
         let area = self.frame.reserve(va_list::VECTOR_END.into(), Align::SIXTEEN)?;
-        for index in named.general..abi::GENERAL_ARGUMENTS {
+        for index in named.general()..abi::GENERAL_ARGUMENTS {
             self.transfer_part(
                 Place::Slot(area + 8 * index as i32),
-                Place::General(GENERAL_ARGUMENTS[index as usize]),
+                Place::General(C_ARGUMENTS[index as usize]),
             );
         }
         for index in named.vector..abi::VECTOR_ARGUMENTS {
@@ -182,7 +172,7 @@ impl<'a> Emitter<'a> {
                 Operand::At(RBP, area + (va_list::GENERAL_END + 16 * index) as i32),
             );
         }
-        let [general, vector] = [8 * named.general, va_list::GENERAL_END + 16 * named.vector]
+        let [general, vector] = [8 * named.general(), va_list::GENERAL_END + 16 * named.vector]
             .map(|offset| Place::Number(offset.into()));
         self.convention.list = Some([
             general,
@@ -210,13 +200,12 @@ impl<'a> Emitter<'a> {
 
     pub(super) fn ret(&mut self, value: Option<Value>) -> Option<()> {
         if let Some(value) = value {
-            let (parts, mut carriers) =
-                (crate::parts::parts(self.types, self.body.type_of(value)), Carriers::new(&GENERAL_RESULTS));
-            let carriers: Places = parts.iter().map(|part| carriers.next(part)).collect::<Option<_>>()?;
+            let results = self.convention.results.clone();
+            let carriers: Places = results.iter().map(carrier).collect::<Option<_>>()?;
             let moves = carriers.iter().copied().zip(self.places(value)?).collect();
             self.return_in(moves);
-            parts.iter().zip(carriers).for_each(|(part, carrier)| {
-                self.extend_for(carrier, part, self.source.function.attributes.result())
+            results.iter().zip(carriers).for_each(|(piece, carrier)| {
+                self.extend_for(carrier, &piece.part, self.source.function.attributes.result())
             });
         }
         self.convention.result_address.inspect(|&slot| self.transfer_part(Place::General(RAX), slot));
@@ -265,17 +254,14 @@ impl<'a> Emitter<'a> {
     /// A call or an `invoke`. Returns the offset of its return address.
     pub(super) fn call_with_site(&mut self, inst: Inst) -> Option<u32> {
         let (body, details) = (self.body, self.body.details(inst));
-        let (arguments, is_variadic) =
-            (body.arguments(inst), self.types.signature(body[inst].op.callee_type()?)?.variadic);
-        let assignment = Assignment::new(
-            self.types,
-            body[inst].ty,
-            arguments.iter().map(|&argument| body.type_of(argument)),
-            &details.attributes,
-        )?;
-        if !abi::is_supported(details.convention)
-            || !passes_words(&assignment)
-            || body[inst].flags.contains(Flags::MUSTTAIL)
+        let (ty, arguments) = (body[inst].op.callee_type()?, body.arguments(inst).iter());
+        let arguments = arguments.map(|&argument| body.type_of(argument));
+        let assignment =
+            Assignment::new(self.types, ty, arguments, &details.attributes, details.convention).ok()?;
+        let is_variadic = assignment.is_variadic;
+        if !passes_words(&assignment)
+            || assignment.stack_align > Align::SIXTEEN
+            || body.must_reuse_frame(inst)
         {
             return None;
         }
@@ -286,9 +272,7 @@ impl<'a> Emitter<'a> {
             {
                 Registers::MAX
             }
-            Clobber::Arguments => GENERAL_ARGUMENTS[..assignment.general as usize]
-                .iter()
-                .fold(0, |set, register| set | 1 << register),
+            Clobber::Arguments => assignment.general_registers.into(),
         };
         let sheltered = self.shelter(inst, changed)?;
         let (mut moves, extended) = self.pass_on_stack(&assignment, inst)?;
@@ -312,9 +296,8 @@ impl<'a> Emitter<'a> {
 
         sheltered.into_iter().for_each(|(register, slot)| self.transfer_part(register, slot));
         if self.liveness.intervals[inst.as_u32() as usize].uses > 0 {
-            let mut carriers = Carriers::new(&GENERAL_RESULTS);
             let results =
-                assignment.results.iter().map(|part| Some(self.received(carriers.next(part)?, part)));
+                assignment.results.iter().map(|piece| Some(self.received(carrier(piece)?, &piece.part)));
             let results: Places = results.collect::<Option<_>>()?;
             self.give_parts(inst, &results)?;
         }
@@ -329,21 +312,13 @@ impl<'a> Emitter<'a> {
     /// must then be extended.
     fn pass_on_stack(&mut self, assignment: &Assignment, inst: Inst) -> Option<(Moves, Vec<Extension<'a>>)> {
         let (arguments, all) = (self.body.arguments(inst), &self.body.details(inst).attributes);
-        let (mut carriers, mut moves, mut extended) =
-            (Carriers::new(&GENERAL_ARGUMENTS), Moves::new(), Vec::new());
+        let (mut moves, mut extended) = (Moves::new(), Vec::new());
         self.convention.outgoing = self.convention.outgoing.max(assignment.stack_bytes);
         for pieces in assignment.pieces.chunk_by(|a, b| a.argument == b.argument) {
             let index = pieces[0].argument as usize;
             let (argument, attributes) = (arguments[index], all.param(index));
             for (piece, place) in pieces.iter().zip(self.places(argument)?) {
                 match piece.place {
-                    abi::Place::Register => {
-                        let carrier = carriers.next(&piece.part)?;
-                        moves.push((carrier, place));
-                        extended.extend(
-                            attributes.has(Known::SignExt).then_some((carrier, piece.part, attributes)),
-                        );
-                    }
                     abi::Place::Stack(offset) => {
                         self.transfer_part(Place::General(RAX), place);
                         self.extend_for(Place::General(RAX), &piece.part, attributes);
@@ -353,7 +328,13 @@ impl<'a> Emitter<'a> {
                         let from = self.memory(argument, RCX)?;
                         self.copy(Operand::At(RSP, offset as i32), from, size);
                     }
-                    abi::Place::Copied { .. } => return None,
+                    _ => {
+                        let carrier = carrier(piece)?;
+                        moves.push((carrier, place));
+                        extended.extend(
+                            attributes.has(Known::SignExt).then_some((carrier, piece.part, attributes)),
+                        );
+                    }
                 }
             }
         }
@@ -364,7 +345,7 @@ impl<'a> Emitter<'a> {
     pub(super) fn call_routine(&mut self, inst: Inst, routine: *const (), arguments: &[Value]) -> Option<()> {
         let sheltered = self.shelter(inst, Registers::MAX)?;
         let mut moves = Moves::from_slice(&[(Place::General(RAX), Place::Number(routine as u64))]);
-        for (&argument, register) in arguments.iter().zip(GENERAL_ARGUMENTS) {
+        for (&argument, register) in arguments.iter().zip(C_ARGUMENTS) {
             shapes(self.types, self.body.type_of(argument))?;
             moves.push((Place::General(register), *self.places(argument)?.first()?));
         }

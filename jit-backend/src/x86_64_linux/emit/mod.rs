@@ -19,6 +19,7 @@ mod moves;
 mod simd;
 pub(crate) mod sliding;
 mod stack;
+pub(crate) mod thunks;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -31,7 +32,7 @@ use liveness::Liveness;
 use simd::Selection;
 pub(crate) use simd::computes;
 
-use super::abi::{self, Assignment};
+use super::abi::Assignment;
 use super::{CallSite, Features};
 use crate::landing::LandingPads;
 use crate::legalize::Legal;
@@ -153,12 +154,10 @@ pub(crate) fn emit(
 ) -> Option<Compiled> {
     let Legal { mut body, thread_locals, has_vectors } = legal;
     let (types, function, cfg) = (source.types, source.function, Cfg::new(&body));
-    let result = types.signature(function.ty)?.result;
-    let params = Assignment::new(types, result, body.params().iter().copied(), &function.attributes)?;
-    if !abi::is_supported(function.convention)
-        || !calls::is_plain(&params, function.convention)
-        || features.level < 2
-    {
+    let params = body.params().iter().copied();
+    let params =
+        Assignment::new(types, function.ty, params, &function.attributes, function.convention).ok()?;
+    if !calls::is_plain(&params) || features.level < 2 {
         return None;
     }
     let mut selection = Selection::default();

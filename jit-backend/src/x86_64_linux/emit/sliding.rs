@@ -18,16 +18,13 @@ use super::allocate::{CALLEE_SAVED, Registers};
 use super::assembler::{
     Alu, Assembler, Condition, LEA, Opcode, Operand, R11, RAX, RBP, RCX, RDI, RSI, RSP, Register, STORE,
 };
-use super::calls::saved_registers;
+use super::calls::{OPEN_FRAME, saved_registers};
 use super::stack::{PAGE, descend, set_stack_pointer};
 use crate::Compiled;
 use crate::host::{CODE_GRANULE, TRAP_BYTE};
 
 /// How far below the frame pointer the pinned variables begin.
 pub(crate) const SAVED_BYTES: u64 = 8 * CALLEE_SAVED.len() as u64;
-
-/// `push rbp; mov rbp, rsp`
-const OPEN_FRAME: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
 
 /// Makes Cranelift's code keep its frame this many bytes below the frame pointer.
 pub(crate) fn pin(compiled: &mut Compiled, bytes: u64) {

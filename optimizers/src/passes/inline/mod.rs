@@ -11,7 +11,7 @@ mod splice;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use jit_host_ir::{Block, Body, Flags, Inst, Intrinsic, Known, Module, Op, SymbolId, Value};
+use jit_host_ir::{Block, Body, Inst, Intrinsic, Known, Module, Op, SymbolId, Value};
 use pointers::{Uses, uses_of_pointers};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -170,7 +170,7 @@ fn callee_of(module: &Module, body: &Body, call: Inst) -> Option<SymbolId> {
         && declared.convention == details.convention
         && (0..body.arguments(call).len())
             .all(|at| by_value(&declared.attributes, at) == by_value(&details.attributes, at));
-    let is_plain = details.bundles.is_empty() && !body[call].flags.contains(Flags::MUSTTAIL);
+    let is_plain = details.bundles.is_empty() && !body.must_reuse_frame(call);
     (matches && is_plain && !details.attributes.function().has(Known::NoInline)).then_some(symbol)
 }
 
@@ -312,7 +312,7 @@ fn frame_size(module: &Module, body: &Body) -> Option<u64> {
             Op::Intrinsic(VaStart | ReturnAddress) => return None,
             // As in LLVM, a callee that asks for its own frame may get its caller's.
             Op::Intrinsic(FrameAddress) if body.as_u64(body.operands(inst)[0]) != Some(0) => return None,
-            _ if body[inst].flags.contains(Flags::MUSTTAIL) => return None,
+            _ if body.must_reuse_frame(inst) => return None,
             _ => {}
         }
     }

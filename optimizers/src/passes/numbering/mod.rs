@@ -4,8 +4,8 @@
 mod loads;
 
 use jit_host_ir::{
-    Block, Body, Constant, Dominators, Effects, Flags, Inst, IntPredicate, Module, Op, Substitution,
-    SymbolId, Type, Value,
+    Block, Body, Constant, Dominators, Effects, Inst, IntPredicate, Module, Op, Substitution, SymbolId, Type,
+    Value,
 };
 use loads::Loads;
 use rustc_hash::FxHashMap;
@@ -102,7 +102,7 @@ impl Knowledge<'_> {
             // A division that dominates this one has not faulted, and such a call has returned.
             Op::Binary(_) => true,
             Op::Call(_) => {
-                effects(self.module, body, inst) == Effects::PINNED && !data.flags.contains(Flags::MUSTTAIL)
+                effects(self.module, body, inst) == Effects::PINNED && !body.must_reuse_frame(inst)
             }
             _ => body.effects(inst) == Effects::PURE,
         };

@@ -100,7 +100,7 @@ fn check_lists_all_that_is_unsupported_and_running_minds_only_what_is_called() {
     let listed: Vec<_> = outcome.messages.lines().filter_map(|line| line.strip_prefix("error: ")).collect();
     let expected = [
         "mixed.ll:3:11: @first uses inline assembly (\"cpuid\"), which is unsupported",
-        "mixed.ll:4:11: @first uses calling convention 79, which is unsupported",
+        "mixed.ll:4:11: @first uses the calling convention `win64cc`, which is unsupported",
         "mixed.ll:8:11: @second uses the intrinsic @llvm.made.up, which is unsupported",
         "absent.ll: cannot read it: No such file or directory (os error 2)",
     ];

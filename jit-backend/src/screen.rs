@@ -1,0 +1,131 @@
+//! Finds what the host's [table](crate::host::support_table) refuses.
+//!
+//! A pass may fold away or inline what it does not understand, so this has to see a body before any pass does.
+
+use jit_host_ir::{
+    AttributeValue, Attributes, Body, Convention, Details, Inst, Op, Symbol, SymbolKind, Type, TypeKind,
+    Types,
+};
+use rustc_hash::FxHashSet;
+
+use crate::Error;
+use crate::host::support_table::{GS_SPACE, Subject, Verdict, verdict};
+
+/// Lists the attributes, calling conventions, operand bundles, address spaces and sections that keep a symbol
+/// from being defined, perhaps with this body. The [compiler](crate::Compiler) does not look for them again.
+pub fn screen(types: &Types, symbol: &Symbol, body: Option<&Body>) -> Vec<Error> {
+    let mut screen = Screen { types, symbol, inst: None, seen: FxHashSet::default(), errors: Vec::new() };
+    if let Some(section) = &symbol.section {
+        screen.name(Subject::Section, section);
+    }
+    screen.ty(Type::pointer(symbol.address_space));
+    screen.ty(symbol.value_type());
+    match &symbol.kind {
+        SymbolKind::Function(function) => {
+            screen.convention(function.convention);
+            screen.attributes(&function.attributes);
+        }
+        SymbolKind::Global(global) => screen.attributes(&global.attributes),
+        SymbolKind::Alias(_) | SymbolKind::IFunc(_) => {}
+    }
+    body.inspect(|body| screen.body(body));
+    screen.errors
+}
+
+struct Screen<'a> {
+    types: &'a Types,
+    symbol: &'a Symbol,
+    inst: Option<Inst>,
+    /// The types that have been looked into.
+    seen: FxHashSet<Type>,
+    errors: Vec<Error>,
+}
+
+impl Screen<'_> {
+    fn body(&mut self, body: &Body) {
+        for inst in body.all_insts() {
+            let data = &body[inst];
+            self.inst = Some(inst);
+            self.ty(data.ty);
+            match data.op {
+                Op::Gep(ty) | Op::Alloca(ty, _) => self.ty(ty),
+                Op::Call(_) | Op::Invoke(_) | Op::CallBr(_) => self.call(body.details(inst)),
+                _ => {}
+            }
+        }
+        self.inst = None;
+        body.constants().iter().for_each(|constant| self.ty(constant.ty));
+    }
+
+    fn call(&mut self, details: &Details) {
+        self.convention(details.convention);
+        self.attributes(&details.attributes);
+        details.bundles.iter().for_each(|bundle| self.name(Subject::Bundle, &bundle.tag));
+    }
+
+    fn convention(&mut self, convention: Convention) {
+        if convention != Convention::C {
+            self.name(Subject::Convention, &convention.to_string());
+        }
+    }
+
+    fn attributes(&mut self, attributes: &Attributes) {
+        let sets = [attributes.function(), attributes.result()].into_iter().chain(attributes.params());
+        for attribute in sets.flat_map(|set| set.iter()) {
+            match (&*attribute.name, &attribute.value) {
+                // These values turn off what their attribute stands for.
+                (_, AttributeValue::String(value)) if matches!(&**value, "false" | "0" | "xray-never") => {}
+                ("target-features", AttributeValue::String(features)) if features.contains("+soft-float") => {
+                    self.refuse("the target feature `soft-float`".into())
+                }
+                (key, AttributeValue::String(_)) => self.name(Subject::StringAttribute, key),
+                (keyword, value) => {
+                    self.name(Subject::Attribute, keyword);
+                    if let AttributeValue::Type(ty) = value {
+                        self.ty(*ty);
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn ty(&mut self, ty: Type) {
+        if self.types.highest_address_space(ty) >= GS_SPACE {
+            self.unusual_type(ty);
+        }
+    }
+
+    #[cold]
+    fn unusual_type(&mut self, ty: Type) {
+        if !self.seen.insert(ty) {
+            return;
+        }
+        match self.types.kind(ty).cloned() {
+            Some(mut kind) => TypeKind::for_each_part(&mut kind, |part| self.ty(*part)),
+            None => self.name(Subject::AddressSpace, &self.types.highest_address_space(ty).to_string()),
+        }
+    }
+
+    #[inline]
+    fn name(&mut self, subject: Subject, name: &str) {
+        if verdict(subject, name) == Verdict::Refused {
+            self.refuse(match subject {
+                Subject::Attribute => format!("the attribute `{name}`"),
+                Subject::StringAttribute => format!("the attribute {name:?}"),
+                Subject::Convention => format!("the calling convention `{name}`"),
+                Subject::Bundle => format!("the operand bundle {name:?}"),
+                Subject::AddressSpace => format!("a 32-bit pointer (`addrspace({name})`)"),
+                Subject::Section => format!("the section {name:?}"),
+            });
+        }
+    }
+
+    fn refuse(&mut self, construct: String) {
+        self.errors.push(Error::Unsupported {
+            function: self.symbol.name.clone(),
+            inst: self.inst,
+            construct,
+        });
+    }
+}

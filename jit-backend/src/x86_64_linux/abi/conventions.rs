@@ -1,0 +1,67 @@
+//! The registers of each calling convention.
+
+use jit_host_ir::Convention;
+
+/// A register's number in machine code.
+pub(crate) type Register = u8;
+
+const RAX: Register = 0;
+const RCX: Register = 1;
+const RDX: Register = 2;
+const RSI: Register = 6;
+const RDI: Register = 7;
+
+/// System V's general registers for arguments. They are the only ones that Cranelift passes anything in.
+pub(crate) const C_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, 8, 9];
+
+/// How one convention differs from the others.
+#[derive(Debug)]
+pub(crate) struct Rules {
+    pub arguments: &'static [Register],
+    pub results: [Register; 3],
+    /// The general registers that a callee keeps for its caller beyond System V's. No caller here relies on them.
+    pub keeps: &'static [Register],
+    /// The most bytes that it keeps of each vector register.
+    pub keeps_vector_bytes: u32,
+    /// Whether a callee may change even the registers that System V has it keep.
+    pub changes_all: bool,
+    /// Whether it is Cranelift's convention for tail calls, in which the callee frees its arguments on the stack.
+    /// Native code has other ideas of it.
+    pub is_private: bool,
+}
+
+const C: Rules = Rules {
+    arguments: &C_ARGUMENTS,
+    results: [RAX, RDX, RCX],
+    keeps: &[],
+    keeps_vector_bytes: 0,
+    changes_all: false,
+    is_private: false,
+};
+const MOST: Rules = Rules { keeps: &[RAX, RCX, RDX, RSI, RDI, 8, 9, 10], ..C };
+
+impl Rules {
+    /// `None` for a convention that has no row here.
+    #[inline]
+    pub fn of(convention: Convention, is_variadic: bool) -> Option<&'static Self> {
+        Some(match (convention, is_variadic) {
+            (Convention::C | Convention::FAST | Convention::SYSTEM_V | Convention::ANY_REGISTER, _) => &C,
+            (Convention::COLD, _) => {
+                &Rules { keeps: &[RCX, RDX, RSI, RDI, 8, 9, 10, 11], keeps_vector_bytes: 16, ..C }
+            }
+            (Convention::PRESERVE_MOST, _) => &MOST,
+            (Convention::PRESERVE_ALL, _) => &Rules { keeps_vector_bytes: 32, ..MOST },
+            (Convention::PRESERVE_NONE, false) => &Rules {
+                arguments: &[12, 13, 14, 15, RDI, RSI, RDX, RCX, 8, 9, 11, RAX],
+                changes_all: true,
+                ..C
+            },
+            (Convention::TAIL | Convention::GHC, false) => {
+                &Rules { results: [RAX, RCX, RDX], is_private: true, ..C }
+            }
+            // Only the caller knows how many arguments there are to free.
+            (Convention::TAIL, true) => &C,
+            _ => return None,
+        })
+    }
+}

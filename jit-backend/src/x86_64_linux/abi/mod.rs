@@ -1,0 +1,368 @@
+//! The System V calling convention and its variants: where each piece of each argument and result goes.
+//!
+//! Front ends have already reduced C's types to IR types and `byval` pointers. What is left is LLVM's
+//! half of the convention, which this follows. It emits no code.
+
+mod conventions;
+mod route;
+mod vectors;
+
+pub(crate) use conventions::{C_ARGUMENTS, Register, Rules};
+use cranelift_codegen::ir::types;
+use jit_host_ir::{Align, AttributeSet, Attributes, Convention, FloatKind, Function, Known, Type, Types};
+pub(crate) use route::{Route, TARGET, image};
+use smallvec::SmallVec;
+pub(crate) use vectors::{Form, Widest};
+
+use crate::parts::{self, Part, Parts, Simd};
+
+pub(crate) const GENERAL_ARGUMENTS: u32 = C_ARGUMENTS.len() as u32;
+pub(crate) const VECTOR_ARGUMENTS: u32 = 8;
+const X87_RESULTS: u32 = 2;
+/// Where a `nest` argument goes.
+const STATIC_CHAIN: Register = 10;
+
+/// How far above the frame pointer the arguments on the stack start.
+pub(crate) const STACK_ARGUMENTS: i32 = 16;
+
+/// The layout of a `va_list`, and of the area in which it finds the register arguments.
+pub(crate) mod va_list {
+    pub const GENERAL_OFFSET: i32 = 0;
+    pub const VECTOR_OFFSET: i32 = 4;
+    pub const STACK_AREA: i32 = 8;
+    pub const REGISTER_AREA: i32 = 16;
+    pub const SIZE: i32 = 24;
+    pub const GENERAL_END: u32 = 8 * super::GENERAL_ARGUMENTS;
+    pub const VECTOR_END: u32 = GENERAL_END + 16 * super::VECTOR_ARGUMENTS;
+}
+
+/// The registers that carry a part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// The next general register, or the next two for 128 bits.
+    General,
+    /// The next SSE register.
+    Vector,
+    /// The x87 stack, which carries only results.
+    X87,
+}
+
+impl Class {
+    /// A part's class, and how many registers of it the part takes.
+    #[inline]
+    pub fn of(part: &Part) -> (Self, u32) {
+        match part.ty.float_kind() {
+            Some(FloatKind::X86Fp80) => (Self::X87, 1),
+            Some(_) => (Self::Vector, 1),
+            None if part.register.is_vector() => (Self::Vector, 1),
+            None => (Self::General, if part.register == types::I128 { 2 } else { 1 }),
+        }
+    }
+}
+
+/// Where one piece of an argument or a result goes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Place {
+    General(Register),
+    Vector(Register),
+    /// This many bytes into a vector register of more than 16.
+    Upper {
+        register: Register,
+        offset: u8,
+    },
+    /// On the x87 stack, below the results that come before it.
+    X87,
+    /// At this offset among the arguments on the stack.
+    Stack(u32),
+    /// The piece is a pointer, and this many bytes from there are copied to this offset.
+    Copied {
+        offset: u32,
+        size: u32,
+        align: Align,
+    },
+}
+
+/// What one register, or 16 bytes of a wider one, would carry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Piece {
+    pub argument: u32,
+    pub part: Part,
+    pub place: Place,
+}
+
+/// How one call passes its arguments and gets its result.
+#[derive(Debug)]
+pub(crate) struct Assignment {
+    pub rules: &'static Rules,
+    pub is_variadic: bool,
+    pub pieces: SmallVec<[Piece; 8]>,
+    pub results: SmallVec<[Piece; 2]>,
+    /// The hidden first argument, with the address of a result that is too large for registers.
+    pub result_address: Option<Register>,
+    /// Whether the callee returns that address, or that of its `sret` argument.
+    pub returns_address: bool,
+    /// Whether the pieces of some value are not just its [parts](crate::parts).
+    pub is_reshaped: bool,
+    /// A bit for each general register that holds an argument.
+    pub general_registers: u16,
+    /// How many vector registers do.
+    pub vector: u32,
+    /// How much of any vector register an argument or the result fills at most: 16, 32 or 64.
+    pub vector_bytes: u32,
+    pub stack_bytes: u32,
+    pub stack_align: Align,
+}
+
+/// Why a call cannot be made.
+#[derive(Debug)]
+pub(crate) enum Unassignable {
+    Convention,
+    /// The arguments take 1 GB or more.
+    Size,
+}
+
+/// Parts that go to registers together or not at all.
+struct Group<'a> {
+    parts: &'a [Part],
+    /// What it takes on the stack, and is aligned to there.
+    bytes: u32,
+}
+
+impl Assignment {
+    /// For a function of type `ty`, or a call of one. Every type must [fit](parts::fits).
+    pub fn new(
+        types: &Types,
+        ty: Type,
+        arguments: impl Iterator<Item = Type>,
+        attributes: &Attributes,
+        convention: Convention,
+    ) -> Result<Self, Unassignable> {
+        let signature = types.signature(ty).expect("a function has a function type");
+        let rules = Rules::of(convention, signature.variadic).ok_or(Unassignable::Convention)?;
+        let mut this = Self {
+            rules,
+            is_variadic: signature.variadic,
+            pieces: SmallVec::new(),
+            results: SmallVec::new(),
+            result_address: None,
+            returns_address: false,
+            is_reshaped: false,
+            general_registers: 0,
+            vector: 0,
+            vector_bytes: 16,
+            stack_bytes: 0,
+            stack_align: Align::EIGHT,
+        };
+        if this.assign_result(types, signature.result, attributes).is_none() {
+            (this.results, this.vector_bytes) = (SmallVec::new(), 16);
+            (this.result_address, this.returns_address) = (this.take_general(rules.arguments), true);
+        }
+        for (ty, argument) in arguments.zip(0..) {
+            this.assign_argument(types, (ty, argument), attributes).ok_or(Unassignable::Size)?;
+        }
+        Ok(this)
+    }
+
+    /// How many of [`C_ARGUMENTS`] are in use. Every convention takes those in order.
+    pub fn general(&self) -> u32 {
+        C_ARGUMENTS.iter().take_while(|&&register| self.general_registers >> register & 1 != 0).count() as u32
+    }
+
+    /// How a vector travels in this call.
+    pub fn form(&self, types: &Types, ty: Type, attributes: &Attributes) -> Form {
+        Form::of(types, ty, || {
+            if self.rules.is_private { Widest::SSE } else { Widest::of(attributes.function()) }
+        })
+    }
+
+    fn assign_result(&mut self, types: &Types, ty: Type, attributes: &Attributes) -> Option<()> {
+        let (mut general, mut vector, mut x87) = (self.rules.results.iter(), 0, 0);
+        self.for_each_group(types, ty, attributes, |this, group| {
+            let first = &group.parts[0];
+            let vectors = if first.register.is_vector() || first.bits == 16 { 4 } else { 2 };
+            let place = match Class::of(first).0 {
+                Class::General => {
+                    for &part in group.parts {
+                        this.results.push(Piece {
+                            argument: 0,
+                            part,
+                            place: Place::General(*general.next()?),
+                        });
+                    }
+                    return Some(());
+                }
+                Class::Vector if vector < vectors => {
+                    this.vector_bytes = this.vector_bytes.max(group.bytes);
+                    this.results.extend(in_vector_register(0, group.parts, vector));
+                    vector += 1;
+                    return Some(());
+                }
+                Class::Vector if !first.register.is_float() => return None,
+                Class::Vector | Class::X87 => (x87 < X87_RESULTS).then_some(Place::X87)?,
+            };
+            x87 += 1;
+            this.results.push(Piece { argument: 0, part: *first, place });
+            Some(())
+        })
+    }
+
+    #[inline]
+    fn assign_argument(
+        &mut self,
+        types: &Types,
+        (ty, argument): (Type, u32),
+        all: &Attributes,
+    ) -> Option<()> {
+        let attributes = all.param(argument as usize);
+        self.returns_address |= argument < 2 && attributes.has(Known::StructRet) && self.results.is_empty();
+        self.for_each_group(types, ty, all, |this, group| {
+            let first = group.parts[0];
+            if let Some((size, align)) = copied_layout(types, attributes) {
+                let place =
+                    Place::Copied { offset: this.reserve(size.max(8), align)?, size: size as u32, align };
+                this.pieces.push(Piece { argument, part: first, place });
+                return Some(());
+            }
+            let registers = this.general_registers_for(&first, attributes);
+            let is_free = |register: &&Register| this.general_registers >> **register & 1 == 0;
+            match Class::of(&first).0 {
+                Class::General if registers.iter().filter(is_free).nth(group.parts.len() - 1).is_some() => {
+                    for &part in group.parts {
+                        let place = Place::General(this.take_general(registers)?);
+                        this.pieces.push(Piece { argument, part, place });
+                    }
+                }
+                Class::Vector
+                    if this.vector < VECTOR_ARGUMENTS && !(this.is_variadic && group.bytes > 16) =>
+                {
+                    this.vector_bytes = this.vector_bytes.max(group.bytes);
+                    this.pieces.extend(in_vector_register(argument, group.parts, this.vector as u8));
+                    this.vector += 1;
+                }
+                _ => {
+                    let start = this.reserve(group.bytes.into(), Align::new(group.bytes.into())?)?;
+                    let places = (start..).step_by(first.register.bytes() as usize).map(Place::Stack);
+                    let pieces = group.parts.iter().zip(places);
+                    this.pieces.extend(pieces.map(|(&part, place)| Piece { argument, part, place }));
+                }
+            }
+            Some(())
+        })
+    }
+
+    #[inline]
+    fn general_registers_for(&self, part: &Part, attributes: &AttributeSet) -> &'static [Register] {
+        if self.rules.changes_all && part.register.bits() > 16 {
+            self.rules.arguments
+        } else if attributes.has(Known::Nest) && !self.rules.is_private {
+            &[STATIC_CHAIN]
+        } else {
+            &C_ARGUMENTS
+        }
+    }
+
+    #[inline]
+    fn take_general(&mut self, registers: &[Register]) -> Option<Register> {
+        let free = registers.iter().copied().find(|register| self.general_registers >> register & 1 == 0)?;
+        self.general_registers |= 1 << free;
+        Some(free)
+    }
+
+    /// The offset of the next argument on the stack.
+    fn reserve(&mut self, size: u64, align: Align) -> Option<u32> {
+        // A function of a private convention copies such an argument to a place that is aligned.
+        let align = if self.rules.is_private { align.min(Align::SIXTEEN) } else { align };
+        let offset = align.round_up(self.stack_bytes.into());
+        let end = Align::EIGHT.round_up(offset.saturating_add(size).min(1 << 30));
+        (self.stack_bytes, self.stack_align) = (end as u32, self.stack_align.max(align));
+        (end < 1 << 30 && align.bytes() < 1 << 30).then_some(offset as u32)
+    }
+
+    /// Stops at the first group for which `visit` fails.
+    #[inline]
+    fn for_each_group(
+        &mut self,
+        types: &Types,
+        ty: Type,
+        attributes: &Attributes,
+        mut visit: impl FnMut(&mut Self, Group) -> Option<()>,
+    ) -> Option<()> {
+        if let Some((register, bits @ ..=64)) = parts::register(ty).zip(ty.scalar_bits()) {
+            return visit(self, Group { parts: &[Part { register, ty, offset: 0, bits }], bytes: 8 });
+        }
+        for (leaf, _) in parts::leaves(types, ty) {
+            let form = self.form(types, leaf, attributes);
+            let pieces = pieces_of(types, leaf, form);
+            self.is_reshaped |= !travels_as_held(types, leaf, form);
+            let (count, bytes) = match form {
+                Form::Packed { register_bytes, .. } => (register_bytes as usize / 16, register_bytes),
+                Form::ByLane if ty == Type::I128 && !self.rules.changes_all => (2, 16),
+                Form::ByLane => (1, pieces[0].register.bytes().max(8)),
+            };
+            pieces.chunks(count).try_for_each(|parts| visit(self, Group { parts, bytes }))?;
+        }
+        Some(())
+    }
+}
+
+fn in_vector_register(argument: u32, parts: &[Part], register: Register) -> impl Iterator<Item = Piece> {
+    let place =
+        move |offset| if offset == 0 { Place::Vector(register) } else { Place::Upper { register, offset } };
+    parts.iter().zip((0..).step_by(16)).map(move |(&part, offset)| Piece {
+        argument,
+        part,
+        place: place(offset),
+    })
+}
+
+/// Are the pieces of a scalar or a vector the very parts that hold it?
+pub(crate) fn travels_as_held(types: &Types, leaf: Type, form: Form) -> bool {
+    match (form, Simd::of(types, leaf)) {
+        (Form::Packed { .. }, simd) => simd.is_some_and(|simd| !simd.is_mask),
+        (Form::ByLane, simd) => simd.is_none() && !is_halved(types.lane_type(leaf)),
+    }
+}
+
+/// Does the scalar have one part, which travels as two?
+pub(crate) fn is_halved(scalar: Type) -> bool {
+    matches!(scalar.int_bits(), Some(65..=128)) || scalar.float_kind() == Some(FloatKind::PpcFp128)
+}
+
+/// The pieces in which a scalar or a vector travels.
+pub(crate) fn pieces_of(types: &Types, leaf: Type, form: Form) -> Parts {
+    let (lane, lanes) = types.lanes(leaf).unwrap_or((leaf, 1));
+    let piece = |register, ty, bits| Part { register, ty, offset: 0, bits };
+    let of_lane = match form {
+        _ if travels_as_held(types, leaf, form) => return parts::parts(types, leaf),
+        Form::Packed { stride, .. } => {
+            return smallvec::smallvec![piece(types::I64X2, leaf, 128); (lanes * stride).div_ceil(128) as usize];
+        }
+        Form::ByLane if !is_halved(lane) => parts::parts(types, lane),
+        Form::ByLane => match lane.int_bits() {
+            Some(bits) => [piece(types::I64, lane, 64), piece(types::I64, lane, bits - 64)].into(),
+            None => [piece(types::F64, Type::F64, 64); 2].into(),
+        },
+    };
+    of_lane.repeat(lanes as usize).into()
+}
+
+#[inline]
+fn copied_layout(types: &Types, attributes: &AttributeSet) -> Option<(u64, Align)> {
+    let layout = types.layout(attributes.type_of(Known::ByVal)?)?;
+    let align = attributes.int_of(Known::AlignStack).and_then(Align::new).or(attributes.align());
+    Some((layout.size, align.unwrap_or(layout.align)))
+}
+
+/// The bytes of arguments that a function takes on the stack: a multiple of 8, and no less than what they are
+/// aligned to. `None` if it is variadic, or cannot be compiled.
+pub fn stack_argument_bytes(types: &Types, function: &Function) -> Option<u32> {
+    let signature = types.signature(function.ty).filter(|signature| !signature.variadic)?;
+    let params = signature.params.iter().copied();
+    params.clone().chain([signature.result]).all(|ty| parts::fits(types, ty)).then_some(())?;
+    let Assignment { stack_bytes, stack_align, .. } =
+        Assignment::new(types, function.ty, params, &function.attributes, function.convention).ok()?;
+    Some(if stack_bytes == 0 { 0 } else { stack_bytes.max(stack_align.bytes() as u32) })
+}
+
+/// `prefetcht0 [rdi]; ret`
+pub(crate) const PREFETCH_THUNK: [u8; 4] = [0x0f, 0x18, 0x0f, 0xc3];

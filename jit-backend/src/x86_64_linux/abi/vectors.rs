@@ -1,0 +1,83 @@
+//! How LLVM passes a vector, which depends on the registers that the function was compiled for.
+
+use jit_host_ir::{AttributeSet, Type, Types};
+
+use crate::parts::Simd;
+
+/// How the lanes of a vector are spread over registers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Form {
+    /// Each lane travels as a scalar.
+    ByLane,
+    /// They lie this many bits apart, in vector registers of this many bytes.
+    Packed { stride: u32, register_bytes: u32 },
+}
+
+impl Form {
+    /// `widest` is asked only where more than 16 bytes would make a difference.
+    pub fn of(types: &Types, ty: Type, widest: impl Fn() -> Widest) -> Self {
+        let Some((lane, lanes)) = types.lanes(ty) else { return Self::ByLane };
+        let (bits, slots) = (lane.scalar_bits().unwrap_or(0), lanes.next_power_of_two());
+        let filling_one = |stride: u32| {
+            let register_bytes = slots * stride / 8;
+            let exists = register_bytes == 16 || register_bytes > 16 && register_bytes <= widest().bytes;
+            exists.then_some(Self::Packed { stride, register_bytes })
+        };
+        let is_half = lane.is_float() && bits == 16;
+        let is_machine_lane = is_half || Simd::of(types, ty).is_some_and(|simd| !simd.is_mask);
+        let packed = match (is_machine_lane, lanes == slots) {
+            (true, _) if slots * bits <= 128 && (lanes == slots || is_half) => {
+                Some(Self::Packed { stride: bits, register_bytes: 16 })
+            }
+            (true, true) => {
+                Some(Self::Packed { stride: bits, register_bytes: widest().bytes.min(lanes * bits / 8) })
+            }
+            (true, false) => filling_one(bits),
+            (false, true) if bits == 1 && lanes == 64 && !widest().has_byte_lanes => None,
+            (false, true) if lane.is_int() => {
+                [8, 16, 32, 64].into_iter().filter(|&to| to >= bits).find_map(filling_one)
+            }
+            (false, _) => None,
+        };
+        packed.unwrap_or(Self::ByLane)
+    }
+}
+
+/// The widest vector registers that a function uses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Widest {
+    pub bytes: u32,
+    /// AVX-512BW, without which 64 truth values do not share a register.
+    has_byte_lanes: bool,
+}
+
+const PROCESSORS_WITHOUT_AVX: &str = "generic x86-64 x86-64-v2 nocona core2 penryn bonnell atom silvermont slm \
+    goldmont goldmont-plus tremont nehalem corei7 westmere k8 opteron athlon64 athlon-fx k8-sse3 opteron-sse3 \
+    athlon64-sse3 amdfam10 barcelona btver1";
+const PROCESSORS_WITH_AVX512: &str = "x86-64-v4 knl knm skx skylake-avx512 cascadelake cooperlake cannonlake \
+    icelake-client icelake-server rocketlake tigerlake sapphirerapids emeraldrapids graniterapids graniterapids-d \
+    diamondrapids novalake znver4 znver5 znver6";
+
+impl Widest {
+    pub const SSE: Self = Self { bytes: 16, has_byte_lanes: false };
+
+    /// What `"target-cpu"` and `"target-features"` ask for, as far as this processor has it.
+    pub fn of(attributes: &AttributeSet) -> Self {
+        let processor = attributes.text_of("target-cpu").filter(|name| !name.is_empty()).unwrap_or("generic");
+        let is_among = |names: &str| names.split(' ').any(|name| name == processor);
+        let (mut avx, mut avx512) = (!is_among(PROCESSORS_WITHOUT_AVX), is_among(PROCESSORS_WITH_AVX512));
+        let mut has_byte_lanes = avx512 && !processor.starts_with("kn");
+        for feature in attributes.text_of("target-features").unwrap_or_default().split(',') {
+            let is = |prefixes: &[&str]| prefixes.iter().any(|prefix| feature.starts_with(prefix));
+            avx |= is(&["+avx", "+fma", "+f16c", "+xop", "+vaes", "+vpclmulqdq"]);
+            avx512 |= is(&["+avx512", "+avx10"]);
+            has_byte_lanes |=
+                is(&["+avx512bw", "+avx512vbmi", "+avx512bf16", "+avx512fp16", "+avx512bitalg", "+avx10"]);
+            avx &= feature != "-avx";
+            avx512 &= avx && !matches!(feature, "-avx2" | "-avx512f");
+            has_byte_lanes &= avx512 && feature != "-avx512bw";
+        }
+        let has = [avx && is_x86_feature_detected!("avx"), avx512 && is_x86_feature_detected!("avx512f")];
+        Self { bytes: 16 << has.into_iter().map(u32::from).sum::<u32>(), has_byte_lanes }
+    }
+}
