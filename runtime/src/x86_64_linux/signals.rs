@@ -19,6 +19,8 @@ pub(super) const FAULTS: [c_int; 5] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP]
 
 /// How far below its stack a thread may touch before it notices.
 const GUARD_REACH: usize = 1 << 16;
+/// How far below its frame pointer JIT code may save registers.
+const SAVED_BYTES: usize = 512;
 
 /// The last cause of `SIGFPE` that is about integers.
 const FPE_INTOVF: c_int = 2;
@@ -93,7 +95,7 @@ extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut ucontext
         }
 
         let jumped_astray = signal == SIGSEGV && address == pc;
-        let in_prologue = code.is_some_and(|code| code.start() == pc);
+        let in_prologue = code.as_ref().is_some_and(|code| code.start() == pc);
         // SAFETY: the last call pushed its return address at the stack pointer, or a frame lies there.
         let top = || unsafe { *(stack as *const usize) };
         let has_no_frame = jumped_astray
@@ -106,7 +108,17 @@ extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut ucontext
             registers[REG_RIP as usize] = trampolines::escape() as i64;
             return;
         }
+        // The unwinder reads a frame's saved registers, so it has to be spared one that has no room for them.
+        if code.is_some()
+            && !in_prologue
+            && kind == FaultKind::StackOverflow
+            && frame.wrapping_sub(address) <= SAVED_BYTES
+        {
+            // SAFETY: an open frame starts with its caller's frame pointer.
+            registers[REG_RBP as usize] = unsafe { *(frame as *const i64) };
+        }
         fault::report_uncaught(kind);
+        registers[REG_RBP as usize] = frame as i64;
     }
     pass_on(signal, info, context);
 }
