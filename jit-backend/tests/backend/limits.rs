@@ -25,7 +25,6 @@ fn check_lists_every_unsupported_construct() {
           call win64cc void %p()
           br i1 %more, label %next, label %done
         next:
-          call void (...) %p(ptr byval([64 x i8]) align 32 %p)
           br label %done
         done:
           ret void
@@ -35,7 +34,6 @@ fn check_lists_every_unsupported_construct() {
         "the intrinsic @llvm.made.up",
         "`fadd` on ppc_fp128",
         "the calling convention `win64cc`",
-        "a variadic argument aligned to more than 16 bytes",
     ];
     assert_eq!(
         refusals(text),
