@@ -1,5 +1,7 @@
 //! Programs that an optimizer could easily get wrong, in every tier.
 
+use jit_host::{Config, Cpu, Tiering};
+
 use crate::support::{call, every_mode, start};
 
 #[track_caller]
@@ -91,4 +93,22 @@ fn the_address_of_a_function_is_aligned() {
     let source =
         "define i64 @test(i64 %n) align 16 { %low = and i64 ptrtoint (ptr @test to i64), %n  ret i64 %low }";
     assert_gives(source, 15, 0);
+}
+
+#[test]
+fn a_vector_in_the_frame_need_not_be_aligned() {
+    let source = "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
+        define i64 @test(i64 %n) {
+          %bytes = alloca [64 x i8], align 16
+          call void @llvm.memset.p0.i64(ptr %bytes, i8 -1, i64 64, i1 true)
+          %place = getelementptr i8, ptr %bytes, i64 8
+          %left = load <2 x double>, ptr %bytes, align 16
+          %right = load <2 x double>, ptr %place, align 8
+          %unordered = fcmp uno <2 x double> %left, %right
+          %lanes = sext <2 x i1> %unordered to <2 x i64>
+          %first = extractelement <2 x i64> %lanes, i32 0
+          ret i64 %first
+        }";
+    let host = start(Config::new().cpu(Cpu::X86_64V2).tiering(Tiering::Optimized), source);
+    assert_eq!(call(&host, "test", 0).unwrap(), -1);
 }
