@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use crate::verify::Demands;
 use crate::{Align, Name, Type, keywords};
 
 /// A calling convention, by LLVM's number for it.
@@ -50,7 +51,12 @@ impl Convention {
         (97, "aarch64_vector_pcs"), (98, "aarch64_sve_vector_pcs"), (100, "amdgpu_gfx"),
         (102, "aarch64_sme_preservemost_from_x0"), (103, "aarch64_sme_preservemost_from_x2"),
         (104, "amdgpu_cs_chain"), (105, "amdgpu_cs_chain_preserve"), (106, "m68k_rtdcc"), (107, "graalcc"),
-        (110, "riscv_vector_cc"), (111, "aarch64_sme_preservemost_from_x1"), (124, "amdgpu_gfx_whole_wave"),
+        (110, "riscv_vector_cc"), (111, "aarch64_sme_preservemost_from_x1"),
+        (112, "riscv_vls_cc(32)"), (113, "riscv_vls_cc(64)"), (114, "riscv_vls_cc(128)"),
+        (115, "riscv_vls_cc(256)"), (116, "riscv_vls_cc(512)"), (117, "riscv_vls_cc(1024)"),
+        (118, "riscv_vls_cc(2048)"), (119, "riscv_vls_cc(4096)"), (120, "riscv_vls_cc(8192)"),
+        (121, "riscv_vls_cc(16384)"), (122, "riscv_vls_cc(32768)"), (123, "riscv_vls_cc(65536)"),
+        (124, "amdgpu_gfx_whole_wave"),
         (125, "cheriot_compartmentcallcc"), (126, "cheriot_compartmentcalleecc"),
         (127, "cheriot_librarycallcc"),
     ];
@@ -147,16 +153,15 @@ impl From<Known> for Attribute {
 /// The attributes of one function, result or parameter. Cloning is cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AttributeSet {
-    known: u64,
+    known: KnownGroup,
+    demands: Demands,
     all: Option<Arc<[Attribute]>>,
 }
 
-/// The bit of [`AttributeSet::known`] that no attribute has.
-const NOT_PLAIN: u64 = 1 << 63;
-const _: () = assert!(Known::ALL.len() < 63);
+const _: () = assert!(Known::ALL.len() <= 64);
 
 /// Some known attributes, to be tested together.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct KnownGroup(u64);
 
 impl KnownGroup {
@@ -167,36 +172,48 @@ impl KnownGroup {
         }
     }
 
+    #[inline]
     pub(crate) fn contains(self, known: Known) -> bool {
         self.0 >> known as u8 & 1 != 0
     }
+
+    pub(crate) fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    #[inline]
+    pub(crate) fn common(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    #[inline]
+    pub(crate) fn len(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    pub(crate) fn members(self) -> Vec<Known> {
+        Known::ALL.iter().copied().take_while(|_| self.0 != 0).filter(|&known| self.contains(known)).collect()
+    }
 }
 
-static NO_ATTRIBUTES: AttributeSet = AttributeSet { known: 0, all: None };
+static NO_ATTRIBUTES: AttributeSet =
+    AttributeSet { known: KnownGroup(0), demands: Demands::empty(), all: None };
 
 impl AttributeSet {
     /// Is the attribute present?
     #[inline]
     pub fn has(&self, known: Known) -> bool {
-        self.known >> known as u8 & 1 != 0
+        self.known.contains(known)
     }
 
-    /// The first of these attributes that is present, in the order of [`Known`].
     #[inline]
-    pub(crate) fn first_of(&self, group: KnownGroup) -> Option<Known> {
-        Known::ALL.get((self.known & group.0).trailing_zeros() as usize).copied()
+    pub(crate) fn known(&self) -> KnownGroup {
+        self.known
     }
 
-    /// How many of these attributes are present.
     #[inline]
-    pub(crate) fn count_of(&self, group: KnownGroup) -> u32 {
-        (self.known & group.0).count_ones()
-    }
-
-    /// Is it well formed in any type context? Most sets are, and being shared, they are looked at only once.
-    #[inline]
-    pub(crate) fn is_plain(&self) -> bool {
-        self.known & NOT_PLAIN == 0
+    pub(crate) fn demands(&self) -> Demands {
+        self.demands
     }
 
     /// The attribute's value, if it is present.
@@ -258,7 +275,7 @@ impl AttributeSet {
     }
 
     fn types(&self) -> impl Iterator<Item = Type> {
-        let candidates = if self.is_plain() { [].iter() } else { self.iter() };
+        let candidates = if self.demands.contains(Demands::CLOSER_LOOK) { self.iter() } else { [].iter() };
         candidates.filter_map(|attribute| match attribute.value {
             AttributeValue::Type(ty) => Some(ty),
             _ => None,
@@ -270,8 +287,8 @@ impl<A: Into<Attribute>> FromIterator<A> for AttributeSet {
     fn from_iter<I: IntoIterator<Item = A>>(attributes: I) -> Self {
         let all: Vec<Attribute> = attributes.into_iter().map(A::into).collect();
         let known = all.iter().filter_map(Attribute::known).fold(0, |bits, known| bits | 1 << known as u8);
-        let known = if all.iter().all(crate::verify::is_plain) { known } else { known | NOT_PLAIN };
-        Self { known, all: (!all.is_empty()).then(|| all.into()) }
+        let known = KnownGroup(known);
+        Self { known, demands: Demands::of_all(&all, known), all: (!all.is_empty()).then(|| all.into()) }
     }
 }
 

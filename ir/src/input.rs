@@ -68,19 +68,43 @@ impl Module {
 /// `inst` counts in the body as it was read. Where the file is not text, or no longer has the symbol,
 /// the error has the file's name and the message alone.
 pub fn locate(path: impl AsRef<Path>, symbol: &str, inst: Option<Inst>, message: &str) -> Error {
+    locate_all(path, &[Finding { symbol, inst, message: message.into() }]).swap_remove(0)
+}
+
+/// Something to say about a symbol, or about one of its instructions.
+#[derive(Clone, Debug)]
+pub struct Finding<'a> {
+    /// The symbol's name.
+    pub symbol: &'a str,
+    /// The instruction, counted in the body as it was read.
+    pub inst: Option<Inst>,
+    /// What there is to say.
+    pub message: String,
+}
+
+/// Like [`locate`] for each finding, with one reading of the file.
+pub fn locate_all(path: impl AsRef<Path>, findings: &[Finding<'_>]) -> Vec<Error> {
     // Standard input and pipes cannot be read twice.
     let path = path.as_ref();
-    match path.is_file().then(|| Content::of_file(path)) {
-        Some(Ok((name, content))) => locate_in(&name, &content, symbol, inst, message),
-        _ => Error::Input { file: display_name(path).into(), message: message.into() },
-    }
+    let content = (path.is_file() && !findings.is_empty()).then(|| Content::of_file(path));
+    located(&display_name(path), &content.and_then(Result::ok).unwrap_or_default().1, findings)
 }
 
 /// Like [`locate`], for a module that was read from these bytes under this name.
 pub fn locate_in(name: &str, bytes: &[u8], symbol: &str, inst: Option<Inst>, message: &str) -> Error {
+    located(name, bytes, &[Finding { symbol, inst, message: message.into() }]).swap_remove(0)
+}
+
+fn located(name: &str, bytes: &[u8], findings: &[Finding<'_>]) -> Vec<Error> {
     let is_text = matches!(Form::of(bytes), Form::Text);
-    let located = is_text.then(|| text::read::locate(name, bytes, symbol, inst, message)).flatten();
-    located.unwrap_or_else(|| Error::Input { file: name.into(), message: message.into() })
+    let placed = text::read::locate(name, if is_text { bytes } else { &[] }, findings);
+    let unplaced =
+        |finding: &Finding<'_>| Error::Input { file: name.into(), message: finding.message.clone() };
+    placed
+        .into_iter()
+        .zip(findings)
+        .map(|(error, finding)| error.unwrap_or_else(|| unplaced(finding)))
+        .collect()
 }
 
 fn read_text(types: &Types, name: &str, bytes: &[u8]) -> Result<Module> {

@@ -28,6 +28,7 @@ pub mod mover;
 mod op;
 pub mod parallel;
 mod reading;
+mod stack;
 mod sync;
 mod text;
 mod types;
@@ -40,7 +41,7 @@ pub use body::{
 };
 pub use constant::{Constant, ConstantKind, Expression, InlineAsm};
 pub use error::{Error, Result};
-pub use input::{locate, locate_in};
+pub use input::{Finding, locate, locate_all, locate_in};
 pub use intrinsic::{Intrinsic, Overload};
 pub use metadata::{Attachments, Metadata};
 pub use module::{

@@ -26,7 +26,7 @@ impl Module {
     /// The module in the binary form. It is verified first, since the form cannot hold an ill-formed one.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         verify::module(self)?;
-        encode::module(self)
+        crate::stack::with_room(|| encode::module(self))
     }
 
     /// Writes the module in the form that the extension names: `.ll` for text, `.jhm` for the binary form.

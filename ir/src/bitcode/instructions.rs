@@ -255,7 +255,11 @@ impl Decoder<'_> {
         let ty = self.ty(fields)?;
         let signature = file.types.signature(ty).ok_or_else(|| corrupt("a call has no function type"))?;
         let builtin = match file.values.get(self.absolute({ *fields }.next()?) as usize) {
-            Some(Entry::Builtin(Builtin::Record(_))) if signature.result == Type::VOID => return Ok(None),
+            Some(Entry::Builtin(Builtin::Record(_) | Builtin::RetiredRecord))
+                if signature.result == Type::VOID =>
+            {
+                return Ok(None);
+            }
             Some(&Entry::Builtin(builtin)) if code == inst::CALL => fields.next().map(|_| Some(builtin))?,
             _ => self.typed_operand(fields).map(|_| None)?,
         };

@@ -68,7 +68,7 @@ impl MetadataTable {
             match record {
                 code::STRINGS => table.add_strings(&file.content, fields, block.blob.clone())?,
                 code::VALUE => table.entries.push(Entry::Value(fields.array::<2>()?[1])),
-                code::NAME => name = fields.name()?,
+                code::NAME => name = reading::metadata_name(&fields.bytes::<Vec<_>>()),
                 code::NAMED => annotations.named.push((std::mem::take(&mut name), fields.0.into())),
                 code::SYMBOL_ATTACHMENTS => annotations.attached.push(fields.0.into()),
                 code::INDEX_OFFSET | code::INDEX => {}
@@ -151,7 +151,7 @@ impl<'a> Visible<'a> {
             Operand::Null => Node::default(),
             operand => reading::bare(operand),
         };
-        Ok(reading::only_node(&self.file.graph_of(vec![node])))
+        Ok(reading::first_node(&self.file.graph_of(vec![node])))
     }
 }
 
@@ -209,7 +209,10 @@ pub(super) fn read_kinds(mut block: Block<'_>) -> Decoded<FxHashMap<u64, Name>> 
     while let Some(record) = block.next_record()? {
         let mut fields = Fields(&block.fields);
         match record {
-            code::KIND => kinds.insert(fields.next()?, fields.name()?),
+            code::KIND => kinds.insert(
+                fields.next()?,
+                reading::metadata_name(&fields.bytes::<smallvec::SmallVec<[u8; 64]>>()),
+            ),
             _ => return Err(unknown_record(record, "metadata kinds")),
         };
     }

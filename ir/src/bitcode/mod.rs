@@ -123,7 +123,7 @@ impl File {
                 Item::Block(span) => self.table(content, span, &mut postponed)?,
             }
         }
-        self.stack_space = reading::default_address_space(module, 'A');
+        self.stack_space = reading::data_layout::default_address_space(module, 'A');
         if declarations.defined.len() != postponed.functions.len() {
             return Err(corrupt("its functions and its bodies do not match"));
         }

@@ -80,7 +80,8 @@ impl<'a> Declarations<'a> {
         mut fields: Fields<'_>,
     ) -> Decoded<()> {
         let (mut name, ty) = (to_name(self.string(fields.array()?)?)?, file.type_table.get(fields.next()?)?);
-        if name.is_empty() {
+        let is_unnamed = name.is_empty();
+        if is_unnamed {
             name = self.unnamed.to_string().into();
             self.unnamed += 1;
         }
@@ -95,6 +96,9 @@ impl<'a> Declarations<'a> {
         if let Some(builtin) = signature.and_then(|signature| Builtin::declared_as(&name, signature)) {
             file.values.push(Entry::Builtin(builtin));
             return Ok(());
+        }
+        if is_unnamed && (has_body || constant.is_some()) {
+            reading::settle_unnamed(&mut symbol);
         }
         reading::settle_locality(&mut symbol);
         file.symbols.push(Declared { name, definition: None });

@@ -10,7 +10,7 @@ use super::{TypeMap, ValueMap};
 use crate::metadata::{Graph, Operand};
 use crate::{
     Attachments, Body, CastOp, Constant, ConstantKind, Error, Expression, Inst, Metadata, Op, Result,
-    Substitution, Symbol, SymbolId, SymbolKind, Value,
+    Substitution, Symbol, SymbolId, SymbolKind, Value, stack,
 };
 
 pub(super) struct Mapper<'a> {
@@ -85,13 +85,15 @@ impl<'a> Mapper<'a> {
 
     #[inline]
     pub(super) fn constant(&mut self, constant: &Constant) -> Result<Constant> {
-        self.constant_of(Owner::Module, constant)
+        self.constant_of(Owner::Module, constant, 0)
     }
 
-    fn constant_of(&mut self, owner: Owner, constant: &Constant) -> Result<Constant> {
+    fn constant_of(&mut self, owner: Owner, constant: &Constant, depth: u32) -> Result<Constant> {
         let (ty, keeps_numbers) = (self.types.map(constant.ty), !self.types.has_rule());
-        let mut parts =
-            || constant.parts().iter().map(|part| self.constant_of(owner, part)).collect::<Result<Vec<_>>>();
+        let mut parts = || {
+            let each = constant.parts().iter().map(|part| self.constant_of(owner, part, depth + 1));
+            stack::at_depth(depth, || each.collect::<Result<Vec<_>>>())
+        };
         let kind = match &constant.kind {
             ConstantKind::Symbol(id) if owner == Owner::Module => return self.counterpart(*id, ty).cloned(),
             ConstantKind::BlockAddress(id, label) if owner == Owner::Module => {
@@ -161,7 +163,7 @@ impl<'a> Mapper<'a> {
 
     fn counterpart_of(&mut self, graph: &Arc<Graph>) -> &Arc<Graph> {
         if !self.graphs.contains_key(&Arc::as_ptr(graph)) {
-            let mapped = self.graph(graph).map_or_else(|| Arc::clone(graph), Arc::new);
+            let mapped = stack::with_room(|| self.graph(graph)).map_or_else(|| Arc::clone(graph), Arc::new);
             self.graphs.insert(Arc::as_ptr(graph), (Arc::clone(graph), mapped));
         }
         &self.graphs[&Arc::as_ptr(graph)].1
@@ -185,7 +187,7 @@ impl<'a> Mapper<'a> {
         match operand {
             Operand::Foreign(node) => Some(Operand::Foreign(self.metadata(node))),
             Operand::Constant(constant) => {
-                self.constant_of(Owner::Graph, constant).ok().map(Operand::Constant)
+                self.constant_of(Owner::Graph, constant, 0).ok().map(Operand::Constant)
             }
             Operand::List(items) => Some(Operand::List(
                 items.iter().map(|item| self.operand(item).unwrap_or(item.clone())).collect(),

@@ -16,7 +16,7 @@ mod value_map;
 mod whole;
 
 pub use extract::{Reach, extract};
-pub use link::link;
+pub use link::{check_targets, link, link_across_targets};
 pub use materializer::{BringAlong, DeclareOnly, Materializer, Reference, Resolution};
 pub use plan::Plan;
 pub use renumber::renumber;

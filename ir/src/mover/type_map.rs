@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Type, Types};
+use crate::{Type, Types, stack};
 
 type Rule<'a> = Box<dyn Fn(Type) -> Option<Type> + Send + Sync + 'a>;
 
@@ -36,7 +36,10 @@ impl<'a> TypeMap<'a> {
         if self.is_identity() || (self.rule.is_none() && !ty.is_interned()) {
             return ty;
         }
-        self.known.get(&ty).copied().unwrap_or_else(|| self.work_out(ty))
+        self.known
+            .get(&ty)
+            .copied()
+            .unwrap_or_else(|| stack::at_depth(self.source.depth(ty), || self.work_out(ty)))
     }
 
     fn work_out(&mut self, ty: Type) -> Type {

@@ -67,7 +67,14 @@ impl Assembler {
             ConstantKind::Symbol(symbol) => {
                 self.symbols.entry((constant.ty, symbol)).or_insert_with(|| body.push_constant(constant))
             }
-            _ => self.others.entry(constant).or_insert_with_key(|new| body.push_constant(new.clone())),
+            _ => {
+                // Hashing and comparing go all the way down.
+                let is_deep =
+                    constant.parts().iter().flat_map(Constant::parts).any(|part| !part.parts().is_empty());
+                let find =
+                    || *self.others.entry(constant).or_insert_with_key(|new| body.push_constant(new.clone()));
+                return if is_deep { crate::stack::with_room(find) } else { find() };
+            }
         }
     }
 

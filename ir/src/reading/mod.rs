@@ -1,8 +1,8 @@
 //! What the readers of LLVM's two forms, text and bitcode, have in common, so that both make the same IR.
 
 mod assembler;
-#[allow(dead_code, reason = "the macro also defines a lookup by `&str`")]
 mod attribute_names;
+pub(crate) mod data_layout;
 pub(crate) mod upgrade;
 
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use rustc_hash::FxHashMap;
 
 use crate::metadata::{Graph, Node, Operand};
 use crate::{
-    Align, CastOp, Constant, ConstantKind, Convention, Flags, Metadata, Module, Name, Op, Symbol, SymbolId,
-    Type, Types, Visibility, limits,
+    Align, CastOp, Constant, ConstantKind, Convention, Flags, Metadata, Name, Op, Symbol, SymbolId, Type,
+    Types, Visibility, limits,
 };
 
 /// Why the instructions of funclets are refused.
@@ -100,6 +100,41 @@ pub(crate) fn settle_locality(symbol: &mut Symbol) {
     symbol.dso_local &= !(symbol.linkage.is_local() || hidden);
 }
 
+/// No other module can refer to a definition that has no name, and the number that stands in for one must not
+/// make it the namesake of another module's.
+pub(crate) fn settle_unnamed(symbol: &mut Symbol) {
+    if !symbol.linkage.is_local() && symbol.linkage != crate::Linkage::Appending {
+        (symbol.linkage, symbol.visibility) = (crate::Linkage::Internal, Visibility::Default);
+        symbol.remarks = symbol.remarks.iter().filter(|remark| !remark.starts_with("dll")).cloned().collect();
+    }
+}
+
+/// Where the characters start that stand for stray bytes in a name of metadata. They are for private use.
+const STRAY_BYTES: u32 = 0x10_ff00;
+
+/// The name of named metadata or of a kind of attachment, which may be any bytes.
+pub(crate) fn metadata_name(bytes: &[u8]) -> Name {
+    str::from_utf8(bytes).map(Name::new).unwrap_or_else(|_| {
+        let stray = |&byte: &u8| char::from_u32(STRAY_BYTES + u32::from(byte));
+        bytes
+            .utf8_chunks()
+            .flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().filter_map(stray)))
+            .collect()
+    })
+}
+
+/// The bytes that [`metadata_name`] was given.
+pub(crate) fn metadata_name_bytes(name: &str) -> impl Iterator<Item = u8> {
+    name.chars().flat_map(|letter| {
+        let mut bytes = [0; 4];
+        let mut length = letter.encode_utf8(&mut bytes).len();
+        if let Some(stray @ 0x80..) = u32::from(letter).checked_sub(STRAY_BYTES) {
+            (bytes[0], length) = (stray as u8, 1);
+        }
+        bytes.into_iter().take(length)
+    })
+}
+
 /// The remarks by which a global speaks to the sanitizers, in the order of their bits in bitcode.
 pub(crate) const SANITIZER_REMARKS: [&str; 4] =
     ["no_sanitize_address", "no_sanitize_hwaddress", "sanitize_memtag", "sanitize_address_dyninit"];
@@ -140,20 +175,14 @@ pub(crate) fn graph(mut nodes: Vec<Node>, name_of: impl Fn(SymbolId) -> Name) ->
     Graph { nodes, symbols }
 }
 
-/// The node of a graph that was made from one.
-pub(crate) fn only_node(graph: &Arc<Graph>) -> Metadata {
+/// The first node of a graph that was made for it.
+pub(crate) fn first_node(graph: &Arc<Graph>) -> Metadata {
     Metadata::in_graph(graph, 0).expect("the graph has a node")
 }
 
 /// A node that only wraps a string or a constant.
 pub(crate) fn bare(operand: Operand) -> Node {
     Node { kind: Name::new_static(Node::BARE), ..Node::tuple([operand]) }
-}
-
-/// The address space that the data layout gives to the stack (`A`), globals (`G`) or functions (`P`).
-pub(crate) fn default_address_space(module: &Module, letter: char) -> u64 {
-    let mut rules = module.data_layout.as_deref().unwrap_or_default().split('-');
-    rules.find_map(|rule| rule.strip_prefix(letter)?.parse().ok()).unwrap_or(0)
 }
 
 /// Visits the operands of a metadata node, also those in lists.

@@ -12,6 +12,8 @@ pub(crate) enum Builtin {
     Intrinsic(Intrinsic),
     /// `llvm.dbg.*`, which LLVM 19 replaced with debug records.
     Record(RecordKind),
+    /// `llvm.dbg.addr`, and `llvm.dbg.value` with an offset. They are dropped.
+    RetiredRecord,
 }
 
 impl Builtin {
@@ -24,6 +26,8 @@ impl Builtin {
     /// The builtin that a declaration of this name and signature is.
     pub(crate) fn declared_as(name: &str, signature: &Signature) -> Option<Self> {
         let builtin = match name.strip_prefix("llvm.dbg.") {
+            Some("addr") => Self::RetiredRecord,
+            Some("value") if signature.params.len() == 4 => Self::RetiredRecord,
             Some("value") => Self::Record(RecordKind::Value),
             Some("declare") => Self::Record(RecordKind::Declare),
             Some("assign") => Self::Record(RecordKind::Assign),
@@ -33,15 +37,25 @@ impl Builtin {
         (!signature.variadic && builtin.takes(signature.params.len())).then_some(builtin)
     }
 
+    /// How many flags at the end an old call with this many arguments lacks. Each is false.
+    pub(crate) fn omitted_flags(self, arguments: usize) -> usize {
+        match (self, arguments) {
+            (Self::Intrinsic(Intrinsic::Ctlz | Intrinsic::Cttz), 1) => 1,
+            (Self::Intrinsic(Intrinsic::ObjectSize), 2 | 3) => 4 - arguments,
+            _ => 0,
+        }
+    }
+
     fn takes(self, arguments: usize) -> bool {
         match self {
             Self::Intrinsic(intrinsic) => {
-                arguments == intrinsic.arity()
+                arguments + self.omitted_flags(arguments) == intrinsic.arity()
                     || arguments == intrinsic.arity() + 1 && retired_argument(intrinsic).is_some()
             }
             Self::Record(RecordKind::Label) => arguments == 1,
             Self::Record(RecordKind::Assign) => arguments == 6,
             Self::Record(_) => arguments == 3,
+            Self::RetiredRecord => true,
         }
     }
 }
@@ -74,14 +88,19 @@ impl Assembler {
         let is_kept = match builtin {
             Builtin::Intrinsic(intrinsic) => {
                 call.op = Op::Intrinsic(intrinsic);
+                for _ in 0..builtin.omitted_flags(arguments) {
+                    let flag = self.constant(Constant::bool(false));
+                    self.operands.insert(arguments, flag);
+                }
                 let retired = retired_argument(intrinsic).filter(|_| arguments > intrinsic.arity());
                 retired.map_or(Ok(true), |position| self.retire_argument(&mut call, position))?
             }
+            Builtin::RetiredRecord => false,
             Builtin::Record(_) if returns_value => false,
             Builtin::Record(kind) => {
                 let location = self.details(call.details).attachments.get("dbg").cloned();
-                call = InstData::new(Op::DebugRecord(kind, list), Type::VOID);
-                location.map(|location| self.push_constant(Constant::metadata(location))).is_some()
+                location.into_iter().for_each(|location| self.push_constant(Constant::metadata(location)));
+                return Ok(self.emit_record(kind, list));
             }
         };
         match (is_kept, returns_value) {
@@ -92,6 +111,15 @@ impl Assembler {
                 Ok(None)
             }
         }
+    }
+
+    /// Appends a debug record of the pending operands. As in LLVM, a broken one is dropped.
+    pub(crate) fn emit_record(&mut self, kind: RecordKind, list: Option<u16>) -> Option<Inst> {
+        if crate::verify::record_flaw(&self.body, &self.operands, kind, list).is_some() {
+            self.operands.clear();
+            return None;
+        }
+        Some(self.emit(InstData::new(Op::DebugRecord(kind, list), Type::VOID)))
     }
 
     /// Removes the argument, and says whether the call is still needed.

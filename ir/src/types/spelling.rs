@@ -28,7 +28,7 @@ impl Types {
         let Some(entry) = self.entry(ty) else {
             return if ty.is_interned() { out.write_str("<a foreign type>") } else { write!(out, "{ty:?}") };
         };
-        match &entry.kind {
+        crate::stack::at_depth(entry.depth, || match &entry.kind {
             TypeKind::Struct(StructType { name: Some(name), .. }) => named(out, ty, name),
             _ if entry.depth > crate::limits::TYPE_DEPTH || entry.soundness.is_oversized() => {
                 out.write_str("<an oversized type>")
@@ -62,7 +62,7 @@ impl Types {
                 integers.iter().try_for_each(|integer| write!(out, ", {integer}"))?;
                 out.write_char(')')
             }
-        }
+        })
     }
 
     /// Spells the body of a struct.

@@ -4,7 +4,7 @@
 //! aside for [`flow`](super::flow), so that most functions never need a dominator tree.
 
 use super::flow::{Distant, Flow};
-use super::{Check, Scope};
+use super::{Check, Family, Scope};
 use crate::{
     Block, Body, Constant, ConstantKind, DetailsId, Flags, Inst, Op, Signature, Type, Value, ValueKind,
 };
@@ -47,9 +47,9 @@ impl Scope<'_> {
         sweep.flow.check(body)
     }
 
-    /// The type of the declared intrinsic that a constant names, if it does.
+    /// The type and the family of the declared intrinsic that a constant names, if it does.
     #[inline]
-    pub(super) fn declared_intrinsic(self, constant: &Constant) -> Option<Type> {
+    pub(super) fn declared_intrinsic(self, constant: &Constant) -> Option<(Type, Family)> {
         (self.referent)(constant.as_symbol()?)?.intrinsic
     }
 
@@ -75,8 +75,9 @@ impl Scope<'_> {
         ensure!(body.names().all(|(value, _)| body.contains(value)), "a name belongs to no value");
         if let Some(personality) = body.personality() {
             let constant = body.contains(personality).then(|| body.as_constant(personality)).flatten();
-            let is_address = constant.is_some_and(|it| it.ty.is_pointer() && !self.is_only_called(it));
-            ensure!(is_address, "the personality must be a constant pointer");
+            let is_address =
+                constant.is_some_and(|it| (it.ty.is_pointer() || it.ty.is_int()) && !self.is_only_called(it));
+            ensure!(is_address, "the personality must be a constant pointer or integer");
         }
 
         let mut labels: Vec<_> = body.labels().collect();
@@ -133,11 +134,10 @@ impl Sweep<'_> {
         }
         if data.details != DetailsId::NONE {
             let details = body.all_details().get(data.details.as_u32() as usize);
-            let location = details.ok_or_else(|| fault!("its details do not exist"))?.attachments.get("dbg");
-            ensure!(
-                location.is_none_or(|it| it.node().kind == "DILocation"),
-                "its !dbg must be a DILocation"
-            );
+            for (kind, node) in details.ok_or_else(|| fault!("its details do not exist"))?.attachments.iter()
+            {
+                scope.attachment(kind, node, data.op, data.ty)?;
+            }
         }
         self.operands(inst, data.op, operands)?;
 

@@ -1,11 +1,11 @@
 //! Calls of every kind, and debug records.
 
 use super::body::Sweep;
-use super::{Check, Scope};
+use super::{Check, Family, Scope};
 use crate::metadata::Node;
 use crate::{
-    Bundle, ConstantKind, Convention, DetailsId, Flags, InlineAsm, Inst, InstData, Intrinsic, Op, RecordKind,
-    Signature, Type, TypeKind, Value,
+    Body, Bundle, Constant, ConstantKind, Convention, DetailsId, Flags, InlineAsm, Inst, InstData, Intrinsic,
+    Known, Op, RecordKind, Signature, Type, TypeKind, Value,
 };
 
 impl Sweep<'_> {
@@ -28,8 +28,12 @@ impl Sweep<'_> {
 
         if let Op::Intrinsic(intrinsic) = data.op {
             scope.intrinsic(intrinsic, data.ty, arguments, &|index| body.as_constant(operands[index]))?;
-            if intrinsic == Intrinsic::Assume {
-                scope.assumptions(&details.bundles, inputs)?;
+            match intrinsic {
+                Intrinsic::Assume => scope.assumptions(&details.bundles, inputs)?,
+                Intrinsic::VaStart => {
+                    ensure!(self.signature.variadic, "`llvm.va_start` needs a variadic function")
+                }
+                _ => {}
             }
         } else if let Some(ty) = data.op.callee_type() {
             let signature = scope.signature(ty)?;
@@ -44,16 +48,31 @@ impl Sweep<'_> {
             );
             extra.iter().try_for_each(|&ty| scope.sized(ty))?;
             let callee = body.as_constant(operands[0]);
-            match callee.and_then(|callee| scope.declared_intrinsic(callee)) {
+            let (declared, family) = callee.and_then(|callee| scope.declared_intrinsic(callee)).unzip();
+            match declared {
+                Some(_) if family == Some(Family::Gpu) => {}
                 Some(declared) => scope.same("the type that an intrinsic is called with", ty, declared)?,
-                None => ensure!(!fixed.contains(&Type::METADATA), "only intrinsics take metadata"),
+                None => {
+                    ensure!(!fixed.contains(&Type::METADATA), "only intrinsics take metadata");
+                    let is_result = |index| details.attributes.param(index).has(Known::StructRet);
+                    ensure!(
+                        !(fixed.len()..arguments.len()).any(is_result),
+                        "a variadic argument cannot be `sret`"
+                    );
+                }
+            }
+            if family == Some(Family::Constrained) {
+                operands.iter().filter_map(|&operand| body.as_constant(operand)).try_for_each(constraint)?;
             }
             let is_callbr = matches!(data.op, Op::CallBr(_));
             match callee.map(|callee| &callee.kind) {
                 Some(ConstantKind::Asm(code)) => {
                     scope.assembly(code, signature, if is_callbr { targets - 1 } else { 0 })?
                 }
-                _ => ensure!(!is_callbr, "`callbr` can only call inline assembly"),
+                _ => ensure!(
+                    !is_callbr || family == Some(Family::Gpu),
+                    "`callbr` can only call inline assembly"
+                ),
             }
         }
         if data.details != DetailsId::NONE {
@@ -100,47 +119,82 @@ impl Sweep<'_> {
         kind: RecordKind,
         list: Option<u16>,
     ) -> Check {
-        // The kind of node that each operand after the location is. The empty one stands for any value.
-        let shape: &[&str] = match kind {
-            RecordKind::Label => &["DILabel", "DILocation"],
-            RecordKind::Assign => {
-                &["DILocalVariable", "DIExpression", "DIAssignID", "", "DIExpression", "DILocation"]
-            }
-            _ => &["DILocalVariable", "DIExpression", "DILocation"],
-        };
-        let locations = if kind == RecordKind::Label { 0 } else { list.map_or(1, usize::from) };
-        let fits = data.ty == Type::VOID
-            && (kind != RecordKind::Label || list.is_none())
-            && operands.len() == locations + shape.len()
-            && !self.operand_types.contains(&Type::LABEL);
+        let fits = data.ty == Type::VOID && !self.operand_types.contains(&Type::LABEL);
         ensure!(fits, "`#{}` cannot take ({})", kind.keyword(), self.scope.spell_all(&self.operand_types));
-        let node = |operand| match &self.body.as_constant(operand)?.kind {
-            ConstantKind::Metadata(metadata) => Some(metadata.node()),
-            _ => None,
-        };
-        let is_location = |&operand: &Value| {
-            node(operand).is_none_or(|node| match node.kind.as_str() {
-                Node::BARE => true,
-                "DIArgList" => list.is_none(),
-                kind => kind.is_empty() && node.operands.is_empty() && list.is_none(),
-            })
-        };
-        ensure!(operands[..locations].iter().all(is_location), "`#{}` must describe a value", kind.keyword());
-        for (&operand, &expected) in operands[locations..].iter().zip(shape) {
-            let is_expected = expected.is_empty() || node(operand).is_some_and(|node| node.kind == expected);
-            ensure!(is_expected, "`#{}` lacks its {expected}", kind.keyword());
-        }
-        Ok(())
+        record_flaw(self.body, operands, kind, list)
+            .map_or(Ok(()), |part| Err(fault!("`#{}` lacks its {part}", kind.keyword())))
     }
+}
+
+/// What a debug record with these operands lacks, if anything.
+pub(crate) fn record_flaw(
+    body: &Body,
+    operands: &[Value],
+    kind: RecordKind,
+    list: Option<u16>,
+) -> Option<&'static str> {
+    // The kind of node that each operand after the location is. The empty one stands for any value.
+    let shape: &[&str] = match kind {
+        RecordKind::Label => &["DILabel", "DILocation"],
+        RecordKind::Assign => {
+            &["DILocalVariable", "DIExpression", "DIAssignID", "", "DIExpression", "DILocation"]
+        }
+        _ => &["DILocalVariable", "DIExpression", "DILocation"],
+    };
+    let locations = if kind == RecordKind::Label { 0 } else { list.map_or(1, usize::from) };
+    if kind == RecordKind::Label && list.is_some() || operands.len() != locations + shape.len() {
+        return Some("number of operands");
+    }
+    let node = |operand| match &body.as_constant(operand)?.kind {
+        ConstantKind::Metadata(metadata) => Some(metadata.node()),
+        _ => None,
+    };
+    let is_location = |&operand: &Value| {
+        node(operand).is_none_or(|node| match node.kind.as_str() {
+            Node::BARE => true,
+            "DIArgList" => list.is_none(),
+            kind => kind.is_empty() && node.operands.is_empty() && list.is_none(),
+        })
+    };
+    if !operands[..locations].iter().all(is_location) {
+        return Some("value");
+    }
+    let is_missing = |&(&operand, &expected): &(&Value, &&str)| {
+        !expected.is_empty() && node(operand).is_none_or(|node| node.kind != expected)
+    };
+    operands[locations..].iter().zip(shape).find(is_missing).map(|(_, &expected)| expected)
+}
+
+/// Checks an argument of a constrained operation, if it is metadata.
+fn constraint(argument: &Constant) -> Check {
+    let ConstantKind::Metadata(metadata) = &argument.kind else { return Ok(()) };
+    let text = metadata.node().operands.first().and_then(|operand| operand.as_bytes()).unwrap_or_default();
+    let text = String::from_utf8_lossy(text);
+    let is_known = match text.split_once('.') {
+        Some(("round", mode)) => {
+            matches!(mode, "dynamic" | "tonearest" | "tonearestaway" | "downward" | "upward" | "towardzero")
+        }
+        Some(("fpexcept", behavior)) => matches!(behavior, "ignore" | "maytrap" | "strict"),
+        _ => crate::FloatPredicate::from_keyword(&text).is_some(),
+    };
+    ensure!(is_known, "{text:?} is no rounding mode, exception behavior or comparison");
+    Ok(())
 }
 
 impl Scope<'_> {
     /// Checks that the constraints of inline assembly account for its results, arguments and indirect targets.
     fn assembly(self, assembly: &InlineAsm, signature: &Signature, targets: usize) -> Check {
-        let (mut outputs, mut inputs, mut labels) = (0, 0, 0);
+        let (mut outputs, mut inputs, mut labels, mut is_in_outputs) = (0, 0, 0, true);
         for constraint in assembly.constraints.split(',') {
+            let is_output = constraint.starts_with('=');
+            ensure!(
+                is_in_outputs || !is_output,
+                "the outputs of assembly must come first among its constraints"
+            );
+            is_in_outputs = is_output;
             match constraint.as_bytes() {
-                [] | [b'~', ..] => {}
+                [] | [b'~', b'{', .., b'}'] => {}
+                [b'~', ..] => return Err(fault!("the constraint {constraint:?} lacks its braces")),
                 [b'!', ..] => labels += 1,
                 [b'=', b'*', ..] => inputs += 1,
                 [b'=', ..] => outputs += 1,

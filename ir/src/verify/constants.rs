@@ -36,7 +36,7 @@ impl Scope<'_> {
             ensure!(parts.len() <= *budget, "a constant has more than {MAX_PARTS} parts");
             *budget -= parts.len();
             for part in parts.iter().filter(|part| !is_small_number(part)) {
-                self.part(part, depth + 1, budget)?;
+                crate::stack::at_depth(depth, || self.part(part, depth + 1, budget))?;
             }
         }
         let fits = match &constant.kind {

@@ -6,7 +6,7 @@
 //!
 //! It allows three things that LLVM does not, since modules under construction have them: an empty block
 //! that nothing refers to, a declaration with any linkage, and the address of a block that is gone.
-//! It checks that metadata is sound as a graph, but not LLVM's rules for each kind of node.
+//! It checks that metadata is sound as a graph, and what it promises of a value, but not debug information's fields.
 
 /// Returns a [`Fault`] with this message unless the condition holds.
 macro_rules! ensure {
@@ -23,18 +23,22 @@ macro_rules! fault {
     };
 }
 
+mod attribute_arguments;
 mod attributes;
 mod body;
 mod calls;
 mod constants;
 mod flow;
 mod intrinsics;
+mod promises;
 mod symbols;
 mod typing;
 
 use std::fmt;
 
-pub(crate) use attributes::is_plain;
+pub(crate) use attributes::{Demands, attribute};
+pub(crate) use calls::record_flaw;
+pub(crate) use promises::{aliasing, is_about_aliasing};
 
 use crate::{Body, Error, Inst, Module, Name, Result, Symbol, SymbolId, Type, Types, parallel};
 
@@ -85,7 +89,7 @@ pub(crate) fn constant(module: &Module, name: &Name, constant: &crate::Constant)
 
 /// Checks a graph of metadata by itself, or says what is wrong with it.
 pub(crate) fn graph(types: &Types, graph: &crate::metadata::Graph) -> Result<(), String> {
-    constants::graph(types, graph, &mut |_| {}).map_err(|fault| fault.0.1)
+    constants::graph(types, graph, &mut |_| {}).map_err(Fault::into_message)
 }
 
 /// All that checking a body needs to know about a symbol that the body names.
@@ -94,8 +98,28 @@ pub struct Referent {
     /// `None` in metadata, where a symbol goes by its name and may be gone.
     address_space: Option<u32>,
     is_function: bool,
-    /// Its type, if it is a declared intrinsic.
-    intrinsic: Option<Type>,
+    /// Its type and family, if it is a declared intrinsic.
+    intrinsic: Option<(Type, Family)>,
+}
+
+/// The declared intrinsics that have rules of their own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Family {
+    /// Strings name its rounding mode, its exception behavior or its predicate.
+    Constrained,
+    /// It never runs here. LLVM rewrites the retired ones whatever their types, and lets `callbr` call one.
+    Gpu,
+    Other,
+}
+
+impl Family {
+    fn of(name: &str) -> Option<Self> {
+        Some(match name.strip_prefix("llvm.")? {
+            rest if rest.starts_with("experimental.constrained.") => Self::Constrained,
+            rest if rest.starts_with("amdgcn.") || rest.starts_with("nvvm.") => Self::Gpu,
+            _ => Self::Other,
+        })
+    }
 }
 
 impl Referent {
@@ -103,7 +127,7 @@ impl Referent {
     #[inline]
     pub fn of(symbol: &Symbol) -> Self {
         let function = symbol.as_function();
-        let intrinsic = function.filter(|_| symbol.name.starts_with("llvm.")).map(|function| function.ty);
+        let intrinsic = function.and_then(|function| Some((function.ty, Family::of(&symbol.name)?)));
         Self { address_space: Some(symbol.address_space), is_function: function.is_some(), intrinsic }
     }
 
@@ -183,6 +207,10 @@ impl Fault {
     fn at(mut self, inst: Inst) -> Self {
         self.0.0 = Some(inst);
         self
+    }
+
+    fn into_message(self) -> String {
+        self.0.1
     }
 
     fn within(self, symbol: &Name) -> Error {

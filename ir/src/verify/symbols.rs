@@ -2,8 +2,8 @@
 
 use super::{Check, Scope};
 use crate::{
-    Constant, ConstantKind, Function, Global, Linkage, Module, Symbol, SymbolId, SymbolKind, Type, TypeKind,
-    Visibility,
+    CastOp, Constant, ConstantKind, Function, Global, Linkage, Module, Op, Symbol, SymbolId, SymbolKind,
+    Type, TypeKind, Visibility,
 };
 
 /// How many steps may lie between an alias and the objects that it names.
@@ -37,9 +37,8 @@ impl Scope<'_> {
             }
             SymbolKind::IFunc(ifunc) => {
                 self.target(symbol, ifunc.ty, &ifunc.target)?;
-                let resolver = ifunc.target.as_symbol().map(|resolver| &module[resolver]);
-                let resolver =
-                    resolver.filter(|resolver| resolver.is_defined()).and_then(Symbol::as_function);
+                let resolver = named_object(module, &ifunc.target).filter(|resolver| resolver.is_defined());
+                let resolver = resolver.and_then(Symbol::as_function);
                 let signature = resolver.and_then(|function| self.types.signature(function.ty));
                 ensure!(
                     signature.is_some_and(|signature| signature.result.is_pointer()),
@@ -76,6 +75,17 @@ impl Scope<'_> {
             let is_array = matches!(self.types.kind(global.ty), Some(TypeKind::Array { .. }));
             ensure!(is_array, "only an array can have `appending` linkage");
         }
+        if matches!(&*symbol.name, "llvm.global_ctors" | "llvm.global_dtors") {
+            let entry = self.types.member(global.ty, 0).filter(|_| symbol.linkage == Linkage::Appending);
+            let field = |index| entry.and_then(|entry| self.types.member(entry, index));
+            let is_entry = entry.and_then(|entry| self.types.member_count(entry)) == Some(3)
+                && field(0) == Some(Type::I32)
+                && [1, 2].map(field).iter().all(|field| field.is_some_and(Type::is_pointer));
+            ensure!(
+                is_entry || !symbol.is_defined(),
+                "it must be an `appending` array of {{ i32, ptr, ptr }}"
+            );
+        }
         let Some(initializer) = &global.initializer else { return Ok(()) };
         self.constant(initializer)?;
         self.same("the initializer's type", initializer.ty, global.ty)?;
@@ -92,6 +102,22 @@ impl Scope<'_> {
         ensure!(ty.is_scalar() || ty.is_interned(), "@{} cannot be of type {}", symbol.name, self.spell(ty));
         self.constant(target)
     }
+}
+
+/// The function or variable that a constant is the address of, through casts and aliases.
+fn named_object<'a>(module: &'a Module, mut constant: &'a Constant) -> Option<&'a Symbol> {
+    for _ in 0..MAX_ALIAS_STEPS {
+        constant = match &constant.kind {
+            ConstantKind::Expression(cast) if cast.op == Op::Cast(CastOp::AddrSpaceCast) => {
+                cast.operands.first()?
+            }
+            _ => match module.get(constant.as_symbol()?)? {
+                Symbol { kind: SymbolKind::Alias(alias), .. } => &alias.target,
+                object => return Some(object),
+            },
+        };
+    }
+    None
 }
 
 /// Checks that an alias leads to definitions, and not back to itself.

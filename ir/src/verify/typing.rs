@@ -105,7 +105,7 @@ impl<'a> Scope<'a> {
                 let is_clause =
                     |ty: Type| ty.is_pointer() || matches!(self.types.kind(ty), Some(TypeKind::Array { .. }));
                 ensure!((0..operands.len()).all(|at| constant(at).is_some()), "a clause must be a constant");
-                self.is_sized(ty) && operands.iter().copied().all(is_clause)
+                (self.is_sized(ty) || ty == Type::TOKEN) && operands.iter().copied().all(is_clause)
             }
 
             (Op::Jump, &[LABEL]) | (Op::Branch, &[Type::I1, LABEL, LABEL]) | (Op::Unreachable, []) => {
@@ -118,7 +118,9 @@ impl<'a> Scope<'a> {
             (Op::IndirectBr, &[address, ref targets @ ..]) => {
                 address.is_pointer() && targets.iter().all(|&target| target == LABEL) && ty == VOID
             }
-            (Op::Resume, &[exception]) => self.is_sized(exception) && ty == VOID,
+            (Op::Resume, &[exception]) => {
+                (self.is_sized(exception) || exception == Type::TOKEN) && ty == VOID
+            }
             _ => false,
         };
         ensure!(
@@ -165,7 +167,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Do fast-math flags apply to a value of this type?
-    fn holds_floats(self, ty: Type) -> bool {
+    pub(super) fn holds_floats(self, ty: Type) -> bool {
         match self.types.kind(ty) {
             Some(TypeKind::Vector { element, .. } | TypeKind::Array { element, .. }) => {
                 self.holds_floats(*element)

@@ -85,6 +85,12 @@ fn a_conflict_names_both_files() {
         ),
         (&sized("any", "i8 0"), &sized("samesize", "i8 0"), "the comdat $g is chosen by different rules"),
         (
+            "@g = appending global [0 x i8] []",
+            "@g = appending global [0 x i8] [], section \"other\"",
+            "@g differs in constness, alignment, visibility, `unnamed_addr`, section or address space",
+        ),
+        ("target datalayout = \"e-i64:64\"", "target datalayout = \"E-i64:64\"", "the data layouts differ"),
+        (
             "target triple = \"x86_64-a\"",
             "target triple = \"arm-a\"",
             "the processors differ, x86_64-a and arm-a",
@@ -205,4 +211,25 @@ fn everything_that_is_needed_survives_a_link() {
     {
         assert_has(&text, part);
     }
+}
+
+#[test]
+fn each_input_keeps_its_own_unnamed_symbols() {
+    check(
+        &["@0 = constant i8 1 @a = global ptr @0", "@0 = constant i8 2 @b = global ptr @0"],
+        "@0 = internal constant i8 1 @a = global ptr @0 @\"0.1\" = internal constant i8 2 @b = global ptr @\"0.1\"",
+    );
+}
+
+#[test]
+fn a_symbol_brings_the_one_that_it_is_associated_with() {
+    let tied = "@key = linkonce global i8 0 @tied = global i8 1, !associated !{ptr @key}";
+    check(&[tied, ""], tied);
+}
+
+#[test]
+fn targets_may_differ_where_that_is_asked_for() {
+    let types = Types::new();
+    let inputs = ["nvptx64", "nvptx"].map(|triple| parse(&types, &format!("target triple = \"{triple}\"")));
+    assert_is(&mover::link_across_targets(&inputs).unwrap(), "target triple = \"nvptx64\"");
 }

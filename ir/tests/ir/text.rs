@@ -1,6 +1,6 @@
 //! The text reader: what it takes as the same module, what it refuses, and where it says the fault is.
 
-use jit_host_ir::{Diagnostic, Error, Inst, Module, Types, limits, locate_in};
+use jit_host_ir::{Diagnostic, Error, Finding, Inst, Module, Types, limits, locate_all, locate_in};
 
 const SYNTAX: &str = include_str!("files/syntax.ll");
 
@@ -235,6 +235,25 @@ fn a_place_is_found_again() {
     assert_eq!(place("g", None), Ok((1, 14)));
     assert_eq!(place("f", Some(1)), Ok((4, 3)));
     assert_eq!(place("gone", None), Err("f.ll: here".into()));
+}
+
+#[test]
+fn many_places_are_found_at_once_whatever_ends_the_lines() {
+    let text = "define void @f() {\n  fence seq_cst\n  ret void\n}\n@é = global i8 0 @g = global i8 0";
+    let sought = [("g", None), ("f", Some(1)), ("gone", None), ("é", None), ("f", Some(0))];
+    let findings = sought.map(|(symbol, inst)| Finding {
+        symbol,
+        inst: inst.map(Inst::from_u32),
+        message: symbol.into(),
+    });
+    for line_end in ["\n", "\r\n", "\r"] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text.replace('\n', line_end)).unwrap();
+        let place =
+            |error| if let Error::Text(found) = error { Some((found.line, found.column)) } else { None };
+        let places: Vec<_> = locate_all(&file, &findings).into_iter().map(place).collect();
+        assert_eq!(places, [Some((5, 18)), Some((3, 3)), None, Some((5, 1)), Some((2, 3))]);
+    }
 }
 
 #[test]

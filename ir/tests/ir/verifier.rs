@@ -36,7 +36,6 @@ fn each_rule_has_its_message() {
         ),
         ("%r = call i32 asm \"\", \"r\"(i32 %x)", "its assembly: 0 outputs, 1 inputs"),
         ("call void @llvm.assume(i1 %c) [\"align\"(i32 %x)]", "the assumption \"align\" cannot take (i32)"),
-        ("store i8 0, ptr %p, !dbg !{}", "must be a DILocation"),
         ("br label %entry\nb:", "nothing may branch to the entry"),
         ("switch i32 %x, label %b [i32 1, label %b i32 1, label %b]\nb:", "two cases for 1"),
         ("br i1 %c, label %b, label %b\nb: %r = phi i32 [1, %entry]", "1 entries for 2 incoming edges"),

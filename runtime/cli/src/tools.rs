@@ -107,7 +107,9 @@ impl Command {
                 (module, output.output)
             }
             Self::Link { modules, output } => {
-                (mover::link(&modules.iter().map(open).collect::<Result<Vec<_>, _>>()?)?, output.output)
+                let modules = modules.iter().map(open).collect::<Result<Vec<_>, _>>()?;
+                mover::check_targets(&modules).unwrap_or_else(|mismatch| eprintln!("warning: {mismatch}"));
+                (mover::link_across_targets(&modules)?, output.output)
             }
             Self::Extract { module, functions, recursive, output } => {
                 let module = open(&module)?;
@@ -144,7 +146,7 @@ fn check(types: &Types, paths: &[PathBuf]) -> Result {
     let problems_of = |path: &PathBuf| -> Result<Vec<String>> {
         let module = Module::open(types, path)?;
         ir::verify::module(&module)?;
-        Ok(Problem::unsupported_in(&module)?.iter().map(|problem| located(path, problem)).collect())
+        Ok(located(path, &Problem::unsupported_in(&module)?))
     };
     let mut problems: Vec<_> = paths
         .iter()
@@ -155,7 +157,13 @@ fn check(types: &Types, paths: &[PathBuf]) -> Result {
     Err(last.into())
 }
 
-/// A problem's message, with its place in the file if that is text.
-pub fn located(path: &Path, problem: &Problem) -> String {
-    ir::locate(path, &problem.symbol, problem.inst, &problem.error.to_string()).to_string()
+/// Each problem's message, with its place in the file if that is text.
+pub fn located<'a>(path: &Path, problems: impl IntoIterator<Item = &'a Problem>) -> Vec<String> {
+    let finding = |problem: &'a Problem| ir::Finding {
+        symbol: &problem.symbol,
+        inst: problem.inst,
+        message: problem.error.to_string(),
+    };
+    let findings: Vec<_> = problems.into_iter().map(finding).collect();
+    ir::locate_all(path, &findings).iter().map(ToString::to_string).collect()
 }

@@ -10,7 +10,7 @@ use crate::binary::{Tier, constant_tag, operand_tag};
 use crate::metadata::{Graph, Node, Operand};
 use crate::{
     Attachments, Constant, ConstantKind, Expression, InlineAsm, Label, Metadata, Name, SymbolId, limits,
-    verify,
+    stack, verify,
 };
 
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ impl Values<'_> {
         let ty = self.tables.ty(source)?;
         let parts = |source: &mut Source| {
             let depth = deeper(depth)?;
-            source.list(|source| self.part(source, depth))
+            stack::at_depth(depth, || source.list(|source| self.part(source, depth)))
         };
         let kind = match source.byte()? {
             BITS => ConstantKind::Bits(source.number()?),
@@ -117,7 +117,7 @@ impl Values<'_> {
                 _ => return Err("an operand of metadata is of no known kind".into()),
             })
         };
-        source.list(operand).map(Box::from)
+        stack::at_depth(depth, || source.list(operand)).map(Box::from)
     }
 }
 

@@ -5,9 +5,10 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::metadata::Operand;
 use crate::{
     ComdatKind, Constant, ConstantKind, Error, Linkage, Module, Name, Result, Symbol, SymbolId, SymbolKind,
-    Unit,
+    Unit, UnnamedAddress,
 };
 
 /// A symbol of one input, by the input's position.
@@ -98,6 +99,24 @@ impl<'a> Choices<'a> {
         let members = comdat.and_then(|comdat| self.comdat_members.get(&(origin.0, &comdat.name)));
         let members = members.map_or(&[][..], |all| if all[0] == origin.1 { all } else { &all[..1] });
         members.iter().map(move |&id| self.chosen((origin.0, id)))
+    }
+
+    /// The symbols that a definition's own metadata names, such as the one that it is `!associated` with.
+    pub(super) fn associates(&self, origin: Origin) -> Vec<Origin> {
+        let (symbol, mut found) = (self.symbol(origin), Vec::new());
+        let body = symbol.as_function().and_then(|function| function.body.as_ref()?.loaded());
+        for (_, node) in
+            symbol.attachments.iter().chain(body.into_iter().flat_map(|body| body.attachments().iter()))
+        {
+            for operand in &node.node().operands {
+                let Operand::Constant(constant) = operand else { continue };
+                constant.for_each_symbol(&mut |named| {
+                    let id = node.symbol_name(named).and_then(|name| self.inputs[origin.0].find(name).ok());
+                    found.extend(id.map(|id| self.chosen((origin.0, id))));
+                });
+            }
+        }
+        found
     }
 
     /// Every `appending` array that is defined.
@@ -234,10 +253,27 @@ impl<'a> Choices<'a> {
         let (rival, claims) = (self.symbol(holder), [holder, origin].map(|origin| self.claim(origin)));
         let refuse = |reason| Err(self.conflict(&format!("@{}", symbol.name), reason, holder.0, origin.0));
         let element = |symbol: &Symbol| self.inputs[0].types().member(symbol.value_type(), 0);
+        let properties = |symbol: &'a Symbol| {
+            let Symbol { align, visibility, unnamed_address, section, address_space, .. } = symbol;
+            let is_constant = symbol.as_global().map(|global| global.constant);
+            (
+                is_constant,
+                align,
+                visibility,
+                *unnamed_address == Some(UnnamedAddress::Global),
+                section,
+                address_space,
+            )
+        };
         match [rival, symbol].map(|symbol| symbol.linkage == Linkage::Appending) {
             _ if symbol.linkage.is_local() => {}
             [true, true] if element(rival) != element(symbol) => {
                 return refuse("has different element types");
+            }
+            [true, true] if properties(rival) != properties(symbol) => {
+                return refuse(
+                    "differs in constness, alignment, visibility, `unnamed_addr`, section or address space",
+                );
             }
             [true, true] => {}
             [true, false] | [false, true] if rival.is_defined() && symbol.is_defined() => {

@@ -11,6 +11,7 @@ mod properties;
 use std::collections::BTreeMap;
 
 use choice::{Choices, Origin};
+pub use properties::check_targets;
 
 use super::{Mover, Reference, Resolution, ValueMap};
 use crate::{
@@ -21,7 +22,7 @@ use crate::{
 /// One module with the definitions of all `inputs`, which must share a type context.
 ///
 /// A `linkonce`, `available_externally` or local definition comes only if something refers to it. Each input's
-/// local definitions stay its own, even if it is given twice.
+/// local definitions stay its own, even if it is given twice. Inputs for [different targets](check_targets) are refused.
 ///
 /// ```
 /// use jit_host_ir::{Module, Types, mover};
@@ -33,6 +34,14 @@ use crate::{
 /// # Ok::<(), jit_host_ir::Error>(())
 /// ```
 pub fn link<'a>(inputs: impl IntoIterator<Item = &'a Module>) -> Result<Module> {
+    let inputs: Vec<_> = inputs.into_iter().collect();
+    check_targets(inputs.iter().copied())?;
+    link_across_targets(inputs)
+}
+
+/// Like [`link`], but as LLVM does, it takes inputs for different targets. The result claims the first target, so it
+/// is not safe to run.
+pub fn link_across_targets<'a>(inputs: impl IntoIterator<Item = &'a Module>) -> Result<Module> {
     let inputs: &[&Module] = &inputs.into_iter().collect::<Vec<_>>();
     let mut linked = properties::merged(inputs)?;
     inputs.iter().try_for_each(|input| input.load_bodies())?;
@@ -76,6 +85,7 @@ impl Linker<'_> {
                 continue;
             }
             pending.extend(choices.companions(origin));
+            pending.extend(choices.associates(origin));
             for constant in symbol.constants()? {
                 choices.check_block_addresses(origin, constant)?;
                 constant.for_each_symbol(&mut |id| pending.push(self.referent(origin, id)));

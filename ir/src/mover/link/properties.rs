@@ -24,17 +24,7 @@ pub(super) fn merged(inputs: &[&Module]) -> Result<Module> {
     module.assembly = inputs.iter().flat_map(|input| input.assembly.iter().cloned()).collect();
     module.data_layout =
         inputs.iter().find_map(|input| input.data_layout.clone().filter(|it| !it.is_empty()));
-
-    let mut triples =
-        inputs.iter().filter_map(|input| Some((input, input.triple.as_ref().filter(|it| !it.is_empty())?)));
-    if let Some((owner, triple)) = triples.next() {
-        if let Some((rival, other)) =
-            triples.find(|(_, other)| other.split('-').next() != triple.split('-').next())
-        {
-            return Err(conflict(&format!("the processors differ, {triple} and {other}"), owner, rival));
-        }
-        module.triple = Some(triple.clone());
-    }
+    module.triple = inputs.iter().find_map(|input| input.triple.clone().filter(|it| !it.is_empty()));
 
     let mut named = IndexMap::<Name, Vec<Metadata>>::new();
     for (name, nodes) in inputs.iter().flat_map(|input| &input.named_metadata) {
@@ -45,6 +35,28 @@ pub(super) fn merged(inputs: &[&Module]) -> Result<Module> {
     }
     module.named_metadata = named.into_iter().collect();
     Ok(module)
+}
+
+/// Refuses modules that are for different processors, or of which only some lay out memory as this host does.
+pub fn check_targets<'a>(inputs: impl IntoIterator<Item = &'a Module>) -> Result<()> {
+    let (mut with_triple, mut with_layout) = (None, None);
+    for input in inputs {
+        // Some front ends say `unknown` for the host.
+        let triple = input.triple.as_deref().unwrap_or_default();
+        if let Some(processor) = triple.split('-').next().filter(|it| !matches!(*it, "" | "unknown")) {
+            let (owner, first, first_processor) = *with_triple.get_or_insert((input, triple, processor));
+            if processor != first_processor {
+                return Err(conflict(&format!("the processors differ, {first} and {triple}"), owner, input));
+            }
+        }
+        if input.data_layout.as_ref().is_some_and(|layout| !layout.is_empty()) {
+            let owner = *with_layout.get_or_insert(input);
+            if owner.has_host_layout() != input.has_host_layout() {
+                return Err(conflict("the data layouts differ", owner, input));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn conflict(what: &str, first: &Module, second: &Module) -> Error {

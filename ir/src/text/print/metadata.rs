@@ -12,7 +12,7 @@ pub(super) struct MetadataName<'a>(pub(super) &'a str);
 impl Piece for MetadataName<'_> {
     fn put(self, writer: &mut Writer) {
         put!(writer, "!");
-        for (position, byte) in self.0.bytes().enumerate() {
+        for (position, byte) in crate::reading::metadata_name_bytes(self.0).enumerate() {
             if byte.is_ascii_alphabetic() || b"-$._".contains(&byte) || position > 0 && byte.is_ascii_digit()
             {
                 writer.out.text.push(byte.into());

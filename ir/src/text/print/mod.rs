@@ -29,6 +29,7 @@ use tables::Tables;
 use writer::{Quoted, Writer};
 
 use crate::parallel;
+use crate::stack::with_room;
 use crate::{Body, Module, Result, SymbolId, SymbolKind};
 
 /// Fewer symbols than this are not worth waking other threads for.
@@ -38,7 +39,7 @@ impl Module {
     /// The module as IR text. Unlike `to_string`, it fails if a lazy body cannot be loaded.
     pub fn to_text(&self) -> Result<String> {
         self.load_bodies()?;
-        Ok(print(self))
+        Ok(with_room(|| print(self)))
     }
 
     /// Decodes every body that is still waiting in a file, in parallel. Of several errors, it reports the first.
@@ -64,14 +65,14 @@ impl fmt::Display for Module {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Each error comes up again, in its place.
         _ = self.load_bodies();
-        out.write_str(&print(self))
+        out.write_str(&with_room(|| print(self)))
     }
 }
 
 fn print_alone(module: &Module, write: impl FnOnce(&mut Writer)) -> String {
     let globals = Globals::unchanged(module);
     let mut text = String::new();
-    Tables::new(&globals).fill(&Writer::capture(&globals, write), &mut text);
+    with_room(|| Tables::new(&globals).fill(&Writer::capture(&globals, write), &mut text));
     text
 }
 

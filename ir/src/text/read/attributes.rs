@@ -3,13 +3,14 @@
 //! A module repeats a few runs of attributes very often, so a run is first only stepped over, and its
 //! text looked up. Sets and lists of sets then go by small numbers.
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::Parser;
 use super::cursor::{Parsed, Place, failure, to_name};
 use crate::reading::{self, AttributeName};
-use crate::{Attribute, AttributeSet, AttributeValue, Attributes, Convention, Name};
+use crate::{Align, Attribute, AttributeSet, AttributeValue, Attributes, Convention, Known, Name, verify};
 
 /// The number of a set, or of a list of sets, in an [`AttributeCache`]. 0 is the empty one.
 pub(super) type Cached = u32;
@@ -23,6 +24,8 @@ pub(super) struct AttributeCache<'a> {
     sets: Vec<AttributeSet>,
     list_numbers: FxHashMap<Box<[Cached]>, Cached>,
     lists: Vec<Attributes>,
+    /// For each set that has `align`: the same set without.
+    unaligned: FxHashMap<Cached, Cached>,
 }
 
 impl AttributeCache<'_> {
@@ -42,6 +45,21 @@ impl AttributeCache<'_> {
         })
     }
 
+    /// A function's alignment may stand among its attributes, and is not one of them.
+    pub(super) fn take_alignment(&mut self, number: Cached) -> (Cached, Option<Align>) {
+        let align = number.checked_sub(1).and_then(|index| self.sets[index as usize].align());
+        if align.is_none() {
+            return (number, None);
+        }
+        let rest = self.unaligned.entry(number).or_insert_with(|| {
+            let others =
+                self.sets[number as usize - 1].iter().filter(|other| other.known() != Some(Known::Align));
+            self.sets.push(others.cloned().collect());
+            self.sets.len() as Cached
+        });
+        (*rest, align)
+    }
+
     pub(super) fn list(&self, number: Cached) -> Attributes {
         numbered(&self.lists, number)
     }
@@ -51,21 +69,30 @@ fn numbered<T: Clone + Default>(entries: &[T], number: Cached) -> T {
     number.checked_sub(1).map_or_else(T::default, |index| entries[index as usize].clone())
 }
 
+/// As in LLVM, the last attribute of a name counts.
+fn set_of(attributes: impl IntoIterator<Item = Attribute>) -> AttributeSet {
+    let key = |attribute: &Attribute| {
+        (attribute.name.clone(), matches!(attribute.value, AttributeValue::String(_)))
+    };
+    let by_name = attributes.into_iter().map(|attribute| (key(&attribute), attribute));
+    by_name.collect::<IndexMap<_, _, FxBuildHasher>>().into_values().collect()
+}
+
 impl Parser<'_> {
     /// The attributes of a parameter, an argument or a result.
     #[inline]
     pub(super) fn value_attributes(&mut self) -> Parsed<Cached> {
         match self.peek() {
-            b'a'..=b'z' | b'"' if !self.sees_short_type() => self.attribute_run(true),
+            b'a'..=b'z' | b'"' if !self.sees_short_type() => self.attribute_run(),
             _ => Ok(0),
         }
     }
 
-    /// The attributes of a function, a call or a global. An `align` after them is not one of them.
+    /// The attributes of a function, a call or a global.
     #[inline]
     pub(super) fn function_attributes(&mut self) -> Parsed<Cached> {
         match self.peek() {
-            b'a'..=b'z' | b'"' | b'#' if !self.sees("br") && !self.sees("store") => self.attribute_run(false),
+            b'a'..=b'z' | b'"' | b'#' if !self.sees("br") && !self.sees("store") => self.attribute_run(),
             _ => Ok(0),
         }
     }
@@ -76,9 +103,9 @@ impl Parser<'_> {
         matches!(self.rest(), [b'i', b'0'..=b'9', ..] | [b'p', b't', b'r', ..] | [b'v', b'o', ..])
     }
 
-    fn attribute_run(&mut self, with_align: bool) -> Parsed<Cached> {
+    fn attribute_run(&mut self) -> Parsed<Cached> {
         let start = self.at;
-        while self.skip_attribute(with_align)? {}
+        while self.skip_attribute()? {}
         let (end, run) = (self.at, &self.text[start..self.at]);
         if run.is_empty() {
             return Ok(0);
@@ -86,19 +113,26 @@ impl Parser<'_> {
         if let Some(&number) = self.attributes.set_numbers.get(run) {
             return Ok(number);
         }
-        let mut all = Vec::new();
+        let (mut written, mut groups) = (Vec::new(), Vec::new());
         self.at = start;
         while self.at < end {
-            self.attribute(&mut all)?;
+            match (self.peek() == b'#').then(|| self.digits_after(1)).flatten() {
+                // LLVM takes a group that is never defined as empty, and people who trim a file rely on that.
+                Some(number) => groups.extend(self.scope.groups.get(&number)),
+                None => written.push(self.attribute()?),
+            }
         }
         let cache = &mut self.attributes;
-        cache.sets.push(all.into_iter().collect());
+        cache.sets.push(match groups[..] {
+            [only] if written.is_empty() => only.clone(),
+            _ => set_of(written.into_iter().chain(groups.into_iter().flat_map(AttributeSet::iter).cloned())),
+        });
         cache.set_numbers.insert(run, cache.sets.len() as Cached);
         Ok(cache.sets.len() as Cached)
     }
 
     #[inline]
-    fn skip_attribute(&mut self, with_align: bool) -> Parsed<bool> {
+    fn skip_attribute(&mut self) -> Parsed<bool> {
         match self.peek() {
             b'#' => return Ok(self.digits_after(1).is_some()),
             b'"' => {
@@ -108,62 +142,37 @@ impl Parser<'_> {
                 }
             }
             b'a'..=b'z' if self.eat_word("noundef") => {}
-            b'a'..=b'z' => {
-                let wanted = |name: &AttributeName| with_align || *name != AttributeName::Align;
-                match self.keyword(|word| AttributeName::from_bytes(word).filter(wanted)) {
-                    None => return Ok(false),
-                    Some(_) if self.peek() == b'(' => self.skip_group()?,
-                    Some(AttributeName::Align) => _ = self.number()?,
-                    Some(_) => {}
-                }
-            }
+            b'a'..=b'z' => match self.keyword(AttributeName::from_bytes) {
+                None => return Ok(false),
+                Some(_) if self.peek() == b'(' => self.skip_group()?,
+                Some(AttributeName::Align) => _ = self.number()?,
+                Some(_) => {}
+            },
             _ => return Ok(false),
         }
         Ok(true)
     }
 
-    /// Adds one attribute, or those of one group.
-    fn attribute(&mut self, all: &mut Vec<Attribute>) -> Parsed<()> {
+    fn attribute(&mut self) -> Parsed<Attribute> {
         let at = self.at;
-        if self.peek() == b'#' {
-            let number = self.digits_after(1).ok_or_else(|| self.expected("an attribute"))?;
-            // LLVM takes a group that is never defined as empty, and people who trim a file rely on that.
-            all.extend(self.scope.groups.get(&number).into_iter().flat_map(AttributeSet::iter).cloned());
-            return Ok(());
-        }
         if self.peek() == b'"' {
             let name = self.string_name()?;
             let value = if self.eat(b'=') { self.string_name()? } else { Name::default() };
-            all.push(Attribute { name, value: AttributeValue::String(value) });
-            return Ok(());
+            return Ok(Attribute { name, value: AttributeValue::String(value) });
         }
-        let word = if self.peek().is_ascii_lowercase() {
-            self.word()
-        } else {
-            return Err(self.expected("an attribute"));
-        };
-        let known = AttributeName::from_bytes(word);
+        let name = self.expect_keyword("an attribute", AttributeName::from_bytes)?;
         let value = match self.peek() {
-            b'(' if known.is_some_and(AttributeName::takes_type) => {
+            b'(' if name.takes_type() => {
                 self.advance(1);
                 let ty = self.ty()?;
                 self.expect(b')').map(|()| AttributeValue::Type(ty))?
             }
             b'(' => self.attribute_arguments()?,
-            _ if self.eat(b'=') || known == Some(AttributeName::Align) => AttributeValue::Int(self.number()?),
+            _ if self.eat(b'=') || name == AttributeName::Align => AttributeValue::Int(self.number()?),
             _ => AttributeValue::None,
         };
-        match (known, &value) {
-            (Some(AttributeName::Align | AttributeName::Alignstack), value) => {
-                reading::alignment(if let AttributeValue::Int(bytes) = value { *bytes } else { 0 }).at(at)?;
-            }
-            (Some(name), AttributeValue::None | AttributeValue::Int(_)) if name.takes_type() => {
-                return Err(failure(at, format!("`{}` needs a type in parentheses", name.keyword())));
-            }
-            _ => {}
-        }
-        all.push(Attribute { name: to_name(word, at)?, value });
-        Ok(())
+        let attribute = Attribute { name: Name::new_static(name.keyword()), value };
+        verify::attribute(&attribute).at(at).map(|()| attribute)
     }
 
     /// What stands between parentheses, with single spaces and without comments.
@@ -189,7 +198,7 @@ impl Parser<'_> {
         Ok(arguments.parse().map_or(AttributeValue::Arguments(arguments), AttributeValue::Int))
     }
 
-    /// `#n = { ... }`. Any word passes as an attribute here, so that those of a later LLVM survive.
+    /// `#n = { ... }`
     pub(super) fn attribute_group(&mut self) -> Parsed<(u64, AttributeSet)> {
         let number = if self.peek() == b'#' { self.digits_after(1) } else { None };
         let number = number.ok_or_else(|| self.expected("a group's number, such as `#0`"))?;
@@ -197,12 +206,9 @@ impl Parser<'_> {
         self.expect(b'{')?;
         let mut all = Vec::new();
         while !self.eat(b'}') {
-            if self.peek() == b'#' {
-                return Err(self.expected("an attribute"));
-            }
-            self.attribute(&mut all)?;
+            all.push(self.attribute()?);
         }
-        Ok((number, all.into_iter().collect()))
+        Ok((number, set_of(all)))
     }
 
     /// The calling convention that is next, or else C's.
@@ -214,9 +220,22 @@ impl Parser<'_> {
         let at = self.at;
         let number = match self.peek_word() {
             b"cc" => self.expect_word("cc").and_then(|()| self.number())?,
+            b"riscv_vls_cc" => return self.vector_length_convention(),
             [b'c', b'c', b'0'..=b'9', ..] => self.digits_after(2).unwrap_or(u64::MAX),
             _ => return Ok(self.keyword(Convention::from_keyword).unwrap_or_default()),
         };
         reading::convention(number).at(at)
+    }
+
+    /// `riscv_vls_cc(n)`, the one convention that has an argument.
+    fn vector_length_convention(&mut self) -> Parsed<Convention> {
+        let (at, mut bits) = (self.at, 128);
+        self.word();
+        if self.eat(b'(') {
+            bits = self.number()?;
+            self.expect(b')')?;
+        }
+        Convention::from_keyword(format!("riscv_vls_cc({bits})").as_bytes())
+            .ok_or_else(|| failure(at, "the length of vectors is a power of two from 32 to 65536"))
     }
 }

@@ -9,7 +9,7 @@ use super::attributes::Cached;
 use super::cursor::{Local, Parsed, failure, is_in_name};
 use super::symbols::Opening;
 use crate::reading::Assembler;
-use crate::{Block, Body, Convention, Details, DetailsId, SymbolId, Type, Value};
+use crate::{Block, Body, Convention, Details, DetailsId, Name, SymbolId, Type, Value};
 
 /// The bytes that an instruction takes in typical text, for guessing the size of a body.
 const BYTES_PER_INSTRUCTION: usize = 40;
@@ -27,6 +27,8 @@ pub(super) struct Locals<'a> {
     /// Each use of a name that was not yet defined: the name, the type expected, and where it stands.
     early_uses: Vec<(Local<'a>, Type, usize)>,
     details: FxHashMap<DetailsKey<'a>, DetailsId>,
+    /// The intrinsics that it calls, and that have no declaration yet.
+    pub(super) undeclared: Vec<(Name, Type)>,
     /// Where each instruction starts.
     pub(super) positions: Vec<usize>,
 }
@@ -52,6 +54,7 @@ impl<'a> Parser<'a> {
         locals.dense.clear();
         locals.early_uses.clear();
         locals.positions.clear();
+        locals.undeclared.clear();
         locals.next_number = 0;
         Assembler::reset(&mut locals.others);
         Assembler::reset(&mut locals.details);

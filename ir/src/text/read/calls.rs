@@ -7,8 +7,11 @@ use super::attributes::Positions;
 use super::cursor::{Parsed, Place, failure, to_name};
 use super::scope::Target;
 use super::types::{Parts, Shape};
+use crate::metadata::Node;
 use crate::reading::upgrade::Builtin;
-use crate::{Bundle, Constant, ConstantKind, Flags, Inst, InstData, Name, Op, RecordKind, Type};
+use crate::{
+    Bundle, Constant, ConstantKind, Flags, Inst, InstData, Intrinsic, Metadata, Name, Op, RecordKind, Type,
+};
 
 /// Whom a call names.
 enum Callee {
@@ -36,8 +39,9 @@ impl Parser<'_> {
         let (address, stated) = (self.code_address_space()?, self.ty()?);
         let (at, callee) = (self.at, self.callee(address, is_plain)?);
 
-        let describes_variable = matches!(callee, Callee::Builtin(Builtin::Record(_), _))
-            || matches!(&callee, Callee::Undeclared(name) if name.starts_with("llvm.dbg."));
+        let describes_variable =
+            matches!(callee, Callee::Builtin(Builtin::Record(_) | Builtin::RetiredRecord, _))
+                || matches!(&callee, Callee::Undeclared(name) if name.starts_with("llvm.dbg."));
         let (mut parts, mut list): (Parts, _) = (smallvec![stated], None);
         self.expect(b'(')?;
         while self.has_item(parts.len() == 1, b')')? {
@@ -73,14 +77,35 @@ impl Parser<'_> {
         }
         let builtin = match callee {
             Callee::Operand => return Ok(Some(self.code.emit(data))),
+            Callee::Builtin(builtin, _) if builtin.omitted_flags(arguments) > 0 => builtin,
             Callee::Builtin(builtin, declared) => {
                 self.check_type(at, "this intrinsic", declared, ty).map(|()| builtin)?
             }
-            Callee::Undeclared(name) => Builtin::declared_as(&name, signature).ok_or_else(|| {
-                failure(at, format!("@{name} is not declared, nor a known intrinsic of this type"))
-            })?,
+            Callee::Undeclared(name) => match Builtin::declared_as(&name, signature).filter(|_| is_plain) {
+                Some(builtin) => builtin,
+                None if name.starts_with("llvm.") && Intrinsic::named(&name).is_none() => {
+                    self.push_undeclared(name, ty, address);
+                    return Ok(Some(self.code.emit(data)));
+                }
+                None => {
+                    return Err(failure(
+                        at,
+                        format!("@{name} is not declared, nor a known intrinsic of this type"),
+                    ));
+                }
+            },
         };
         self.code.emit_builtin(builtin, data, arguments, list).at(at)
+    }
+
+    /// Makes an intrinsic the first operand. Until the module declares it, it is only asked for.
+    fn push_undeclared(&mut self, name: Name, ty: Type, address: Type) {
+        let key = (name, ty);
+        let symbol = self.scope.undeclared.get().and_then(|declared| declared.get(&key));
+        let kind = symbol.map_or(ConstantKind::Poison, |&symbol| ConstantKind::Symbol(symbol));
+        self.locals.undeclared.extend(symbol.is_none().then_some(key));
+        let callee = self.code.constant(Constant { ty: address, kind });
+        self.code.operands.insert(0, callee);
     }
 
     #[inline]
@@ -96,7 +121,7 @@ impl Parser<'_> {
                 Some(&Target::Builtin(builtin, ty)) if may_be_builtin => {
                     return Ok(Callee::Builtin(builtin, ty));
                 }
-                None if may_be_builtin && Builtin::may_be_named(&name) => {
+                None if Builtin::may_be_named(&name) => {
                     return to_name(&name, at).map(Callee::Undeclared);
                 }
                 _ => self.at = at,
@@ -110,12 +135,23 @@ impl Parser<'_> {
     fn argument(&mut self, ty: Type) -> Parsed<()> {
         let metadata = match ty {
             Type::METADATA if self.peek() == b'!' => self.metadata()?,
-            Type::METADATA => self.wrapped_constant()?,
+            Type::METADATA => self.wrapped_value()?,
             Type::LABEL => return Err(failure(self.at, "a block cannot be an argument")),
             _ => return self.operand(ty),
         };
         self.code.push_constant(Constant::metadata(metadata));
         Ok(())
+    }
+
+    /// A value as a metadata argument. Metadata cannot hold a local value here, so one becomes the empty node,
+    /// as it does in LLVM once the value is deleted.
+    fn wrapped_value(&mut self) -> Parsed<Metadata> {
+        let ty = self.ty()?;
+        if self.peek() == b'%' {
+            self.value(ty).map(|_| Metadata::new(Node::default()))
+        } else {
+            self.wrapped_constant(ty)
+        }
     }
 
     /// `[ "tag"(inputs), ... ]`
@@ -146,7 +182,7 @@ impl Parser<'_> {
     }
 
     /// `#dbg_value(...)` and its like.
-    pub(super) fn debug_record(&mut self) -> Parsed<Inst> {
+    pub(super) fn debug_record(&mut self) -> Parsed<Option<Inst>> {
         self.at += 1;
         let kind =
             self.expect_keyword("a kind of debug record, such as `dbg_value`", RecordKind::from_bytes)?;
@@ -156,7 +192,7 @@ impl Parser<'_> {
         while self.has_item(false, b')')? {
             self.record_operand(&mut list)?;
         }
-        Ok(self.code.emit(InstData::new(Op::DebugRecord(kind, list), Type::VOID)))
+        Ok(self.code.emit_record(kind, list))
     }
 
     /// Metadata, a value, or a leading `!DIArgList`, whose length goes into `list`.

@@ -63,6 +63,8 @@ pub(super) fn to_name(bytes: &[u8], at: usize) -> Parsed<Name> {
     str::from_utf8(bytes).map(Name::new).map_err(|_| failure(at, "a name that is not UTF-8 is unsupported"))
 }
 
+const OPEN_COMMENT: &str = "this comment is never closed";
+
 const IN_NAME: u8 = 1;
 const STARTS_GAP: u8 = 2;
 
@@ -155,7 +157,8 @@ impl<'a> Cursor<'a> {
                     at + 1
                 }
                 b';' => self.line_end(at),
-                b'/' if self.byte(at + 1) == b'*' => self.block_comment_end(at),
+                // The cursor rests on a comment that is never closed, and whoever expects a token there refuses it.
+                b'/' if let Some(end) = self.block_comment_end(at) => end,
                 _ => break at,
             };
         };
@@ -166,8 +169,8 @@ impl<'a> Cursor<'a> {
     }
 
     #[cold]
-    fn block_comment_end(&self, start: usize) -> usize {
-        memmem::find(&self.text[start + 2..], b"*/").map_or(self.text.len(), |length| start + length + 4)
+    fn block_comment_end(&self, start: usize) -> Option<usize> {
+        memmem::find(self.text[start..].strip_prefix(b"/*")?, b"*/").map(|length| start + length + 4)
     }
 
     /// Steps over this punctuation, if it is next.
@@ -367,7 +370,7 @@ impl<'a> Cursor<'a> {
         self.at += 1;
         while let Some(distance) = memchr3(open, close, b'"', self.rest()) {
             let found = self.at + distance;
-            if !self.reaches_without_strings(found) {
+            if !self.reaches_without_strings(found)? {
                 continue;
             }
             if self.peek() == b'"' {
@@ -386,14 +389,14 @@ impl<'a> Cursor<'a> {
     /// Moves on to `target`, or past the string or comment that holds it. Says whether it got there.
     pub(super) fn reaches(&mut self, target: usize) -> Parsed<bool> {
         while let Some(distance) = self.text.get(self.at..target).and_then(|between| memchr(b'"', between)) {
-            if self.reaches_without_strings(self.at + distance) {
+            if self.reaches_without_strings(self.at + distance)? {
                 self.raw_string()?;
             }
         }
-        Ok(self.reaches_without_strings(target))
+        self.reaches_without_strings(target)
     }
 
-    fn reaches_without_strings(&mut self, target: usize) -> bool {
+    fn reaches_without_strings(&mut self, target: usize) -> Parsed<bool> {
         while self.at < target {
             let between = &self.text[self.at..target];
             let before = &between[..memchr(b'/', between).unwrap_or(between.len())];
@@ -402,11 +405,13 @@ impl<'a> Cursor<'a> {
             self.at = match memchr(b';', line) {
                 Some(_) => self.line_end(stop),
                 None if stop == target => target,
-                None if self.byte(stop + 1) == b'*' => self.block_comment_end(stop),
+                None if self.byte(stop + 1) == b'*' => {
+                    self.block_comment_end(stop).ok_or_else(|| failure(stop, OPEN_COMMENT))?
+                }
                 None => stop + 1,
             };
         }
-        self.at == target
+        Ok(self.at == target)
     }
 
     /// Says what should have been here, and what is.
@@ -415,6 +420,7 @@ impl<'a> Cursor<'a> {
         let sigil = usize::from(matches!(self.peek(), b'%' | b'@' | b'!' | b'#'));
         let length = sigil + Cursor { at: self.at + sigil, ..*self }.peek_word().len();
         let found = match self.rest() {
+            [b'/', b'*', ..] => return failure(self.at, OPEN_COMMENT),
             [] => "the end of the file".into(),
             [byte, ..] if byte.is_ascii_control() => format!("the byte {byte:#04x}"),
             [b'"', ..] => "a string".into(),

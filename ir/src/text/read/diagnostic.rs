@@ -25,16 +25,41 @@ pub struct Diagnostic {
     marked: std::ops::Range<usize>,
 }
 
-impl Failure {
-    pub(super) fn in_text(self, file: &str, text: &[u8]) -> Error {
-        let is_break = |byte: &u8| matches!(byte, b'\n' | b'\r');
+/// Counts lines and columns, from each place in a text to the next.
+pub(super) struct Lines<'a> {
+    file: &'a str,
+    text: &'a [u8],
+    at: usize,
+    line: usize,
+    column: usize,
+    line_start: usize,
+}
+
+impl<'a> Lines<'a> {
+    pub(super) fn new(file: &'a str, text: &'a [u8]) -> Self {
+        let at = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+        Self { file, text, at, line: 1, column: 1, line_start: at }
+    }
+
+    fn advance(&mut self, to: usize) {
+        let text = self.text;
+        for found in memchr::memchr2_iter(b'\n', b'\r', &text[self.at..to]).map(|distance| self.at + distance)
+        {
+            self.line += usize::from(!text[found..].starts_with(b"\r\n"));
+            (self.line_start, self.column) = (found + 1, 1);
+        }
+        self.column += String::from_utf8_lossy(&text[self.at.max(self.line_start)..to]).chars().count();
+        self.at = to;
+    }
+
+    /// The error for a failure that is no earlier in the text than the one before.
+    pub(super) fn error(&mut self, Failure { at, message }: Failure) -> Error {
+        let text = self.text;
         // The end of the file is shown after the last thing in it.
-        let at = if self.at < text.len() { self.at } else { text.trim_ascii_end().len() };
-        let (before, after) = text.split_at(at);
-        let line = memchr::memchr_iter(b'\n', before).count() + 1;
-        let before = before.rsplit(is_break).next().unwrap_or_default();
-        let before = before.strip_prefix("\u{feff}".as_bytes()).unwrap_or(before);
-        let after = after.split(is_break).next().unwrap_or_default();
+        self.advance(if at < text.len() { at } else { text.trim_ascii_end().len() }.max(self.at));
+        let (before, after) = (&text[self.line_start..self.at], &text[self.at..]);
+        let after = &after[..after.len().min(2 * CONTEXT + 1)];
+        let after = after.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
 
         let token = 1 + Cursor { text: after, at: 1 }.peek_word().len();
         let (token, after) = after.split_at(token.min(after.len()).min(CONTEXT));
@@ -44,10 +69,10 @@ impl Failure {
         let [shown, token, kept] = [shown, token, kept].map(String::from_utf8_lossy);
         let start = dots(hidden).len() + shown.len();
         Error::Text(Box::new(Diagnostic {
-            file: file.into(),
-            line,
-            column: String::from_utf8_lossy(before).chars().count() + 1,
-            message: self.message,
+            file: self.file.into(),
+            line: self.line,
+            column: self.column,
+            message,
             excerpt: [dots(hidden), &shown, &token, &kept, dots(cut)].concat(),
             marked: start..start + token.len(),
         }))

@@ -50,7 +50,7 @@ impl<'a> Parser<'a> {
             b"notail" => return self.marked_call(Flags::NOTAIL),
             b"invoke" => return self.call(Op::Invoke, Flags::empty()),
             b"callbr" => return self.call(Op::CallBr, Flags::empty()),
-            b"" if self.peek() == b'#' => return self.debug_record().map(Some),
+            b"" if self.peek() == b'#' => return self.debug_record(),
             b"icmp" => {
                 flags = self.flags();
                 (Op::ICmp(self.int_predicate()?), types.with_lane_type(self.operand_pair()?, Type::I1))

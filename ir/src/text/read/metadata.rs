@@ -4,17 +4,17 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::cursor::{Parsed, failure, to_name};
+use super::cursor::{Parsed, Place, failure, to_name};
 use super::outline::Entity;
 use super::scope::Scope;
 use super::{Parser, parallel};
 use crate::metadata::{Node, Operand};
-use crate::{Attachments, Metadata, Name, reading};
+use crate::{Attachments, Metadata, Name, Type, reading, verify};
 
-/// Marks the index of a node written in place, until it has its place in the module's graph.
+/// Marks the index of a node written in place, until it has its place in a graph.
 const IN_PLACE: u32 = 1 << 31;
 
 #[derive(Default)]
@@ -23,8 +23,11 @@ pub(super) struct MetadataCache<'a> {
     /// Nodes written in place outside the module's graph, by their text.
     literals: FxHashMap<&'a [u8], Metadata>,
     attachments: FxHashMap<&'a [u8], Attachments>,
-    /// While the module's graph is read: the nodes written in place within the current node.
-    in_place: Option<Vec<Node>>,
+    /// The tags and lists of scopes that have been checked.
+    sound: FxHashSet<(Name, Metadata)>,
+    /// The nodes written in place within the current node.
+    in_place: Vec<Node>,
+    is_reading_graph: bool,
 }
 
 /// Source locations never repeat across functions, so the cache of attachments is emptied at this size.
@@ -33,20 +36,14 @@ const MOST_CACHED: usize = 3000;
 /// Reads every numbered node into the module's graph.
 pub(super) fn read_graph(scope: &mut Scope<'_>, entities: &[Entity<'_>]) -> Parsed<()> {
     let parsed = parallel::parse_each(scope, entities, Entity::size, |parser, entity| {
-        parser.metadata.in_place = Some(Vec::new());
+        parser.metadata.is_reading_graph = true;
         let node = parser.whole(entity, Parser::node)?;
-        Ok((node, parser.metadata.in_place.take().unwrap_or_default()))
+        Ok((node, std::mem::take(&mut parser.metadata.in_place)))
     })?;
     let (mut nodes, mut extra) = (Vec::with_capacity(entities.len()), Vec::new());
     for (mut node, mut in_place) in parsed {
         if !in_place.is_empty() {
-            let first = (entities.len() + extra.len()) as u32;
-            for node in in_place.iter_mut().chain([&mut node]) {
-                reading::for_each_operand(&mut node.operands, &mut |operand| match operand {
-                    Operand::Sibling(index) if *index >= IN_PLACE => *index = *index - IN_PLACE + first,
-                    _ => {}
-                });
-            }
+            settle_indices(in_place.iter_mut().chain([&mut node]), (entities.len() + extra.len()) as u32);
             extra.append(&mut in_place);
         }
         nodes.push(node);
@@ -54,6 +51,16 @@ pub(super) fn read_graph(scope: &mut Scope<'_>, entities: &[Entity<'_>]) -> Pars
     nodes.append(&mut extra);
     scope.graph = scope.graph_of(nodes);
     Ok(())
+}
+
+/// Tells nodes where in their graph the first of those written in place is.
+fn settle_indices<'n>(nodes: impl IntoIterator<Item = &'n mut Node>, first: u32) {
+    for node in nodes {
+        reading::for_each_operand(&mut node.operands, &mut |operand| match operand {
+            Operand::Sibling(index) if *index >= IN_PLACE => *index = *index - IN_PLACE + first,
+            _ => {}
+        });
+    }
 }
 
 impl<'a> Parser<'a> {
@@ -82,13 +89,17 @@ impl<'a> Parser<'a> {
     }
 
     /// A constant as a metadata argument.
-    pub(super) fn wrapped_constant(&mut self) -> Parsed<Metadata> {
-        let constant = self.typed_constant()?;
+    pub(super) fn wrapped_constant(&mut self, ty: Type) -> Parsed<Metadata> {
+        let constant = self.constant(ty)?;
         Ok(self.standalone(reading::bare(Operand::Constant(constant))))
     }
 
-    fn standalone(&self, node: Node) -> Metadata {
-        reading::only_node(&self.scope.graph_of(vec![node]))
+    /// A graph of a node and of those written in it.
+    fn standalone(&mut self, node: Node) -> Metadata {
+        let mut nodes = vec![node];
+        nodes.append(&mut self.metadata.in_place);
+        settle_indices(&mut nodes, 1);
+        reading::first_node(&self.scope.graph_of(nodes))
     }
 
     fn finished_node(&self, index: u32, at: usize) -> Parsed<Metadata> {
@@ -179,9 +190,9 @@ impl<'a> Parser<'a> {
     fn tuple_operand(&mut self) -> Parsed<Operand> {
         let at = self.at;
         if let Some(index) = self.node_reference()? {
-            return match self.metadata.in_place {
-                Some(_) => Ok(Operand::Sibling(index)),
-                None => self.finished_node(index, at).map(Operand::Foreign),
+            return match self.metadata.is_reading_graph {
+                true => Ok(Operand::Sibling(index)),
+                false => self.finished_node(index, at).map(Operand::Foreign),
             };
         }
         Ok(if self.rest().starts_with(b"!\"") {
@@ -199,9 +210,7 @@ impl<'a> Parser<'a> {
 
     /// Makes a node that was written in place an operand.
     fn adopt(&mut self, node: Node) -> Operand {
-        let Some(in_place) = &mut self.metadata.in_place else {
-            return Operand::Foreign(self.standalone(node));
-        };
+        let in_place = &mut self.metadata.in_place;
         in_place.push(node);
         Operand::Sibling(IN_PLACE + in_place.len() as u32 - 1)
     }
@@ -242,7 +251,7 @@ impl<'a> Parser<'a> {
         let at = self.at;
         self.skip_attachment_kind()?;
         self.at = at;
-        let kind = to_name(&self.metadata_name(), at)?;
+        let kind = reading::metadata_name(&self.metadata_name());
         if self.peek_second() == b'"' {
             return Err(self.expected("a metadata node"));
         }
@@ -280,8 +289,24 @@ impl<'a> Parser<'a> {
             return Ok(known.clone());
         }
         self.at = start;
-        let all = std::iter::from_fn(|| self.eat(b',').then(|| self.attachment()));
-        let attachments: Attachments = all.collect::<Parsed<_>>()?;
+        let mut all = SmallVec::<[(Name, Metadata); 4]>::new();
+        while self.eat(b',') {
+            let (at, attachment) = (self.at, self.attachment()?);
+            let (kind, node) = &attachment;
+            if verify::is_about_aliasing(kind) && !self.metadata.sound.contains(&attachment) {
+                verify::aliasing(kind, node).at(at)?;
+                self.metadata.sound.insert(attachment.clone());
+            }
+            // As in LLVM, broken debug information is dropped.
+            if kind != "dbg" || node.node().kind == "DILocation" {
+                all.push(attachment);
+            }
+        }
+        // The last of a kind counts.
+        all.reverse();
+        all.sort_by(|(one, _), (other, _)| one.cmp(other));
+        all.dedup_by(|(one, _), (other, _)| one == other);
+        let attachments: Attachments = all.into_iter().collect();
         if self.metadata.attachments.len() >= MOST_CACHED {
             self.metadata.attachments.clear();
         }

@@ -22,31 +22,54 @@ mod types;
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 
-use cursor::{Cursor, Failure, Parsed, failure, to_name};
+use cursor::{Cursor, Failure, Parsed, failure};
 pub use diagnostic::Diagnostic;
+use diagnostic::Lines;
 use outline::{Entity, Kind, Outline};
 use rustc_hash::FxHashMap;
 use scope::Scope;
+use symbols::Opening;
 
-use crate::reading::Assembler;
-use crate::{Error, Inst, LazyBody, Module, Result, SymbolId, Type, Types, Unit, limits, verify};
+use crate::reading::{self, Assembler};
+use crate::{
+    Error, Finding, Function, Inst, LazyBody, Module, Name, Result, Symbol, SymbolId, SymbolKind, Type,
+    Types, Unit, limits, verify,
+};
 
 /// Reads and verifies a module. Messages call it `name`.
 pub(crate) fn module(types: &Types, name: &str, text: &[u8]) -> Result<Module> {
-    read(types, name, text, None).map_err(|failure| failure.in_text(name, text))
+    let read = with_symbols(types, name, text, |scope, mut module, openings| {
+        read_bodies(scope, &mut module, openings).map(|()| module)
+    });
+    read.map_err(|failure| Lines::new(name, text).error(*failure))
 }
 
-/// An error with this message at a symbol, or at one of its instructions, if the text has that place.
-pub(crate) fn locate(
-    name: &str,
-    text: &[u8],
-    symbol: &str,
-    inst: Option<Inst>,
-    message: &str,
-) -> Option<Error> {
-    let sought = Sought { symbol, inst, message };
-    let failure = read(&Types::new(), name, text, Some(sought)).err()?;
-    (failure.message == message).then(|| failure.in_text(name, text))
+/// For each finding, an error at its place, if the text has that place.
+pub(crate) fn locate(name: &str, text: &[u8], findings: &[Finding<'_>]) -> Vec<Option<Error>> {
+    let positions = with_symbols(&Types::new(), name, text, |scope, module, openings| {
+        let mut by_symbol = FxHashMap::<SymbolId, Vec<usize>>::default();
+        for (index, finding) in findings.iter().enumerate() {
+            let Ok(id) = module.find(finding.symbol) else { continue };
+            by_symbol.entry(id).or_default().push(index);
+        }
+        let (mut parser, mut positions) = (Parser::new(scope), Vec::new());
+        for (id, indices) in by_symbol {
+            parser.locals.positions.clear();
+            if let Ok(function) = openings.binary_search_by_key(&id, |(function, _)| *function) {
+                parser.body(id, module[id].value_type(), &openings[function].1)?;
+            }
+            positions
+                .extend(indices.into_iter().map(|index| (parser.position(id, findings[index].inst), index)));
+        }
+        Ok(positions)
+    });
+    let (mut positions, mut lines) = (positions.unwrap_or_default(), Lines::new(name, text));
+    positions.sort_unstable();
+    let mut errors = vec![None; findings.len()];
+    for (at, index) in positions {
+        errors[index] = Some(lines.error(Failure { at, message: findings[index].message.clone() }));
+    }
+    errors
 }
 
 /// Does the text at least begin as IR does?
@@ -54,15 +77,13 @@ pub(crate) fn starts_as_ir(text: &[u8]) -> bool {
     outline::first_entity(&mut Cursor::new(text)).is_ok()
 }
 
-/// A place at which reading is to fail.
-#[derive(Clone, Copy)]
-struct Sought<'a> {
-    symbol: &'a str,
-    inst: Option<Inst>,
-    message: &'a str,
-}
-
-fn read(types: &Types, name: &str, text: &[u8], sought: Option<Sought<'_>>) -> Parsed<Module> {
+/// Reads all but the bodies, and hands on the module and the start of each body.
+fn with_symbols<T>(
+    types: &Types,
+    name: &str,
+    text: &[u8],
+    go_on: impl for<'a> FnOnce(&'a Scope<'a>, Module, &'a [(SymbolId, Opening<'a>)]) -> Parsed<T>,
+) -> Parsed<T> {
     let mentions = || memchr::memmem::find_iter(text, b"blockaddress").collect::<Vec<_>>();
     let (outline, (unit, mentions)) =
         parallel::both(text.len(), || Outline::of(text), || (Unit::derived_from(text), mentions()));
@@ -82,43 +103,74 @@ fn read(types: &Types, name: &str, text: &[u8], sought: Option<Sought<'_>>) -> P
         let id = module.add(symbol).expect("the scope has checked that names are unique");
         openings.extend(opening.map(|opening| (id, opening)));
     }
+    go_on(&scope, module, &openings)
+}
 
-    if let Some(Sought { symbol, inst, message }) = sought {
-        let Ok(id) = module.find(symbol) else { return Ok(module) };
-        let mut parser = Parser::new(&scope);
-        if let Some((_, opening)) = openings.iter().find(|(function, _)| *function == id) {
-            parser.body(id, module[id].value_type(), opening)?;
-        }
-        return Err(parser.failure_in(id, inst, message.into()));
-    }
-
+/// Reads and verifies the bodies, and then verifies the symbols.
+fn read_bodies<'a>(
+    scope: &'a Scope<'a>,
+    module: &mut Module,
+    openings: &'a [(SymbolId, Opening<'a>)],
+) -> Parsed<()> {
     let body_size = |(id, _): &(SymbolId, _)| scope.entity(*id).size();
-    let bodies = parallel::parse_each(&scope, &openings, body_size, |parser, (id, opening)| {
-        let body = parser.body(*id, module[*id].value_type(), opening)?;
-        verify::body(
-            types,
-            &module[*id].name,
-            module[*id].value_type(),
-            &body,
-            &verify::Referent::all_of(&module),
-        )
-        .map_err(|error| parser.refusal(*id, error))?;
-        Ok((*id, LazyBody::from(body)))
+    let parsed = parallel::parse_each(scope, openings, body_size, |parser, (id, opening)| {
+        let (name, ty) = (&module[*id].name, module[*id].value_type());
+        let body = parser.body(*id, ty, opening)?;
+        if !parser.locals.undeclared.is_empty() {
+            return Ok(Err(std::mem::take(&mut parser.locals.undeclared)));
+        }
+        verify::body(scope.types, name, ty, &body, &verify::Referent::all_of(module))
+            .map_err(|error| parser.refusal(*id, error))?;
+        Ok(Ok(LazyBody::from(body)))
     })?
     .collect::<Vec<_>>();
-    for (id, body) in bodies {
-        module.set_body(id, body).expect("only a function has an opening");
+    let mut undeclared = Vec::new();
+    for ((id, _), outcome) in openings.iter().zip(parsed) {
+        match outcome {
+            Ok(body) => module.set_body(*id, body).expect("only a function has an opening"),
+            Err(intrinsics) => undeclared.extend(intrinsics),
+        }
     }
-    for (id, _) in module.symbols() {
-        verify::declaration(&module, id).map_err(|error| Parser::new(&scope).refusal(id, error))?;
+    // Threads cannot add symbols, so a text that calls undeclared intrinsics, as few do, is read twice.
+    if !undeclared.is_empty() {
+        scope.undeclared.get_or_init(|| declare_intrinsics(scope, module, undeclared));
+        return read_bodies(scope, module, openings);
     }
-    Ok(module)
+    for (id, _) in module.symbols().take(scope.symbols.len()) {
+        verify::declaration(module, id).map_err(|error| Parser::new(scope).refusal(id, error))?;
+    }
+    Ok(())
+}
+
+/// A name that is called with several types gets a declaration for each. LLVM ignores the suffix.
+fn declare_intrinsics(
+    scope: &Scope<'_>,
+    module: &mut Module,
+    calls: Vec<(Name, Type)>,
+) -> FxHashMap<(Name, Type), SymbolId> {
+    let mut declared = FxHashMap::default();
+    for key in calls {
+        let count = declared.len();
+        declared.entry(key).or_insert_with_key(|(name, ty)| {
+            let mut names = std::iter::once(name.clone())
+                .chain((count..).map(|number| format!("{name}.{number}").into()));
+            let is_free = |name: &Name| {
+                !scope.targets.contains_key(name.as_bytes()) && module.lookup(None, name).is_none()
+            };
+            let name = names.find(is_free).expect("there are names without end");
+            let symbol = Symbol::new(name, module.unit(), SymbolKind::Function(Function::new(*ty)));
+            module
+                .add(Symbol { address_space: scope.program_space as u32, ..symbol })
+                .expect("the name is free")
+        });
+    }
+    declared
 }
 
 fn read_named_metadata(scope: &Scope<'_>, outline: &Outline<'_>, module: &mut Module) -> Parsed<()> {
     let (mut parser, mut indices) = (Parser::new(scope), FxHashMap::default());
     for entity in outline.others.iter().filter(|entity| entity.kind == Kind::NamedMetadata) {
-        let (name, nodes) = (to_name(&entity.name, entity.at)?, parser.whole(entity, Parser::node_list)?);
+        let (name, nodes) = (reading::metadata_name(&entity.name), parser.whole(entity, Parser::node_list)?);
         let index = *indices.entry(&entity.name).or_insert_with(|| {
             module.named_metadata.push((name, Vec::new()));
             module.named_metadata.len() - 1
@@ -168,7 +220,7 @@ impl<'a> Parser<'a> {
             return Err(failure(self.at, format!("this nests more than {} deep", limits::NESTING)));
         }
         self.depth += 1;
-        let parsed = parse(self);
+        let parsed = crate::stack::at_depth(self.depth, || parse(self));
         self.depth -= 1;
         parsed
     }
@@ -195,13 +247,13 @@ impl<'a> Parser<'a> {
     /// The verifier's verdict on a symbol, in its place.
     fn refusal(&self, symbol: SymbolId, error: Error) -> Box<Failure> {
         let inst = if let Error::Invalid { inst, .. } = error { inst } else { None };
-        self.failure_in(symbol, inst, error.to_string())
+        failure(self.position(symbol, inst), error.to_string())
     }
 
-    /// A failure at a symbol, or at an instruction of the body that was read last.
-    fn failure_in(&self, symbol: SymbolId, inst: Option<Inst>, message: String) -> Box<Failure> {
+    /// Where a symbol stands, or an instruction of the body that was read last.
+    fn position(&self, symbol: SymbolId, inst: Option<Inst>) -> usize {
         let position = inst.and_then(|inst| self.locals.positions.get(inst.as_u32() as usize));
-        failure(position.copied().unwrap_or(self.scope.entity(symbol).at), message)
+        position.copied().unwrap_or(self.scope.entity(symbol).at)
     }
 }
 

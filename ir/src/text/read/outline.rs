@@ -40,6 +40,12 @@ pub(super) enum Kind {
 }
 
 impl Entity<'_> {
+    /// Is it a symbol such as `@7` or `@""`?
+    pub(super) fn is_unnamed(&self, text: &[u8]) -> bool {
+        let spelled = &text[self.at + 1..];
+        self.name.iter().all(u8::is_ascii_digit) && (spelled[0] != b'"' || spelled.starts_with(b"\"\""))
+    }
+
     pub(super) fn size(&self) -> usize {
         self.end - self.content
     }
@@ -97,6 +103,7 @@ fn step<'a>(cursor: &mut Cursor<'a>) -> Parsed<Option<Entity<'a>>> {
     let mut name = Cow::default();
     let kind = match first {
         b'(' | b'[' | b'{' => return cursor.skip_group().map(|()| None),
+        b'/' if second == b'*' => return Err(cursor.expected("the end of the comment")),
         b'"' => return cursor.raw_string().map(|_| None),
         b'@' | b'%' | b'$' | b'^' | b'!' => {
             name = if first == b'!' { cursor.metadata_name() } else { cursor.name()? };

@@ -7,10 +7,10 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::Parser;
-use super::cursor::{Cursor, Local, Parsed, failure, shown, to_name};
+use super::cursor::{Cursor, Local, Parsed, Place, failure, shown, to_name};
 use super::outline::{Entity, Kind, Outline};
 use crate::metadata::Graph;
-use crate::reading::upgrade::Builtin;
+use crate::reading::{data_layout, upgrade::Builtin};
 use crate::{AttributeSet, Comdat, ComdatKind, Label, Module, Name, SymbolId, Type, Types, limits};
 
 pub(super) type Table<'a, T> = FxHashMap<Cow<'a, [u8]>, T>;
@@ -37,6 +37,9 @@ pub(super) struct Scope<'a> {
     pub(super) stack_space: u64,
     pub(super) global_space: u64,
     pub(super) program_space: u64,
+    pub(super) named_spaces: Vec<(Name, u64)>,
+    /// The intrinsics that are called without a declaration, by name and type, once all bodies have been seen.
+    pub(super) undeclared: OnceLock<FxHashMap<(Name, Type), SymbolId>>,
 }
 
 /// What an `@name` stands for.
@@ -73,6 +76,8 @@ impl<'a> Scope<'a> {
             stack_space: 0,
             global_space: 0,
             program_space: 0,
+            named_spaces: Vec::new(),
+            undeclared: OnceLock::new(),
         };
         let (groups, settings): (Vec<_>, Vec<_>) = (outline.others.iter())
             .filter(|entity| entity.kind != Kind::NamedMetadata)
@@ -101,8 +106,12 @@ impl<'a> Scope<'a> {
             Kind::Triple => module.triple = assigned()?,
             Kind::DataLayout => {
                 module.data_layout = assigned()?;
+                data_layout::check(module.data_layout.as_deref().unwrap_or_default()).at(entity.at)?;
+                self.named_spaces = data_layout::named_address_spaces(module)
+                    .map(|(name, number)| (name.into(), number))
+                    .collect();
                 [self.stack_space, self.global_space, self.program_space] =
-                    ['A', 'G', 'P'].map(|letter| crate::reading::default_address_space(module, letter));
+                    ['A', 'G', 'P'].map(|letter| data_layout::default_address_space(module, letter));
             }
             Kind::SourceFilename => {
                 cursor.expect(b'=')?;
@@ -147,7 +156,15 @@ impl<'a> Scope<'a> {
         let (mut targets, mut symbols) = (Table::default(), Vec::with_capacity(entities.len()));
         targets.reserve(entities.len());
         let mut parser = Parser::new(self);
+        let mut next_number = 0;
         for entity in entities {
+            let mut entity = entity.clone();
+            if entity.is_unnamed(self.text) {
+                let number = Cursor { text: self.text, at: entity.at }.digits_after(1).unwrap_or(next_number);
+                (entity.name, next_number) =
+                    (number.to_string().into_bytes().into(), number.saturating_add(1));
+            }
+            let entity = &entity;
             if entity.kind == Kind::Definition && entity.size() > limits::BODY_BYTES {
                 let message = format!("a function takes at most {} bytes", limits::BODY_BYTES);
                 return Err(failure(entity.at, message));

@@ -63,6 +63,9 @@ impl<'a> Parser<'a> {
         }
         let Draft { mut symbol, remarks, attachments } = draft;
         (symbol.remarks, symbol.attachments) = (remarks.into(), attachments.into_iter().collect());
+        if entity.is_unnamed(self.text) && (opening.is_some() || symbol.is_defined()) {
+            reading::settle_unnamed(&mut symbol);
+        }
         reading::settle_locality(&mut symbol);
         Ok((symbol, opening))
     }
@@ -227,7 +230,8 @@ impl<'a> Parser<'a> {
         let ty = self.compound(Shape::Function { variadic }, parts).at(at)?;
         draft.symbol.unnamed_address = self.keyword(UnnamedAddress::from_bytes);
         draft.symbol.address_space = self.code_address_space()?.address_space().unwrap_or(0);
-        positions[0] = self.function_attributes()?;
+        let written = self.function_attributes()?;
+        (positions[0], draft.symbol.align) = self.attributes.take_alignment(written);
         while self.placement(draft)? {}
         let personality = if self.eat_word("personality") { Some(self.typed_constant()?) } else { None };
         let attachments = std::iter::from_fn(|| (has_body && self.peek() == b'!').then(|| self.attachment()));

@@ -110,7 +110,10 @@ impl Parser<'_> {
                 b"A" => self.scope.stack_space,
                 b"G" => self.scope.global_space,
                 b"P" => self.scope.program_space,
-                _ => return Err(failure(at, "the named address spaces are \"A\", \"G\" and \"P\"")),
+                name => match self.scope.named_spaces.iter().find(|(known, _)| known.as_bytes() == name) {
+                    Some(&(_, number)) => number,
+                    None => return Err(failure(at, "the data layout gives no address space this name")),
+                },
             },
             _ => self.number()?,
         };
@@ -174,12 +177,20 @@ impl Parser<'_> {
         if scalable {
             self.expect_word("x")?;
         }
-        let length = self.number()?;
-        self.expect_word("x")?;
+        let length = self.length()?;
         let element = self.ty()?;
         self.expect(if is_angled { b'>' } else { b']' })?;
         let lanes = Shape::Vector { length: length.try_into().unwrap_or(u32::MAX), scalable };
         Ok((if is_angled { lanes } else { Shape::Array(length) }, smallvec![element]))
+    }
+
+    /// A number and its `x`, which need no space between them.
+    fn length(&mut self) -> Parsed<u64> {
+        let tight = |word: &[u8]| str::from_utf8(word.strip_suffix(b"x")?).ok()?.parse().ok();
+        match self.digits_after(0) {
+            Some(length) => self.expect_word("x").map(|()| length),
+            None => self.keyword(tight).map_or_else(|| self.number(), Ok),
+        }
     }
 
     fn target_type(&mut self) -> Parsed<Type> {

@@ -36,7 +36,7 @@ pub fn error(paths: &[PathBuf], error: Error) -> String {
     let placed = match &error {
         Error::Unsupported { symbol: function, .. } => modules().find_map(|(path, module)| {
             let problems = Problem::unsupported_in(&module).ok()?;
-            problems.iter().find(|problem| problem.symbol == *function).map(|problem| located(path, problem))
+            located(path, problems.iter().find(|problem| problem.symbol == *function)).pop()
         }),
         Error::UndefinedSymbol(name) => {
             let message = format!("{error}{}", advice(name));
