@@ -33,6 +33,7 @@ pub use compiler::{Compiler, Effort, Source, check, check_constant};
 pub use constant::write_constant;
 pub use error::{Error, Result};
 pub use heap::{Code, Data, ForkGuard, Heap};
+pub use host::x87::is_in_float_routine;
 pub use host::{Cpu, DebuggerEntry, Libraries, ThreadState, VectorUnit, stack_argument_bytes};
 pub use link::{Linker, Target};
 pub use per_core::{CoreRef, PerCore};

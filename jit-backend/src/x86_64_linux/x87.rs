@@ -8,6 +8,7 @@ use jit_host_ir::{BinaryOp, Type};
 macro_rules! routine {
     ($visibility:vis $name:ident($($param:ty),*) $(-> $result:ty)? { $($line:expr),* }) => {
         #[unsafe(naked)]
+        #[unsafe(link_section = "jit_host_routines")]
         $visibility unsafe extern "C" fn $name($(_: $param),*) $(-> $result)? {
             std::arch::naked_asm!($($line,)* "ret")
         }
@@ -15,6 +16,17 @@ macro_rules! routine {
 }
 
 pub(super) use routine;
+
+/// Is this address in a routine that does one floating-point operation for compiled code? Such a routine has no
+/// frame: its return address is at the stack pointer.
+pub fn is_in_float_routine(address: usize) -> bool {
+    unsafe extern "C" {
+        static __start_jit_host_routines: u8;
+        static __stop_jit_host_routines: u8;
+    }
+    ((&raw const __start_jit_host_routines).addr()..(&raw const __stop_jit_host_routines).addr())
+        .contains(&address)
+}
 
 macro_rules! step {
     (first) => {

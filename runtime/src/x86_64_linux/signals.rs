@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::{mem, ptr};
 
-use jit_host_backend::Trap;
+use jit_host_backend::{Trap, is_in_float_routine};
 use libc::{
     REG_RAX, REG_RBP, REG_RIP, REG_RSP, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, siginfo_t, ucontext_t,
 };
@@ -100,12 +100,15 @@ extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut ucontext
         let top = || unsafe { *(stack as *const usize) };
         let has_no_frame = jumped_astray
             || in_prologue
+            || is_in_float_routine(pc)
             || in_trampolines(pc) && (in_trampolines(top()) || registry::is_jit_code(top()));
         // SAFETY: JIT code that has opened its frame keeps it in rbp. Until then, rbp is its caller's.
         let cursor = unsafe { Cursor::new(if has_no_frame { top() } else { pc }, has_no_frame, frame) };
         if let Some(host_call) = fault::raise(kind, cursor) {
             registers[REG_RAX as usize] = host_call as i64;
             registers[REG_RIP as usize] = trampolines::escape() as i64;
+            // SAFETY: the kernel has saved the floating-point registers there.
+            unsafe { context.uc_mcontext.fpregs.as_mut() }.into_iter().for_each(settle_x87);
             return;
         }
         // The unwinder reads a frame's saved registers, so it has to be spared one that has no room for them.
@@ -121,6 +124,12 @@ extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut ucontext
         registers[REG_RBP as usize] = frame as i64;
     }
     pass_on(signal, info, context);
+}
+
+/// Empties the x87 stack, and withdraws a pending trap, which its next instruction would take again.
+fn settle_x87(state: &mut libc::_libc_fpstate) {
+    const FLAGS: u16 = 0x3f;
+    (state.swd, state.ftw) = (state.swd & state.cwd & FLAGS, 0);
 }
 
 fn classify(signal: c_int, cause: c_int, address: usize, trap: Option<Trap>) -> FaultKind {

@@ -12,10 +12,12 @@ use crate::support::{call, every_mode, fault_of, in_own_process, start};
 unsafe extern "C" {
     safe fn fegetround() -> c_int;
     safe fn fesetround(mode: c_int) -> c_int;
+    safe fn feenableexcept(exceptions: c_int) -> c_int;
     safe fn fedisableexcept(exceptions: c_int) -> c_int;
 }
 
 const UPWARD: c_int = 0x800;
+const DIVISION_BY_ZERO: c_int = 0x4;
 const UNDERFLOW: c_int = 0x10;
 const ALL_EXCEPTIONS: c_int = 0x3d;
 
@@ -148,20 +150,37 @@ fn an_optimizer_thread_does_not_inherit_a_rounding_mode() {
 
 #[test]
 fn a_floating_point_trap_is_reported_as_one() {
-    let source = "
-        @zero = global double 0.0
-        declare i32 @feenableexcept(i32)
-        define i64 @test(i64 %x) {
-          call i32 @feenableexcept(i32 4)
-          %zero = load volatile double, ptr @zero
-          %pole = fdiv double 1.0, %zero
-          %bits = bitcast double %pole to i64
-          ret i64 %bits
-        }";
-    for (mode, config) in every_mode() {
-        let outcome = call(&start(config, source), "test", 0);
-        fedisableexcept(ALL_EXCEPTIONS);
-        assert_eq!(fault_of(outcome).kind, FaultKind::FloatingPoint, "{mode}");
+    for (ty, suffix) in [("double", "f64"), ("x86_fp80", "f80")] {
+        let intrinsic = format!("llvm.experimental.constrained.fdiv.{suffix}");
+        let modes = r#"metadata !"round.dynamic", metadata !"fpexcept.strict""#;
+        let strict = format!("call {ty} @{intrinsic}({ty} %one, {ty} %divisor, {modes})");
+        for division in [format!("fdiv {ty} %one, %divisor"), strict] {
+            let source = format!(
+                "declare {ty} @{intrinsic}({ty}, {ty}, metadata, metadata)
+                define i64 @test(i64 %x) {{
+                  %one = sitofp i64 1 to {ty}
+                  %divisor = sitofp i64 %x to {ty}
+                  %quotient = {division}
+                  %whole = fptosi {ty} %quotient to i64
+                  ret i64 %whole
+                }}"
+            );
+            for (mode, config) in every_mode() {
+                let host = start(config, &source);
+                feenableexcept(DIVISION_BY_ZERO);
+                let (outcomes, afterwards) =
+                    ([0; 9].map(|zero| call(&host, "test", zero)), call(&host, "test", 1));
+                fedisableexcept(ALL_EXCEPTIONS);
+                for fault in outcomes.map(fault_of) {
+                    assert_eq!(
+                        (fault.kind, fault.backtrace.len()),
+                        (FaultKind::FloatingPoint, 1),
+                        "{ty}, {mode}"
+                    );
+                }
+                assert_eq!(afterwards.unwrap(), 1, "{ty}, {mode}");
+            }
+        }
     }
 }
 
