@@ -252,8 +252,7 @@ impl Job<'_> {
         }
         let code = context.compiled_code().expect("the function was just compiled");
         if let Some(thunk) = lowered.thunks.iter_mut().find(|thunk| **thunk == Sliding::THUNK) {
-            *thunk =
-                host::sliding::thunk(code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset));
+            *thunk = host::sliding::thunk(code);
         }
         let (bytes, relocations) = self.link(context, code, &lowered)?;
         let Lowered { handlers, locations, sliding, entry, has_framed_calls, has_framed_entry, .. } = lowered;
@@ -283,7 +282,7 @@ impl Job<'_> {
         if has_framed_calls {
             compiled.mark_as_thunks(code.code_buffer().len() + host::CODE_GRANULE..compiled.size());
         }
-        sliding.inspect(|sliding| host::sliding::pin(&mut compiled, sliding.pinned_bytes));
+        sliding.inspect(|sliding| host::sliding::pin(&mut compiled, code, sliding.pinned_bytes));
         let entry_bytes = entry.len();
         compiled.prepend(entry);
         if has_framed_entry {

@@ -2,15 +2,7 @@
 
 use jit_host::{Config, Cpu, Tiering};
 
-use crate::support::{call, every_mode, start};
-
-#[track_caller]
-fn assert_gives(source: &str, argument: i64, expected: i64) {
-    for (mode, config) in every_mode() {
-        let host = start(config, source);
-        (0..4).for_each(|_| assert_eq!(call(&host, "test", argument).unwrap(), expected, "{mode}"));
-    }
-}
+use crate::support::{assert_gives, call, start};
 
 #[test]
 fn an_alias_is_the_same_object_as_its_target() {

@@ -2,14 +2,7 @@
 
 use jit_host::FaultKind;
 
-use crate::support::{call, every_mode, fault_of, start};
-
-fn expect(source: &str, argument: i64, expected: i64) {
-    for (mode, config) in every_mode() {
-        let host = start(config, source);
-        (0..3).for_each(|_| assert_eq!(call(&host, "test", argument).unwrap(), expected, "{mode}"));
-    }
-}
+use crate::support::{assert_gives, call, every_mode, fault_of, start};
 
 #[test]
 fn a_block_lies_on_the_stack_just_below_its_frame() {
@@ -24,7 +17,7 @@ fn a_block_lies_on_the_stack_just_below_its_frame() {
           %multiple = udiv i64 %distance, %size
           ret i64 %multiple
         }";
-    expect(source, 10_000, 1);
+    assert_gives(source, 10_000, 1);
 }
 
 #[test]
@@ -61,7 +54,7 @@ fn spilled_values_and_stack_arguments_stay_clear_of_blocks_of_every_size() {
           ret i64 0
         }}"
     );
-    expect(&source, 9_000, (1 << 24) - 1);
+    assert_gives(&source, 9_000, (1 << 24) - 1);
 }
 
 #[test]
@@ -93,7 +86,7 @@ fn a_continuation_may_restore_a_mark_of_the_frame_that_it_took_over_from() {
           %sum = add i64 %value, %rounds
           ret i64 %sum
         }";
-    expect(source, 3_000, 2_040);
+    assert_gives(source, 3_000, 2_040);
 }
 
 #[test]
@@ -137,7 +130,45 @@ fn a_frame_returns_properly_after_longjmp_has_freed_a_block() {
           %re = add i64 %rd, %e
           ret i64 %re
         }";
-    expect(source, 2_000, 20);
+    assert_gives(source, 2_000, 20);
+}
+
+#[test]
+fn a_tail_call_frees_blocks_and_may_need_more_room_for_arguments() {
+    let list = |value: &dyn Fn(usize) -> String| (0..15).map(value).collect::<Vec<_>>().join(", ");
+    let (params, sums) = (list(&|at| format!("i64 %a{at}")), list(&|_| "i64 %sum".into()));
+    for fixed in [8, 20_000] {
+        let fill = format!(
+            "%fixed = alloca [{fixed} x i8]
+            store volatile i64 1, ptr %fixed
+            %size = load volatile i64, ptr @size
+            %block = alloca i8, i64 %size
+            call void @llvm.memset.p0.i64(ptr %block, i8 -1, i64 %size, i1 true)"
+        );
+        let source = format!(
+            "@size = global i64 3000
+            define tailcc i64 @wide(i64 %left, {params}) {{
+              {fill}
+              %one = load volatile i64, ptr %fixed
+              %sum = add i64 %a14, %one
+              %r = tail call tailcc i64 @narrow(i64 %left, i64 %sum)
+              ret i64 %r
+            }}
+            define tailcc i64 @narrow(i64 %left, i64 %sum) {{
+              {fill}
+              %is_done = icmp eq i64 %left, 0
+              br i1 %is_done, label %done, label %on
+            done:
+              ret i64 %sum
+            on:
+              %less = sub i64 %left, 1
+              %r = tail call tailcc i64 @wide(i64 %less, {sums})
+              ret i64 %r
+            }}
+            define i64 @test(i64 %n) {{ %r = call tailcc i64 @narrow(i64 %n, i64 0) \n ret i64 %r }}"
+        );
+        assert_gives(&source, 5_000, 5_000);
+    }
 }
 
 #[test]

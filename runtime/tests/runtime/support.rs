@@ -36,6 +36,15 @@ pub fn call(host: &Host, name: &str, argument: i64) -> Result<i64> {
     unsafe { host.function::<fn(i64) -> i64>(name)?.call(argument) }
 }
 
+/// Checks what `@test` returns in every mode, often enough for it to change tiers.
+#[track_caller]
+pub fn assert_gives(source: &str, argument: i64, expected: i64) {
+    for (mode, config) in every_mode() {
+        let host = start(config, source);
+        (0..4).for_each(|_| assert_eq!(call(&host, "test", argument).unwrap(), expected, "{mode}"));
+    }
+}
+
 #[track_caller]
 pub fn fault_of(outcome: Result<i64>) -> Fault {
     match outcome {

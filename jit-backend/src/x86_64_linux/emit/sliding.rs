@@ -2,7 +2,7 @@
 //!
 //! Cranelift addresses its whole frame from the stack pointer, which it takes to be fixed. So when that moves, the
 //! frame *slides* along: a thunk copies it. Nothing points into it, because the function's variables are *pinned*
-//! above it instead, by a prologue that runs in place of Cranelift's first two instructions.
+//! above it instead, by a few instructions that run between Cranelift's opening the frame and its filling it.
 //!
 //! ```text
 //! rbp -> | the caller's rbp
@@ -14,11 +14,14 @@
 //!
 //! Cranelift's epilogue ends by reloading the stack pointer from `rbp`, so it works wherever the frame is.
 
+use cranelift_codegen::CompiledCode;
+use cranelift_codegen::isa::unwind::UnwindInst;
+
 use super::allocate::{CALLEE_SAVED, Registers};
 use super::assembler::{
     Alu, Assembler, Condition, LEA, Opcode, Operand, R11, RAX, RBP, RCX, RDI, RSI, RSP, Register, STORE,
 };
-use super::calls::{OPEN_FRAME, saved_registers};
+use super::calls::saved_registers;
 use super::stack::{PAGE, descend, set_stack_pointer};
 use crate::Compiled;
 use crate::host::{CODE_GRANULE, TRAP_BYTE};
@@ -27,35 +30,41 @@ use crate::host::{CODE_GRANULE, TRAP_BYTE};
 pub(crate) const SAVED_BYTES: u64 = 8 * CALLEE_SAVED.len() as u64;
 
 /// Makes Cranelift's code keep its frame this many bytes below the frame pointer.
-pub(crate) fn pin(compiled: &mut Compiled, bytes: u64) {
-    assert!(compiled.bytes.starts_with(&OPEN_FRAME), "Cranelift's prologue has changed");
+pub(crate) fn pin(compiled: &mut Compiled, original: &CompiledCode, bytes: u64) {
+    // Until the frame is open, a function with tail calls may still move the frame pointer.
+    let is_open = |(_, step): &&(u32, UnwindInst)| matches!(step, UnwindInst::DefineNewFrame { .. });
+    let &(opened, _) = original.buffer.unwind_info.iter().find(is_open).expect("every function has a frame");
     let (mut asm, bytes) = (Assembler::new(0..0, 0, 0), bytes.next_multiple_of(16) as i32);
-    asm.put(&OPEN_FRAME);
-    if bytes <= PAGE {
-        descend(&mut asm, bytes);
-    } else {
-        asm.emit(LEA, R11, Operand::At(RBP, -bytes));
-        set_stack_pointer(&mut asm, R11);
+    asm.put(&compiled.bytes[..opened as usize]);
+    match bytes.saturating_add(frame_bytes(original)) {
+        ..=PAGE => descend(&mut asm, bytes),
+        whole => {
+            asm.emit(LEA, R11, Operand::At(RBP, -whole));
+            set_stack_pointer(&mut asm, R11);
+            asm.emit(LEA, RSP, Operand::At(RBP, -bytes));
+        }
     }
     for (register, word) in CALLEE_SAVED.into_iter().zip(1..) {
         asm.emit(STORE.sized(64), register, Operand::At(RBP, -8 * word));
     }
     // The code keeps its alignment.
-    let length = (asm.offset() as usize + 2).next_multiple_of(CODE_GRANULE);
-    asm.put(&[0xeb, (length + OPEN_FRAME.len() - (asm.offset() as usize + 2)) as u8]);
+    let after_jump = asm.offset() + 5;
+    let length = after_jump.next_multiple_of(CODE_GRANULE as u32);
+    asm.put(&[0xe9]);
+    asm.put(&(length + opened - after_jump).to_le_bytes());
     let (mut prologue, _) = asm.finish();
-    prologue.resize(length, TRAP_BYTE);
+    prologue.resize(length as usize, TRAP_BYTE);
     compiled.prepend(prologue);
     compiled.saved_registers = saved_registers(Registers::MAX);
 }
 
-/// A C function that sets its caller's stack pointer to its first argument, and takes along a frame of this size.
+/// A C function that sets its caller's stack pointer to its first argument, and takes its frame along.
 /// If the second argument is 1, it goes on down past the frame's old place, so that no block overwrites that.
 /// It returns the address above the frame.
-pub(crate) fn thunk(frame_bytes: u32) -> Vec<u8> {
+pub(crate) fn thunk(caller: &CompiledCode) -> Vec<u8> {
     const POP_R11: [u8; 2] = [0x41, 0x5b];
     const RETURN_TO_R11: [u8; 3] = [0x41, 0x53, 0xc3];
-    let (mut asm, size) = (Assembler::new(0..0, 0, 0), frame_bytes as i32);
+    let (mut asm, size) = (Assembler::new(0..0, 0, 0), frame_bytes(caller));
     let [down, up, done] = [(); 3].map(|()| asm.new_label());
     let count = Operand::Register(RCX);
     asm.put(&POP_R11);
@@ -64,7 +73,7 @@ pub(crate) fn thunk(frame_bytes: u32) -> Vec<u8> {
     asm.set(RCX, 0);
     asm.move_if(Condition::BELOW, RDI, count);
     asm.emit(LEA, RSI, Operand::At(RSP, 0));
-    asm.set(RCX, frame_bytes.into());
+    asm.set(RCX, size as u64);
     asm.alu(Alu::Compare, 64, RDI, Operand::Register(RSP));
     asm.jump(Some(Condition::EQUAL), done);
     asm.jump(Some(Condition::ABOVE), up);
@@ -91,6 +100,10 @@ pub(crate) fn thunk(frame_bytes: u32) -> Vec<u8> {
     asm.emit(LEA, RAX, Operand::At(RSP, size));
     asm.put(&RETURN_TO_R11);
     asm.finish().0
+}
+
+fn frame_bytes(code: &CompiledCode) -> i32 {
+    code.buffer.frame_layout().expect("every function has a frame").frame_to_fp_offset as i32
 }
 
 /// Copies the 16 bytes at offset `rcx` from `rsi` to another base, through `xmm0`.
