@@ -34,7 +34,7 @@ pub struct Source<'a> {
     pub types: &'a Types,
     /// Its type, convention and attributes. The body in it is not read.
     pub function: &'a Function,
-    /// Its body. Each call says all about itself: its callee's and its caller's attributes are not consulted.
+    /// Its body. A call has only its own attributes: those of its callee's declaration are not consulted.
     /// Block frequencies guide the layout, and a frequency of 0 marks a block as cold. Beyond what
     /// the verifier accepts, an `unordered` `atomicrmw add` of `i64` is a counter: a plain addition to memory.
     pub body: &'a Body,

@@ -47,11 +47,11 @@ struct Arguments {
 
 impl Lowering<'_> {
     /// A call, or an `invoke` in this block. After that, lowering goes on in a new block.
-    pub(super) fn call(&mut self, inst: Inst, ty: Type, invoke_in: Option<Block>) -> Held {
+    pub(super) fn call(&mut self, inst: Inst, invoke_in: Option<Block>) -> Held {
         let (body, result) = (self.body, self.body[inst].ty);
         let (details, operands) = (body.details(inst), body.arguments(inst));
-        let types = operands.iter().map(|&operand| body.type_of(operand));
-        let Some(call) = self.assign(ty, types, &details.attributes, details.convention) else {
+        let call = Assignment::of_call(self.types, self.source.function, body, inst);
+        let Some(call) = self.or_refuse(call, details.convention) else {
             return self.placeholder(result);
         };
         let is_tail = self.frame.tail_calls.binary_search(&inst).is_ok();
@@ -71,7 +71,8 @@ impl Lowering<'_> {
         let route = call.route_out(invoke_in.is_some());
         let mut convention = match details.convention {
             Convention::ANY_REGISTER => CallConv::PreserveAll,
-            // That is Cranelift's only convention in which a callee keeps no register.
+            // Only in these two cases does Cranelift expect a callee to keep no register.
+            _ if call.rules.changes_all && invoke_in.is_some() => CallConv::Tail,
             _ if call.rules.changes_all => CallConv::Winch,
             _ => CallConv::SystemV,
         };
@@ -301,9 +302,7 @@ impl Lowering<'_> {
         for pieces in call.pieces.chunk_by(|a, b| a.argument == b.argument) {
             let (index, operand) = (pieces[0].argument as usize, operands[pieces[0].argument as usize]);
             let held = self.values(operand);
-            for (piece, value) in
-                pieces.iter().zip(self.split((call, attributes), self.body.type_of(operand), held))
-            {
+            for (piece, value) in pieces.iter().zip(self.split(call, self.body.type_of(operand), held)) {
                 let value = self.send(&piece.part, value, attributes.param(index));
                 match piece.place {
                     Place::Stack(offset) => {
@@ -372,7 +371,7 @@ impl Lowering<'_> {
                 _ => self.receive(part, registers.next().expect("each has a register"), attributes.result()),
             });
         }
-        self.unite((call, attributes), self.body[inst].ty, pieces)
+        self.unite(call, self.body[inst].ty, pieces)
     }
 
     fn signature(

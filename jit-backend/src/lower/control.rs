@@ -109,8 +109,8 @@ impl Lowering<'_> {
             Op::Branch => self.branch(block, operands[0], target(1), target(2)),
             Op::Switch => self.switch(block, inst),
             Op::IndirectBr => self.indirect_branch(block, inst),
-            Op::Invoke(ty) => {
-                self.insts[inst.index()] = self.call(inst, ty, Some(block));
+            Op::Invoke(_) => {
+                self.insts[inst.index()] = self.call(inst, Some(block));
                 return self.fall_through(block, target(operands.len() - 2));
             }
             Op::Ret => self.ret(operands.first().copied()),

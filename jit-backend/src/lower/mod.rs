@@ -179,7 +179,7 @@ impl<'a> Lowering<'a> {
             Op::Gep(element) => self.gep(inst, element),
             Op::Alloca(ty, align) => self.alloca(ty, align, operands[0]),
             Op::Fence(_) | Op::CmpXchg(..) | Op::AtomicRmw(..) => self.atomic(inst),
-            Op::Call(ty) => self.call(inst, ty, None),
+            Op::Call(_) => self.call(inst, None),
             Op::Intrinsic(intrinsic) => self.intrinsic(inst, intrinsic),
             Op::LandingPad => self.landing_pad(inst),
             Op::Freeze => self.join(data.ty, operands),

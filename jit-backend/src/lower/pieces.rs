@@ -1,7 +1,7 @@
 //! Between the [parts](crate::parts) that hold a value and the [pieces](abi::Piece) in which a call passes it.
 
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
-use jit_host_ir::{AttributeSet, Attributes, Known, Type};
+use jit_host_ir::{AttributeSet, Known, Type};
 
 use super::Lowering;
 use super::values::Values;
@@ -54,21 +54,21 @@ impl Lowering<'_> {
     }
 
     /// The pieces of a value that has these parts.
-    pub(super) fn split(
-        &mut self,
-        (call, attributes): (&Assignment, &Attributes),
-        ty: Type,
-        held: Values,
-    ) -> Values {
+    pub(super) fn split(&mut self, call: &Assignment, ty: Type, held: Values) -> Values {
         if !call.is_reshaped {
             return held;
         }
         let (mut held, mut pieces) = (held.into_iter(), Values::new());
         for (leaf, _) in parts::leaves(self.types, ty) {
             let own: Values = held.by_ref().take(parts::parts(self.types, leaf).len()).collect();
-            match call.form(self.types, leaf, attributes) {
+            match Form::of(self.types, leaf, call.widest) {
                 form if abi::travels_as_held(self.types, leaf, form) => pieces.extend(own),
                 Form::ByLane => pieces.extend(self.scatter(leaf, own)),
+                Form::Padded { limbs } => {
+                    for lane in own.chunks(limbs as usize) {
+                        pieces.extend(lane.iter().copied().cycle().take(limbs.next_power_of_two() as usize));
+                    }
+                }
                 Form::Packed { stride, .. } => {
                     for words in self.pack(leaf, own, stride).chunks(2) {
                         let whole = self.ins().iconcat(words[0], words[words.len() - 1]);
@@ -81,22 +81,21 @@ impl Lowering<'_> {
     }
 
     /// The opposite of [`Self::split`].
-    pub(super) fn unite(
-        &mut self,
-        (call, attributes): (&Assignment, &Attributes),
-        ty: Type,
-        pieces: Values,
-    ) -> Values {
+    pub(super) fn unite(&mut self, call: &Assignment, ty: Type, pieces: Values) -> Values {
         if !call.is_reshaped {
             return pieces;
         }
         let (mut pieces, mut held) = (pieces.into_iter(), Values::new());
         for (leaf, _) in parts::leaves(self.types, ty) {
-            let form = call.form(self.types, leaf, attributes);
+            let form = Form::of(self.types, leaf, call.widest);
             let own: Values = pieces.by_ref().take(abi::pieces_of(self.types, leaf, form).len()).collect();
             held.extend(match form {
                 _ if abi::travels_as_held(self.types, leaf, form) => own,
                 Form::ByLane => self.gather(leaf, own),
+                Form::Padded { limbs } => {
+                    let lanes = own.chunks(limbs.next_power_of_two() as usize);
+                    lanes.flat_map(|lane| &lane[..limbs as usize]).copied().collect()
+                }
                 Form::Packed { stride, .. } => {
                     let mut words = Values::new();
                     for chunk in own {

@@ -5,9 +5,7 @@
 
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
-use jit_host_ir::{
-    Align, Attributes, Block, CastOp, Convention, Flags, Inst, Intrinsic, Known, Op, Type, Value,
-};
+use jit_host_ir::{Align, Block, CastOp, Convention, Flags, Inst, Intrinsic, Known, Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::memory::ACCESS;
@@ -51,8 +49,8 @@ impl Lowering<'_> {
         let (function, body) = (self.source.function, self.body);
         let entry = self.new_block();
         self.switch_to(entry);
-        let params = body.params().iter().copied();
-        let Some(own) = self.assign(function.ty, params, &function.attributes, function.convention) else {
+        let Some(own) = self.or_refuse(Assignment::of_function(self.types, function), function.convention)
+        else {
             // The parameters have no values to go on with.
             self.has_given_up = true;
             return;
@@ -84,7 +82,7 @@ impl Lowering<'_> {
             if own.returns_address && result_address.is_none() && attributes.has(Known::StructRet) {
                 result_address = values.first().copied();
             }
-            let values = self.unite((&own, &function.attributes), body.params()[index], values);
+            let values = self.unite(&own, body.params()[index], values);
             self.params[index] = self.hold(&values);
         }
         if let Some(address) = result_address {
@@ -115,14 +113,11 @@ impl Lowering<'_> {
             .then_some(call)
     }
 
-    pub(super) fn assign(
+    pub(super) fn or_refuse(
         &mut self,
-        ty: Type,
-        arguments: impl Iterator<Item = Type>,
-        attributes: &Attributes,
+        assignment: Result<Assignment, Unassignable>,
         convention: Convention,
     ) -> Option<Assignment> {
-        let assignment = Assignment::new(self.types, ty, arguments, attributes, convention);
         match assignment {
             Err(Unassignable::Convention) => {
                 let variadic =
@@ -302,7 +297,7 @@ impl Lowering<'_> {
         if let Some(address) = address.filter(|_| own.result_address.is_some()) {
             self.store_result(ty, std::mem::take(&mut values), address);
         } else {
-            values = self.split((&own, attributes), ty, values);
+            values = self.split(&own, ty, values);
         }
         // The first is to end up on top of the x87 stack.
         for (piece, &value) in

@@ -35,12 +35,12 @@ use Verdict::*;
 
 #[rustfmt::skip]
 const TABLE: &[(Subject, Verdict, &str)] = &[
-    (Attribute, Honoured, "align alignstack byval elementtype nest nobuiltin noduplicate noinline \
+    (Attribute, Honoured, "align alignstack byval elementtype inreg nest nobuiltin noduplicate noinline \
         null_pointer_is_valid returns_twice signext sret strictfp uwtable zeroext"),
     (Attribute, Harmless, "allocalign allockind allocptr allocsize alwaysinline argmemonly builtin byref captures \
         cold convergent coro_elide_safe coro_only_destroy_when_complete dead_on_return dead_on_unwind \
         dereferenceable dereferenceable_or_null disable_sanitizer_instrumentation fn_ret_thunk_extern hot immarg \
-        inaccessiblemem_or_argmemonly inaccessiblememonly initializes inlinehint inreg jumptable memory minsize \
+        inaccessiblemem_or_argmemonly inaccessiblememonly initializes inlinehint jumptable memory minsize \
         mustprogress noalias nocallback nocapture nocf_check nocreateundeforpoison nodivergencesource noext \
         nofpclass nofree noimplicitfloat nomerge nonlazybind nonnull noprofile norecurse noredzone noreturn \
         nosanitize_bounds nosanitize_coverage nosync noundef nounwind optdebug optforfuzzing optnone optsize range \

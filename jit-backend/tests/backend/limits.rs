@@ -25,6 +25,7 @@ fn check_lists_every_unsupported_construct() {
           call win64cc void %p()
           br i1 %more, label %next, label %done
         next:
+          call ghccc void (...) %p(ptr %p)
           br label %done
         done:
           ret void
@@ -34,6 +35,7 @@ fn check_lists_every_unsupported_construct() {
         "the intrinsic @llvm.made.up",
         "`fadd` on ppc_fp128",
         "the calling convention `win64cc`",
+        "the calling convention `ghccc` with variadic arguments",
     ];
     assert_eq!(
         refusals(text),

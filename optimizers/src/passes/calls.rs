@@ -68,6 +68,7 @@ pub fn complete_calls_in(module: &Module, function: SymbolId, body: &mut Body) {
 
 fn makes_demands(declared: &Attributes) -> bool {
     declared.function().iter().any(concerns_callers)
+        || declared.result().has(Known::InReg)
         || declared.params().iter().any(|set| PASSING.iter().any(|&known| set.has(known)))
 }
 
@@ -91,11 +92,17 @@ fn inherit(body: &mut Body, call: Inst, declared: &Attributes) {
         })
     };
     let for_function = lacking(own.function(), declared.function(), &concerns_callers);
-    if for_function.is_empty() && (0..declared.params().len()).all(|at| for_param(at).is_empty()) {
+    let for_result =
+        lacking(own.result(), declared.result(), &|attribute| attribute.known() == Some(Known::InReg));
+    if for_function.is_empty()
+        && for_result.is_empty()
+        && (0..declared.params().len()).all(|at| for_param(at).is_empty())
+    {
         return;
     }
     let params = (0..body.arguments(call).len()).map(|at| extended(own.param(at), for_param(at)));
-    let attributes = Attributes::new(extended(own.function(), for_function), own.result().clone(), params);
+    let attributes =
+        Attributes::new(extended(own.function(), for_function), extended(own.result(), for_result), params);
     set_attributes(body, call, attributes);
 }
 

@@ -19,6 +19,8 @@ pub(crate) const C_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, 8, 9];
 pub(crate) struct Rules {
     pub arguments: &'static [Register],
     pub results: [Register; 3],
+    /// How many vector registers carry `float` and `double` results. Two more go on the x87 stack.
+    pub float_results: u8,
     /// The general registers that a callee keeps for its caller beyond System V's. No caller here relies on them.
     pub keeps: &'static [Register],
     /// The most bytes that it keeps of each vector register.
@@ -33,11 +35,13 @@ pub(crate) struct Rules {
 const C: Rules = Rules {
     arguments: &C_ARGUMENTS,
     results: [RAX, RDX, RCX],
+    float_results: 2,
     keeps: &[],
     keeps_vector_bytes: 0,
     changes_all: false,
     is_private: false,
 };
+const FAST: Rules = Rules { float_results: 3, ..C };
 const MOST: Rules = Rules { keeps: &[RAX, RCX, RDX, RSI, RDI, 8, 9, 10], ..C };
 
 impl Rules {
@@ -45,7 +49,8 @@ impl Rules {
     #[inline]
     pub fn of(convention: Convention, is_variadic: bool) -> Option<&'static Self> {
         Some(match (convention, is_variadic) {
-            (Convention::C | Convention::FAST | Convention::SYSTEM_V | Convention::ANY_REGISTER, _) => &C,
+            (Convention::C | Convention::SYSTEM_V | Convention::ANY_REGISTER, _) => &C,
+            (Convention::FAST, _) => &FAST,
             (Convention::COLD, _) => {
                 &Rules { keeps: &[RCX, RDX, RSI, RDI, 8, 9, 10, 11], keeps_vector_bytes: 16, ..C }
             }
@@ -57,10 +62,10 @@ impl Rules {
                 ..C
             },
             (Convention::TAIL | Convention::GHC, false) => {
-                &Rules { results: [RAX, RCX, RDX], is_private: true, ..C }
+                &Rules { results: [RAX, RCX, RDX], float_results: 8, is_private: true, ..C }
             }
             // Only the caller knows how many arguments there are to free.
-            (Convention::TAIL, true) => &C,
+            (Convention::TAIL, true) => &FAST,
             _ => return None,
         })
     }

@@ -9,7 +9,10 @@ mod vectors;
 
 pub(crate) use conventions::{C_ARGUMENTS, Register, Rules};
 use cranelift_codegen::ir::types;
-use jit_host_ir::{Align, AttributeSet, Attributes, Convention, FloatKind, Function, Known, Type, Types};
+use jit_host_ir::{
+    Align, AttributeSet, Attributes, Body, Convention, Details, FloatKind, Function, Inst, Known, Signature,
+    Type, Types,
+};
 pub(crate) use route::{Route, TARGET, image};
 use smallvec::SmallVec;
 pub(crate) use vectors::{Form, Widest};
@@ -94,6 +97,7 @@ pub(crate) struct Piece {
 #[derive(Debug)]
 pub(crate) struct Assignment {
     pub rules: &'static Rules,
+    pub widest: Widest,
     pub is_variadic: bool,
     pub pieces: SmallVec<[Piece; 8]>,
     pub results: SmallVec<[Piece; 2]>,
@@ -129,18 +133,40 @@ struct Group<'a> {
 }
 
 impl Assignment {
-    /// For a function of type `ty`, or a call of one. Every type must [fit](parts::fits).
-    pub fn new(
+    /// How a function is called. Every type must [fit](parts::fits).
+    pub fn of_function(types: &Types, function: &Function) -> Result<Self, Unassignable> {
+        let signature = types.signature(function.ty).expect("a function has a function type");
+        let (params, attributes) = (signature.params.iter().copied(), &function.attributes);
+        Self::new(types, (signature, function.convention, attributes), params, attributes.function())
+    }
+
+    /// How a call in a body of `caller` is made.
+    pub fn of_call(types: &Types, caller: &Function, body: &Body, call: Inst) -> Result<Self, Unassignable> {
+        let signature = body[call].op.callee_type().and_then(|ty| types.signature(ty)).expect("it is a call");
+        let Details { convention, attributes, .. } = body.details(call);
+        let arguments = body.arguments(call).iter().map(|&argument| body.type_of(argument));
+        Self::new(types, (signature, *convention, attributes), arguments, caller.attributes.function())
+    }
+
+    fn new(
         types: &Types,
-        ty: Type,
-        arguments: impl Iterator<Item = Type>,
-        attributes: &Attributes,
-        convention: Convention,
+        (signature, convention, attributes): (&Signature, Convention, &Attributes),
+        arguments: impl Iterator<Item = Type> + Clone,
+        enclosing: &AttributeSet,
     ) -> Result<Self, Unassignable> {
-        let signature = types.signature(ty).expect("a function has a function type");
         let rules = Rules::of(convention, signature.variadic).ok_or(Unassignable::Convention)?;
+        let holds_vector =
+            |ty: Type| !ty.is_scalar() && parts::leaves(types, ty).iter().any(|leaf| leaf.0.is_vector());
+        let has_vectors = || arguments.clone().chain([signature.result]).any(holds_vector);
+        // A call that has been inlined names the processor of the function that it came from.
+        let processor = || Some(attributes.function()).filter(|own| own.text_of("target-features").is_some());
+        let widest = match !rules.is_private && has_vectors() {
+            true => Widest::of(processor().unwrap_or(enclosing)),
+            false => Widest::SSE,
+        };
         let mut this = Self {
             rules,
+            widest,
             is_variadic: signature.variadic,
             pieces: SmallVec::new(),
             results: SmallVec::new(),
@@ -168,18 +194,18 @@ impl Assignment {
         C_ARGUMENTS.iter().take_while(|&&register| self.general_registers >> register & 1 != 0).count() as u32
     }
 
-    /// How a vector travels in this call.
-    pub fn form(&self, types: &Types, ty: Type, attributes: &Attributes) -> Form {
-        Form::of(types, ty, || {
-            if self.rules.is_private { Widest::SSE } else { Widest::of(attributes.function()) }
-        })
-    }
-
     fn assign_result(&mut self, types: &Types, ty: Type, attributes: &Attributes) -> Option<()> {
         let (mut general, mut vector, mut x87) = (self.rules.results.iter(), 0, 0);
-        self.for_each_group(types, ty, attributes, |this, group| {
+        self.for_each_group(types, ty, |this, group| {
             let first = &group.parts[0];
-            let vectors = if first.register.is_vector() || first.bits == 16 { 4 } else { 2 };
+            let vectors = match first.register {
+                types::F32 | types::F64 if attributes.result().has(Known::InReg) => {
+                    this.rules.float_results.max(3)
+                }
+                types::F32 | types::F64 => this.rules.float_results,
+                types::I128 => 2,
+                _ => 4,
+            };
             let place = match Class::of(first).0 {
                 Class::General => {
                     for &part in group.parts {
@@ -215,7 +241,7 @@ impl Assignment {
     ) -> Option<()> {
         let attributes = all.param(argument as usize);
         self.returns_address |= argument < 2 && attributes.has(Known::StructRet) && self.results.is_empty();
-        self.for_each_group(types, ty, all, |this, group| {
+        self.for_each_group(types, ty, |this, group| {
             let first = group.parts[0];
             if let Some((size, align)) = copied_layout(types, attributes) {
                 let place =
@@ -284,20 +310,19 @@ impl Assignment {
         &mut self,
         types: &Types,
         ty: Type,
-        attributes: &Attributes,
         mut visit: impl FnMut(&mut Self, Group) -> Option<()>,
     ) -> Option<()> {
         if let Some((register, bits @ ..=64)) = parts::register(ty).zip(ty.scalar_bits()) {
             return visit(self, Group { parts: &[Part { register, ty, offset: 0, bits }], bytes: 8 });
         }
         for (leaf, _) in parts::leaves(types, ty) {
-            let form = self.form(types, leaf, attributes);
+            let form = Form::of(types, leaf, self.widest);
             let pieces = pieces_of(types, leaf, form);
             self.is_reshaped |= !travels_as_held(types, leaf, form);
             let (count, bytes) = match form {
                 Form::Packed { register_bytes, .. } => (register_bytes as usize / 16, register_bytes),
                 Form::ByLane if ty == Type::I128 && !self.rules.changes_all => (2, 16),
-                Form::ByLane => (1, pieces[0].register.bytes().max(8)),
+                _ => (1, pieces[0].register.bytes().max(8)),
             };
             pieces.chunks(count).try_for_each(|parts| visit(self, Group { parts, bytes }))?;
         }
@@ -319,6 +344,7 @@ fn in_vector_register(argument: u32, parts: &[Part], register: Register) -> impl
 pub(crate) fn travels_as_held(types: &Types, leaf: Type, form: Form) -> bool {
     match (form, Simd::of(types, leaf)) {
         (Form::Packed { .. }, simd) => simd.is_some_and(|simd| !simd.is_mask),
+        (Form::Padded { .. }, _) => false,
         (Form::ByLane, simd) => simd.is_none() && !is_halved(types.lane_type(leaf)),
     }
 }
@@ -336,6 +362,10 @@ pub(crate) fn pieces_of(types: &Types, leaf: Type, form: Form) -> Parts {
         _ if travels_as_held(types, leaf, form) => return parts::parts(types, leaf),
         Form::Packed { stride, .. } => {
             return smallvec::smallvec![piece(types::I64X2, leaf, 128); (lanes * stride).div_ceil(128) as usize];
+        }
+        Form::Padded { limbs } => {
+            let padding = (limbs..limbs.next_power_of_two()).map(|_| piece(types::I64, lane, 64));
+            parts::parts(types, lane).into_iter().chain(padding).collect()
         }
         Form::ByLane if !is_halved(lane) => parts::parts(types, lane),
         Form::ByLane => match lane.int_bits() {
@@ -357,10 +387,8 @@ fn copied_layout(types: &Types, attributes: &AttributeSet) -> Option<(u64, Align
 /// aligned to. `None` if it is variadic, or cannot be compiled.
 pub fn stack_argument_bytes(types: &Types, function: &Function) -> Option<u32> {
     let signature = types.signature(function.ty).filter(|signature| !signature.variadic)?;
-    let params = signature.params.iter().copied();
-    params.clone().chain([signature.result]).all(|ty| parts::fits(types, ty)).then_some(())?;
-    let Assignment { stack_bytes, stack_align, .. } =
-        Assignment::new(types, function.ty, params, &function.attributes, function.convention).ok()?;
+    signature.params.iter().chain([&signature.result]).all(|&ty| parts::fits(types, ty)).then_some(())?;
+    let Assignment { stack_bytes, stack_align, .. } = Assignment::of_function(types, function).ok()?;
     Some(if stack_bytes == 0 { 0 } else { stack_bytes.max(stack_align.bytes() as u32) })
 }
 

@@ -62,8 +62,8 @@ impl Assignment {
     pub fn route_out(&self, has_landing_pad: bool) -> Route {
         // The unwinder cannot know how tail calls have moved the stack pointer.
         let loses_stack_pointer = self.rules.is_private && has_landing_pad;
-        // Cranelift's convention that keeps no register has only one for results.
-        let lacks_results = self.rules.changes_all && self.results.len() > 1;
+        // Cranelift's convention that keeps no register has only one for results, and none for exceptions.
+        let lacks_results = self.rules.changes_all && (self.results.len() > 1 || has_landing_pad);
         if loses_stack_pointer || lacks_results || self.stack_align.bytes() > 16 {
             return Route::Framed;
         }

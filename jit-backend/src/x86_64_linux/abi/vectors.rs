@@ -2,26 +2,26 @@
 
 use jit_host_ir::{AttributeSet, Type, Types};
 
-use crate::parts::Simd;
+use crate::parts::{LIMB_BITS, Simd};
 
 /// How the lanes of a vector are spread over registers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Form {
     /// Each lane travels as a scalar.
     ByLane,
+    /// Each lane has this many limbs, and travels with more that make a power of two of them.
+    Padded { limbs: u32 },
     /// They lie this many bits apart, in vector registers of this many bytes.
     Packed { stride: u32, register_bytes: u32 },
 }
 
 impl Form {
-    /// `widest` is asked only where more than 16 bytes would make a difference.
-    pub fn of(types: &Types, ty: Type, widest: impl Fn() -> Widest) -> Self {
+    pub fn of(types: &Types, ty: Type, widest: Widest) -> Self {
         let Some((lane, lanes)) = types.lanes(ty) else { return Self::ByLane };
         let (bits, slots) = (lane.scalar_bits().unwrap_or(0), lanes.next_power_of_two());
         let filling_one = |stride: u32| {
             let register_bytes = slots * stride / 8;
-            let exists = register_bytes == 16 || register_bytes > 16 && register_bytes <= widest().bytes;
-            exists.then_some(Self::Packed { stride, register_bytes })
+            (16..=widest.bytes).contains(&register_bytes).then_some(Self::Packed { stride, register_bytes })
         };
         let is_half = lane.is_float() && bits == 16;
         let is_machine_lane = is_half || Simd::of(types, ty).is_some_and(|simd| !simd.is_mask);
@@ -30,16 +30,17 @@ impl Form {
                 Some(Self::Packed { stride: bits, register_bytes: 16 })
             }
             (true, true) => {
-                Some(Self::Packed { stride: bits, register_bytes: widest().bytes.min(lanes * bits / 8) })
+                Some(Self::Packed { stride: bits, register_bytes: widest.bytes.min(lanes * bits / 8) })
             }
             (true, false) => filling_one(bits),
-            (false, true) if bits == 1 && lanes == 64 && !widest().has_byte_lanes => None,
+            (false, true) if bits == 1 && lanes == 64 && !widest.has_byte_lanes => None,
             (false, true) if lane.is_int() => {
                 [8, 16, 32, 64].into_iter().filter(|&to| to >= bits).find_map(filling_one)
             }
             (false, _) => None,
         };
-        packed.unwrap_or(Self::ByLane)
+        let limbs = bits.div_ceil(LIMB_BITS);
+        packed.unwrap_or(if limbs.is_power_of_two() { Self::ByLane } else { Self::Padded { limbs } })
     }
 }
 

@@ -253,11 +253,8 @@ impl<'a> Emitter<'a> {
 
     /// A call or an `invoke`. Returns the offset of its return address.
     pub(super) fn call_with_site(&mut self, inst: Inst) -> Option<u32> {
-        let (body, details) = (self.body, self.body.details(inst));
-        let (ty, arguments) = (body[inst].op.callee_type()?, body.arguments(inst).iter());
-        let arguments = arguments.map(|&argument| body.type_of(argument));
-        let assignment =
-            Assignment::new(self.types, ty, arguments, &details.attributes, details.convention).ok()?;
+        let body = self.body;
+        let assignment = Assignment::of_call(self.types, self.source.function, body, inst).ok()?;
         let is_variadic = assignment.is_variadic;
         if !passes_words(&assignment)
             || assignment.stack_align > Align::SIXTEEN

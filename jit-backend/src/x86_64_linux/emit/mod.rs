@@ -154,9 +154,7 @@ pub(crate) fn emit(
 ) -> Option<Compiled> {
     let Legal { mut body, thread_locals, has_vectors } = legal;
     let (types, function, cfg) = (source.types, source.function, Cfg::new(&body));
-    let params = body.params().iter().copied();
-    let params =
-        Assignment::new(types, function.ty, params, &function.attributes, function.convention).ok()?;
+    let params = Assignment::of_function(types, function).ok()?;
     if !calls::is_plain(&params) || features.level < 2 {
         return None;
     }
