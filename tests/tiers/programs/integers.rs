@@ -175,7 +175,8 @@ impl Builder<'_> {
             0 if ty.bits().is_multiple_of(16) => self.intrinsic("bswap", ty, &[a]),
             0 | 1 => self.intrinsic(pick(&["ctpop", "bitreverse"]), ty, &[a]),
             2 => self.intrinsic(pick(&["abs", "ctlz", "cttz"]), ty, &[a, &I1.number(0)]),
-            3 => {
+            // LLVM cannot compile the remainder that a wider one needs.
+            3 if ty.bits() <= 128 => {
                 let amount = self.operand(ty);
                 self.intrinsic(pick(&["fshl", "fshr"]), ty, &[a, pick(&[a, b]), &amount])
             }
