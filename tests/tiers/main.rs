@@ -92,6 +92,15 @@ fn the_tiers_agree_on_the_first_seeds() {
 }
 
 #[test]
+fn the_tiers_agree_on_what_was_found_before() {
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tiers/found")).unwrap() {
+        let path = file.unwrap().path();
+        let outcome = compare(&std::fs::read_to_string(&path).unwrap(), None, &mut Coverage::default());
+        outcome.unwrap_or_else(|finding| panic!("{}: {finding}", path.display()));
+    }
+}
+
+#[test]
 fn results_that_differ_are_a_finding() {
     let text = "declare i64 @random() define i64 @entry(i64 %x) { %r = call i64 @random()  ret i64 %r }";
     let finding = compare(text, None, &mut Coverage::default()).unwrap_err();

@@ -11,6 +11,16 @@ impl Scope<'_> {
     /// Checks an attachment against the instruction that has it.
     #[inline]
     pub(super) fn attachment(self, kind: &str, node: &Metadata, op: Op, ty: Type) -> Check {
+        match kind {
+            "tbaa" => {}
+            "dbg" => ensure!(node.node().kind == "DILocation", "its !dbg must be a DILocation"),
+            _ => self.promise(kind, node, op, ty)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn promise(self, kind: &str, node: &Metadata, op: Op, ty: Type) -> Check {
         let operands = &node.node().operands[..];
         let loads_pointer = || matches!(op, Op::Load(_)) && ty.is_pointer();
         let number = || match operands {
@@ -18,7 +28,6 @@ impl Scope<'_> {
             _ => None,
         };
         match kind {
-            "dbg" => ensure!(node.node().kind == "DILocation", "its !dbg must be a DILocation"),
             "range" => {
                 let gives_value = matches!(op, Op::Load(_) | Op::Call(_) | Op::Invoke(_) | Op::Intrinsic(_));
                 let lane = self.types.lane_type(ty);

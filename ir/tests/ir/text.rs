@@ -150,6 +150,7 @@ fn malformed_text_is_refused_in_its_place() {
         ("@g = global [1 x i8] c»\"a", "never closed"),
         ("@g = global i32 0\n»@g = global i32 1", "@g is defined twice"),
         ("@g = global i32 0 »1", "expected the next top-level entity"),
+        ("@g = »global\u{a0}i8 0", "found `global<U+00A0>i8`"),
         ("@g = global»", "expected a type, found the end of the file"),
         ("@größe = global »%missing zeroinitializer", "none is named %missing"),
         ("@g = global ptr »@h", "@h is neither defined nor declared"),

@@ -52,7 +52,10 @@ impl Builder<'_> {
         if one_in(3) {
             return self.variable_operand(I1);
         }
-        let made = self.comparison(I1);
+        let mut made = self.comparison(I1);
+        if one_in(10) {
+            made = self.intrinsic("expect", I1, &[&made, &I1.constant()]);
+        }
         self.keep(made)
     }
 
@@ -134,7 +137,25 @@ impl Builder<'_> {
         let condition = self.condition();
         let chosen =
             self.untyped(format!("select {condition}, {shape} {}, {shape} {}", wholes[3], pick(&wholes)));
-        self.inst(ty, format!("extractvalue {shape} {chosen}, 1, {}", fastrand::u32(..2)))
+        let whole = match fastrand::u32(..3) {
+            0 => chosen,
+            1 => {
+                // The text only grows, so its length makes a name that no function has.
+                let (name, inlining) = (format!("@same{}", self.program.text.len()), pick(&["", "noinline"]));
+                self.program.text += &format!(
+                    "define internal {shape} {name}({shape} %it) nounwind {inlining} {{ ret {shape} %it }}\n"
+                );
+                self.untyped(format!("call {shape} {name}({shape} {chosen})"))
+            }
+            _ => {
+                let (slot, member) = (self.slot(&shape, 64), self.operand(ty));
+                self.line(format!("store {shape} {chosen}, ptr {slot}, align 1"));
+                let place = self.untyped(format!("getelementptr {shape}, ptr {slot}, i32 0, i32 1, i32 1"));
+                self.line(format!("store {member}, ptr {place}, align 1"));
+                self.untyped(format!("load {shape}, ptr {slot}, align 1"))
+            }
+        };
+        self.inst(ty, format!("extractvalue {shape} {whole}, 1, {}", fastrand::u32(..2)))
     }
 
     /// Makes the program's result depend on a value, where the function may write.

@@ -54,7 +54,16 @@ impl std::fmt::Display for Local<'_> {
 /// Part of the text, fit for a message.
 pub(super) fn shown(bytes: &[u8]) -> String {
     const LONGEST: usize = 200;
-    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST)]).replace(char::is_control, "?");
+    let visible = |letter: char| match letter {
+        _ if letter.is_control() => "?".into(),
+        // Text that is pasted from a web page has these, and they look like the spaces that were meant.
+        '\u{200b}' | '\u{feff}' | '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{3000}' => {
+            format!("<U+{:04X}>", u32::from(letter))
+        }
+        _ => letter.to_string(),
+    };
+    let text: String =
+        String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST)]).chars().map(visible).collect();
     if bytes.len() > LONGEST { text + "..." } else { text }
 }
 

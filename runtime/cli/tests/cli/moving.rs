@@ -87,3 +87,15 @@ fn renumbering_applies_its_pairs_at_once() {
     folder.assert_fails("renumber library.ll --map 0=1", 1, "it is the stack's");
     folder.assert_fails("renumber library.ll --map 1:3", 2, "FROM=TO");
 }
+
+#[test]
+fn link_only_warns_of_different_targets_and_run_refuses_them() {
+    let folder = Folder::with(&[
+        ("a.ll", "target triple = \"x86_64-pc-linux-gnu\" define i32 @main() { ret i32 0 }"),
+        ("b.ll", "target triple = \"nvptx64-nvidia-cuda\""),
+    ]);
+    let linked = folder.run("link a.ll b.ll");
+    assert!(linked.status == Some(0) && linked.output.contains("x86_64-pc-linux-gnu"), "{linked:?}");
+    assert!(linked.messages.starts_with("warning: the processors differ"), "{linked:?}");
+    folder.assert_fails("run a.ll b.ll", 1, "the processors differ");
+}
