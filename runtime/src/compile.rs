@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jit_host_backend::{DebuggerEntry, Effort, Source, ThreadState, screen, with_stack};
+use jit_host_backend::{DebuggerEntry, Effort, Source, ThreadState, with_stack};
 use jit_host_ir::{
     Access, Align, Body, Constant, Function, IntPredicate, LazyBody, Name, Op, Symbol, SymbolId, SymbolKind,
-    Type, parallel,
+    Type, Types, parallel,
 };
 use jit_host_optimizers::passes::complete_calls;
 use jit_host_optimizers::tiering::{insert_safepoints, resolve_guards};
@@ -122,10 +122,13 @@ fn screened<'a>(resolver: &Resolver<'_>, symbol: &'a Symbol) -> Result<(&'a Func
     let (types, (function, pristine)) = (&resolver.host.types, lazy_definition(symbol)?);
     let mut body = pristine.copy()?;
     complete_calls(types, function, &mut body, |callee| resolver.declaration(callee));
-    screen(types, symbol, Some(&body))
-        .into_iter()
-        .next()
-        .map_or(Ok((function, body)), |error| Err(error.into()))
+    screen(types, symbol, Some(&body))?;
+    Ok((function, body))
+}
+
+/// Fails with the first thing that the back end refuses in a definition that no pass has seen.
+pub(crate) fn screen(types: &Types, symbol: &Symbol, body: Option<&Body>) -> Result<()> {
+    jit_host_backend::screen(types, symbol, body).into_iter().next().map_or(Ok(()), |error| Err(error.into()))
 }
 
 /// The function, and its body as the baseline tier takes it.

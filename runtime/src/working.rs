@@ -204,6 +204,8 @@ impl WorkingModule {
         let _state = jit_host_backend::ThreadState::set_aside();
         if !self.is_builtin {
             verify::symbol(&self.module, function)?;
+            let body = self.module.body(function)?;
+            compile::screen(self.types(), &self.module[function], Some(body))?;
         }
         let mut body = Body::clone(self.module.body(function)?);
         passes.run(self, function, &mut body);

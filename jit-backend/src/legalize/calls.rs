@@ -80,6 +80,11 @@ impl Legalizer<'_> {
                 .iter()
                 .position(is_tied)
                 .and_then(|tied| arguments.get(argument_of(tied)).copied());
+            if input.is_none() && names_register(text) {
+                return Some(
+                    self.refuse(ty, format!("inline assembly that reads a register by name ({text:?})")),
+                );
+            }
             if is_returned(text) {
                 let field = fields.next()?;
                 results.push(input.map_or(Some(self.poison(field)), |input| read_as(input, field))?);
@@ -195,6 +200,11 @@ impl Legalizer<'_> {
             _ => self.call(intrinsics::routine(name)?, ty, arguments),
         })
     }
+}
+
+/// Does a constraint leave no choice of register, so that an output is whatever that one holds?
+fn names_register(constraint: &str) -> bool {
+    constraint.contains(['{', 'a', 'b', 'c', 'd', 'S', 'D', 'A', 't', 'u'])
 }
 
 /// Is the assembly only comments, no-ops and alignment directives?

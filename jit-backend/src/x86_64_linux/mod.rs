@@ -18,7 +18,7 @@ pub(crate) mod x87;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use abi::stack_argument_bytes;
+pub use abi::{passes_vectors_alike, stack_argument_bytes};
 pub(crate) use cpu::Features;
 pub use cpu::{Cpu, VectorUnit};
 use cranelift_codegen::binemit::Reloc;

@@ -35,31 +35,32 @@ use Verdict::*;
 
 #[rustfmt::skip]
 const TABLE: &[(Subject, Verdict, &str)] = &[
-    (Attribute, Honoured, "align alignstack byval elementtype inreg nest nobuiltin noduplicate noinline \
-        null_pointer_is_valid returns_twice signext sret strictfp uwtable zeroext"),
-    (Attribute, Harmless, "allocalign allockind allocptr allocsize alwaysinline argmemonly builtin byref captures \
-        cold convergent coro_elide_safe coro_only_destroy_when_complete dead_on_return dead_on_unwind \
-        dereferenceable dereferenceable_or_null disable_sanitizer_instrumentation fn_ret_thunk_extern hot immarg \
-        inaccessiblemem_or_argmemonly inaccessiblememonly initializes inlinehint jumptable memory minsize \
-        mustprogress noalias nocallback nocapture nocf_check nocreateundeforpoison nodivergencesource noext \
-        nofpclass nofree noimplicitfloat nomerge nonlazybind nonnull noprofile norecurse noredzone noreturn \
-        nosanitize_bounds nosanitize_coverage nosync noundef nounwind optdebug optforfuzzing optnone optsize range \
-        readnone readonly returned safestack sanitize_address sanitize_alloc_token sanitize_hwaddress \
-        sanitize_memory sanitize_memtag sanitize_numerical_stability sanitize_realtime sanitize_realtime_blocking \
-        sanitize_thread sanitize_type shadowcallstack skipprofile speculatable speculative_load_hardening ssp \
-        sspreq sspstrong vscale_range willreturn writable writeonly"),
-    (Attribute, Refused, "hybrid_patchable inalloca naked preallocated presplitcoroutine swiftasync swifterror \
-        swiftself"),
+    (Attribute, Honoured, "align alignstack byval elementtype inreg nest nobuiltin null_pointer_is_valid \
+        returns_twice signext sret strictfp uwtable zeroext"),
+    (Attribute, Harmless, "allocalign allockind allocptr allocsize alwaysinline argmemonly builtin byref \
+        captures cold convergent coro_elide_safe coro_only_destroy_when_complete dead_on_return \
+        dead_on_unwind dereferenceable dereferenceable_or_null disable_sanitizer_instrumentation \
+        fn_ret_thunk_extern hot immarg inaccessiblemem_or_argmemonly inaccessiblememonly initializes \
+        inlinehint jumptable memory minsize mustprogress noalias nocallback nocapture nocf_check \
+        nocreateundeforpoison nodivergencesource noduplicate noext nofpclass nofree noimplicitfloat noinline \
+        nomerge nonlazybind nonnull noprofile norecurse noredzone noreturn nosanitize_bounds \
+        nosanitize_coverage nosync noundef nounwind optdebug optforfuzzing optnone optsize range readnone \
+        readonly returned safestack sanitize_address sanitize_alloc_token sanitize_hwaddress sanitize_memory \
+        sanitize_memtag sanitize_numerical_stability sanitize_realtime sanitize_realtime_blocking \
+        sanitize_thread sanitize_type shadowcallstack skipprofile speculatable speculative_load_hardening \
+        ssp sspreq sspstrong vscale_range willreturn writable writeonly"),
+    (Attribute, Refused, "hybrid_patchable inalloca naked preallocated presplitcoroutine swiftasync \
+        swifterror swiftself"),
 
     (StringAttribute, Honoured, "frame-pointer probe-stack target-cpu target-features"),
-    (StringAttribute, Harmless, "denormal-fp-math denormal-fp-math-f32 disable-tail-calls min-legal-vector-width \
-        no-realign-stack no-stack-arg-probe prefer-vector-width reciprocal-estimates stack-probe-size stackrealign \
-        tune-cpu warn-stack-size zero-call-used-regs"),
-    (StringAttribute, Refused, "bss-section data-section fentry-call function-instrument instrument-function-entry \
-        instrument-function-entry-inlined instrument-function-exit instrument-function-exit-inlined \
-        no_callee_saved_registers no_caller_saved_registers patchable-function patchable-function-entry \
-        patchable-function-prefix relro-section rodata-section split-stack trap-func-name use-soft-float \
-        xray-instruction-threshold"),
+    (StringAttribute, Harmless, "denormal-fp-math denormal-fp-math-f32 disable-tail-calls \
+        min-legal-vector-width no-realign-stack no-stack-arg-probe prefer-vector-width reciprocal-estimates \
+        stack-probe-size stackrealign tune-cpu warn-stack-size zero-call-used-regs"),
+    (StringAttribute, Refused, "bss-section data-section fentry-call function-instrument \
+        instrument-function-entry instrument-function-entry-inlined instrument-function-exit \
+        instrument-function-exit-inlined no_callee_saved_registers no_caller_saved_registers \
+        patchable-function patchable-function-entry patchable-function-prefix relro-section rodata-section \
+        split-stack trap-func-name use-soft-float xray-instruction-threshold"),
 
     (Convention, Honoured, "ccc coldcc fastcc ghccc preserve_allcc preserve_mostcc preserve_nonecc tailcc \
         x86_64_sysvcc"),
@@ -70,8 +71,8 @@ const TABLE: &[(Subject, Verdict, &str)] = &[
     (AddressSpace, Refused, "270 271"),
 
     (Section, Honoured, ".ctors .dtors .fini_array .init_array .preinit_array"),
-    (Section, Refused, ".dynamic .dynstr .dynsym .eh_frame .eh_frame_hdr .fini .gnu.hash .got .hash .init .interp \
-        .jcr .plt .rela"),
+    (Section, Refused, ".dynamic .dynstr .dynsym .eh_frame .eh_frame_hdr .fini .gnu.hash .got .hash .init \
+        .interp .jcr .plt .rela"),
 ];
 
 /// The address spaces whose pointers count from the base of a segment register.

@@ -48,3 +48,36 @@ fn a_panic_runs_cleanups_and_finds_every_saved_register() {
         assert_eq!((payload.downcast_ref(), log, kept), (Some(&7i64), 4123, [1, 2, 3, 4, 5]));
     });
 }
+
+#[test]
+fn a_landing_pad_finds_its_frame_after_tail_calls_have_grown_the_arguments() {
+    let text = "
+        declare void @throw(i64)
+        declare i32 @__gcc_personality_v0(...)
+        define tailcc void @narrow(i64 %n) {
+          tail call tailcc void @wide(i64 1, i64 1, i64 1, i64 1, i64 1, i64 1, i64 1, i64 1, i64 1, i64 %n)
+          ret void
+        }
+        define tailcc void @wide(i64, i64, i64, i64, i64, i64, i64, i64, i64, i64 %n) {
+          call void @throw(i64 %n)
+          ret void
+        }
+        define void @guarded(ptr %log) personality ptr @__gcc_personality_v0 {
+          %local = alloca i64
+          store volatile i64 40, ptr %local
+          invoke tailcc void @narrow(i64 7) to label %exit unwind label %cleanup
+        cleanup:
+          %exception = landingpad {ptr, i32} cleanup
+          %kept = load volatile i64, ptr %local
+          store i64 %kept, ptr %log
+          resume {ptr, i32} %exception
+        exit:
+          ret void
+        }";
+    each_effort(text, &[("throw", throw as _)], |program| {
+        let (guarded, mut log) = (program.function::<extern "C-unwind" fn(*mut i64)>("guarded"), 0);
+        let place = &raw mut log;
+        let payload = catch_unwind(|| guarded(place)).unwrap_err();
+        assert_eq!((payload.downcast_ref(), log), (Some(&7i64), 40));
+    });
+}

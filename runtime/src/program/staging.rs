@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use jit_host_backend::{Libraries, ThreadLocal, screen, write_constant};
+use jit_host_backend::{Libraries, ThreadLocal, write_constant};
 use jit_host_ir::mover::{Plan, ValueMap};
 use jit_host_ir::{
     Align, Body, Function, Global, Linkage, Symbol, SymbolId, SymbolKind, Unit, UnnamedAddress,
@@ -143,6 +143,13 @@ impl Staged {
         for ((Arrival { id, mut symbol, owner, entry }, place), fresh) in
             arrivals.into_iter().zip(places).zip(serials)
         {
+            let align = symbol.align.unwrap_or(Align::ONE).bytes() as usize;
+            if entry.as_ref().is_some_and(|entry| !entry.address().is_multiple_of(align)) {
+                return Err(Error::refused(
+                    &symbol.name,
+                    format!("it has an address already, which is not aligned to {align}"),
+                ));
+            }
             let old_serial = old_serials.get(&id).copied();
             let serial = old_serial.filter(|_| entry.is_some()).unwrap_or(fresh);
             let place = place.unwrap_or_else(|| {
@@ -430,7 +437,7 @@ fn place_of(host: &Shared, symbol: &Symbol, local_imports: Option<&Libraries>) -
     Ok(match &symbol.kind {
         SymbolKind::Function(_) | SymbolKind::IFunc(_) => None,
         SymbolKind::Global(Global { ty, initializer: Some(_), .. }) => {
-            screen(&host.types, symbol, None).into_iter().next().map_or(Ok(()), Err)?;
+            compile::screen(&host.types, symbol, None)?;
             let layout =
                 host.types.layout(*ty).ok_or_else(|| Error::refused(&symbol.name, "it has no size"))?;
             let (size, align) =

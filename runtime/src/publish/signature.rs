@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use jit_host_backend::passes_vectors_alike;
 use jit_host_ir::mover::Plan;
 use jit_host_ir::{AttributeSet, Function, Known, Module, Op, SymbolId, Type, TypeKind, Types};
 
@@ -34,6 +35,7 @@ pub(crate) fn is_passed_alike(types: &Types, old: &Function, new: &Function) -> 
     let (before, after) = (&old.attributes, &new.attributes);
     has_same_shape(types, old.ty, new.ty)
         && old.convention == new.convention
+        && passes_vectors_alike(types, old, new)
         && alike(before.result(), after.result())
         && (0..before.params().len().max(after.params().len()))
             .all(|at| alike(before.param(at), after.param(at)))

@@ -1,5 +1,6 @@
 //! The runtime, through its public API.
 
+mod boundary;
 mod budget;
 mod coroutines;
 mod embedding;
@@ -16,10 +17,12 @@ mod optimizing;
 mod overtaking;
 mod process;
 mod publication;
+mod refusals;
 mod signatures;
 mod snapshots;
 mod stack;
 mod strict;
 mod support;
+mod tail_calls;
 mod thread_state;
 mod units;

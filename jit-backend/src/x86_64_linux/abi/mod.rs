@@ -392,5 +392,17 @@ pub fn stack_argument_bytes(types: &Types, function: &Function) -> Option<u32> {
     Some(if stack_bytes == 0 { 0 } else { stack_bytes.max(stack_align.bytes() as u32) })
 }
 
+/// Would a function's vectors go in the same registers if it were compiled for the processor of another?
+pub fn passes_vectors_alike(types: &Types, function: &Function, other: &Function) -> bool {
+    let Some(signature) = types.signature(function.ty) else { return true };
+    let form = |ty, function: &Function| Form::of(types, ty, Widest::of(function.attributes.function()));
+    let values = signature
+        .params
+        .iter()
+        .chain([&signature.result])
+        .filter(|&&ty| !ty.is_scalar() && parts::fits(types, ty));
+    values.flat_map(|&ty| parts::leaves(types, ty)).all(|(leaf, _)| form(leaf, function) == form(leaf, other))
+}
+
 /// `prefetcht0 [rdi]; ret`
 pub(crate) const PREFETCH_THUNK: [u8; 4] = [0x0f, 0x18, 0x0f, 0xc3];

@@ -1,0 +1,95 @@
+//! What the table of supported names refuses, in every tier, and what it lets pass.
+
+use jit_host::{Config, Problem};
+
+use crate::support::{call, every_mode, parse, start};
+
+/// Each is a definition of `@f`, small enough to be inlined, and the words that name what is wrong with it.
+const REFUSED: &[(&str, &str)] = &[
+    ("define void @f(ptr %p) naked { unreachable }", "the attribute `naked`"),
+    ("define void @f(ptr %p) presplitcoroutine { ret void }", "the attribute `presplitcoroutine`"),
+    (
+        r#"define void @f(ptr %p) "instrument-function-entry"="mcount" { ret void }"#,
+        "instrument-function-entry",
+    ),
+    (r#"define void @f(ptr %p) "target-features"="-sse,+soft-float" { ret void }"#, "soft-float"),
+    (r#"define void @f(ptr %p) section ".init" { ret void }"#, r#"the section ".init""#),
+    (
+        "define void @f(ptr %p) { call cc 500 void %p() nounwind willreturn memory(none)\n ret void }",
+        "`cc500`",
+    ),
+    (r#"define void @f(ptr %p) { call void %p() ["made-up"(i32 1)] ret void }"#, r#"bundle "made-up""#),
+    (
+        "declare void @labs(ptr swiftasync)\n define void @f(ptr %p) { call void @labs(ptr %p)\n ret void }",
+        "swiftasync",
+    ),
+    (
+        "define void @f(ptr %p) { %after = getelementptr {ptr addrspace(270), i32}, ptr %p, i32 0, i32 1\n ret void }",
+        "a 32-bit pointer (`addrspace(270)`)",
+    ),
+    (r#"define void @f(ptr %p) { call ptr asm sideeffect "", "={rsp}"() ret void }"#, "a register by name"),
+];
+
+const CALLER: &str = "define i64 @test(i64 %is_called) {
+      %calls = trunc i64 %is_called to i1
+      br i1 %calls, label %call, label %done
+    call:
+      call void @f(ptr null)
+      br label %done
+    done:
+      ret i64 7 }";
+
+#[test]
+fn a_refused_function_is_an_error_when_it_is_called_and_only_then() {
+    for (function, words) in REFUSED {
+        for (mode, config) in every_mode() {
+            let host = start(config, &format!("{function}\n{CALLER}"));
+            for _ in 0..3 {
+                assert_eq!(call(&host, "test", 0).unwrap(), 7, "{function}, {mode}");
+                let error = call(&host, "test", 1).expect_err(function).to_string();
+                assert!(error.contains("@f uses") && error.contains(words), "{mode}: {error}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_check_lists_each_once() {
+    let host = Config::new().build().unwrap();
+    for (function, words) in REFUSED {
+        let problems = Problem::unsupported_in(&parse(&host, function)).unwrap();
+        assert!(matches!(&*problems, [only] if only.error.to_string().contains(words)), "{problems:?}");
+    }
+}
+
+#[test]
+fn passes_do_not_run_on_what_is_refused() {
+    let (function, words) = REFUSED[8];
+    let host = start(Config::new(), function);
+    let mut working = host.working_module();
+    let copy = working.check_out("f").unwrap();
+    assert!(working.optimize(copy).unwrap_err().to_string().contains(words));
+}
+
+#[test]
+fn a_refused_variable_is_an_error_when_it_is_loaded() {
+    let host = Config::new().build().unwrap();
+    for (variable, words) in [
+        (r#"@v = global i8 0, section ".eh_frame""#, ".eh_frame"),
+        ("@v = global {ptr addrspace(271), i32} zeroinitializer", "addrspace(271)"),
+    ] {
+        assert_eq!(Problem::unsupported_in(&parse(&host, variable)).unwrap().len(), 1);
+        assert!(host.load(parse(&host, variable)).unwrap_err().to_string().contains(words));
+    }
+}
+
+#[test]
+fn names_that_a_front_end_makes_up_are_harmless() {
+    let source = r#"@v = addrspace(10) global i64 7, section ".mine.data"
+        define i64 @test(i64 %x) sspstrong "my-note"="yes" "use-soft-float"="false" section ".text.hot" {
+          call void @llvm.assume(i1 true) ["nonnull"(ptr addrspace(10) @v)]
+          %same = call i64 asm "", "={ax},0"(i64 %x)
+          %r = load i64, ptr addrspace(10) @v
+          ret i64 %r }"#;
+    assert_eq!(call(&start(Config::new(), source), "test", 0).unwrap(), 7);
+}

@@ -1,0 +1,134 @@
+//! Calls that may not grow the stack. Each test makes more of them than a stack has room for.
+
+use jit_host::{Config, Error, FaultKind};
+
+use crate::support::{call, every_mode, fault_of, start};
+
+const CALLS: i64 = 1_000_000;
+
+/// `@narrow` counts down with the help of `@wide`, which has arguments on the stack. `STEP` ends a block of
+/// `@narrow` with the call.
+const PAIR: &str = "
+    @pointer = global ptr @wide
+    @sink = global i64 0
+    define CC i64 @narrow(i64 %n, i64 %sum) {
+    entry:
+      %is_done = icmp eq i64 %n, 0
+      br i1 %is_done, label %end, label %more
+    more:
+      %m = sub i64 %n, 1
+      STEP
+    end:
+      %result = phi i64 [%sum, %entry] MERGED
+      ret i64 %result }
+    define CC i64 @wide(i64 %n, i64 %sum, i64, i64, i64, i64, i64, double, i64, i64 %step) {
+      %next = add i64 %sum, %step
+      %r = tail call CC i64 @narrow(i64 %n, i64 %next)
+      ret i64 %r }
+    define i64 @test(i64 %n) {
+      %r = tail call CC i64 @narrow(i64 %n, i64 0)
+      ret i64 %r }";
+const ARGUMENTS: &str = "(i64 %m, i64 %sum, i64 1, i64 1, i64 1, i64 1, i64 1, double 1.0, i64 1, i64 2)";
+
+fn expect_constant_stack(convention: &str, step: &str) {
+    let merged = if step.ends_with("br label %end") { ", [%r, %more]" } else { "" };
+    let source = PAIR
+        .replace("STEP", step)
+        .replace("MERGED", merged)
+        .replace("(..)", ARGUMENTS)
+        .replace("CC", convention);
+    for (mode, config) in every_mode() {
+        assert_eq!(call(&start(config, &source), "test", CALLS).unwrap(), 2 * CALLS, "{convention}, {mode}");
+    }
+}
+
+#[test]
+fn a_callee_may_have_more_arguments_on_the_stack() {
+    expect_constant_stack("tailcc", "%r = tail call CC i64 @wide(..)\n ret i64 %r");
+    expect_constant_stack("tailcc", "%r = musttail call CC i64 @wide(..)\n ret i64 %r");
+    expect_constant_stack("ghccc", "%r = tail call CC i64 @wide(..)\n ret i64 %r");
+}
+
+#[test]
+fn the_return_may_be_shared() {
+    expect_constant_stack("tailcc", "%r = tail call CC i64 @wide(..)\n br label %end");
+}
+
+#[test]
+fn the_callee_may_be_a_pointer() {
+    expect_constant_stack(
+        "tailcc",
+        "%f = load ptr, ptr @pointer\n %r = tail call CC i64 %f(..)\n ret i64 %r",
+    );
+}
+
+#[test]
+fn the_caller_may_have_a_hot_loop() {
+    let step = "br label %loop
+        loop:
+          %trip = phi i64 [0, %more], [%next, %loop]
+          %next = add i64 %trip, 1
+          store volatile i64 %next, ptr @sink
+          %is_again = icmp ult i64 %next, 3
+          br i1 %is_again, label %loop, label %leave
+        leave:
+          %r = tail call CC i64 @wide(..)
+          ret i64 %r";
+    expect_constant_stack("tailcc", step);
+}
+
+#[test]
+fn the_caller_may_have_moved_its_stack_pointer() {
+    let step = "%count = and i64 %n, 63
+          %room = alloca i64, i64 %count
+          store volatile ptr %room, ptr @sink
+          %r = tail call CC i64 @wide(..)
+          ret i64 %r";
+    expect_constant_stack("tailcc", step);
+}
+
+#[test]
+fn musttail_holds_under_the_conventions_that_need_thunks() {
+    for (convention, chain) in [("preserve_nonecc", ""), ("preserve_mostcc", ""), ("ccc", "nest")] {
+        let source = format!(
+            "define {convention} i64 @count(ptr {chain} %self, i64 %n, i64 %sum) {{
+              %is_done = icmp eq i64 %n, 0
+              br i1 %is_done, label %end, label %more
+            more:
+              %m = sub i64 %n, 1
+              %next = add i64 %sum, 2
+              %r = musttail call {convention} i64 %self(ptr {chain} %self, i64 %m, i64 %next)
+              ret i64 %r
+            end:
+              ret i64 %sum }}
+            define i64 @test(i64 %n) {{
+              %r = call {convention} i64 @count(ptr {chain} @count, i64 %n, i64 0)
+              ret i64 %r }}"
+        );
+        for (mode, config) in every_mode() {
+            assert_eq!(
+                call(&start(config, &source), "test", CALLS).unwrap(),
+                2 * CALLS,
+                "{convention}, {mode}"
+            );
+        }
+    }
+}
+
+#[test]
+fn native_code_is_never_called_as_tailcc() {
+    let source = "declare tailcc i64 @labs(i64)
+        @pointer = global ptr @labs
+        define i64 @named(i64 %x) { %r = call tailcc i64 @labs(i64 %x)
+          ret i64 %r }
+        define i64 @pointed(i64 %x) { %f = load ptr, ptr @pointer
+          %r = call tailcc i64 %f(i64 %x)
+          ret i64 %r }";
+    let host = start(Config::new(), source);
+    let refusal = call(&host, "named", 1).unwrap_err();
+    assert!(
+        matches!(refusal, Error::Unsupported { .. })
+            && refusal.to_string().contains("`tailcc` call to native")
+    );
+    assert_eq!(fault_of(call(&host, "pointed", 1)).kind, FaultKind::NativeCallee);
+}
