@@ -36,7 +36,7 @@ pub fn write_constant(
         }
         ConstantKind::Aggregate(members) => {
             for (member, (_, offset)) in members.iter().zip(parts::members(types, constant.ty)) {
-                write_constant(types, member, &mut memory[offset as usize..], linker)?;
+                descend(member, || write_constant(types, member, &mut memory[offset as usize..], linker))?;
             }
         }
         _ => write_constant(types, &resolve(types, constant, linker)?, memory, linker)?,
@@ -44,11 +44,22 @@ pub fn write_constant(
     Ok(())
 }
 
+/// Works on a part of a constant. Modules are loaded on the embedder's threads, whose stacks may be small.
+fn descend<T>(part: &Constant, work: impl FnOnce() -> T) -> T {
+    const ROOM_FOR_A_LEVEL: usize = 32 << 10;
+    if part.parts().is_empty() { work() } else { crate::with_stack(ROOM_FOR_A_LEVEL, work) }
+}
+
 /// The same constant, with nothing but numbers in it.
 pub(crate) fn resolve(types: &Types, constant: &Constant, linker: &dyn Linker) -> Result<Constant> {
     let refuse = |construct: String| Err(Error::UnsupportedConstant(construct));
-    let resolved_parts =
-        || constant.parts().iter().map(|part| resolve(types, part, linker)).collect::<Result<Vec<_>>>();
+    let resolved_parts = || {
+        constant
+            .parts()
+            .iter()
+            .map(|part| descend(part, || resolve(types, part, linker)))
+            .collect::<Result<Vec<_>>>()
+    };
     let address = match &constant.kind {
         &ConstantKind::Symbol(symbol) => match linker.symbol(symbol)? {
             Target::Address(address) | Target::Function { address, .. } => address as u64,

@@ -144,8 +144,15 @@ impl Scope<'_> {
         Ok(())
     }
 
-    /// Checks attributes against the types of the result and the parameters or arguments.
-    pub(super) fn attribute_places(self, attributes: &Attributes, result: Type, params: &[Type]) -> Check {
+    /// Checks attributes against the types of the result and the parameters or arguments, of which the first
+    /// `fixed` are not variadic.
+    pub(super) fn attribute_places(
+        self,
+        attributes: &Attributes,
+        result: Type,
+        params: &[Type],
+        fixed: usize,
+    ) -> Check {
         ensure!(attributes.params().len() <= params.len(), "there are attributes beyond the last parameter");
         ensure!(result != Type::VOID || attributes.result().is_empty(), "a void result has attributes");
         meets(attributes.result(), Demands::NO_RESULT, || "a result".into())?;
@@ -161,7 +168,7 @@ impl Scope<'_> {
                 }
                 taken = taken.with(singular);
                 ensure!(
-                    position < 2 || !set.has(StructRet),
+                    !(2..fixed).contains(&position) || !set.has(StructRet),
                     "`sret` must be on the first or second parameter"
                 );
                 ensure!(

@@ -26,6 +26,7 @@ impl Sweep<'_> {
             types[first..types.len() - targets].split_at(types.len() - targets - first - inputs);
         ensure!(!inputs.contains(&Type::LABEL), "a block cannot be a bundle's input");
 
+        let mut fixed_count = arguments.len();
         if let Op::Intrinsic(intrinsic) = data.op {
             scope.intrinsic(intrinsic, data.ty, arguments, &|index| body.as_constant(operands[index]))?;
             match intrinsic {
@@ -46,6 +47,7 @@ impl Sweep<'_> {
                 scope.spell(ty),
                 scope.spell_all(arguments)
             );
+            fixed_count = fixed.len();
             extra.iter().try_for_each(|&ty| scope.sized(ty))?;
             let callee = body.as_constant(operands[0]);
             let (declared, family) = callee.and_then(|callee| scope.declared_intrinsic(callee)).unzip();
@@ -76,7 +78,7 @@ impl Sweep<'_> {
             }
         }
         if data.details != DetailsId::NONE {
-            scope.attribute_places(&details.attributes, data.ty, arguments)?;
+            scope.attribute_places(&details.attributes, data.ty, arguments, fixed_count)?;
             scope.convention(details.convention)?;
         }
         if data.flags.contains(Flags::MUSTTAIL) {

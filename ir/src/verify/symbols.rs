@@ -63,7 +63,12 @@ impl Scope<'_> {
         }
         self.convention(function.convention)?;
         self.attribute_values(&function.attributes)?;
-        self.attribute_places(&function.attributes, signature.result, &signature.params)
+        self.attribute_places(
+            &function.attributes,
+            signature.result,
+            &signature.params,
+            signature.params.len(),
+        )
     }
 
     fn global(self, symbol: &Symbol, global: &Global) -> Check {

@@ -158,6 +158,7 @@ fn rare_constructs_are_kept() {
     let attributes = "captures(address, ret: none) initializes((-4, 0), (4, 8))";
     for (text, part) in [
         (pad, "landingpad token"),
+        (&in_body("call void (i8, i8, ...) @llvm.wrap(i8 0, i8 0, ptr sret(i8) %p)"), "ptr sret(i8) %p"),
         (resolver, "ifunc void (), ptr @a"),
         ("!\\FFname = !{}", "!\\FFname"),
         (&format!("declare void @f(ptr {attributes})"), attributes),

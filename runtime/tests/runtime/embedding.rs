@@ -311,3 +311,25 @@ fn a_handle_passes_arguments_that_do_not_fit_in_registers() {
     // SAFETY: it only computes.
     assert_eq!(unsafe { typed.call(1, 2, 3, 4, 5, 6, 7, 8, 9) }.unwrap(), 47);
 }
+
+#[test]
+fn the_deepest_constants_load_and_run_on_a_small_thread() {
+    let depth = ir::limits::NESTING as usize - 1;
+    let sum = ["add (i64 1, i64 ".repeat(depth), "0".into(), ")".repeat(depth)].concat();
+    let types: String = (1..depth).map(|level| format!("%t{level} = type {{ %t{} }}\n", level - 1)).collect();
+    let value = (0..depth).fold("i64 7".into(), |inner, level| format!("%t{level} {{ {inner} }}"));
+    let text = format!(
+        "%t0 = type {{ i64 }} {types} @sum = global i64 {sum} @seven = global {value}
+        define i64 @f(i64 %x) {{
+          %a = load i64, ptr @sum  %b = load i64, ptr @seven  %c = add i64 %a, %b  %r = add i64 %c, {sum}  ret i64 %r
+        }}"
+    );
+    let work = move || {
+        for (mode, config) in every_mode() {
+            let host = start(config, &text);
+            assert!(jit_host::Problem::unsupported_in(&parse(&host, &text)).unwrap().is_empty());
+            assert_eq!(call(&host, "f", 0).unwrap(), 2 * depth as i64 + 7, "{mode}");
+        }
+    };
+    std::thread::Builder::new().stack_size(128 << 10).spawn(work).unwrap().join().unwrap();
+}
