@@ -365,6 +365,12 @@ impl FloatPredicate {
         Self::ALL[self as usize ^ 0b1111]
     }
 
+    /// The predicate that gives the same answer with the operands swapped.
+    pub fn swapped(self) -> Self {
+        let bits = self as usize;
+        Self::ALL[bits & 0b1001 | (bits & 0b0010) << 1 | (bits & 0b0100) >> 1]
+    }
+
     /// Does it hold for operands that compare like this? `None` is unordered.
     pub fn holds(self, order: Option<std::cmp::Ordering>) -> bool {
         use std::cmp::Ordering::*;

@@ -176,13 +176,15 @@ impl Compiler {
 /// Lists what keeps a function of `module` from compiling, without making any code or needing any
 /// symbol to be defined.
 pub fn check(source: &Source, module: &Module) -> Vec<Error> {
-    let linker = Unlinked(module);
+    let (linker, features) = (Unlinked(module), Cpu::Native.features());
     let refused_in_lowering = |body: &Body| {
         let mut function = cranelift_codegen::ir::Function::new();
-        lower::lower(source, body, &linker, 0..0, Effort::Fast, &mut function).err().unwrap_or_default()
+        lower::lower(source, body, &linker, 0..0, (features, Effort::Fast), &mut function)
+            .err()
+            .unwrap_or_default()
     };
     let checked = guarded(source, || {
-        Ok(match legalize(source, &linker, Generator::Cranelift(Cpu::Native.features())) {
+        Ok(match legalize(source, &linker, Generator::Cranelift(features)) {
             Ok(Legal { body, .. }) => refused_in_lowering(&body),
             Err(Refusal { mut errors, rest }) => {
                 errors.extend(rest.iter().flat_map(|rest| refused_in_lowering(rest)));
@@ -240,7 +242,8 @@ struct Job<'a> {
 impl Job<'_> {
     fn run(&self, Legal { body, thread_locals, .. }: Legal, context: &mut Context) -> Result<Compiled> {
         let Self { source, linker, heap, cpu, effort, listed } = *self;
-        let lowered = lower::lower(source, &body, linker, heap.range(), effort, &mut context.func);
+        let lowered =
+            lower::lower(source, &body, linker, heap.range(), (cpu.features(), effort), &mut context.func);
         let mut lowered = lowered.map_err(|mut errors| errors.swap_remove(0))?;
         let cranelift_ir = listed.then(|| context.func.display().to_string());
         context.set_disasm(listed);
@@ -254,13 +257,19 @@ impl Job<'_> {
         if let Some(thunk) = lowered.thunks.iter_mut().find(|thunk| **thunk == Sliding::THUNK) {
             *thunk = host::sliding::thunk(code);
         }
-        let (bytes, relocations) = self.link(context, code, &lowered)?;
+        let (mut bytes, relocations) = self.link(context, code, &lowered)?;
+        for [first, second] in code.buffer.get_srclocs_sorted().array_windows() {
+            let marks = [first, second].map(|span| span.loc.bits() & !lower::LOCATION);
+            if marks == [lower::SETS_OVERFLOW, lower::TESTS_OVERFLOW] && first.end == second.start {
+                host::overflow::branch_on_flag(&mut bytes, second.start as usize);
+            }
+        }
         let Lowered { handlers, locations, sliding, entry, has_framed_calls, has_framed_entry, .. } = lowered;
 
         let traps =
             code.buffer.traps().iter().filter_map(|trap| Some((trap.offset, lower::trap_of(trap.code)?)));
         let located = code.buffer.get_srclocs_sorted().iter().filter_map(|span| {
-            Some((span.start..span.end, locations.get(span.loc.bits() as usize)?.clone()))
+            Some((span.start..span.end, locations.get((span.loc.bits() & lower::LOCATION) as usize)?.clone()))
         });
         let map = CodeMap {
             traps: traps.collect(),

@@ -85,6 +85,7 @@ impl<'source> Cloner<'source> {
         for &block in blocks {
             let copy = *self.blocks[block].get_or_insert_with(|| destination.add_block());
             destination.set_frequency(copy, source.frequency(block));
+            destination.set_guessed(copy, source.is_guessed(block));
             destination.insts_mut(copy).reserve(source.insts(block).len());
             for &inst in source.insts(block) {
                 if self.insts[inst].is_some() {

@@ -107,6 +107,7 @@ impl Body {
         let rest = self.add_block();
         *self.insts_mut(rest) = self.insts_mut(block).split_off(position);
         self.set_frequency(rest, self.frequency(block));
+        self.set_guessed(rest, self.is_guessed(block));
         let mut successors: SmallVec<[Block; 4]> = self.successors(rest).collect();
         successors.sort_unstable();
         successors.dedup();

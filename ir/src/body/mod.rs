@@ -82,6 +82,7 @@ struct BlockData {
     insts: Vec<Inst>,
     label: Option<Label>,
     frequency: Option<f32>,
+    is_guessed: bool,
 }
 
 /// An instruction, apart from its operands.
@@ -395,6 +396,17 @@ impl Body {
         self.code.blocks[block].frequency
     }
 
+    /// Is its frequency a guess, rather than what a profile says?
+    #[inline]
+    pub fn is_guessed(&self, block: Block) -> bool {
+        self.code.blocks[block].is_guessed
+    }
+
+    /// Says whether its frequency is a guess.
+    pub fn set_guessed(&mut self, block: Block, is_guessed: bool) {
+        self.code_mut().blocks[block].is_guessed = is_guessed;
+    }
+
     /// Sets how often a block runs.
     pub fn set_frequency(&mut self, block: Block, frequency: Option<f32>) {
         self.code_mut().blocks[block].frequency = frequency;
@@ -428,7 +440,7 @@ impl Body {
         let block = |(label, insts): (_, Range<u32>)| BlockData {
             insts: insts.map(Inst::from_u32).collect(),
             label,
-            frequency: None,
+            ..BlockData::default()
         };
         let own = self.code_mut();
         (own.insts, own.operands) = (code.insts.into(), code.operands);

@@ -2,7 +2,7 @@
 
 use jit_host_ir::BinaryOp::{self, *};
 use jit_host_ir::Intrinsic::{self, *};
-use jit_host_ir::{CastOp, Constant, FloatPredicate, IntPredicate, Op, Type, Value};
+use jit_host_ir::{CastOp, Constant, Flags, FloatPredicate, IntPredicate, Op, Type, Value};
 
 use super::Legalizer;
 use super::float::Format;
@@ -289,16 +289,21 @@ impl Legalizer<'_> {
                 self.test(IntPredicate::Ne, bits, 0)
             };
         }
-        // Without a start value the order is free, so the halves can be combined at once.
+        // Where the order is free, the halves can be combined at once.
+        let may_reorder =
+            self.current.get().is_some_and(|inst| self.body.borrow()[inst].flags.contains(Flags::REASSOC));
         while let Some(simd) = self.simd(self.type_of(vector))
-            && start.is_empty()
+            && (start.is_empty() || may_reorder)
             && simd.lanes > 2
             && simd.lanes % 2 == 0
         {
             let half = simd.lanes / 2;
             vector = combine(self.pick(vector, 0..half), self.pick(vector, half..simd.lanes));
         }
-        start.iter().copied().chain(self.lanes(vector)).reduce(combine).unwrap_or(vector)
+        let mut terms = [start, &self.lanes(vector)].concat();
+        // The start, which a loop around may be waiting for, then joins last.
+        terms.rotate_left(if may_reorder { start.len() } else { 0 });
+        terms.into_iter().reduce(combine).unwrap_or(vector)
     }
 
     /// The vector of some of another's lanes.

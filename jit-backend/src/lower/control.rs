@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::values::{Held, Values};
-use super::{Lowering, trap_code};
+use super::{Lowering, TESTS_OVERFLOW, trap_code};
 use crate::host;
 use crate::{Trap, parts};
 
@@ -149,6 +149,9 @@ impl Lowering<'_> {
         let (away, next) = if negate { (if_false, if_true) } else { (if_true, if_false) };
         let ((away, away_arguments), (next, next_arguments)) =
             (self.edge(block, away), self.edge(block, next));
+        if self.uses.is_sole_overflow_flag(self.body, condition) {
+            self.mark(TESTS_OVERFLOW);
+        }
         let condition = self.condition(condition, negate);
         self.ins().brif(condition, away, &away_arguments, next, &next_arguments);
     }

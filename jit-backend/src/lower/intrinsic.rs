@@ -4,7 +4,7 @@ use cranelift_codegen::ir::{InstBuilder, Opcode, types};
 use jit_host_ir::{Inst, Intrinsic, Op};
 
 use super::values::{Held, Values};
-use super::{Lowering, TRAPS, trap_code};
+use super::{Lowering, SETS_OVERFLOW, TRAPS, trap_code};
 
 /// Does it only inform the optimizer or a debugger?
 #[inline]
@@ -122,6 +122,7 @@ impl Lowering<'_> {
                 SAddOverflow | UAddOverflow | SSubOverflow | USubOverflow | SMulOverflow | UMulOverflow,
                 &[left, right],
             ) => {
+                self.mark(SETS_OVERFLOW);
                 let (left, right, compute) = (self.value(left), self.value(right), self.ins());
                 let results = match intrinsic {
                     SAddOverflow => compute.sadd_overflow(left, right),

@@ -118,8 +118,8 @@ impl Lowering<'_> {
     pub(super) fn load_part(&mut self, part: &Part, base: clif::Value, offset: i32) -> clif::Value {
         if part.bits == part.register.bits() {
             let value = self.ins().load(part.register, ACCESS, base, offset);
-            // Cranelift takes any place in a slot to be aligned, and would fold the load into an SSE instruction.
-            if part.register.is_vector() && self.is_unaligned_in_slot(base, offset) {
+            // Cranelift would fold some loads into SSE instructions, which fault unless the address is aligned.
+            if part.register.is_vector() && !self.features.has_avx2() {
                 self.ins().sequence_point();
             }
             return value;
@@ -131,17 +131,6 @@ impl Lowering<'_> {
         let bits = self.resize(bits, part.register, false);
         // Only a store of the same type may have written an `i1`, and that one cleared the other bits.
         if part.bits.is_multiple_of(8) || part.bits == 1 { bits } else { self.wrap(bits, part.bits) }
-    }
-
-    fn is_unaligned_in_slot(&self, base: clif::Value, offset: i32) -> bool {
-        let function = &*self.cursor.func;
-        match function.dfg.value_def(base).inst().map(|inst| function.dfg.insts[inst]) {
-            Some(clif::InstructionData::StackAddr { stack_slot, offset: start, .. }) => {
-                function.sized_stack_slots[stack_slot].align_shift < 4
-                    || (i32::from(start) + offset) % 16 != 0
-            }
-            _ => false,
-        }
     }
 
     /// Loads up to 16 bytes, zero-extended to the least register that holds them.

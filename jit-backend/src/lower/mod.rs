@@ -33,7 +33,7 @@ pub(crate) use stack::Sliding;
 use uses::Uses;
 use values::{Held, Recent};
 
-use crate::host::Handlers;
+use crate::host::{Features, Handlers};
 use crate::landing::LandingPads;
 use crate::{Effort, Error, Linker, Result, Source, Trap};
 
@@ -41,6 +41,12 @@ use crate::{Effort, Error, Linker, Result, Source, Trap};
 /// position in [`Lowered::thunks`].
 const HEAP: u32 = 0;
 pub(crate) const THUNKS: u32 = 1;
+
+/// The bits of a source location that index [`Lowered::locations`]. The others mark the two halves of an overflow
+/// check whose flag nothing else reads.
+pub(crate) const LOCATION: u32 = (1 << 29) - 1;
+pub(crate) const SETS_OVERFLOW: u32 = 1 << 29;
+pub(crate) const TESTS_OVERFLOW: u32 = 1 << 30;
 
 /// What goes with a function's Cranelift IR.
 #[derive(Default)]
@@ -65,7 +71,7 @@ pub(crate) fn lower(
     body: &Body,
     linker: &dyn Linker,
     heap: Range<usize>,
-    effort: Effort,
+    (features, effort): (Features, Effort),
     function: &mut clif::Function,
 ) -> Result<Lowered, Vec<Error>> {
     // Locations are kept relative to the first, and would all be lost if the first instruction had none.
@@ -79,6 +85,7 @@ pub(crate) fn lower(
         uses: Uses::new(body, &cfg),
         linker,
         heap: heap.start as u64..heap.end as u64,
+        features,
         effort,
         cursor: FuncCursor::new(function),
         current: None,
@@ -118,6 +125,7 @@ struct Lowering<'a> {
     uses: Uses,
     linker: &'a dyn Linker,
     heap: Range<u64>,
+    features: Features,
     effort: Effort,
     cursor: FuncCursor<'a>,
     /// The instruction that is being lowered.
@@ -205,6 +213,12 @@ impl<'a> Lowering<'a> {
             })
         });
         self.cursor.set_srcloc(location.unwrap_or_default());
+    }
+
+    /// Adds a mark to the location of what is emitted for the current instruction from now on.
+    fn mark(&mut self, mark: u32) {
+        let known = self.current.and_then(|inst| self.locations.get(&self.body[inst].details));
+        self.cursor.set_srcloc(SourceLoc::new(known.map_or(LOCATION, |location| location.bits()) | mark));
     }
 
     #[inline]

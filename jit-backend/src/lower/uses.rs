@@ -1,7 +1,7 @@
 //! How each instruction's result is used: enough to skip dead code, and to choose its form.
 
 use cranelift_entity::EntityRef;
-use jit_host_ir::{Block, Body, CastOp, Cfg, Inst, Op};
+use jit_host_ir::{BinaryOp, Block, Body, CastOp, Cfg, Inst, Op, Value};
 
 use super::intrinsic::is_annotation;
 
@@ -17,6 +17,8 @@ pub(super) struct Use {
     pub afar: bool,
     pub zero_extended: bool,
     pub sign_extended: bool,
+    /// How many of its users do anything but take out its first member.
+    beyond_first: u8,
     dead: bool,
     block: Option<Block>,
 }
@@ -49,6 +51,9 @@ impl Uses {
             let Some(inst) = operand.as_inst() else { continue };
             let entry = &mut self.0[inst.index()];
             entry.count = entry.count.saturating_add(1);
+            if data.op != Op::ExtractValue || body.as_u64(body.operands(user)[1]) != Some(0) {
+                entry.beyond_first = entry.beyond_first.saturating_add(1);
+            }
             match (data.op, position) {
                 (Op::Branch | Op::Select, 0) => continue,
                 (Op::Cast(CastOp::ZExt), _) => entry.zero_extended = true,
@@ -64,6 +69,23 @@ impl Uses {
             );
             entry.afar |= !is_cheap_to_redo && entry.block != Some(block);
         }
+    }
+
+    /// Is a value that is used just once the only way to the second member of a pair, or the opposite of that?
+    pub fn is_sole_overflow_flag(&self, body: &Body, value: Value) -> bool {
+        value.as_inst().filter(|&inst| self.of(inst).count == 1).is_some_and(|inst| {
+            match (body[inst].op, body.operands(inst)) {
+                (Op::Binary(BinaryOp::Xor), &[flag, all]) => {
+                    all.is_constant()
+                        && body.definition(flag).is_some_and(|(op, _)| op == Op::ExtractValue)
+                        && self.is_sole_overflow_flag(body, flag)
+                }
+                (Op::ExtractValue, &[pair, _]) => {
+                    pair.as_inst().is_some_and(|pair| self.of(pair).beyond_first == 1)
+                }
+                _ => false,
+            }
+        })
     }
 
     #[inline]

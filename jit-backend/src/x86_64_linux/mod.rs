@@ -9,6 +9,7 @@ mod exceptions;
 pub(crate) mod intrinsics;
 mod libraries;
 mod memory;
+pub(crate) mod overflow;
 pub(crate) mod segments;
 pub(crate) mod sse;
 pub(crate) mod support_table;

@@ -266,6 +266,7 @@ impl Emitter<'_> {
         inst: Inst,
         intrinsic: Intrinsic,
         arguments: &[Value],
+        rest: &[Inst],
     ) -> Option<()> {
         use Intrinsic::*;
         let first = *arguments.first()?;
@@ -311,14 +312,21 @@ impl Emitter<'_> {
             Ctlz | Cttz if !self.features.has_avx2() => return None,
             Ctlz => self.asm.emit(count(0x0fbd), RAX, rax),
             Cttz => self.asm.emit(count(0x0fbc), RAX, rax),
-            _ => return self.with_overflow(inst, intrinsic, bits, *arguments.get(1)?),
+            _ => return self.with_overflow(inst, intrinsic, bits, *arguments.get(1)?, rest),
         }
         self.give_low_bits(inst, bits, RAX);
         Some(())
     }
 
     /// The left operand is in `rax`.
-    fn with_overflow(&mut self, inst: Inst, intrinsic: Intrinsic, bits: u32, right: Value) -> Option<()> {
+    fn with_overflow(
+        &mut self,
+        inst: Inst,
+        intrinsic: Intrinsic,
+        bits: u32,
+        right: Value,
+        rest: &[Inst],
+    ) -> Option<()> {
         use Intrinsic::*;
         let right = self.place(right)?;
         match intrinsic {
@@ -332,7 +340,27 @@ impl Emitter<'_> {
             _ => return None,
         }
         let carries = matches!(intrinsic, UAddOverflow | USubOverflow);
-        self.asm.set_if(if carries { Condition::BELOW } else { Condition::OVERFLOW }, RCX);
+        let (condition, tested) =
+            (if carries { Condition::BELOW } else { Condition::OVERFLOW }, self.tested_overflow(inst, rest));
+        self.flags = tested.map(|(flag, _)| (flag, condition));
+        if tested.is_none_or(|(_, is_needed_otherwise)| is_needed_otherwise) {
+            self.asm.set_if(condition, RCX);
+        }
         self.give_parts(inst, &[Place::General(RAX), Place::General(RCX)])
+    }
+
+    /// The overflow flag of a pair that is only taken apart until a branch on that, and whether others may read it.
+    fn tested_overflow(&self, pair: Inst, rest: &[Inst]) -> Option<(Inst, bool)> {
+        let (body, uses) = (self.body, |inst: Inst| self.liveness.intervals[inst.as_u32() as usize].uses);
+        let member = |&inst: &Inst| match body.definition(inst.into())? {
+            (Op::ExtractValue, &[whole, index]) if whole == pair.into() => body.as_u64(index),
+            _ => None,
+        };
+        let (&branch, between) =
+            rest.split_last().filter(|(_, between)| between.iter().all(|inst| member(inst).is_some()))?;
+        let condition = body.operands(branch).first()?.as_inst().filter(|_| body[branch].op == Op::Branch)?;
+        let flag = Some(condition).filter(|flag| between.contains(flag) && member(flag) == Some(1))?;
+        let sums = between.iter().filter(|inst| member(inst) == Some(0)).count() as u32;
+        Some((flag, uses(flag) > 1 || uses(pair) > sums + 1))
     }
 }

@@ -26,6 +26,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use allocate::Allocation;
+pub(super) use assembler::NOPS;
 use assembler::{Assembler, Condition, Label, Register};
 use jit_host_ir::{Align, Block, Body, Cfg, DetailsId, Inst, Intrinsic, Metadata, Op, Type, Types, Value};
 use liveness::Liveness;
@@ -129,7 +130,7 @@ struct Emitter<'a> {
     asm: Assembler,
     /// What each constant came to, once it has been asked for.
     constants: Vec<Place>,
-    /// The comparison whose only result is in the flags, for the very next instruction.
+    /// The comparison whose only result is in the flags, for the next instruction that tests one.
     flags: Option<(Inst, Condition)>,
     /// The block that is laid out after the present one.
     next_block: Option<Block>,
@@ -225,7 +226,7 @@ impl Emitter<'_> {
             let start = self.asm.offset();
             match body[inst].op.is_terminator() {
                 true => self.terminator(block, inst)?,
-                false => self.inst(inst, insts[at + 1])?,
+                false => self.inst(inst, &insts[at + 1..])?,
             }
             if body[inst].details != DetailsId::NONE
                 && self.asm.offset() > start
@@ -241,7 +242,8 @@ impl Emitter<'_> {
         Some(())
     }
 
-    fn inst(&mut self, inst: Inst, next: Inst) -> Option<()> {
+    /// `rest` is what follows it in its block.
+    fn inst(&mut self, inst: Inst, rest: &[Inst]) -> Option<()> {
         let (data, operands) = (&self.body[inst], self.body.operands(inst));
         let is_used = self.liveness.intervals[inst.as_u32() as usize].uses > 0;
         match data.op {
@@ -258,23 +260,23 @@ impl Emitter<'_> {
             Op::FNeg => self.change_sign(inst, operands[0], float::Sign::Flipped),
             Op::ICmp(predicate) => {
                 let condition = self.compare(predicate, operands[0], operands[1])?;
-                self.give_condition(inst, condition, next)
+                self.give_condition(inst, condition, rest[0])
             }
             Op::FCmp(predicate) => {
                 let condition = self.float_compare(predicate, operands[0], operands[1])?;
-                self.give_condition(inst, condition, next)
+                self.give_condition(inst, condition, rest[0])
             }
             Op::Cast(op) => self.cast(inst, op, operands[0]),
             Op::Select => self.select(inst, operands),
             Op::Freeze | Op::ExtractValue | Op::InsertValue => self.regroup(inst),
             Op::Call(_) => self.call(inst),
             Op::Fence(_) | Op::CmpXchg(..) | Op::AtomicRmw(..) => self.atomic(inst, operands),
-            Op::Intrinsic(intrinsic) => self.intrinsic(inst, intrinsic),
+            Op::Intrinsic(intrinsic) => self.intrinsic(inst, intrinsic, rest),
             _ => None,
         }
     }
 
-    fn intrinsic(&mut self, inst: Inst, intrinsic: Intrinsic) -> Option<()> {
+    fn intrinsic(&mut self, inst: Inst, intrinsic: Intrinsic, rest: &[Inst]) -> Option<()> {
         use Intrinsic::*;
         let arguments = self.body.arguments(inst);
         let place = match (intrinsic, arguments) {
@@ -302,7 +304,7 @@ impl Emitter<'_> {
                 Place::Number(self.pads.selector(description).ok()?.into())
             }
             _ if self.body[inst].ty.is_float() => return self.float_intrinsic(inst, intrinsic, arguments),
-            _ => return self.integer_intrinsic(inst, intrinsic, arguments),
+            _ => return self.integer_intrinsic(inst, intrinsic, arguments, rest),
         };
         self.transfer_part(self.result(inst), place);
         Some(())

@@ -160,6 +160,18 @@ impl Condition {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Label(pub u32);
 
+/// The instruction that does nothing, at each length from one byte.
+pub(crate) const NOPS: [&[u8]; 8] = [
+    &[0x90],
+    &[0x66, 0x90],
+    &[0x0f, 0x1f, 0],
+    &[0x0f, 0x1f, 0x40, 0],
+    &[0x0f, 0x1f, 0x44, 0, 0],
+    &[0x66, 0x0f, 0x1f, 0x44, 0, 0],
+    &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
+    &[0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+];
+
 const UNBOUND: u32 = u32::MAX;
 
 pub(super) struct Assembler {
@@ -369,16 +381,6 @@ impl Assembler {
 
     /// Pads with instructions that do nothing, up to a multiple of so many bytes.
     pub fn align(&mut self, bytes: u32) {
-        const NOPS: [&[u8]; 8] = [
-            &[0x90],
-            &[0x66, 0x90],
-            &[0x0f, 0x1f, 0],
-            &[0x0f, 0x1f, 0x40, 0],
-            &[0x0f, 0x1f, 0x44, 0, 0],
-            &[0x66, 0x0f, 0x1f, 0x44, 0, 0],
-            &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
-            &[0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
-        ];
         while let missing @ 1.. = self.offset().next_multiple_of(bytes) - self.offset() {
             self.put(NOPS[missing.min(8) as usize - 1]);
         }

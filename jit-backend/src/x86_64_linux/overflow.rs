@@ -1,0 +1,23 @@
+//! Makes Cranelift's overflow checks branch on the flag itself.
+//!
+//! It has no such instruction, and writes `seto`, `test` and `jne`. Where lowering has marked the arithmetic and a
+//! branch that alone reads its flag, and nothing has come between them, the first two become padding.
+
+use super::emit::NOPS;
+
+/// Rewrites a check whose `test` starts at this offset, if it has the usual form.
+pub(crate) fn branch_on_flag(code: &mut [u8], test: usize) -> Option<()> {
+    // Both name one register, so both have a prefix for it or neither.
+    let prefix = usize::from(matches!(code.get(test)?, 0x40 | 0x45));
+    let (start, jump) = (test.checked_sub(3 + prefix)?, test + 2 + prefix);
+    let &[0x0f, set @ (0x90 | 0x92), target] = &code[start + prefix..test] else { return None };
+    let &[0x84, tested, 0x0f, zero @ (0x84 | 0x85)] = code.get(test + prefix..jump + 2)? else { return None };
+    let has_same_prefix = match prefix {
+        0 => *code.get(start.checked_sub(1)?)? != 0x41,
+        _ => code[start] == code[test] & 0x41,
+    };
+    (has_same_prefix && tested == target | (target & 7) << 3).then_some(())?;
+    code[start..jump].copy_from_slice(NOPS[jump - start - 1]);
+    code[jump + 1] = 0x80 | set & 0x0f | u8::from(zero == 0x84);
+    Some(())
+}
