@@ -13,7 +13,9 @@ pub mod passes;
 mod pipeline;
 mod program;
 mod table;
+mod target;
 pub mod tiering;
 
 pub use pipeline::{PASSES, Pass, Pipeline, UnknownPass, optimize, prepare};
 pub use program::{Definition, Program};
+pub use target::Target;

@@ -28,6 +28,9 @@ pub const PASSES: &[Pass] = &[
     Pass::host("rotate",      |job, body| job.tidy_if(rotate_loops(body), body)),
     Pass::host("unroll",      |job, body| job.tidy_if(unroll_loops(&job.types, body), body)),
     Pass::host("hoist",       |job, body| hoist_invariants(job.program.module(), job.function, body)),
+    Pass::host("vectorize",   vectorize),
+    Pass::host("strips",      strips),
+    Pass::host("tail-calls",  tail_calls),
     Pass::host("select",      |_, body| convert_branches(body)),
     Pass::host("dispatch",    dispatch),
     Pass::host("shortcuts",   |job, body| add_shortcuts(job.program, body)),
@@ -37,9 +40,9 @@ pub const PASSES: &[Pass] = &[
 
 /// What [`optimize`] runs.
 const PIPELINE: &str = "
-    tidy dispatch estimate thread inline shortcuts unroll
+    tidy dispatch estimate thread tail-calls inline shortcuts unroll
     number tidy thread orderings thread
-    dead-stores dead-code select merge-blocks rotate hoist number tidy sink cold";
+    dead-stores dead-code select merge-blocks rotate hoist number tidy vectorize strips sink cold";
 
 /// How deeply calls are inlined into inlined calls.
 const INLINING_LEVELS: usize = 8;
@@ -73,6 +76,24 @@ fn inline(job: &mut Job, body: &mut Body) {
         }
         job.tidy_if(true, body);
     }
+}
+
+fn vectorize(job: &mut Job, body: &mut Body) {
+    estimate_frequencies(body);
+    let remarks = vectorize_loops(job.program.module(), job.function, &job.program.target(), body);
+    job.polish_if(remarks.iter().any(|remark| remark.outcome.is_ok()), body);
+    job.program.note_loops(job.function, remarks);
+}
+
+fn strips(job: &mut Job, body: &mut Body) {
+    estimate_frequencies(body);
+    let has_changed = unroll_counted_loops(&job.types, body);
+    job.polish_if(has_changed, body);
+}
+
+fn tail_calls(job: &mut Job, body: &mut Body) {
+    let has_changed = loop_tail_calls(job.program, job.function, body);
+    job.tidy_if(has_changed, body);
 }
 
 fn dispatch(job: &mut Job, body: &mut Body) {
@@ -114,6 +135,15 @@ impl Job<'_> {
         }
     }
 
+    /// For passes that leave folding and sharing to others.
+    fn polish_if(&mut self, has_changed: bool, body: &mut Body) {
+        self.tidy_if(has_changed, body);
+        if has_changed && self.may_sweep(body) {
+            number_values(self.program.module(), self.function, body);
+            self.tidy_if(true, body);
+        }
+    }
+
     fn verify(&self, body: &Body, after: &Pass) {
         let module = self.program.module();
         let (symbol, referents) = (&module[self.function], verify::Referent::all_of(module));
@@ -139,7 +169,7 @@ impl Pass {
 /// use jit_host_optimizers::Pipeline;
 ///
 /// assert!("promote,dead-code".parse::<Pipeline>().is_ok());
-/// assert!("vectorize".parse::<Pipeline>().is_err());
+/// assert!("polish".parse::<Pipeline>().is_err());
 /// ```
 #[derive(Clone, Debug)]
 pub struct Pipeline(Vec<&'static Pass>);

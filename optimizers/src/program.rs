@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use jit_host_ir::{Body, Constant, Module, SymbolId};
 
+use crate::Target;
+use crate::passes::LoopRemark;
+
 /// The program around a function. A runtime implements it over a working module, and checks out
 /// whatever is asked for; a plain [`Module`] answers from what it holds.
 pub trait Program {
@@ -23,6 +26,14 @@ pub trait Program {
 
     /// Is the symbol defined outside the program, so that a name from the C library has its usual meaning?
     fn is_native(&self, symbol: SymbolId) -> bool;
+
+    /// The processor that the code is for.
+    fn target(&self) -> Target {
+        Target::default()
+    }
+
+    /// Hears what became of a function's loops.
+    fn note_loops(&mut self, _function: SymbolId, _remarks: Vec<LoopRemark>) {}
 
     /// Does nobody want the passes' result any more? They ask before each sweep over a body.
     fn is_cancelled(&self) -> bool {

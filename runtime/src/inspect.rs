@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jit_host_backend::{self as backend, Linker, Source, Target};
 use jit_host_ir::{Body, Constant, Inst, Module, Name, SymbolId};
-use jit_host_optimizers::passes::complete_calls_in;
+use jit_host_optimizers::passes::{LoopRemark, complete_calls_in};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::platform::disassembly::disassemble;
@@ -24,6 +24,8 @@ pub struct Listing {
     pub cranelift_ir: Option<String>,
     /// The machine instructions, in Intel's syntax. Tables and constants in the code show as instructions too.
     pub machine_code: String,
+    /// For the optimized tier, whether each loop was vectorized, and if not, why not.
+    pub loops: Vec<LoopRemark>,
 }
 
 /// Something that would stop a program if it ran that far.
@@ -126,6 +128,9 @@ impl Host {
             jit_host_optimizers::prepare(&host.types, &mut body);
         }
         let ir = program.module.display_body(id, &body).to_string();
+        let optimized =
+            program.live(id).and_then(|live| live.optimized.as_ref()).filter(|_| tier == Tier::Optimized);
+        let loops = optimized.map(|optimized| optimized.loops.clone()).unwrap_or_default();
         drop(program);
 
         let resolver = Resolver::new(host, None);
@@ -134,7 +139,7 @@ impl Host {
         let compiled = host.compiler.compile_listed(&source, &resolver, &host.heap, compile::effort(tier))?;
         let cranelift_ir = compiled.listing().map(|listed| listed.cranelift_ir.clone());
         let machine_code = disassemble(&host.heap.install(&compiled)?, names_in(&resolver, &body));
-        Ok(Listing { ir, cranelift_ir, machine_code })
+        Ok(Listing { ir, cranelift_ir, machine_code, loops })
     }
 
     /// The symbols that nothing defines, and that can be reached from `entry` or from a constructor or

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use jit_host_ir::{Body, Constant, Module, SymbolId, verify};
-use jit_host_optimizers::{Definition, Program};
+use jit_host_optimizers::passes::LoopRemark;
+use jit_host_optimizers::{Definition, Program, Target};
 
 use crate::{Result, WorkingModule, fork};
 
@@ -65,6 +66,14 @@ impl<F: FnMut(&mut WorkingModule, &mut Body) -> Result<()>> Program for Rewritin
 
     fn is_native(&self, symbol: SymbolId) -> bool {
         self.working.is_native(symbol)
+    }
+
+    fn target(&self) -> Target {
+        self.working.target()
+    }
+
+    fn note_loops(&mut self, function: SymbolId, remarks: Vec<LoopRemark>) {
+        self.working.note_loops(function, remarks);
     }
 
     fn is_cancelled(&self) -> bool {

@@ -69,6 +69,8 @@ statistics! {
     redefinitions,
     /// The times that a running loop moved into optimized code.
     loop_entries,
+    /// The loops that were vectorized in optimized code that took effect.
+    loops_vectorized,
     /// Pieces of work that were refused because a definition had changed meanwhile.
     stale_rejected,
     /// The times that an optimizer failed or panicked.

@@ -3,12 +3,14 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use jit_host_backend::VectorUnit;
 use jit_host_ir::mover::{DeclareOnly, Materializer, Mover, Reference, Resolution};
 use jit_host_ir::{
     Attributes, Body, Builder, Constant, Function, Known, Linkage, Module, Symbol, SymbolId, SymbolKind,
     Type, Value, verify,
 };
-use jit_host_optimizers::{Definition, Pipeline};
+use jit_host_optimizers::passes::LoopRemark;
+use jit_host_optimizers::{Definition, Pipeline, Target};
 use rustc_hash::FxHashMap;
 
 use crate::host::Hold;
@@ -58,6 +60,8 @@ pub struct WorkingModule {
     pub(crate) premises: Premises,
     /// The functions here that continue a loop, with that loop.
     pub(crate) continuations: FxHashMap<SymbolId, (Arc<Profile>, usize)>,
+    /// What the passes last made of each function's loops.
+    pub(crate) loops: FxHashMap<SymbolId, Vec<LoopRemark>>,
     /// The callees that the passes have asked for.
     callees: FxHashMap<SymbolId, Option<(Function, Definition)>>,
     pub(crate) is_builtin: bool,
@@ -82,6 +86,7 @@ impl WorkingModule {
             module: Module::new(&host.types, "working module"),
             premises: Premises::default(),
             continuations: FxHashMap::default(),
+            loops: FxHashMap::default(),
             callees: FxHashMap::default(),
             is_builtin: false,
             generating: None,
@@ -392,6 +397,16 @@ impl jit_host_optimizers::Program for WorkingModule {
         let binding = self.counterpart(&program, symbol).and_then(|id| program.binding(id));
         binding.is_some_and(|binding| matches!(binding.place, Place::Native(_)))
             && !self.host.overrides(&self.module[symbol].name)
+    }
+
+    fn target(&self) -> Target {
+        let VectorUnit { bits, masked_bits, shifts_each_lane, has_all_for_64_bits, fuses, .. } =
+            self.host.config.cpu.vector_unit();
+        Target { vector_bits: bits, masked_bits, shifts_each_lane, has_all_for_64_bits, fuses }
+    }
+
+    fn note_loops(&mut self, function: SymbolId, remarks: Vec<LoopRemark>) {
+        self.loops.insert(function, remarks);
     }
 
     fn is_cancelled(&self) -> bool {

@@ -1,12 +1,15 @@
 //! What passes know about a body: facts that are computed on demand, and outdated by edits.
 
+mod affine;
 mod alias;
 mod conditions;
 mod known_bits;
 mod loops;
 mod range;
+mod simple_loop;
 mod tbaa;
 
+pub(crate) use affine::{Affine, Term};
 pub use alias::{Aliases, Location, effects};
 pub(crate) use conditions::{Fact, comparable_mask, edge_frequency, facts_on_edge, implied};
 use jit_host_ir::{Body, Inst, Intrinsic, Known, Module, Name, Op, Type, Types, Value};
@@ -14,6 +17,7 @@ pub(crate) use known_bits::mask_of;
 pub use known_bits::{Bits, KnownBits};
 pub use loops::{Loop, Loops};
 pub(crate) use range::Range;
+pub(crate) use simple_loop::{SimpleLoop, Step, Test};
 
 use crate::Program;
 

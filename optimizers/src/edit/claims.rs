@@ -4,7 +4,8 @@
 //! An instruction that a pass builds anew starts with no claims at all.
 
 use jit_host_ir::{
-    AttributeSet, Attributes, Body, Details, Effects, Flags, Inst, Intrinsic, Known, Metadata, Name, Op,
+    AttributeSet, Attributes, Body, Details, DetailsId, Effects, Flags, Inst, Intrinsic, Known, Metadata,
+    Name, Op,
 };
 
 /// What has happened to an instruction. Its operands have the values that they had.
@@ -104,6 +105,13 @@ pub(crate) fn inlined_details(
         attachments: location.into_iter().chain(kept).cloned().collect(),
         ..details.clone()
     })
+}
+
+/// The details for a new instruction that does the work of this one and of others.
+pub(crate) fn location_only(body: &mut Body, inst: Inst) -> DetailsId {
+    let attachments =
+        body.details(inst).attachments.iter().filter(|(kind, _)| kind == "dbg").cloned().collect();
+    body.add_details(Details { attachments, ..Details::default() })
 }
 
 /// The details that survive, unless all do.

@@ -35,6 +35,7 @@ impl Duplicator {
     /// A copy of a block, which takes this much of its frequency away from it.
     pub(crate) fn copy(&mut self, body: &mut Body, block: Block, frequency: Option<f32>) -> Block {
         let copy = add_block(body, frequency);
+        body.set_guessed(copy, body.is_guessed(block));
         // Estimates must not make a block that ran look as if it never did.
         let rest = body.frequency(block).zip(frequency).map(|(all, taken)| (all - taken).max(all / 64.0));
         body.set_frequency(block, rest);

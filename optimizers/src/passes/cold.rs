@@ -18,6 +18,8 @@ pub fn mark_cold_blocks(body: &mut Body) {
     for &block in cfg.reverse_postorder() {
         let Some(parent) = dominators.parent(block) else { continue };
         limits[block] = match body[last(body, parent)].op {
+            // A guess cannot be set against a count.
+            _ if body.is_guessed(block) && !body.is_guessed(parent) => 0.0,
             _ if runs(parent) < limits[parent] => limits[parent],
             // Each of an interpreter's many cases may be rare, and all of them hot.
             Op::Switch | Op::IndirectBr => 0.0,

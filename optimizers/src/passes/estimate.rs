@@ -35,6 +35,7 @@ pub fn estimate_frequencies(body: &mut Body) {
             header => inflow[block].min(body.frequency(header.unwrap_or(Block::ENTRY)).unwrap_or(1.0)),
         };
         let frequency = body.frequency(block).unwrap_or(guess);
+        body.set_guessed(block, body.is_guessed(block) || body.frequency(block).is_none());
         body.set_frequency(block, Some(frequency));
         let weight = |next: Block| match around {
             _ if doomed[next] && !doomed[block] && around.is_none() => 0.0,

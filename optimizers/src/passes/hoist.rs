@@ -89,12 +89,31 @@ impl Hoister<'_> {
                     revise_claims(body, inst, if is_certain { Fate::Moved } else { Fate::Speculated });
                     hoisted.push(inst);
                 }
+                // With its first value at hand, `number` carries such a variable around the loop in a register.
+                if is_invariant && !can_move && is_certain && self.is_own_variable(body, inst, &writes) {
+                    let first = body.create(body[inst], &[body.operands(inst)[0]]);
+                    revise_claims(body, first, Fate::Moved);
+                    hoisted.push(first);
+                }
                 is_certain &= !body.effects(inst).intersects(Effects::EXITS | Effects::KEPT);
                 !can_move
             });
             *body.insts_mut(block) = insts;
         }
         (!hoisted.is_empty()).then_some((entry, header, entered, hoisted))
+    }
+
+    /// Is it a load whose bytes the loop changes only by storing to just those?
+    fn is_own_variable(&self, body: &Body, load: Inst, writes: &[Inst]) -> bool {
+        let location = self.aliases.location(body, load).filter(|_| matches!(body[load].op, Op::Load(_)));
+        location.filter(|_| writes.len() <= MOST_WRITES).is_some_and(|location| {
+            let is_exact = |write| {
+                self.aliases
+                    .location(body, write)
+                    .is_some_and(|own| own.covers(&location) && location.covers(&own))
+            };
+            writes.iter().all(|&write| is_exact(write) || !self.aliases.may_write(body, write, &location))
+        })
     }
 
     fn can_hoist_load(&self, body: &Body, load: Inst, writes: &[Inst], is_certain: bool) -> bool {

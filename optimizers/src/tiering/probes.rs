@@ -11,12 +11,13 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use jit_host_ir::{
-    Access, Align, BinaryOp, Block, Body, Builder, CastOp, Cfg, Constant, Inst, IntPredicate, Intrinsic, Op,
-    Ordering, RmwOp, SymbolId, Type, Types, Value,
+    Access, Align, BinaryOp, Block, Body, Builder, CastOp, Cfg, Constant, Dominators, Inst, IntPredicate,
+    Intrinsic, Op, Ordering, RmwOp, SymbolId, Type, Types, Value,
 };
 
 use super::counts::Counts;
 use super::{Diversions, LoopEntry, address, insertion_point, int, loop_headers, specialize};
+use crate::analysis::Loops;
 use crate::edit::add_fast_path;
 use crate::table::per_inst;
 
@@ -248,6 +249,9 @@ impl Probes {
     ) {
         let runs = self.counts.runs(|index| self.total(words, index));
         body.blocks().for_each(|block| body.set_frequency(block, Some(runs[block] as f32)));
+        if runs[Block::ENTRY] <= 1 {
+            forget_the_future(body);
+        }
         insertion_point(body, Block::ENTRY);
         // Splitting from the end of each block leaves its earlier calls where the plan found them.
         for (number, &(block, call)) in self.indirect_calls.iter().enumerate().rev() {
@@ -268,6 +272,25 @@ impl Probes {
                 (share >= STEADY_ARGUMENT).then_some((position, bits))
             });
         specialize::specialize(types, body, &steady.collect::<Vec<_>>())
+    }
+}
+
+/// A first call that is still under way has not got to what follows its running loop. That is unknown, and not cold.
+fn forget_the_future(body: &mut Body) {
+    let cfg = Cfg::new(body);
+    let dominators = Dominators::new(&cfg);
+    let loops = Loops::new(body, &cfg, &dominators);
+    for &block in cfg.reverse_postorder() {
+        let Some(mut before) = dominators.parent(block).filter(|_| body.frequency(block) == Some(0.0)) else {
+            continue;
+        };
+        // A way out of loops has had one chance each time that they were entered.
+        while let Some(left) = loops.around(before).filter(|&around| !loops.contains(around, block)) {
+            before = dominators.parent(loops.header(left)).unwrap_or(Block::ENTRY);
+        }
+        if body.frequency(before).is_none_or(|chances| chances <= 1.0) {
+            body.set_frequency(block, None);
+        }
     }
 }
 

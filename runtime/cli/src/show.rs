@@ -49,6 +49,7 @@ enum Tier {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Form {
+    Loops,
     Ir,
     Cranelift,
     Machine,
@@ -74,14 +75,17 @@ impl Options {
         let listing = host.listing(&self.function, tier)?;
         let cranelift_ir =
             listing.cranelift_ir.as_deref().unwrap_or("; This code is made without Cranelift.");
+        let loops: Vec<_> = listing.loops.iter().map(|remark| format!("; {remark}")).collect();
+        let loops = loops.join("\n");
         let forms = [
+            (Form::Loops, "Loops", &*loops),
             (Form::Ir, "IR", &*listing.ir),
             (Form::Cranelift, "Cranelift IR", cranelift_ir),
             (Form::Machine, "Machine code", &listing.machine_code),
         ];
         let section = |&(form, title, text): &(Form, &str, &str)| match self.only {
             Some(only) => (only == form).then(|| format!("{}\n", text.trim_matches('\n'))),
-            None => Some(format!(";; {title}\n{}\n", text.trim_matches('\n'))),
+            None => (!text.is_empty()).then(|| format!(";; {title}\n{}\n", text.trim_matches('\n'))),
         };
         let sections: Vec<_> = forms.iter().filter_map(section).collect();
         Ok(std::io::stdout().write_all(sections.join("\n").as_bytes())?)

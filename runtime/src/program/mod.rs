@@ -19,6 +19,7 @@ use companions::{Companions, Lease};
 pub(crate) use entry::{Entry, Slot};
 use jit_host_backend::{Data, Libraries, ThreadLocal};
 use jit_host_ir::{Body, Module, Name, SymbolId, SymbolKind, Types, Unit};
+use jit_host_optimizers::passes::LoopRemark;
 use lifecycle::Lifecycle;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -127,6 +128,7 @@ pub(crate) struct Live {
 pub(crate) struct Optimized {
     pub(crate) code: Installed,
     pub(crate) body: Arc<Body>,
+    pub(crate) loops: Vec<LoopRemark>,
     /// Each definition that its maker read, by its version.
     pub(crate) reads: Vec<(SymbolId, u64)>,
     pub(crate) is_builtin: bool,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jit_host_ir::mover::{BringAlong, Materializer, Mover, Plan, Reference, ValueMap};
 use jit_host_ir::{Body, Name, SymbolId};
+use jit_host_optimizers::passes::LoopRemark;
 
 use super::{signature, verify_moved};
 use crate::compile::{self, Installed};
@@ -25,6 +26,7 @@ struct Member {
     name: Name,
     body: Arc<Body>,
     code: Installed,
+    loops: Vec<LoopRemark>,
     continues: Option<(Arc<Profile>, usize)>,
 }
 
@@ -66,7 +68,8 @@ impl Optimization {
                 (Arc::clone(compile::definition(&symbol)?.1), working.continuations.get(root).cloned());
             staged.note_escapes(&body);
             continues.as_ref().inspect(|_| code.mark_as_continuation());
-            members.push(Member { function, name: symbol.name, body, code, continues });
+            let loops = working.loops.get(root).cloned().unwrap_or_default();
+            members.push(Member { function, name: symbol.name, body, code, loops, continues });
         }
         Ok((staged, Self { members, is_builtin: working.is_builtin }))
     }
@@ -90,14 +93,16 @@ impl Optimization {
         let mut switched = staged.commit(program);
         let is_unsealed = |&(read, _): &_| program.live(read).is_some_and(|live| !live.sealed);
         let reads: Vec<_> = premises.reads().filter(is_unsealed).collect();
-        for Member { function, name, body, code, continues } in self.members {
+        for Member { function, name, body, code, loops, continues } in self.members {
             staged.note_imports(program, function);
             for &(read, _) in reads.iter().filter(|&&(read, _)| read != function) {
                 program.live_mut(read).map(|live| live.dependents.insert(function));
             }
             let live = program.live_mut(function).expect("its version has been checked");
             let (enters_loop, code_bytes) = (continues.is_some(), code.range().len());
-            let optimized = Optimized { code, body, reads: reads.clone(), is_builtin: self.is_builtin };
+            let vectorized = loops.iter().filter(|remark| remark.outcome.is_ok()).count();
+            let optimized =
+                Optimized { code, body, loops, reads: reads.clone(), is_builtin: self.is_builtin };
             match continues {
                 Some((profile, site)) => {
                     profile.offer(site, optimized.code.address());
@@ -114,6 +119,7 @@ impl Optimization {
                 }
             }
             staged.host.counters.here().optimizations.add(1);
+            staged.host.counters.here().loops_vectorized.add(vectorized);
             events.push(Event::Published {
                 function: name,
                 change: Change::Optimization,

@@ -11,14 +11,16 @@ mod splice;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use jit_host_ir::{Block, Body, Inst, Intrinsic, Known, Module, Op, SymbolId, Value};
+use jit_host_ir::{BinaryOp, Block, Body, Inst, Intrinsic, Known, Module, Op, SymbolId, Value};
 use pointers::{Uses, uses_of_pointers};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{compact, estimate_frequencies};
 use crate::analysis::{alloca_size, call_has, is_local, returns_twice, split_offset};
+use crate::edit::location_only;
 use crate::pipeline::tidy;
+use crate::table::operands;
 use crate::{Definition, Program};
 
 /// What a call costs at run time, in instructions: the prologue, the epilogue, and the values that
@@ -161,7 +163,7 @@ impl Inliner {
 }
 
 /// The function that a call names, if it can take the call's place.
-fn callee_of(module: &Module, body: &Body, call: Inst) -> Option<SymbolId> {
+pub(super) fn callee_of(module: &Module, body: &Body, call: Inst) -> Option<SymbolId> {
     let (Op::Call(ty) | Op::Invoke(ty)) = body[call].op else { return None };
     let symbol = body.direct_callee(call)?;
     let (declared, details) = (module[symbol].as_function()?, body.details(call));
@@ -257,7 +259,14 @@ impl Callee {
         {
             return None;
         }
-        let definition = program.definition(symbol)?;
+        let mut definition = program.definition(symbol)?;
+        let rounds_once = |function: SymbolId| {
+            let attributes = &program.module()[function].as_function()?.attributes;
+            program.target().fuses.map(|fuses| fuses(attributes))
+        };
+        if rounds_once(symbol) != rounds_once(caller) {
+            settle_fusion(Arc::make_mut(&mut definition.body), rounds_once(symbol) == Some(true));
+        }
         Self::measure(program.module(), symbol, definition)
     }
 
@@ -291,6 +300,25 @@ impl Callee {
             .collect();
         let work = total_work(body) / calls;
         (frame <= FRAME_LIMITS.0).then_some(Self { symbol, definition, size, frame, work, accesses })
+    }
+}
+
+/// Spells out how each `llvm.fmuladd` rounds, for a body that moves to a function in which it would round otherwise.
+fn settle_fusion(body: &mut Body, rounds_once: bool) {
+    for block in body.blocks() {
+        for inst in body.take_insts(block) {
+            let mut data = body[inst];
+            if data.op == Op::Intrinsic(Intrinsic::FMulAdd) && rounds_once {
+                body[inst].op = Op::Intrinsic(Intrinsic::Fma);
+            } else if data.op == Op::Intrinsic(Intrinsic::FMulAdd) {
+                let [left, right, addend] = operands(body, inst);
+                (data.op, data.details) = (Op::Binary(BinaryOp::FMul), location_only(body, inst));
+                let product = body.push(block, data, &[left, right]);
+                data.op = Op::Binary(BinaryOp::FAdd);
+                body.replace(inst, data, &[product.into(), addend]);
+            }
+            body.append(block, inst);
+        }
     }
 }
 

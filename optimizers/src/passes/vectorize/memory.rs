@@ -1,0 +1,158 @@
+//! The vector code for a group of accesses. It touches no byte that the scalar loop would not.
+
+use jit_host_ir::{Access, Align, CastOp, Constant, Intrinsic, Op, Type, Value};
+
+use super::groups::Group;
+use super::widen::{Strip, Widener, splat};
+use crate::edit::location_only;
+
+pub(super) const UNALIGNED: Access = Access::plain(Align::ONE);
+
+impl Widener<'_, '_> {
+    /// `first` is the group's address in the loop's first iteration.
+    pub fn access(&mut self, group: &Group, first: Value, strip: Strip) {
+        let graph = &self.candidate.graph;
+        let mut members = group.members.iter().map(|&(position, slot)| (graph.access(position), slot));
+        let is_needed = if group.is_store {
+            group.slots() > 0
+        } else {
+            members.any(|(access, _)| self.widths.is_wanted(access.value))
+        };
+        if !is_needed {
+            return;
+        }
+        self.build.details = location_only(self.build.body, graph.access(group.members[0].0).inst);
+        if group.is_store {
+            return self.store(group, first, strip);
+        }
+        let wide = match group.slots() {
+            0 if group.scatter.is_some() => self.gather(group, first),
+            0 => self.load_invariant(group, first, strip),
+            _ => self.load(group, first, strip),
+        };
+        for &(position, slot) in &group.members {
+            let node = graph.access(position).value;
+            let picks = (0..self.lanes).map(|lane| Some(group.element_of(lane, slot, self.lanes)));
+            let picks: Vec<_> = picks.collect();
+            let value = if group.is_plain() { wide } else { self.shuffle(wide, None, picks.into_iter()) };
+            self.values.insert((node, self.widths.own(node)), value);
+        }
+    }
+
+    fn load(&mut self, group: &Group, first: Value, strip: Strip) -> Value {
+        let ty = self.build.types.vector(group.element, group.slots() as u32 * self.lanes);
+        let (address, mask) = (self.lowest_address(group, first, strip), self.element_mask(group, strip));
+        match mask {
+            Some(mask) => self.masked_load(ty, address, mask),
+            None => self.build.inst(Op::Load(UNALIGNED), ty, &[address]).into(),
+        }
+    }
+
+    fn masked_load(&mut self, ty: Type, address: Value, mask: Value) -> Value {
+        let zero = self.build.constant(Constant::zero(ty));
+        self.build.intrinsic(Intrinsic::MaskedLoad, ty, &[address, mask, zero])
+    }
+
+    fn load_invariant(&mut self, group: &Group, address: Value, strip: Strip) -> Value {
+        let (ty, position) = (self.vector_of(group.element), group.members[0].0);
+        if group.guard.is_some()
+            && let Some(mask) = self.mask(group.guard, strip)
+        {
+            let any = self.build.intrinsic(Intrinsic::ReduceOr, Type::I1, &[mask]);
+            let only_first = self.numbers(Type::I1, (0..self.lanes).map(|lane| Some((lane == 0).into())));
+            let mask = self.masked(Some(any), only_first);
+            let loaded = self.masked_load(ty, address, mask);
+            return self.shuffle(loaded, None, (0..self.lanes).map(|_| Some(0)));
+        }
+        let known = self.hoisted.get(&position).copied();
+        let vector = known.unwrap_or_else(|| {
+            self.in_setup(|build| {
+                let scalar = build.inst(Op::Load(UNALIGNED), group.element, &[address]).into();
+                splat(build, scalar, ty)
+            })
+        });
+        *self.hoisted.entry(position).or_insert(vector)
+    }
+
+    /// Loads lane by lane, which no instruction for it does much faster.
+    fn gather(&mut self, group: &Group, base: Value) -> Value {
+        let scatter = group.scatter.expect("the group is scattered");
+        let (offsets, ty) = (self.get(scatter, self.widths.natural(scatter)), self.vector_of(group.element));
+        let extend = if self.widths.is_negative(scatter) { CastOp::SExt } else { CastOp::ZExt };
+        let empty = self.build.constant(Constant::poison(ty));
+        (0..self.lanes).fold(empty, |vector, lane| {
+            let lane = self.build.int(Type::I32, lane.into());
+            let offset = self.lane(offsets, lane);
+            let offset = self.build.resize(extend, offset, Type::I64);
+            let address = self.build.gep(Type::I8, base, &[offset]);
+            let scalar = self.build.inst(Op::Load(UNALIGNED), group.element, &[address]).into();
+            self.build.inst(Op::InsertElement, ty, &[vector, scalar, lane]).into()
+        })
+    }
+
+    fn store(&mut self, group: &Group, first: Value, strip: Strip) {
+        let (lanes, gap) = (self.lanes, self.build.constant(Constant::poison(self.vector_of(group.element))));
+        let mut parts: Vec<Value> =
+            group.stored.iter().map(|slot| slot.map_or(gap, |node| self.whole(node))).collect();
+        parts.resize(parts.len().next_power_of_two(), gap);
+        let mut length = lanes;
+        while parts.len() > 2 {
+            length *= 2;
+            parts = parts
+                .chunks(2)
+                .map(|pair| self.shuffle(pair[0], Some(pair[1]), (0..length).map(Some)))
+                .collect();
+        }
+        let picks = group.elements(lanes).map(|(lane, slot)| Some(slot as u32 * lanes + lane));
+        let wide =
+            if group.is_plain() { parts[0] } else { self.shuffle(parts[0], parts.get(1).copied(), picks) };
+        let address = self.lowest_address(group, first, strip);
+        match self.element_mask(group, strip) {
+            Some(mask) => {
+                self.build.inst(Op::Intrinsic(Intrinsic::MaskedStore), Type::VOID, &[wide, address, mask])
+            }
+            None => self.build.inst(Op::Store(UNALIGNED), Type::VOID, &[wide, address]),
+        };
+    }
+
+    fn lowest_address(&mut self, group: &Group, first: Value, strip: Strip) -> Value {
+        let step = group.address.step;
+        let size = self.build.int(Type::I64, step);
+        let distance = self.build.mul(strip.index, size);
+        let address = self.build.gep(Type::I8, first, &[distance]);
+        self.build.offset(address, step * i64::from(strip.offset + if step < 0 { self.lanes - 1 } else { 0 }))
+    }
+
+    /// Which elements of the wide vector are accessed, unless all are.
+    fn element_mask(&mut self, group: &Group, strip: Strip) -> Option<Value> {
+        let by_lane = self.mask(group.guard, strip);
+        let picks = group.elements(self.lanes).map(|(lane, _)| Some(lane));
+        let by_lane =
+            by_lane.map(|mask| if group.is_plain() { mask } else { self.shuffle(mask, None, picks) });
+        let is_used = |slot| group.members.iter().any(|&(_, used)| used == slot);
+        if (0..group.slots()).all(is_used) {
+            return by_lane;
+        }
+        let by_slot =
+            self.numbers(Type::I1, group.elements(self.lanes).map(|(_, slot)| Some(is_used(slot).into())));
+        Some(self.masked(by_lane, by_slot))
+    }
+}
+
+impl Group {
+    /// Are the elements of the wide vector just the lanes?
+    fn is_plain(&self) -> bool {
+        self.slots() <= 1 && self.address.step >= 0
+    }
+
+    fn element_of(&self, lane: u32, slot: usize, lanes: u32) -> u32 {
+        let row = if self.address.step < 0 { lanes - 1 - lane } else { lane };
+        row * self.slots() as u32 + slot as u32
+    }
+
+    /// The lane and the slot of each element of the wide vector.
+    fn elements(&self, lanes: u32) -> impl Iterator<Item = (u32, usize)> {
+        let lane_of = move |row| if self.address.step < 0 { lanes - 1 - row } else { row };
+        (0..lanes).flat_map(move |row| (0..self.slots()).map(move |slot| (lane_of(row), slot)))
+    }
+}

@@ -1,0 +1,265 @@
+//! The control flow around the strips: checks, an unrolled loop, a loop of single strips, and the rest.
+//!
+//! The rest is one strip under a mask where the processor can, and otherwise a loop of narrower strips.
+
+use jit_host_ir::{Block, Body, Builder, CastOp, Inst, IntPredicate, Intrinsic, Op, Type, Types, Value};
+
+use super::Candidate;
+use super::carried::Role;
+use super::dependences::Hazard;
+use super::memory::UNALIGNED;
+use super::shape::{Rest, Shape};
+use super::state::{ITERATION, State};
+use super::widen::{Prepared, Strip, Widener, splat};
+use crate::Target;
+use crate::edit::{Prefix, Results, add_block};
+
+/// Puts the vector code in front of a loop.
+pub(super) fn emit(
+    types: &Types,
+    body: &mut Body,
+    target: &Target,
+    (candidate, shape): (&Candidate, &Shape),
+    results: &mut Results,
+) {
+    let simple = &candidate.simple;
+    let mut prefix = Prefix::new(types, body, simple);
+    let addresses = candidate.groups.iter().map(|group| prefix.first(&group.address)).collect();
+    let prepared = Prepared { copies: prefix.copies().clone(), addresses };
+    let starts: Vec<_> =
+        shape.hazards.iter().map(|hazard| hazard.addresses().map(|address| prefix.first(address))).collect();
+    if !candidate.choices.is_empty() {
+        prefix.limit((1 << (ITERATION.int_bits().unwrap_or(0) - 1)) - 2);
+    }
+    let count = prefix.count(&candidate.paths.omitted, results, candidate.around);
+    let fewest = prefix.word(shape.fewest.into());
+    let mut may_start = prefix.build.icmp(IntPredicate::Uge, count, fewest);
+    for (hazard, starts) in shape.hazards.iter().zip(starts) {
+        let is_absent = is_absent(&mut prefix, hazard, starts, count);
+        may_start = prefix.build.and(may_start, is_absent);
+    }
+    prefix.require(may_start);
+
+    let (mut done, mut scalars) =
+        (prefix.word(0), simple.carried.iter().map(|carried| carried.start).collect::<Vec<_>>());
+    let narrower = if let Rest::Narrower(lanes) = shape.rest { Some(lanes) } else { None };
+    for lanes in [shape.lanes].into_iter().chain(narrower) {
+        let build = Builder::at(types, prefix.build.body, prefix.build.block);
+        let mut widener =
+            Widener::new(build, (candidate, &prepared), target, lanes).expect("the shape was tried");
+        let state = widener.enter(done, &scalars);
+        let mut stages = Stages {
+            widener,
+            count,
+            entered: simple.entered,
+            now: Progress { done, state },
+            early: Vec::new(),
+        };
+        let is_widest = lanes == shape.lanes;
+        if is_widest && shape.copies > 1 {
+            stages.repeat(shape.copies, shape.trips / (lanes * shape.copies) as f32, &scalars);
+        }
+        stages.repeat(
+            1,
+            if is_widest && shape.copies == 1 { shape.trips / lanes as f32 } else { 0.0 },
+            &scalars,
+        );
+        if shape.rest == Rest::Masked {
+            stages.masked_rest();
+        }
+        let early = std::mem::take(&mut stages.early);
+        stages.join(early);
+        let Stages { mut widener, now, .. } = stages;
+        (done, scalars) = (now.done, widener.leave(now.state, &scalars));
+        prefix.build.block = widener.build.block;
+    }
+    for (scalar, role) in scalars.iter_mut().zip(&candidate.roles) {
+        if let &Role::Counter(step) = role {
+            *scalar = prefix.advanced(*scalar, step, done);
+        }
+    }
+    for (group, &address) in candidate.groups.iter().zip(&prepared.addresses) {
+        if let Some(at) = candidate.graph.access(group.members[0].0).mirrors(&candidate.next) {
+            prefix.build.inst(Op::Store(UNALIGNED), Type::VOID, &[scalars[at], address]);
+        }
+    }
+    prefix.finish(done, &scalars, shape.left_over(), results);
+}
+
+fn is_absent(prefix: &mut Prefix, hazard: &Hazard, starts: [Value; 2], count: Value) -> Value {
+    let starts = starts.map(|start| prefix.as_integer(start, Type::I64));
+    match hazard {
+        &Hazard::Distance { least, most, .. } => {
+            let (distance, least, span) =
+                (prefix.build.sub(starts[1], starts[0]), prefix.word(least), prefix.word(most - least));
+            let beyond = prefix.build.sub(distance, least);
+            prefix.build.icmp(IntPredicate::Ugt, beyond, span)
+        }
+        Hazard::Overlap(runs) => {
+            let [(one, one_end), (other, other_end)] = [0, 1].map(|at| {
+                let (step, size) = (runs[at].0.step, runs[at].1);
+                let [step_size, back, size] = [step, -step, size].map(|number| prefix.word(number));
+                let distance = prefix.build.mul(count, step_size);
+                let beyond = prefix.build.add(starts[at], distance);
+                let last = prefix.build.add(beyond, back);
+                let (lowest, highest) = if step < 0 { (last, starts[at]) } else { (starts[at], last) };
+                (lowest, prefix.build.add(highest, size))
+            });
+            // As distances, these are right even where a guarded access's address wraps around.
+            let [is_before, is_after] =
+                [(one, one_end, other), (other, other_end, one)].map(|(start, end, next)| {
+                    let (length, gap) = (prefix.build.sub(end, start), prefix.build.sub(next, start));
+                    prefix.build.icmp(IntPredicate::Uge, gap, length)
+                });
+            prefix.build.and(is_before, is_after)
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Progress {
+    done: Value,
+    state: State,
+}
+
+impl Progress {
+    fn values(&mut self) -> impl Iterator<Item = &mut Value> {
+        [&mut self.done].into_iter().chain(self.state.iter_mut().flatten())
+    }
+}
+
+/// The stages at one number of lanes.
+struct Stages<'a, 'b> {
+    widener: Widener<'a, 'b>,
+    count: Value,
+    entered: f32,
+    now: Progress,
+    /// The edges on which the scalar loop takes over, each with the branch that it is to end its block with.
+    early: Vec<Edge>,
+}
+
+/// An edge to a block that is not there yet. Its own block goes there if the condition has this value.
+struct Edge {
+    from: Block,
+    condition: (Value, bool),
+    otherwise: Block,
+    progress: Progress,
+}
+
+impl Stages<'_, '_> {
+    /// Goes on in a new block if there is more to do before `end`, and gives the edge for when there is not.
+    fn unless_at(&mut self, end: Value, runs: f32) -> Edge {
+        let (from, next) =
+            (self.widener.build.block, add_block(self.widener.build.body, Some(self.entered * runs)));
+        let edge =
+            Edge { from, condition: (self.goes_on(end), false), otherwise: next, progress: self.now.clone() };
+        self.widener.build.switch_to(next);
+        edge
+    }
+
+    fn goes_on(&mut self, end: Value) -> Value {
+        let build = &mut self.widener.build;
+        let has_more = build.icmp(IntPredicate::Ne, self.now.done, end);
+        self.widener.candidate.paths.checks.iter().fold(has_more, |all, &check: &Inst| {
+            let operands = build.body.operands(check).to_vec();
+            let is_current = build.intrinsic(Intrinsic::IsCurrent, Type::I1, &operands);
+            build.and(all, is_current)
+        })
+    }
+
+    /// Goes on in a new block, to which these edges and the current block lead.
+    fn join(&mut self, mut edges: Vec<Edge>) {
+        let build = &mut self.widener.build;
+        let (here, after) = (build.block, add_block(build.body, Some(self.entered)));
+        for edge in &edges {
+            build.switch_to(edge.from);
+            let (condition, when) = edge.condition;
+            let [if_true, if_false] = if when { [after, edge.otherwise] } else { [edge.otherwise, after] };
+            build.branch(condition, if_true, if_false);
+        }
+        build.switch_to(here);
+        build.fall_into(after);
+        let mut others: Vec<_> = edges.iter_mut().map(|edge| (edge.from, edge.progress.values())).collect();
+        for value in self.now.values() {
+            let incoming = others.iter_mut().filter_map(|(from, values)| Some((*values.next()?, *from)));
+            let incoming: Vec<_> = incoming.chain([(*value, here)]).collect();
+            *value = build.phi(build.body.type_of(*value), &incoming).into();
+        }
+    }
+
+    fn strip(&mut self, offset: u32, active: Option<Value>, before: &State) -> State {
+        let after = self.widener.strip(Strip { index: self.now.done, offset, active }, before);
+        let leaves = self.widener.leaves.drain(..);
+        let edge = |(from, any, otherwise)| Edge {
+            from,
+            condition: (any, true),
+            otherwise,
+            progress: self.now.clone(),
+        };
+        self.early.extend(leaves.map(edge));
+        after
+    }
+
+    /// A loop of so many strips at a time. Each has shares of its own of every reduction, so that none waits for another.
+    fn repeat(&mut self, copies: u32, trips: f32, scalars: &[Value]) {
+        let (candidate, lanes, build) = (self.widener.candidate, self.widener.lanes, &mut self.widener.build);
+        let [size, whole] = [1, -1].map(|sign| build.int(Type::I64, sign * i64::from(lanes * copies)));
+        let end = build.and(self.count, whole);
+        let reductions = candidate.roles.iter().enumerate().filter_map(|(at, role)| match role {
+            Role::Reduction(reduction) => Some((at, reduction)),
+            _ => None,
+        });
+        let further =
+            (1..copies).flat_map(|copy| reductions.clone().map(move |(at, reduction)| (copy, at, reduction)));
+        let further: Vec<_> = further.collect();
+        let mut shares: Vec<Value> = further
+            .iter()
+            .map(|&(_, at, reduction)| self.widener.empty_shares(at, reduction, scalars[at]))
+            .collect();
+
+        let skip = self.unless_at(end, trips.max(2.0));
+        let build = &mut self.widener.build;
+        let mut phis = Vec::new();
+        for value in self.now.values().chain(&mut shares) {
+            phis.push(build.phi(build.body.type_of(*value), &[(*value, skip.from)]));
+            *value = phis[phis.len() - 1].into();
+        }
+        let mut state = self.now.state.clone();
+        for copy in 0..copies {
+            let mut exchange = |state: &mut State| {
+                let own = further.iter().zip(&mut shares).filter(|((owner, ..), _)| *owner == copy);
+                own.for_each(|(&(_, at, _), share)| *share = state[at].replace(*share).unwrap_or(*share));
+            };
+            exchange(&mut state);
+            state = self.strip(copy * lanes, None, &state);
+            exchange(&mut state);
+        }
+        self.now = Progress { done: self.widener.build.add(self.now.done, size), state };
+        let (goes_on, build) = (self.goes_on(end), &mut self.widener.build);
+        for (&phi, value) in phis.iter().zip(self.now.values().chain(&mut shares)) {
+            build.body.extend_operands(phi, &[*value, build.block.into()]);
+        }
+        let after = add_block(build.body, Some(self.entered));
+        build.branch(goes_on, skip.otherwise, after);
+        build.switch_to(after);
+        for (&(_, at, reduction), share) in further.iter().zip(shares) {
+            self.now.state[at] =
+                self.now.state[at].map(|first| self.widener.combine(reduction, first, share));
+        }
+        self.join(vec![skip]);
+    }
+
+    fn masked_rest(&mut self) {
+        let skip = self.unless_at(self.count, 1.0);
+        let lane = self.widener.candidate.mask_lane();
+        let (ty, numbers) = (self.widener.vector_of(lane), self.widener.lane_numbers(lane));
+        let build = &mut self.widener.build;
+        let left = build.sub(self.count, self.now.done);
+        let left = build.resize(CastOp::ZExt, left, lane);
+        let left = splat(build, left, ty);
+        let active = build.icmp(IntPredicate::Slt, numbers, left);
+        let state = self.strip(0, Some(active), &self.now.state.clone());
+        self.now = Progress { done: self.count, state };
+        self.join(vec![skip]);
+    }
+}

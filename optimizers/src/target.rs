@@ -1,0 +1,107 @@
+//! What passes may assume of the processor.
+
+use jit_host_ir::{Attributes, BinaryOp, Body, CastOp, Inst, Intrinsic, Op, Type, Types};
+
+use crate::edit::bits_of;
+
+/// The processor's vector instructions. The default has only what every processor with vectors has.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    /// The width of the vectors that loops should use.
+    pub vector_bits: u32,
+    /// The narrowest lanes that one instruction loads or stores under a mask.
+    pub masked_bits: Option<u32>,
+    /// Whether each lane can be shifted by an amount of its own.
+    pub shifts_each_lane: bool,
+    /// Whether lanes of 64 bits can be multiplied, ordered and converted like the others.
+    pub has_all_for_64_bits: bool,
+    /// Whether `llvm.fmuladd` rounds once in a function with these attributes. `None` without such an instruction.
+    pub fuses: Option<fn(&Attributes) -> bool>,
+}
+
+impl Default for Target {
+    fn default() -> Self {
+        Self {
+            vector_bits: 128,
+            masked_bits: None,
+            shifts_each_lane: false,
+            has_all_for_64_bits: false,
+            fuses: None,
+        }
+    }
+}
+
+/// What it costs to take a lane out of a vector, work on it and put it back.
+const BY_LANE: u32 = 4;
+
+impl Target {
+    pub(crate) fn can_mask(&self, lane: Type) -> bool {
+        self.masked_bits.is_some_and(|least| lane.scalar_bits() >= Some(least))
+    }
+
+    /// About how many simple instructions one takes the time of, on scalars or on vectors.
+    pub(crate) fn cost(&self, types: &Types, body: &Body, inst: Inst) -> u32 {
+        use BinaryOp::*;
+        use Intrinsic::*;
+        let (op, operands) = (body[inst].op, body.operands(inst));
+        let first = operands.first().map_or(Type::VOID, |&first| body.type_of(first));
+        let widest =
+            if bits_of(types, first) > bits_of(types, body[inst].ty) { first } else { body[inst].ty };
+        let Some((lane, lanes)) = types.lanes(widest).or_else(|| types.lanes(first)) else {
+            return scalar_cost(body, inst);
+        };
+        let (registers, bits) = (bits_of(types, widest).div_ceil(self.vector_bits), bits_of(types, lane));
+        let (by_lane, is_short_of_64) = (BY_LANE * lanes, bits == 64 && !self.has_all_for_64_bits);
+        let each = match op {
+            Op::Cast(CastOp::Bitcast) | Op::Phi | Op::Freeze => 0,
+            Op::ExtractElement | Op::InsertElement => return 1,
+            Op::ShuffleVector if bits < 32 && !self.has_all_for_64_bits => 3,
+            Op::ShuffleVector | Op::Cast(CastOp::Trunc) if !self.has_all_for_64_bits => 2,
+            Op::Intrinsic(MaskedLoad | MaskedStore) if !self.can_mask(lane) => return by_lane,
+            Op::Cast(CastOp::SiToFp | CastOp::UiToFp)
+                if is_short_of_64 && bits_of(types, types.lane_type(first)) == 64 =>
+            {
+                return by_lane;
+            }
+            Op::Cast(CastOp::FpToUi) | Op::Intrinsic(Ctlz | FpToUiSat) if !self.has_all_for_64_bits => {
+                return by_lane;
+            }
+            Op::Cast(CastOp::FpToSi) | Op::Intrinsic(FpToSiSat)
+                if is_short_of_64 && types.lane_type(body[inst].ty) == Type::I64 =>
+            {
+                return by_lane;
+            }
+            Op::Binary(Shl | LShr | AShr) | Op::Intrinsic(Ctpop | Bswap)
+                if !operands[operands.len() - 1].is_constant() && !self.shifts_each_lane =>
+            {
+                return by_lane;
+            }
+            Op::Intrinsic(Fma) if self.fuses.is_none() => return 4 * by_lane,
+            Op::Binary(Mul) if is_short_of_64 => 4,
+            Op::Binary(AShr) | Op::Intrinsic(SMin | SMax | UMin | UMax | Abs) if is_short_of_64 => 3,
+            Op::Binary(op) if op.is_division() => 10,
+            Op::Binary(FDiv) | Op::Intrinsic(Sqrt) => 8,
+            Op::Intrinsic(MinNum | MaxNum | CopySign | Ctpop | Fshl | Fshr | SCmp | UCmp) => 3,
+            Op::Intrinsic(Minimum | Maximum | FpToSiSat | FpToUiSat) => 8,
+            _ => 1,
+        };
+        each * registers
+    }
+}
+
+fn scalar_cost(body: &Body, inst: Inst) -> u32 {
+    use Intrinsic::*;
+    match body[inst].op {
+        Op::Phi
+        | Op::Jump
+        | Op::Branch
+        | Op::Gep(_)
+        | Op::Freeze
+        | Op::Cast(CastOp::ZExt | CastOp::Trunc) => 0,
+        Op::Binary(op) if op.is_division() => 4,
+        Op::Binary(BinaryOp::FDiv) | Op::Intrinsic(Sqrt | Minimum | Maximum | FpToSiSat | FpToUiSat) => 8,
+        Op::Intrinsic(MinNum | MaxNum | CopySign) | Op::Cast(CastOp::FpToSi | CastOp::FpToUi) => 3,
+        Op::Select | Op::Intrinsic(SMin | SMax | UMin | UMax | Abs) => 2,
+        _ => 1,
+    }
+}
