@@ -24,6 +24,7 @@ type Results = Result<Vec<i64>, String>;
 pub struct Coverage {
     pub optimizations: u64,
     pub loop_entries: u64,
+    pub loops_vectorized: u64,
     pub runs_of_lli: u64,
 }
 
@@ -64,6 +65,7 @@ pub fn compare(text: &str, lli: Option<&Path>, coverage: &mut Coverage) -> Resul
         let (results, reached) = way.run_in_time(text, cpu).map_err(|cause| format!("{name}: {cause}"))?;
         coverage.optimizations += reached.optimizations;
         coverage.loop_entries += reached.loop_entries;
+        coverage.loops_vectorized += reached.loops_vectorized;
         all.push((name, results));
     }
     if let Some(lli) = lli.filter(|_| !text.contains(NOT_FOR_LLI)) {
@@ -104,6 +106,7 @@ impl Way {
         if let Self::Adaptive { .. } = self {
             let stats = host.stats();
             (coverage.optimizations, coverage.loop_entries) = (stats.optimizations, stats.loop_entries);
+            coverage.loops_vectorized = stats.loops_vectorized;
         }
         failure.lock().unwrap().take().map_or(results.map_err(|error| error.to_string()), Err)
     }

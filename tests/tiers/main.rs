@@ -4,7 +4,10 @@
 //! time for: `cargo run --release --example tiers -- --seconds 1200 --lli lli-22`.
 
 mod compare;
+mod lanes;
+mod loops;
 mod programs;
+mod text;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,7 +19,8 @@ use compare::{Coverage, compare};
 /// The text of a module for each seed, in the form that [`compare`] asks for.
 type Generate = fn(u64) -> String;
 
-const GENERATORS: &[(&str, Generate)] = &[("programs", programs::module)];
+const GENERATORS: &[(&str, Generate)] =
+    &[("programs", programs::module), ("loops", loops::module), ("lanes", lanes::module)];
 
 /// Compares the tiers on generated programs. The first that differs goes to standard output.
 #[derive(Parser)]
@@ -88,6 +92,7 @@ fn the_tiers_agree_on_the_first_seeds() {
             }
         }
         assert!(coverage.optimizations > 0 && coverage.loop_entries > 0, "{name}: {coverage:?}");
+        assert!(coverage.loops_vectorized > 0 || *name != "loops", "{coverage:?}");
     }
 }
 
