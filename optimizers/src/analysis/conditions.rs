@@ -90,6 +90,8 @@ pub(crate) fn edge_frequency(body: &Body, cfg: &Cfg, from: Block, to: Block) -> 
             Some(other) if cfg.predecessors(other).len() == 1 => {
                 (source - body.frequency(other)?).max(source / 64.0)
             }
+            // The guard of a rotated loop nearly always lets it run.
+            Some(_) if cfg.is_loop_header(to) && source < target && !cfg.is_back_edge(from, to) => source,
             Some(other) if cfg.predecessors(to).len() > 1 => {
                 (source - body.frequency(other)?).max(source / 2.0)
             }

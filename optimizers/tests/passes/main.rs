@@ -23,6 +23,6 @@ fn optimized(mut module: Module, passes: &str) -> Module {
 
 #[test]
 fn an_unknown_pass_is_refused_with_the_list_of_names() {
-    let message = "promote,vectorize".parse::<Pipeline>().unwrap_err().to_string();
-    assert!(message.contains("`vectorize`") && message.contains("promote, simplify"), "{message}");
+    let message = "promote,polish".parse::<Pipeline>().unwrap_err().to_string();
+    assert!(message.contains("`polish`") && message.contains("promote, simplify"), "{message}");
 }

@@ -12,6 +12,7 @@ mod inspecting;
 mod latency;
 mod lifetime;
 mod linking;
+mod loops;
 mod meaning;
 mod optimizing;
 mod overtaking;

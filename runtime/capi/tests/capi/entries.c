@@ -190,7 +190,8 @@ int main(int count, char **arguments) {
     faults();
     jh_host_free(host);
 
-    WORKS(jh_host_new(&(jh_options){.sealed = true, .threads = -1}, &host));
+    FAILS(JH_ERROR_ARGUMENT, "x86-64-v3", jh_host_new(&(jh_options){.cpu = "abacus"}, &host));
+    WORKS(jh_host_new(&(jh_options){.sealed = true, .threads = -1, .cpu = "x86-64-v2"}, &host));
     WORKS(submit(jh_load, "define i32 @fixed() { ret i32 1 }"));
     WORKS(jh_compile(host, NULL, JH_TIER_BASELINE));
     FAILS(JH_ERROR_REFUSED, "sealed", submit(jh_publish, "define i32 @fixed() { ret i32 2 }"));

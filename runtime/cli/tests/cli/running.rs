@@ -228,3 +228,27 @@ fn a_program_hears_of_its_own_division_by_zero() {
         assert_ends(&folder, &format!("--tier {tier} main.ll"), 8, "");
     }
 }
+
+#[test]
+fn a_level_of_the_instruction_set_can_be_chosen() {
+    let folder = program(HOT);
+    assert_ends(&folder, "--cpu x86-64-v2 main.ll", 6, "");
+    folder.assert_fails("run --cpu pentium main.ll", 2, "x86-64-v2, x86-64-v3, x86-64-v4, native");
+}
+
+#[test]
+fn show_says_what_became_of_each_loop() {
+    let folder = program(
+        "entry: br label %fill
+         fill: %i = phi i32 [0, %entry], [%next, %fill]; %at = getelementptr i32, ptr %words, i32 %i
+               store i32 %i, ptr %at; %next = add nsw i32 %i, 1; %more = icmp slt i32 %next, %count
+               br i1 %more, label %fill, label %talk
+         talk: %failed = call i32 @puts(ptr %words); %again = icmp slt i32 %failed, 0
+               br i1 %again, label %talk, label %done
+         done: ret i32 0",
+    );
+    let loops = folder.output("show main.ll --function main --only loops --cpu x86-64-v2");
+    let lines: Vec<_> = loops.lines().collect();
+    assert!(lines.len() == 2 && lines[0].starts_with("; loop %fill: vectorized, 4 lanes"), "{loops}");
+    assert!(lines[1].starts_with("; loop %talk: not vectorized: "), "{loops}");
+}

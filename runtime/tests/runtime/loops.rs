@@ -1,0 +1,257 @@
+//! Loops at each level of the instruction set: what is vectorized, and what stays true when it is.
+//! The generators in `tests/tiers` check the results of many more.
+
+use std::iter::repeat;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use jit_host::ir::{CastOp, IntPredicate, Type};
+use jit_host::optimizers::passes::Obstacle;
+use jit_host::{Config, Cpu, FaultKind, Host, Tier, Tiering};
+
+use crate::fixture::until;
+use crate::support::{assert_gives, call, eager, every_mode, fault_of, start};
+
+fn levels() -> impl Iterator<Item = Cpu> {
+    Cpu::ALL.into_iter().filter(|cpu| cpu.is_available())
+}
+
+/// A loop over `%i`, in which `%x` is the `i32` at `%from`, and `%to` is the same place in another array.
+/// Its statements end with semicolons. They define `%next`, which is `%carried` in the next iteration.
+fn counted(ty: &str, statements: &str) -> String {
+    format!(
+        "declare i32 @abs(i32)
+         declare i32 @rand()
+         define {ty} @test(ptr %a, ptr %b, i64 %n) {{
+         entry:
+           br label %loop
+         loop:
+           %i = phi i64 [0, %entry], [%after, %latch]
+           %carried = phi {ty} [zeroinitializer, %entry], [%next, %latch]
+           %from = getelementptr inbounds i32, ptr %a, i64 %i
+           %to = getelementptr inbounds i32, ptr %b, i64 %i
+           %x = load i32, ptr %from
+           {}
+           br label %latch
+         latch:
+           %after = add nuw nsw i64 %i, 1
+           %goes_on = icmp ult i64 %after, %n
+           br i1 %goes_on, label %loop, label %done
+         done:
+           ret {ty} %next
+         }}",
+        statements.replace(';', "\n")
+    )
+}
+
+const SUM: &str = "%next = add i32 %carried, %x";
+
+fn optimizing(cpu: Cpu) -> Config {
+    eager().cpu(cpu).tiering(Tiering::Optimized)
+}
+
+#[test]
+fn a_listing_says_whether_each_loop_was_vectorized_and_why_not() {
+    let float = "%y = bitcast i32 %x to float";
+    #[rustfmt::skip]
+    let loops = [
+        (None, "i32", SUM.into()),
+        (None, "i32", format!("{SUM}; store i32 %x, ptr %to")),
+        (None, "i32", "%next = call i32 @llvm.smax.i32(i32 %carried, i32 %x)".into()),
+        (None, "i64", "%wide = sext i32 %x to i64; %next = add i64 %carried, %wide".into()),
+        (None, "float", format!("{float}; %next = fadd reassoc float %carried, %y")),
+        (Some(Obstacle::Rounding), "float", format!("{float}; %next = fadd float %carried, %y")),
+        (Some(Obstacle::Carried), "i32", "%thrice = mul i32 %carried, 3; %next = xor i32 %thrice, %x".into()),
+        (Some(Obstacle::Call), "i32", "%y = call i32 @rand(); %next = add i32 %x, %y".into()),
+        (Some(Obstacle::Ordered), "i32", format!("{SUM}; store volatile i32 %x, ptr %to")),
+        (Some(Obstacle::EarlyExit), "i32", format!("{SUM}; %is_end = icmp eq i32 %x, 0; br i1 %is_end, label %done, label %on; on:")),
+    ];
+    for (cpu, (obstacle, ty, statements)) in levels().flat_map(|cpu| loops.iter().map(move |row| (cpu, row)))
+    {
+        let remarks =
+            start(optimizing(cpu), &counted(ty, statements)).listing("test", Tier::Optimized).unwrap().loops;
+        let outcomes: Vec<_> = remarks.iter().map(|remark| remark.outcome.err()).collect();
+        assert_eq!(outcomes, [*obstacle], "{cpu:?}: {statements}");
+    }
+}
+
+#[test]
+fn each_level_uses_its_widest_registers_and_no_wider() {
+    for (cpu, widest) in [(Cpu::X86_64V2, "xmm"), (Cpu::X86_64V3, "ymm"), (Cpu::X86_64V4, "zmm")] {
+        if !cpu.is_available() {
+            let error = optimizing(cpu).build().err().unwrap().to_string();
+            assert!(error.contains(cpu.name()), "{error}");
+            continue;
+        }
+        let listing = start(optimizing(cpu), &counted("i32", SUM)).listing("test", Tier::Optimized).unwrap();
+        let code = listing.machine_code;
+        assert_eq!(
+            ["zmm", "ymm", "xmm"].into_iter().find(|name| code.contains(name)),
+            Some(widest),
+            "{code}"
+        );
+        assert_eq!(code.contains("vpaddd"), cpu != Cpu::X86_64V2, "{code}");
+    }
+}
+
+fn run(host: &Host, from: *const i32, to: *mut i32, count: usize) -> jit_host::Result<i64> {
+    let test = host.function::<fn(*const i32, *mut i32, usize) -> i32>("test")?;
+    // SAFETY: the callers give arrays of this length, or else memory that faults.
+    unsafe { test.call(from, to, count) }.map(i64::from)
+}
+
+#[test]
+fn a_fault_in_a_vector_loop_is_in_one_frame_of_its_function() {
+    for cpu in levels() {
+        let host = start(optimizing(cpu), &counted("i32", SUM));
+        let fault = fault_of(run(&host, std::ptr::null(), std::ptr::null_mut(), 1000));
+        let frames: Vec<_> = fault.backtrace.iter().map(ToString::to_string).collect();
+        assert_eq!(frames, ["test"], "{cpu:?}");
+        assert_eq!(run(&host, [3; 1000].as_ptr(), std::ptr::null_mut(), 1000).unwrap(), 3000, "{cpu:?}");
+    }
+}
+
+#[test]
+fn an_interruption_ends_a_vector_loop_that_touches_no_array() {
+    let source = "define i64 @test(i64 %flag) {
+        entry:
+          %started = inttoptr i64 %flag to ptr
+          store volatile i32 1, ptr %started
+          br label %loop
+        loop:
+          %i = phi i64 [0, %entry], [%after, %loop]
+          %sum = phi i32 [0, %entry], [%next, %loop]
+          %low = trunc i64 %i to i32
+          %square = mul i32 %low, %low
+          %next = xor i32 %sum, %square
+          %after = add i64 %i, 1
+          %goes_on = icmp ult i64 %after, 100000000000000
+          br i1 %goes_on, label %loop, label %done
+        done:
+          %wide = zext i32 %next to i64
+          ret i64 %wide
+        }";
+    for cpu in levels() {
+        let (host, started) = (start(optimizing(cpu), source), AtomicI32::new(0));
+        let interrupter = host.interrupter().unwrap();
+        let fault = std::thread::scope(|threads| {
+            threads.spawn(|| {
+                until(|| started.load(Relaxed) == 1);
+                interrupter.interrupt();
+            });
+            fault_of(call(&host, "test", started.as_ptr() as i64))
+        });
+        assert_eq!((fault.kind, host.stats().loops_vectorized), (FaultKind::Interrupted, 1), "{cpu:?}");
+    }
+}
+
+#[test]
+fn a_built_loop_is_vectorized_once_it_is_hot() {
+    let column: Vec<i32> = (0..5003).map(|row| row * 7919 % 1000).collect();
+    let expected = column.iter().filter(|&&value| value < 300).count() as i64;
+    for cpu in levels() {
+        let host = Config::new().cpu(cpu).threads(0).build().unwrap();
+        let mut working = host.working_module();
+        let test = working.define("test", Type::I32, &[Type::PTR, Type::PTR, Type::I64], |build, _| {
+            let (count, none, first) =
+                (build.variable(Type::I32), build.int(Type::I32, 0), build.int(Type::I64, 0));
+            build.set(count, none);
+            build.for_range(first, build.param(2), |build, row| {
+                let cell = build.gep(Type::I32, build.param(0), &[row]);
+                let (value, bound) = (build.load(Type::I32, cell), build.int(Type::I32, 300));
+                let matches = build.icmp(IntPredicate::Slt, value, bound);
+                let (before, increase) = (build.get(count), build.cast(CastOp::ZExt, matches, Type::I32));
+                let after = build.add(before, increase);
+                build.set(count, after);
+            });
+            let total = build.get(count);
+            build.ret(total);
+        });
+        working.publish(&[test.unwrap()]).unwrap();
+        for _ in 0..5 {
+            assert_eq!(run(&host, column.as_ptr(), std::ptr::null_mut(), column.len()).unwrap(), expected);
+        }
+        assert!(host.stats().loops_vectorized > 0, "{cpu:?}");
+    }
+}
+
+#[test]
+fn multiply_add_is_fused_where_the_level_can_in_every_tier_and_in_folding() {
+    // 0.1 * 10 rounds to 1, so only a fused operation leaves anything.
+    let source = |factor: &str| {
+        format!(
+            "define i64 @test(i64 %bits) {{
+               %x = bitcast i64 %bits to double
+               %rest = call double @llvm.fmuladd.f64(double {factor}, double 10.0, double -1.0)
+               %result = bitcast double %rest to i64
+               ret i64 %result
+             }}"
+        )
+    };
+    for cpu in levels() {
+        let is_fused = cpu.vector_unit().fuses.is_some();
+        assert_eq!(is_fused, cpu != Cpu::X86_64V2 && Cpu::X86_64V3.is_available());
+        let expected = if is_fused { 0.1f64.mul_add(10.0, -1.0) } else { 0.0 };
+        for ((mode, config), factor) in ["%x", "0.1"].into_iter().flat_map(|x| every_mode().zip(repeat(x))) {
+            let bits =
+                call(&start(config.cpu(cpu), &source(factor)), "test", 0.1f64.to_bits() as i64).unwrap();
+            assert_eq!(f64::from_bits(bits as u64), expected, "{cpu:?}, {mode}, {factor}");
+        }
+    }
+}
+
+#[test]
+fn an_overflow_check_is_one_branch_on_the_flag() {
+    for (operation, operand) in [("sadd", 5), ("ssub", -5), ("smul", 3), ("uadd", i64::MIN + 5), ("umul", 3)]
+    {
+        let source = format!(
+            "define i64 @test(i64 %x) {{
+               %both = call {{i64, i1}} @llvm.{operation}.with.overflow.i64(i64 %x, i64 {operand})
+               %has_overflowed = extractvalue {{i64, i1}} %both, 1
+               br i1 %has_overflowed, label %fail, label %fine
+             fail:
+               call void @llvm.trap()
+               unreachable
+             fine:
+               ret i64 7
+             }}"
+        );
+        for tier in [Tier::Baseline, Tier::Optimized] {
+            let host = start(Config::new(), &source);
+            let code = host.listing("test", tier).unwrap().machine_code;
+            assert!(!code.contains("  set"), "{code}");
+            host.compile("test", tier).unwrap();
+            assert_eq!(call(&host, "test", 1).unwrap(), 7, "{operation}, {tier:?}");
+            assert_eq!(
+                fault_of(call(&host, "test", i64::MAX)).kind,
+                FaultKind::Trap,
+                "{operation}, {tier:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_tail_call_of_itself_becomes_a_loop() {
+    let source = "define i64 @add_up(i64 %n, i64 %sum) {
+          %is_done = icmp eq i64 %n, 0
+          br i1 %is_done, label %done, label %more
+        more:
+          %less = sub i64 %n, 1
+          %next = add i64 %sum, %n
+          %result = call i64 @add_up(i64 %less, i64 %next)
+          ret i64 %result
+        done:
+          ret i64 %sum
+        }
+        define i64 @test(i64 %n) {
+          %sum = call i64 @add_up(i64 %n, i64 0)
+          ret i64 %sum
+        }";
+    assert_gives(source, 1000, 500_500);
+    // No stack holds this many frames.
+    for sealed in [false, true] {
+        let host = start(optimizing(Cpu::Native).sealed(sealed), source);
+        assert_eq!(call(&host, "test", 100_000_000).unwrap(), 5_000_000_050_000_000);
+    }
+}
