@@ -96,7 +96,7 @@ impl Lowering<'_> {
             ) => {
                 return self.held(arguments[0]);
             }
-            (FrameAddress, _) => return Held::One(self.ins().get_frame_pointer(types::I64)),
+            (FrameAddress, _) => return Held::One(self.own_image()),
             (DebugTrap, _) => _ = self.ins().debugtrap(),
             (StackSave, _) => return Held::One(self.ins().get_stack_pointer(types::I64)),
             (StackRestore, &[target, keeps_frame]) => return self.move_stack(target, keeps_frame),

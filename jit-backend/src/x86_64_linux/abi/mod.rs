@@ -204,6 +204,7 @@ impl Assignment {
                 }
                 types::F32 | types::F64 => this.rules.float_results,
                 types::I128 => 2,
+                types::I16 => 3,
                 _ => 4,
             };
             let place = match Class::of(first).0 {
