@@ -187,12 +187,17 @@ impl KnownGroup {
     }
 
     #[inline]
-    pub(crate) fn len(self) -> u32 {
-        self.0.count_ones()
+    pub(crate) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline]
+    pub(crate) fn has_several(self) -> bool {
+        self.0 & self.0.wrapping_sub(1) != 0
     }
 
     pub(crate) fn members(self) -> Vec<Known> {
-        Known::ALL.iter().copied().take_while(|_| self.0 != 0).filter(|&known| self.contains(known)).collect()
+        Known::ALL.iter().copied().filter(|&known| self.contains(known)).collect()
     }
 }
 

@@ -10,13 +10,15 @@ use crate::{Attribute, AttributeSet, AttributeValue, Attributes, Convention, Typ
 const IN_MEMORY: KnownGroup = KnownGroup::of(&[ByVal, StructRet, ByRef, InAlloca, Preallocated]);
 
 /// A set has at most one attribute of each of these groups.
-const EXCLUSIVE: [KnownGroup; 5] = [
+const EXCLUSIVE: [KnownGroup; 4] = [
     KnownGroup::of(&[ZeroExt, SignExt]),
     KnownGroup::of(&[ByVal, StructRet, ByRef, InAlloca, Preallocated, Nest]),
     KnownGroup::of(&[ByVal, ByRef, InAlloca, Preallocated, Nest, InReg]),
-    KnownGroup::of(&[ReadNone, ReadOnly, WriteOnly]),
     KnownGroup::of(&[NoInline, AlwaysInline]),
 ];
+
+/// A parameter has at most one of these. On a function they add up.
+const ACCESSES: KnownGroup = KnownGroup::of(&[ReadNone, ReadOnly, WriteOnly]);
 
 /// At most one parameter has each of these.
 const SINGULAR: KnownGroup = KnownGroup::of(&[StructRet, Nest, Returned, SwiftSelf, SwiftError, SwiftAsync]);
@@ -44,7 +46,7 @@ impl Demands {
     /// What a set of these attributes demands.
     pub(crate) fn of_all(attributes: &[Attribute], known: KnownGroup) -> Self {
         let mut demands = attributes.iter().map(Self::of).collect::<Self>();
-        demands.set(Self::CONTRADICTION, EXCLUSIVE.iter().any(|&group| known.common(group).len() > 1));
+        demands.set(Self::CONTRADICTION, EXCLUSIVE.iter().any(|&group| known.common(group).has_several()));
         demands
     }
 
@@ -126,7 +128,10 @@ impl Scope<'_> {
 
     fn attribute_set(self, set: &AttributeSet) -> Check {
         for group in EXCLUSIVE {
-            if let [one, other, ..] = set.known().common(group).members()[..] {
+            let present = set.known().common(group);
+            if present.has_several()
+                && let [one, other, ..] = present.members()[..]
+            {
                 return Err(fault!("`{}` and `{}` exclude each other", one.keyword(), other.keyword()));
             }
         }
@@ -161,8 +166,12 @@ impl Scope<'_> {
         for (position, (set, &ty)) in attributes.params().iter().zip(params).enumerate() {
             meets(set, Demands::NO_PARAMETER, || "a parameter".into())?;
             self.attribute_type(set, ty)?;
+            ensure!(
+                !set.known().common(ACCESSES).has_several(),
+                "`readnone`, `readonly` and `writeonly` exclude each other"
+            );
             let singular = set.known().common(SINGULAR);
-            if singular.len() > 0 {
+            if !singular.is_empty() {
                 if let Some(twice) = taken.common(singular).members().first() {
                     return Err(fault!("only one parameter can be `{}`", twice.keyword()));
                 }
@@ -188,7 +197,7 @@ impl Scope<'_> {
             return Ok(());
         }
         let lane = self.types.lane_type(ty);
-        if ty.is_pointer() || lane.is_pointer() && set.known().common(IN_MEMORY).len() == 0 {
+        if ty.is_pointer() || lane.is_pointer() && set.known().common(IN_MEMORY).is_empty() {
             unmet -= Demands::POINTERS;
         } else if ty.is_int() {
             unmet -= Demands::INTEGER;

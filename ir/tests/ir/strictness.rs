@@ -102,6 +102,9 @@ fn no_part_of_a_module_is_passed_over() {
         &[
             ("@a = global i8 0\n/* lost\n@b = global i8 0", "2:1: this comment is never closed"),
             ("define void @f() {\n/* ret void }", "2:1: this comment is never closed"),
+            ("^0 = flags: 1\ndefne void @f() { ret void }", "2:1: expected the next top-level entity"),
+            ("uselistorder ptr null, { 1, 0 }\ndefne void @f() { ret void }", "2:1: expected the next"),
+            ("declare weak void @f()", "`external` or `extern_weak`"),
             ("/*/", "1:1: this comment is never closed"),
             ("target datalayout = \"e-i64:64-P:32:32\"", "\"P:32:32\" is not a rule"),
             ("@llvm.global_ctors = appending global [0 x { i32, ptr }] []", "array of { i32, ptr, ptr }"),
@@ -124,7 +127,15 @@ fn rare_spellings_mean_what_they_do_in_llvm() {
         ("declare riscv_vls_cc void @f()", "declare cc 114 void @f()"),
         (
             "@5 = global i8 0 @\"\" = global ptr @6",
-            "@\"5\" = internal global i8 0 @\"6\" = internal global ptr @6",
+            "@\"5\" = internal global i8 0 @\"6\" = internal global ptr @\"6\"",
+        ),
+        (
+            "@0 = private global ptr @\"0\"  @\"0\" = private global ptr @0",
+            "@\"0.unnamed\" = private global ptr @\"0\"  @\"0\" = private global ptr @\"0.unnamed\"",
+        ),
+        (
+            "attributes #0 = { cold } attributes #0 = { ssp } declare void @f() #0",
+            "declare void @f() cold ssp",
         ),
         (
             &format!("{layout} @g = addrspace(\"far\") global i8 0"),

@@ -70,7 +70,7 @@ fn numbered<T: Clone + Default>(entries: &[T], number: Cached) -> T {
 }
 
 /// As in LLVM, the last attribute of a name counts.
-fn set_of(attributes: impl IntoIterator<Item = Attribute>) -> AttributeSet {
+pub(super) fn set_of(attributes: impl IntoIterator<Item = Attribute>) -> AttributeSet {
     let key = |attribute: &Attribute| {
         (attribute.name.clone(), matches!(attribute.value, AttributeValue::String(_)))
     };

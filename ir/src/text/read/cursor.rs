@@ -51,8 +51,21 @@ impl std::fmt::Display for Local<'_> {
     }
 }
 
+/// No name holds a NUL.
+const QUOTED: &[u8] = b"\0";
+
+/// A [name](Cursor::name) as the IR holds it.
+pub(super) fn unmarked(name: &[u8]) -> &[u8] {
+    name.strip_prefix(QUOTED).filter(|rest| is_number(rest)).unwrap_or(name)
+}
+
+pub(super) fn is_number(name: &[u8]) -> bool {
+    !name.is_empty() && name.iter().all(u8::is_ascii_digit)
+}
+
 /// Part of the text, fit for a message.
 pub(super) fn shown(bytes: &[u8]) -> String {
+    let bytes = unmarked(bytes);
     const LONGEST: usize = 200;
     let visible = |letter: char| match letter {
         _ if letter.is_control() => "?".into(),
@@ -306,11 +319,16 @@ impl<'a> Cursor<'a> {
         to_name(&self.string()?, at)
     }
 
-    /// The name behind the next byte, which is a sigil such as `@`.
+    /// The name behind the next byte, which is a sigil such as `@`. Since `@"7"` is not `@7`, it comes with a
+    /// mark, which [`unmarked`] takes off.
     #[inline]
     pub(super) fn name(&mut self) -> Parsed<Cow<'a, [u8]>> {
+        let may_be_marked = self.peek_second() == b'"' && self.peek() != b'$';
         self.at += 1;
-        self.bare_name()
+        match self.bare_name()? {
+            name if may_be_marked && is_number(&name) => Ok([QUOTED, &name].concat().into()),
+            name => Ok(name),
+        }
     }
 
     #[inline]

@@ -100,7 +100,8 @@ fn with_symbols<T>(
     let mut openings = Vec::new();
     module.reserve(scope.symbols.len());
     for (symbol, opening) in symbols {
-        let id = module.add(symbol).expect("the scope has checked that names are unique");
+        let at = scope.symbols[module.len()].at;
+        let id = module.add(symbol).map_err(|error| failure(at, error.to_string()))?;
         openings.extend(opening.map(|opening| (id, opening)));
     }
     go_on(&scope, module, &openings)

@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use super::cursor::{Cursor, Parsed, failure};
+use super::cursor::{Cursor, Parsed, failure, is_number};
 
 /// One top-level entity, not yet parsed.
 #[derive(Clone)]
@@ -42,8 +42,8 @@ pub(super) enum Kind {
 impl Entity<'_> {
     /// Is it a symbol such as `@7` or `@""`?
     pub(super) fn is_unnamed(&self, text: &[u8]) -> bool {
-        let spelled = &text[self.at + 1..];
-        self.name.iter().all(u8::is_ascii_digit) && (spelled[0] != b'"' || spelled.starts_with(b"\"\""))
+        matches!(text[self.at + 1..], [b'"', b'"', ..])
+            || is_number(Cursor { text, at: self.at + 1 }.peek_word())
     }
 
     pub(super) fn size(&self) -> usize {
@@ -80,12 +80,27 @@ impl<'a> Outline<'a> {
                 Kind::Global | Kind::Declaration | Kind::Definition => outline.symbols.push(entity),
                 Kind::Type => outline.types.push(entity),
                 Kind::Node => outline.nodes.push(entity),
-                Kind::Hint => {}
+                Kind::Hint => check_hint(text, &entity)?,
                 _ => outline.others.push(entity),
             }
         }
         Ok(outline)
     }
+}
+
+/// Checks only that a hint ends where it should, so that nothing after it is taken as part of it.
+fn check_hint(text: &[u8], entity: &Entity<'_>) -> Parsed<()> {
+    let mut cursor = Cursor { text, at: entity.content };
+    if text[entity.at] == b'^' {
+        cursor.word();
+        cursor.expect(b':')?;
+    } else {
+        while cursor.at < entity.end && !(cursor.eat(b',') && cursor.peek() == b'{') {
+            step(&mut cursor)?;
+        }
+    }
+    step(&mut cursor)?;
+    super::expect_end(&cursor, entity)
 }
 
 /// The start of the first entity, unless the text has none.

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, OnceLock};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Parser;
-use super::cursor::{Cursor, Local, Parsed, Place, failure, shown, to_name};
+use super::attributes::set_of;
+use super::cursor::{Cursor, Local, Parsed, Place, failure, shown, to_name, unmarked};
 use super::outline::{Entity, Kind, Outline};
 use crate::metadata::Graph;
 use crate::reading::{data_layout, upgrade::Builtin};
@@ -89,9 +90,10 @@ impl<'a> Scope<'a> {
         Parser::new(&scope).named_types()?;
         for entity in groups {
             let (number, set) = Parser::new(&scope).whole(entity, Parser::attribute_group)?;
-            if scope.groups.insert(number, set).is_some() {
-                return Err(failure(entity.at, format!("#{number} is defined twice")));
-            }
+            // As in LLVM, a second definition adds to the first.
+            let add =
+                |earlier: &mut AttributeSet| *earlier = set_of(earlier.iter().chain(set.iter()).cloned());
+            scope.groups.entry(number).and_modify(add).or_insert(set);
         }
         scope.number_nodes(&outline.nodes)?;
         scope.number_symbols(&outline.symbols)?;
@@ -156,26 +158,30 @@ impl<'a> Scope<'a> {
         let (mut targets, mut symbols) = (Table::default(), Vec::with_capacity(entities.len()));
         targets.reserve(entities.len());
         let mut parser = Parser::new(self);
+        let marked = entities.iter().filter(|entity| entity.name.first() == Some(&0));
+        let quoted_numbers: FxHashSet<_> = marked.map(|entity| unmarked(&entity.name)).collect();
         let mut next_number = 0;
         for entity in entities {
-            let mut entity = entity.clone();
+            let (mut key, mut entity) = (entity.clone(), entity.clone());
             if entity.is_unnamed(self.text) {
                 let number = Cursor { text: self.text, at: entity.at }.digits_after(1).unwrap_or(next_number);
-                (entity.name, next_number) =
-                    (number.to_string().into_bytes().into(), number.saturating_add(1));
+                (key.name, next_number) = (number.to_string().into_bytes().into(), number.saturating_add(1));
+                let suffix: &[u8] = if quoted_numbers.contains(&*key.name) { b".unnamed" } else { b"" };
+                entity.name = [&key.name, suffix].concat().into();
+            } else if unmarked(&key.name) != &*key.name {
+                entity.name = unmarked(&key.name).to_vec().into();
             }
-            let entity = &entity;
             if entity.kind == Kind::Definition && entity.size() > limits::BODY_BYTES {
                 let message = format!("a function takes at most {} bytes", limits::BODY_BYTES);
                 return Err(failure(entity.at, message));
             }
             let may_be_builtin = entity.kind == Kind::Declaration && Builtin::may_be_named(&entity.name);
-            let builtin = if may_be_builtin { parser.builtin_declaration(entity)? } else { None };
+            let builtin = if may_be_builtin { parser.builtin_declaration(&entity)? } else { None };
             let target = builtin.unwrap_or_else(|| {
-                symbols.push(entity.clone());
+                symbols.push(entity);
                 Target::Symbol(SymbolId::from_u32(symbols.len() as u32 - 1))
             });
-            define(&mut targets, '@', entity, target)?;
+            define(&mut targets, '@', &key, target)?;
         }
         (self.targets, self.symbols) = (targets, symbols);
         Ok(())

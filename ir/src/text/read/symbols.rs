@@ -206,7 +206,11 @@ impl<'a> Parser<'a> {
     }
 
     fn function(&mut self, draft: &mut Draft, has_body: bool) -> Parsed<Opening<'a>> {
+        let start = self.at;
         self.linkage(draft);
+        if !has_body && !matches!(draft.symbol.linkage, Linkage::External | Linkage::ExternWeak) {
+            return Err(failure(start, "a declaration can only be `external` or `extern_weak`"));
+        }
         let convention = self.convention()?;
         let mut positions: Positions = smallvec![0, self.value_attributes()?];
         let mut parts: Parts = smallvec![self.ty()?];

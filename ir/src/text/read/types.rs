@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::Parser;
-use super::cursor::{Parsed, Place, failure, shown, to_name};
+use super::cursor::{Parsed, Place, failure, shown, to_name, unmarked};
 use crate::{FloatKind, Signature, StructType, Type, TypeKind, limits, reading};
 
 pub(super) type Parts = SmallVec<[Type; 8]>;
@@ -259,7 +259,7 @@ impl Parser<'_> {
             if resolved.get().is_some() {
                 continue;
             }
-            let name = reading::struct_name(&to_name(&entity.name, entity.at)?);
+            let name = reading::struct_name(&to_name(unmarked(&entity.name), entity.at)?);
             let ty = self.whole(entity, |parser| parser.type_definition(name))?;
             if self.types.awaited.is_empty() {
                 resolved.get_or_init(|| ty);
