@@ -148,8 +148,7 @@ fn check(from: Shape, to: Shape, code: &str, expected: impl Fn(&Number, &Number,
         };
         let Some(rows) = (0..lanes).map(|_| row()).collect::<Option<Vec<_>>>() else { return };
         let [a, b, c] = [0, 1, 2].map(|operand| pack(rows.iter().map(|row| &row.1[operand])));
-        let mut wanted = pack(rows.iter().map(|row| &row.0));
-        wanted.push(0xaa);
+        let wanted = [pack(rows.iter().map(|row| &row.0)), vec![0xaa]].concat();
         for (effort, program) in &programs {
             let test: extern "C" fn(*const u8, *const u8, *const u8, *mut u8) = program.function("test");
             let mut out = vec![0xaa; wanted.len()];
