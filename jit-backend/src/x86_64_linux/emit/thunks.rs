@@ -192,19 +192,40 @@ impl Registers {
     }
 }
 
-/// `movups` or `vmovups`, with a base that needs no index byte.
+/// Loads or stores a vector register, with a base that needs no index byte. A wide one is loaded 16 bytes at a time, as
+/// Cranelift's code has just stored it: one load would have to wait for those stores to reach the cache.
 fn move_vector(
     asm: &mut Assembler,
     is_load: bool,
     (register, bytes): (Register, u32),
     (base, offset): (Register, i32),
 ) {
-    let (opcode, extensions) = (if is_load { 0x10 } else { 0x11 }, !(register >> 3 << 7 | base >> 3 << 5));
-    match bytes {
-        16 => return asm.emit(Opcode::new(0x0f00 | u32::from(opcode)), register, Operand::At(base, offset)),
-        32 => asm.put(&[0xc4, extensions & 0xe1, 0x7c]),
-        _ => asm.put(&[0x62, extensions & 0xf1, 0x7c, 0x48]),
+    const LOAD: u8 = 0x10;
+    const STORE: u8 = 0x11;
+    const INSERT: u8 = 0x18;
+    let extensions = !(register >> 3 << 7 | base >> 3 << 5);
+    let put = |asm: &mut Assembler, opcode: &[u8], chunk: u8| {
+        asm.put(opcode);
+        asm.put(&[0x80 | (register & 7) << 3 | base & 7]);
+        asm.put(&(offset + 16 * i32::from(chunk)).to_le_bytes());
+    };
+    match (bytes, is_load) {
+        (16, _) => {
+            let movups = Opcode::new(0x0f00 | u32::from(if is_load { LOAD } else { STORE }));
+            asm.emit(movups, register, Operand::At(base, offset));
+        }
+        (32, false) => put(asm, &[0xc4, extensions & 0xe1, 0x7c, STORE], 0),
+        (_, false) => put(asm, &[0x62, extensions & 0xf1, 0x7c, 0x48, STORE], 0),
+        (_, true) => {
+            put(asm, &[0xc4, extensions & 0xe1, 0x78, LOAD], 0);
+            let into_itself = (!register & 15) << 3 | 0b101;
+            for chunk in 1..(bytes / 16) as u8 {
+                match bytes {
+                    32 => put(asm, &[0xc4, extensions & 0xe3, into_itself, INSERT], chunk),
+                    _ => put(asm, &[0x62, extensions & 0xf3, into_itself, 0x48, INSERT], chunk),
+                }
+                asm.put(&[chunk]);
+            }
+        }
     }
-    asm.put(&[opcode, 0x80 | (register & 7) << 3 | base & 7]);
-    asm.put(&offset.to_le_bytes());
 }
