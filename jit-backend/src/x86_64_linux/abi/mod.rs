@@ -322,7 +322,7 @@ impl Assignment {
             self.is_reshaped |= !travels_as_held(types, leaf, form);
             let (count, bytes) = match form {
                 Form::Packed { register_bytes, .. } => (register_bytes as usize / 16, register_bytes),
-                Form::ByLane if ty == Type::I128 && !self.rules.changes_all => (2, 16),
+                Form::ByLane if ty == Type::I128 => (2, 16),
                 _ => (1, pieces[0].register.bytes().max(8)),
             };
             pieces.chunks(count).try_for_each(|parts| visit(self, Group { parts, bytes }))?;
