@@ -3,6 +3,8 @@
 //! The *prefix* does only iterations in which every test that it has left out is known to pass. The loop itself stays
 //! as it is, for whatever remains, for exits that the prefix lacks, and for when a check fails.
 
+use std::collections::BTreeMap;
+
 use jit_host_ir::{
     BinaryOp, Block, Body, Builder, CastOp, Constant, Inst, IntPredicate, Intrinsic, Op, Substitution, Type,
     Types, Value,
@@ -42,8 +44,18 @@ impl Results {
             let with_loops = used.filter_map(|inst| Some((loops.around(homes[inst])?, inst)));
             pairs.extend(with_loops.filter(|&(around, _)| loops.around(block) != Some(around)));
         }
-        pairs.sort_unstable_by_key(|&(_, inst)| inst);
-        pairs.dedup();
+        // The prefix of a later loop looks through `x + 1`, as through any affine value, and then uses `x` itself.
+        let (mut pending, mut results) = (pairs, BTreeMap::new());
+        while let Some((around, inst)) = pending.pop() {
+            if results.insert(inst, around).is_none()
+                && let Some((Op::Binary(_) | Op::Gep(_), [sources @ .., last])) = body.definition(inst.into())
+                && last.is_constant()
+            {
+                let sources = sources.iter().filter_map(|source| source.as_inst());
+                pending.extend(sources.filter_map(|source| Some((loops.around(homes[source])?, source))));
+            }
+        }
+        let pairs: Vec<_> = results.into_iter().map(|(inst, around)| (around, inst)).collect();
         let by_loop = Lists::new(loops.inside_out().count(), &pairs);
         Self { by_loop, ssa: Ssa::default(), variables: FxHashMap::default() }
     }
