@@ -81,7 +81,11 @@ fn inline(job: &mut Job, body: &mut Body) {
 fn vectorize(job: &mut Job, body: &mut Body) {
     estimate_frequencies(body);
     let remarks = vectorize_loops(job.program.module(), job.function, &job.program.target(), body);
-    job.polish_if(remarks.iter().any(|remark| remark.outcome.is_ok()), body);
+    if remarks.iter().any(|remark| remark.outcome.is_ok()) {
+        job.polish_if(true, body);
+        estimate_frequencies(body);
+        hoist_around_vectors(job.program.module(), job.function, body);
+    }
     job.program.note_loops(job.function, remarks);
 }
 

@@ -2,9 +2,12 @@
 //!
 //! A hoisted value occupies a register throughout the loop, and one that is spilled costs as much as the
 //! load that it replaced. So only innermost loops without hot calls hoist, and only from blocks that run
-//! on most iterations.
+//! on most iterations. The loops around vector code hoist too, since that code's checks can cost as much as it does.
+
+use std::iter::successors;
 
 use jit_host_ir::{Block, Body, Cfg, Dominators, Effects, Inst, Module, Op, SymbolId};
+use rustc_hash::FxHashSet;
 
 use crate::analysis::{Aliases, Loop, Loops, edge_frequency, effects};
 use crate::edit::{Fate, last, prune, revise_claims};
@@ -17,9 +20,32 @@ const MOST_LOADS: usize = 8;
 
 /// Hoists invariant computations and loads out of loops.
 pub fn hoist_invariants(module: &Module, function: SymbolId, body: &mut Body) {
+    hoist_from(module, function, body, |_, loops| {
+        loops.inside_out().filter(|&around| loops.is_innermost(around)).collect()
+    });
+}
+
+/// Hoists invariant computations out of the loops that directly hold a loop of vector code.
+pub(crate) fn hoist_around_vectors(module: &Module, function: SymbolId, body: &mut Body) {
+    hoist_from(module, function, body, |body, loops| {
+        let has_vectors = |&around: &Loop| {
+            let mut insts = loops.own_blocks(around).iter().flat_map(|&block| body.insts(block));
+            loops.is_innermost(around) && insts.any(|&inst| body[inst].ty.is_vector())
+        };
+        let parents: FxHashSet<Loop> =
+            loops.inside_out().filter(has_vectors).filter_map(|inner| loops.parent(inner)).collect();
+        // Where such loops nest, only the inner one hoists.
+        let outer: FxHashSet<Loop> =
+            parents.iter().flat_map(|&parent| successors(loops.parent(parent), |&it| loops.parent(it))).collect();
+        loops.inside_out().filter(|around| parents.contains(around) && !outer.contains(around)).collect()
+    });
+}
+
+/// None of the chosen loops may be within another.
+fn hoist_from(module: &Module, function: SymbolId, body: &mut Body, choose: fn(&Body, &Loops) -> Vec<Loop>) {
     let cfg = prune(body);
     let loops = Loops::new(body, &cfg, &Dominators::new(&cfg));
-    let mut candidates = loops.inside_out().filter(|&around| loops.is_innermost(around)).peekable();
+    let mut candidates = choose(body, &loops).into_iter().peekable();
     if candidates.peek().is_none() {
         return;
     }
@@ -51,7 +77,7 @@ impl Hoister<'_> {
     fn take_invariants(&mut self, body: &mut Body, around: Loop) -> Option<(Block, Block, f32, Vec<Inst>)> {
         let (header, blocks) = (self.loops.header(around), self.loops.own_blocks(around));
         let mut entries =
-            self.cfg.predecessors(header).iter().filter(|&&from| self.loops.around(from) != Some(around));
+            self.cfg.predecessors(header).iter().filter(|&&from| !self.loops.contains(around, from));
         let (&entry, None) = (entries.next()?, entries.next()) else { return None };
         let (entered, trips) = (edge_frequency(body, self.cfg, entry, header)?, body.frequency(header)?);
         let is_hot =
@@ -66,7 +92,7 @@ impl Hoister<'_> {
         let insts = blocks.iter().flat_map(|&block| body.insts(block)).copied();
         let writes: Vec<Inst> =
             insts.filter(|&inst| effects(self.module, body, inst).contains(Effects::WRITES)).collect();
-        let (mut hoisted, mut loads) = (Vec::new(), 0);
+        let (sees_all_writes, mut hoisted, mut loads) = (self.loops.is_innermost(around), Vec::new(), 0);
         for &block in blocks {
             if !is_hot(body, block) {
                 continue;
@@ -75,11 +101,11 @@ impl Hoister<'_> {
             let mut insts = body.take_insts(block);
             insts.retain(|&inst| {
                 let mut inputs = body.operands(inst).iter().filter_map(|operand| operand.as_inst());
-                let is_invariant = inputs.all(|input| self.loops.around(self.homes[input]) != Some(around));
+                let is_invariant = inputs.all(|input| !self.loops.contains(around, self.homes[input]));
                 let can_move = is_invariant
                     && match body[inst].op {
                         Op::Load(_) => {
-                            loads < MOST_LOADS && self.can_hoist_load(body, inst, &writes, is_certain)
+                            sees_all_writes && loads < MOST_LOADS && self.can_hoist_load(body, inst, &writes, is_certain)
                         }
                         _ => body.effects(inst) == Effects::PURE,
                     };
@@ -90,7 +116,7 @@ impl Hoister<'_> {
                     hoisted.push(inst);
                 }
                 // With its first value at hand, `number` carries such a variable around the loop in a register.
-                if is_invariant && !can_move && is_certain && self.is_own_variable(body, inst, &writes) {
+                if sees_all_writes && is_invariant && !can_move && is_certain && self.is_own_variable(body, inst, &writes) {
                     let first = body.create(body[inst], &[body.operands(inst)[0]]);
                     revise_claims(body, first, Fate::Moved);
                     hoisted.push(first);

@@ -31,6 +31,7 @@ pub use dead_code::remove_dead_code;
 pub use dead_stores::remove_dead_stores;
 pub use dispatch::switch_on_labels;
 pub use estimate::estimate_frequencies;
+pub(crate) use hoist::hoist_around_vectors;
 pub use hoist::hoist_invariants;
 pub use inline::Inliner;
 pub use numbering::number_values;

@@ -204,8 +204,10 @@ impl Emitter<'_> {
             return Some(condition);
         }
         let place = self.place(value).filter(|_| self.bits(value).is_some())?;
-        let register = self.in_register(place, RAX);
-        self.asm.emit(TEST, register, Operand::Register(register));
+        match self.as_operand(place, RAX) {
+            operand @ Operand::Register(register) => self.asm.emit(TEST, register, operand),
+            in_memory => self.asm.alu_number(Alu::Compare, 32, in_memory, 0),
+        }
         Some(Condition::EQUAL.not())
     }
 

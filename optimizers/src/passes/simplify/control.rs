@@ -80,6 +80,14 @@ impl Simplifier<'_> {
         if let Some(inner) = self.negated(condition) {
             return Some(self.emit(Op::Select, ty, Flags::empty(), &[inner, if_false, if_true]));
         }
+        // Where the two are equal, either will do. Equal pointers may differ in what they can reach.
+        if ty.is_int()
+            && let Some((Op::ICmp(predicate), compared)) = self.body.definition(condition)
+            && (compared == [if_true, if_false] || compared == [if_false, if_true])
+            && matches!(predicate, IntPredicate::Eq | IntPredicate::Ne)
+        {
+            return Some(if predicate == IntPredicate::Ne { if_true } else { if_false });
+        }
         let (condition, extend) = match (self.body.as_i64(if_true)?, self.body.as_i64(if_false)?) {
             _ if !ty.is_int() => return None,
             (1, 0) => (condition, CastOp::ZExt),

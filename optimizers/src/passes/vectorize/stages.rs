@@ -33,12 +33,9 @@ pub(super) fn emit(
     }
     let count = prefix.count(&candidate.paths.omitted, results, candidate.around);
     let fewest = prefix.word(shape.fewest.into());
-    let mut may_start = prefix.build.icmp(IntPredicate::Uge, count, fewest);
-    for (hazard, starts) in shape.hazards.iter().zip(starts) {
-        let is_absent = is_absent(&mut prefix, hazard, starts, count);
-        may_start = prefix.build.and(may_start, is_absent);
-    }
-    prefix.require(may_start);
+    let is_long_enough = prefix.build.icmp(IntPredicate::Uge, count, fewest);
+    prefix.require(is_long_enough);
+    shape.hazards.iter().zip(starts).for_each(|(hazard, starts)| rule_out(&mut prefix, hazard, starts, count));
 
     let (mut done, mut scalars) =
         (prefix.word(0), simple.carried.iter().map(|carried| carried.start).collect::<Vec<_>>());
@@ -86,14 +83,15 @@ pub(super) fn emit(
     prefix.finish(done, &scalars, shape.left_over(), results);
 }
 
-fn is_absent(prefix: &mut Prefix, hazard: &Hazard, starts: [Value; 2], count: Value) -> Value {
+fn rule_out(prefix: &mut Prefix, hazard: &Hazard, starts: [Value; 2], count: Value) {
     let starts = starts.map(|start| prefix.as_integer(start, Type::I64));
     match hazard {
         &Hazard::Distance { least, most, .. } => {
             let (distance, least, span) =
                 (prefix.build.sub(starts[1], starts[0]), prefix.word(least), prefix.word(most - least));
             let beyond = prefix.build.sub(distance, least);
-            prefix.build.icmp(IntPredicate::Ugt, beyond, span)
+            let is_harmless = prefix.build.icmp(IntPredicate::Ugt, beyond, span);
+            prefix.require(is_harmless);
         }
         Hazard::Overlap(runs) => {
             let [(one, one_end), (other, other_end)] = [0, 1].map(|at| {
@@ -106,12 +104,11 @@ fn is_absent(prefix: &mut Prefix, hazard: &Hazard, starts: [Value; 2], count: Va
                 (lowest, prefix.build.add(highest, size))
             });
             // As distances, these are right even where a guarded access's address wraps around.
-            let [is_before, is_after] =
-                [(one, one_end, other), (other, other_end, one)].map(|(start, end, next)| {
-                    let (length, gap) = (prefix.build.sub(end, start), prefix.build.sub(next, start));
-                    prefix.build.icmp(IntPredicate::Uge, gap, length)
-                });
-            prefix.build.and(is_before, is_after)
+            for (start, end, next) in [(one, one_end, other), (other, other_end, one)] {
+                let (length, gap) = (prefix.build.sub(end, start), prefix.build.sub(next, start));
+                let starts_outside = prefix.build.icmp(IntPredicate::Uge, gap, length);
+                prefix.require(starts_outside);
+            }
         }
     }
 }
@@ -246,7 +243,15 @@ impl Stages<'_, '_> {
             self.now.state[at] =
                 self.now.state[at].map(|first| self.widener.combine(reduction, first, share));
         }
+        self.end_stage(skip, end);
+    }
+
+    fn end_stage(&mut self, skip: Edge, end: Value) {
         self.join(vec![skip]);
+        // Only a failed check of a version stops a stage before its end.
+        if self.widener.candidate.paths.checks.is_empty() {
+            self.now.done = end;
+        }
     }
 
     fn masked_rest(&mut self) {
@@ -260,6 +265,6 @@ impl Stages<'_, '_> {
         let active = build.icmp(IntPredicate::Slt, numbers, left);
         let state = self.strip(0, Some(active), &self.now.state.clone());
         self.now = Progress { done: self.count, state };
-        self.join(vec![skip]);
+        self.end_stage(skip, self.count);
     }
 }

@@ -36,6 +36,11 @@ impl Selector<'_> {
             }
             (Op::Binary(Mul), &[left, right], _) => self.multiply(left, right)?,
             (Op::Binary(Add), &[left, right], _) if let Some(sums) = self.add_neighbours(left, right) => sums,
+            (Op::Binary(Add), &[left, right], _)
+                if let Some(sums) = self.add_where_on(left, right).or_else(|| self.add_where_on(right, left)) =>
+            {
+                sums
+            }
             (Op::FNeg, ..) => self.with_bits(table::XOR, &first, sign),
             (Op::Intrinsic(Fabs), ..) => self.with_bits(table::AND, &first, sign - 1),
             (Op::Intrinsic(Bswap), ..) => {
@@ -68,6 +73,52 @@ impl Selector<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// `total + term`, where the term is zero in the lanes that a mask turns off.
+    fn add_where_on(&self, total: Value, term: Value) -> Option<Vector> {
+        let (mask, addend) = match self.source.definition(term)? {
+            (Op::Select, &[mask, addend, none]) if self.uniform(none) == Some(0) => (mask, addend),
+            (Op::Binary(BinaryOp::And), &[spread, addend]) => {
+                (self.made_by::<1>(Op::Cast(CastOp::SExt), spread)?[0], addend)
+            }
+            _ => return None,
+        };
+        let (mask_type, totals) = (self.source.type_of(mask), self.vector(total)?);
+        (mask_type.is_vector() && self.is_mask(mask_type)).then_some(())?;
+        if self.features.has_avx512() {
+            return self.update_where_on(Op::Binary(BinaryOp::Add), mask, total, [total, addend]);
+        }
+        // A lane that is on holds minus one.
+        (self.uniform(addend) == Some(1)).then_some(())?;
+        let subtract = |total, on| self.on_integers(BinaryOp::Sub, totals.width, total, on);
+        Some(totals.zip(&self.mask(mask, totals.width)?, subtract))
+    }
+
+    /// One instruction of AVX-512 for an operation whose result replaces only some lanes of a vector.
+    pub(super) fn update_where_on(
+        &self,
+        op: Op,
+        mask: Value,
+        before: Value,
+        operands: [Value; 2],
+    ) -> Option<Vector> {
+        use BinaryOp::*;
+        use Intrinsic::*;
+        // These are masked by their own lanes, which the bitwise ones are not.
+        let suits = matches!(
+            op,
+            Op::Binary(Add | Sub | FAdd | FSub | FMul | FDiv) | Op::Intrinsic(SMin | SMax | UMin | UMax)
+        );
+        let encoding = table::lanewise(self.features, op, self.lane_of(before))
+            .filter(|_| suits && self.features.has_avx512())?;
+        let (before, left, right) = (self.vector(before)?, self.vector(operands[0])?, self.vector(operands[1])?);
+        let mask = self.mask(mask, before.width)?;
+        Some(self.assemble(before.lanes, before.width, |position, _| {
+            let [before, mask, left, right] =
+                [&before, &mask, &left, &right].map(|vector| vector.chunks[position as usize]);
+            self.draft_binary(encoding, left, right).with(Field::Tied, before).under(mask, false).chunk()
+        }))
     }
 
     /// An instruction whose second operand has these bits in every lane.

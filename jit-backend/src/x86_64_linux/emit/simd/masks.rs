@@ -262,6 +262,13 @@ impl Selector<'_> {
         if let Some(extreme) = self.float_extreme(condition, if_true, if_false) {
             return Some(extreme);
         }
+        if !is_uniform
+            && let Some((op, &[left, right])) = self.source.definition(if_true)
+            && [left, right].contains(&if_false)
+            && let Some(updated) = self.update_where_on(op, condition, if_false, [left, right])
+        {
+            return Some(updated);
+        }
         let (mask, chosen, others) =
             (mask_for(self.width(ty))?, self.vector(if_true)?, self.vector(if_false)?);
         Some(match (self.uniform(if_true), self.uniform(if_false)) {
