@@ -5,7 +5,7 @@
 //!   end move the stack pointer.
 
 use jit_host_ir::{
-    Block, Body, Builder, Constant, FloatPredicate, Inst, InstData, IntPredicate, Intrinsic, Op, Type, Value,
+    Attribute, Attributes, Block, Body, Builder, Constant, Details, FloatPredicate, Inst, InstData, IntPredicate, Intrinsic, Known, Op, Type, Value,
 };
 
 use crate::Program;
@@ -59,6 +59,7 @@ fn is_square_root(program: &dyn Program, body: &Body, call: Inst) -> bool {
 fn square_root(build: &mut Builder<'_>, call: Inst) {
     let (ty, argument) = (build.body[call].ty, build.body.arguments(call)[0]);
     let zero = build.constant(Constant::zero(ty));
+    promise_to_return(build.body, call);
     add_fast_path(
         build,
         call,
@@ -66,6 +67,16 @@ fn square_root(build: &mut Builder<'_>, call: Inst) {
         |build| build.fcmp(FloatPredicate::Oge, argument, zero),
         |build| build.inst(Op::Intrinsic(Intrinsic::Sqrt), ty, &[argument]).into(),
     );
+}
+
+/// Front ends leave it to the optimizer to know this of the C library.
+fn promise_to_return(body: &mut Body, call: Inst) {
+    let details = body.details(call);
+    let (old, promises) = (&details.attributes, [Known::NoUnwind, Known::WillReturn]);
+    let missing = promises.into_iter().filter(|&promise| !old.function().has(promise));
+    let function = old.function().iter().cloned().chain(missing.map(Attribute::from)).collect();
+    let attributes = Attributes::new(function, old.result().clone(), old.params().iter().cloned());
+    body[call].details = body.add_details(Details { attributes, ..details.clone() });
 }
 
 fn is_alloca(body: &Body, inst: Inst) -> bool {

@@ -20,7 +20,7 @@ fn levels() -> impl Iterator<Item = Cpu> {
 /// Its statements end with semicolons. They define `%next`, which is `%carried` in the next iteration.
 fn counted(ty: &str, statements: &str) -> String {
     format!(
-        "declare i32 @abs(i32)
+        "declare float @sqrtf(float)
          declare i32 @rand()
          define {ty} @test(ptr %a, ptr %b, i64 %n) {{
          entry:
@@ -60,6 +60,7 @@ fn a_listing_says_whether_each_loop_was_vectorized_and_why_not() {
         (None, "i32", "%next = call i32 @llvm.smax.i32(i32 %carried, i32 %x)".into()),
         (None, "i64", "%wide = sext i32 %x to i64; %next = add i64 %carried, %wide".into()),
         (None, "float", format!("{float}; %next = fadd reassoc float %carried, %y")),
+        (None, "i32", format!("{SUM}; {float}; %root = call float @sqrtf(float %y); store float %root, ptr %to")),
         (Some(Obstacle::Rounding), "float", format!("{float}; %next = fadd float %carried, %y")),
         (Some(Obstacle::Carried), "i32", "%thrice = mul i32 %carried, 3; %next = xor i32 %thrice, %x".into()),
         (Some(Obstacle::Call), "i32", "%y = call i32 @rand(); %next = add i32 %x, %y".into()),

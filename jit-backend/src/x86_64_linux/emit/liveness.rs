@@ -14,7 +14,7 @@ use crate::host::abi::{self, Assignment};
 use crate::lower::is_annotation;
 use crate::parts::Simd;
 
-/// A use in a loop counts this many doublings more than one outside it, up to a limit.
+/// Without a profile, a use in a loop counts this many doublings more than one outside it, up to a limit.
 const DOUBLINGS_PER_LOOP: u32 = 3;
 const MOST_DOUBLINGS: u32 = 18;
 /// No register that a callee may change is worth keeping across an `invoke`: its landing pad would not get it.
@@ -148,6 +148,7 @@ fn spans(body: &Body, cfg: &Cfg) -> Vec<Span> {
             outermost.push(at);
         }
     }
+    let most_runs = order.iter().filter_map(|&block| body.frequency(block)).fold(0.0, f32::max);
     let (mut open, mut position): (Vec<u32>, _) = (Vec::new(), 0);
     for (&block, at) in order.iter().zip(0..) {
         while open.pop_if(|header| spans[*header as usize].last < at).is_some() {}
@@ -159,7 +160,11 @@ fn spans(body: &Body, cfg: &Cfg) -> Vec<Span> {
             open.push(at);
         }
         let doublings = (DOUBLINGS_PER_LOOP * open.len() as u32).min(MOST_DOUBLINGS);
-        span.weight = if body.frequency(block) == Some(0.0) { 0 } else { 1 << doublings };
+        span.weight = match body.frequency(block) {
+            Some(0.0) => 0,
+            Some(runs) => (runs / most_runs * (1 << MOST_DOUBLINGS) as f32).ceil() as u32,
+            None => 1 << doublings,
+        };
         span.exit = position + body.insts(block).len() as u32 + 1;
         position = span.exit + 1;
     }

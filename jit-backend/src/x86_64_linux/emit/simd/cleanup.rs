@@ -1,12 +1,13 @@
 //! Removes what selection made needless, and lets instructions read their operands straight from memory.
 
 use cranelift_entity::SecondaryMap;
-use jit_host_ir::{Body, Cfg, Effects, Inst};
+use jit_host_ir::{BinaryOp, Body, CastOp, Cfg, Effects, Inst, Op, Type};
 
 use super::Instructions;
 use super::instruction::Field;
 
 pub(super) fn clean_up(body: &mut Body, cfg: &Cfg, instructions: &mut Instructions) {
+    subtract_pointers(body, cfg);
     let uses = count_live_uses(body, cfg);
     // For each load, the stretch of instructions without a write that it stands in.
     let (mut stretches, mut stretch) = (SecondaryMap::<Inst, u32>::with_capacity(body.inst_bound()), 0);
@@ -25,6 +26,22 @@ pub(super) fn clean_up(body: &mut Body, cfg: &Cfg, instructions: &mut Instructio
         }
         insts.retain(|&inst| !is_folded[inst]);
         *body.insts_mut(block) = insts;
+    }
+}
+
+/// The checks before a vector loop take distances between arrays, which need no copies of their addresses.
+fn subtract_pointers(body: &mut Body, cfg: &Cfg) {
+    for &block in cfg.reverse_postorder() {
+        for inst in body.insts(block).to_vec() {
+            let is_distance = body[inst].op == Op::Binary(BinaryOp::Sub) && body[inst].ty == Type::I64;
+            for position in (0..2).filter(|_| is_distance) {
+                if let Some((Op::Cast(CastOp::PtrToInt), &[pointer])) = body.definition(body.operands(inst)[position])
+                    && body.type_of(pointer) == Type::PTR
+                {
+                    body.operands_mut(inst)[position] = pointer;
+                }
+            }
+        }
     }
 }
 
