@@ -86,7 +86,9 @@ impl Predicate {
 
     fn interpret(&self, table: &Table, row: usize) -> bool {
         match self {
-            Self::Compare { column, relation, bound } => relation.holds(table.columns[*column][row].cmp(bound)),
+            Self::Compare { column, relation, bound } => {
+                relation.holds(table.columns[*column][row].cmp(bound))
+            }
             Self::And(both) => both.iter().all(|side| side.interpret(table, row)),
             Self::Or(both) => both.iter().any(|side| side.interpret(table, row)),
         }
@@ -138,12 +140,17 @@ fn scan_long_table(random: &mut Random) -> Result<()> {
     let table = Table::random(random, LONG_TABLE);
     let predicate = Predicate::And(Box::new([(); 2].map(|()| Predicate::random(random, 2))));
     let report = |way: &str, start: Instant| {
-        println!("{way:>20}: {:>6.0} million rows a second", table.rows as f64 / start.elapsed().as_secs_f64() / 1e6);
+        println!(
+            "{way:>20}: {:>6.0} million rows a second",
+            table.rows as f64 / start.elapsed().as_secs_f64() / 1e6
+        );
     };
     let start = Instant::now();
     let expected = table.interpret(&predicate);
     report("interpreted", start);
-    for (way, tiering, loops) in [("baseline code", Tiering::Baseline, 0), ("vector code", Tiering::Optimized, 1)] {
+    for (way, tiering, loops) in
+        [("baseline code", Tiering::Baseline, 0), ("vector code", Tiering::Optimized, 1)]
+    {
         let (host, start) = (Config::new().tiering(tiering).threads(0).build()?, Instant::now());
         let count = count_matches(&host, &table, &predicate)?;
         report(way, start);

@@ -27,7 +27,7 @@ pub const PASSES: &[Pass] = &[
     Pass::host("thread",      |job, body| job.tidy_if(thread_jumps(&job.types, body, 8), body)),
     Pass::host("rotate",      |job, body| job.tidy_if(rotate_loops(body), body)),
     Pass::host("unroll",      |job, body| job.tidy_if(unroll_loops(&job.types, body), body)),
-    Pass::host("hoist",       |job, body| hoist_invariants(job.program.module(), job.function, body)),
+    Pass::host("hoist",       hoist),
     Pass::host("vectorize",   vectorize),
     Pass::host("strips",      strips),
     Pass::host("tail-calls",  tail_calls),
@@ -42,7 +42,7 @@ pub const PASSES: &[Pass] = &[
 const PIPELINE: &str = "
     tidy dispatch estimate thread tail-calls inline shortcuts unroll
     number tidy thread orderings thread
-    dead-stores dead-code select merge-blocks rotate hoist number tidy vectorize strips sink cold";
+    dead-stores dead-code select merge-blocks rotate number tidy hoist vectorize strips sink cold";
 
 /// How deeply calls are inlined into inlined calls.
 const INLINING_LEVELS: usize = 8;
@@ -76,6 +76,11 @@ fn inline(job: &mut Job, body: &mut Body) {
         }
         job.tidy_if(true, body);
     }
+}
+
+fn hoist(job: &mut Job, body: &mut Body) {
+    let has_loaded_ahead = hoist_invariants(job.program.module(), job.function, body);
+    job.number_if(has_loaded_ahead, body);
 }
 
 fn vectorize(job: &mut Job, body: &mut Body) {
@@ -142,6 +147,10 @@ impl Job<'_> {
     /// For passes that leave folding and sharing to others.
     fn polish_if(&mut self, has_changed: bool, body: &mut Body) {
         self.tidy_if(has_changed, body);
+        self.number_if(has_changed, body);
+    }
+
+    fn number_if(&mut self, has_changed: bool, body: &mut Body) {
         if has_changed && self.may_sweep(body) {
             number_values(self.program.module(), self.function, body);
             self.tidy_if(true, body);

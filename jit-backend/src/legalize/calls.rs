@@ -197,6 +197,13 @@ impl Legalizer<'_> {
                 let carry = self.resize(self.shift(BinaryOp::LShr, whole, self.width(word)), Type::I1, false);
                 self.join(ty, [self.resize(carry, Type::I8, false), self.resize(whole, word, false)])
             }
+            (Some(Expansion::SignBits), &[vector])
+                if ty == Type::I32 && self.simd(self.type_of(vector)).is_some() =>
+            {
+                let (_, lanes) = self.types.lanes(self.type_of(vector))?;
+                let signs = self.test(IntPredicate::Slt, self.to_bits(vector), 0);
+                self.resize(self.cast(CastOp::Bitcast, signs, Type::int(lanes)), ty, false)
+            }
             _ => self.call(intrinsics::routine(name)?, ty, arguments),
         })
     }

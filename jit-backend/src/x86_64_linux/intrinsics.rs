@@ -60,9 +60,6 @@ routines! {
         "sse2.cvttpd2dq"(a: D) -> I = _mm_cvttpd_epi32(a);
         "sse2.cvtpd2ps"(a: D) -> S = _mm_cvtpd_ps(a);
 
-        "sse.movmsk.ps"(a: S) -> i32 = _mm_movemask_ps(a);
-        "sse2.movmsk.pd"(a: D) -> i32 = _mm_movemask_pd(a);
-        "sse2.pmovmskb.128"(a: I) -> i32 = _mm_movemask_epi8(a);
         "sse2.psad.bw"(a: I, b: I) -> I = _mm_sad_epu8(a, b);
         "sse2.pmadd.wd"(a: I, b: I) -> I = _mm_madd_epi16(a, b);
         "sse2.pmulh.w"(a: I, b: I) -> I = _mm_mulhi_epi16(a, b);
@@ -124,6 +121,8 @@ pub(crate) enum Expansion {
     Shift(jit_host_ir::BinaryOp),
     /// Adds or subtracts two integers and a carry, and gives the carry and the result.
     WithCarry(jit_host_ir::BinaryOp),
+    /// Gathers the highest bit of each lane.
+    SignBits,
 }
 
 /// How to spell out the intrinsic with this name after `llvm.x86.`.
@@ -133,6 +132,10 @@ pub(crate) fn expansion(name: &str) -> Option<Expansion> {
         "sse2.pslli" | "avx2.pslli" => Expansion::Shift(Shl),
         "sse2.psrli" | "avx2.psrli" => Expansion::Shift(LShr),
         "sse2.psrai" | "avx2.psrai" => Expansion::Shift(AShr),
+        "sse.movmsk" | "sse2.movmsk" | "sse2.pmovmskb" | "avx.movmsk.ps" | "avx.movmsk.pd" => {
+            Expansion::SignBits
+        }
+        _ if name == "avx2.pmovmskb" => Expansion::SignBits,
         "addcarry" => Expansion::WithCarry(Add),
         "subborrow" => Expansion::WithCarry(Sub),
         _ => return None,

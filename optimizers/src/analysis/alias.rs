@@ -7,7 +7,7 @@ use jit_host_ir::{
     AttributeSet, AttributeValue, Attributes, Body, Cfg, Effects, Function, Inst, Intrinsic, Known, Module,
     Op, SymbolId, Type, Value, ValueKind, fold,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::tbaa::{Tag, Tbaa};
 use super::{alloca_size, split_offset};
@@ -53,8 +53,8 @@ pub struct Aliases<'a> {
     module: &'a Module,
     attributes: Attributes,
     objects: Table<Inst, Object>,
-    /// The own objects whose address gets where it cannot be followed.
-    escaped: FxHashSet<Value>,
+    /// For each own object whose address gets where it cannot be followed, whether it may be read or written from there.
+    escaped: FxHashMap<Value, Effects>,
     tbaa: Tbaa,
     /// For each entry of the body's details, the tag and whether it marks an invariant load.
     tags: Vec<(Option<Tag>, bool)>,
@@ -71,14 +71,14 @@ impl<'a> Aliases<'a> {
             (tag, details.attachments.get("invariant.load").is_some())
         });
         let (tags, objects) = (tags.collect(), per_inst(body, Object::Unknown));
-        let mut aliases = Self { module, attributes, objects, escaped: FxHashSet::default(), tbaa, tags };
+        let mut aliases = Self { module, attributes, objects, escaped: FxHashMap::default(), tbaa, tags };
         for &inst in cfg.reverse_postorder().iter().flat_map(|&block| body.insts(block)) {
             aliases.objects[inst] = match body[inst].op {
                 Op::Alloca(..) => Object::Own(inst.into()),
                 Op::Gep(_) if body[inst].ty == Type::PTR => aliases.object(body, body.operands(inst)[0]),
                 // An allocator keeps its own pointers to what it hands out.
                 Op::Call(_) | Op::Invoke(_) if body.details(inst).attributes.result().has(Known::NoAlias) => {
-                    aliases.escaped.insert(inst.into());
+                    aliases.escaped.insert(inst.into(), Effects::COPY);
                     Object::Own(inst.into())
                 }
                 _ => continue,
@@ -98,9 +98,9 @@ impl<'a> Aliases<'a> {
             Op::Store(_) => &body.operands(inst)[..1],
             _ => body.operands(inst),
         };
-        for &operand in kept.iter().filter(|operand| !operand.is_constant()) {
+        for (position, &operand) in kept.iter().enumerate().filter(|(_, operand)| !operand.is_constant()) {
             if let Object::Own(object) = self.object(body, operand) {
-                self.escaped.insert(object);
+                *self.escaped.entry(object).or_insert(Effects::PURE) |= access_kept(body, inst, position);
             }
         }
     }
@@ -172,8 +172,10 @@ impl<'a> Aliases<'a> {
                 effects.contains(Effects::KEPT) || self.may_overlap(&read, written)
             }
             // A call copies its `byval` arguments, whatever its callee promises.
-            (Op::Call(_), _) => !self.is_private(written.object),
-            _ => effects.contains(Effects::READS) && !self.is_private(written.object),
+            (Op::Call(_), _) => self.can_reach(body, inst, written.object, Effects::READS),
+            _ => {
+                effects.contains(Effects::READS) && self.can_reach(body, inst, written.object, Effects::READS)
+            }
         }
     }
 
@@ -185,6 +187,7 @@ impl<'a> Aliases<'a> {
             return false;
         }
         match (body[inst].op, body.operands(inst)) {
+            _ if !self.can_reach(body, inst, read.object, Effects::WRITES) => false,
             (Op::Store(_), _) => {
                 self.location(body, inst).is_none_or(|written| self.may_overlap(&written, read))
             }
@@ -192,9 +195,14 @@ impl<'a> Aliases<'a> {
                 let written = self.bytes_at(body, to, body.as_u64(size).unwrap_or(u64::MAX));
                 effects.contains(Effects::KEPT) || self.may_overlap(&written, read)
             }
-            (Op::Intrinsic(MaskedStore | MaskedScatter | MaskedCompressStore), _) => true,
-            _ => !self.is_private(read.object),
+            _ => true,
         }
+    }
+
+    /// Can an instruction get at an object, to read it or to write it?
+    fn can_reach(&self, body: &Body, inst: Inst, object: Object, access: Effects) -> bool {
+        let is_lent = |&operand: &Value| !operand.is_constant() && self.object(body, operand) == object;
+        self.is_exposed(object, access) || body.operands(inst).iter().any(is_lent)
     }
 
     /// May two locations share a byte?
@@ -206,7 +214,7 @@ impl<'a> Aliases<'a> {
         }
         let may_be_one_object = match (one.object, other.object) {
             (one, other) if one == other => true,
-            (Object::Unknown, known) | (known, Object::Unknown) => !self.is_private(known),
+            (Object::Unknown, known) | (known, Object::Unknown) => self.is_exposed(known, Effects::COPY),
             (Object::Parameter, Object::Global(_)) | (Object::Global(_), Object::Parameter) => true,
             _ => false,
         };
@@ -235,8 +243,9 @@ impl<'a> Aliases<'a> {
     }
 
     #[inline]
-    fn is_private(&self, object: Object) -> bool {
-        matches!(object, Object::Own(value) if !self.escaped.contains(&value))
+    fn is_exposed(&self, object: Object, access: Effects) -> bool {
+        let Object::Own(value) = object else { return true };
+        self.escaped.get(&value).is_some_and(|allowed| allowed.intersects(access))
     }
 
     fn is_constant(&self, location: &Location) -> bool {
@@ -272,6 +281,27 @@ pub fn effects(module: &Module, body: &Body, inst: Inst) -> Effects {
         effects |= Effects::EXITS | Effects::KEPT;
     }
     effects
+}
+
+/// What may still be done through a pointer operand once its instruction has ended.
+fn access_kept(body: &Body, inst: Inst, operand: usize) -> Effects {
+    let is_call = matches!(body[inst].op, Op::Call(_) | Op::Invoke(_));
+    if !is_call || !(1..=body.arguments(inst).len()).contains(&operand) {
+        return Effects::COPY;
+    }
+    let promises = body.details(inst).attributes.param(operand - 1);
+    let kept_by = |part: &str| match part.trim() {
+        "none" | "address" | "address_is_null" => Effects::PURE,
+        "read_provenance" => Effects::READS,
+        _ => Effects::COPY,
+    };
+    match promises.get(Known::Captures) {
+        Some(AttributeValue::Arguments(parts)) => {
+            parts.split(',').fold(Effects::PURE, |all, part| all | kept_by(part))
+        }
+        _ if promises.has(Known::NoCapture) => Effects::PURE,
+        _ => Effects::COPY,
+    }
 }
 
 fn copies_an_argument(call: &Attributes, callee: Option<&Function>) -> bool {

@@ -18,11 +18,11 @@ const MOST_WRITES: usize = 64;
 /// The most loads that leave one loop.
 const MOST_LOADS: usize = 8;
 
-/// Hoists invariant computations and loads out of loops.
-pub fn hoist_invariants(module: &Module, function: SymbolId, body: &mut Body) {
+/// Hoists invariant computations and loads out of loops, and says whether it left work for `number`.
+pub fn hoist_invariants(module: &Module, function: SymbolId, body: &mut Body) -> bool {
     hoist_from(module, function, body, |_, loops| {
         loops.inside_out().filter(|&around| loops.is_innermost(around)).collect()
-    });
+    })
 }
 
 /// Hoists invariant computations out of the loops that directly hold a loop of vector code.
@@ -35,22 +35,29 @@ pub(crate) fn hoist_around_vectors(module: &Module, function: SymbolId, body: &m
         let parents: FxHashSet<Loop> =
             loops.inside_out().filter(has_vectors).filter_map(|inner| loops.parent(inner)).collect();
         // Where such loops nest, only the inner one hoists.
-        let outer: FxHashSet<Loop> =
-            parents.iter().flat_map(|&parent| successors(loops.parent(parent), |&it| loops.parent(it))).collect();
+        let outer: FxHashSet<Loop> = parents
+            .iter()
+            .flat_map(|&parent| successors(loops.parent(parent), |&it| loops.parent(it)))
+            .collect();
         loops.inside_out().filter(|around| parents.contains(around) && !outer.contains(around)).collect()
     });
 }
 
 /// None of the chosen loops may be within another.
-fn hoist_from(module: &Module, function: SymbolId, body: &mut Body, choose: fn(&Body, &Loops) -> Vec<Loop>) {
+fn hoist_from(
+    module: &Module,
+    function: SymbolId,
+    body: &mut Body,
+    choose: fn(&Body, &Loops) -> Vec<Loop>,
+) -> bool {
     let cfg = prune(body);
     let loops = Loops::new(body, &cfg, &Dominators::new(&cfg));
     let mut candidates = choose(body, &loops).into_iter().peekable();
     if candidates.peek().is_none() {
-        return;
+        return false;
     }
     let (aliases, homes) = (Aliases::new(module, function, body, &cfg), homes(body));
-    let mut hoister = Hoister { module, cfg: &cfg, loops: &loops, aliases, homes };
+    let mut hoister = Hoister { module, cfg: &cfg, loops: &loops, aliases, homes, has_loaded_ahead: false };
     let hoisted: Vec<_> = candidates.filter_map(|around| hoister.take_invariants(body, around)).collect();
     for (entry, header, frequency, insts) in hoisted {
         let preheader = if matches!(body[last(body, entry)].op, Op::Jump) {
@@ -62,6 +69,7 @@ fn hoist_from(module: &Module, function: SymbolId, body: &mut Body, choose: fn(&
         let end = body.insts(preheader).len() - 1;
         body.insts_mut(preheader).splice(end..end, insts);
     }
+    hoister.has_loaded_ahead
 }
 
 struct Hoister<'a> {
@@ -70,6 +78,7 @@ struct Hoister<'a> {
     loops: &'a Loops,
     aliases: Aliases<'a>,
     homes: Table<Inst, Block>,
+    has_loaded_ahead: bool,
 }
 
 impl Hoister<'_> {
@@ -105,21 +114,29 @@ impl Hoister<'_> {
                 let can_move = is_invariant
                     && match body[inst].op {
                         Op::Load(_) => {
-                            sees_all_writes && loads < MOST_LOADS && self.can_hoist_load(body, inst, &writes, is_certain)
+                            sees_all_writes
+                                && loads < MOST_LOADS
+                                && self.can_hoist_load(body, inst, &writes, is_certain)
                         }
                         _ => body.effects(inst) == Effects::PURE,
                     };
+                let fate = if is_certain { Fate::Moved } else { Fate::Speculated };
                 if can_move {
                     loads += usize::from(matches!(body[inst].op, Op::Load(_)));
                     self.homes[inst] = Block::ENTRY;
-                    revise_claims(body, inst, if is_certain { Fate::Moved } else { Fate::Speculated });
+                    revise_claims(body, inst, fate);
                     hoisted.push(inst);
                 }
                 // With its first value at hand, `number` carries such a variable around the loop in a register.
-                if sees_all_writes && is_invariant && !can_move && is_certain && self.is_own_variable(body, inst, &writes) {
+                if sees_all_writes
+                    && is_invariant
+                    && !can_move
+                    && self.is_own_variable(body, inst, &writes, is_certain)
+                {
                     let first = body.create(body[inst], &[body.operands(inst)[0]]);
-                    revise_claims(body, first, Fate::Moved);
+                    revise_claims(body, first, fate);
                     hoisted.push(first);
+                    self.has_loaded_ahead = true;
                 }
                 is_certain &= !body.effects(inst).intersects(Effects::EXITS | Effects::KEPT);
                 !can_move
@@ -130,7 +147,7 @@ impl Hoister<'_> {
     }
 
     /// Is it a load whose bytes the loop changes only by storing to just those?
-    fn is_own_variable(&self, body: &Body, load: Inst, writes: &[Inst]) -> bool {
+    fn is_own_variable(&self, body: &Body, load: Inst, writes: &[Inst], is_certain: bool) -> bool {
         let location = self.aliases.location(body, load).filter(|_| matches!(body[load].op, Op::Load(_)));
         location.filter(|_| writes.len() <= MOST_WRITES).is_some_and(|location| {
             let is_exact = |write| {
@@ -138,7 +155,10 @@ impl Hoister<'_> {
                     .location(body, write)
                     .is_some_and(|own| own.covers(&location) && location.covers(&own))
             };
-            writes.iter().all(|&write| is_exact(write) || !self.aliases.may_write(body, write, &location))
+            (is_certain || self.aliases.is_dereferenceable(body, &location))
+                && writes
+                    .iter()
+                    .all(|&write| is_exact(write) || !self.aliases.may_write(body, write, &location))
         })
     }
 

@@ -5,7 +5,8 @@
 //!   end move the stack pointer.
 
 use jit_host_ir::{
-    Attribute, Attributes, Block, Body, Builder, Constant, Details, FloatPredicate, Inst, InstData, IntPredicate, Intrinsic, Known, Op, Type, Value,
+    Attribute, Attributes, Block, Body, Builder, Constant, Details, FloatPredicate, Inst, InstData,
+    IntPredicate, Intrinsic, Known, Op, Type, Value,
 };
 
 use crate::Program;

@@ -5,7 +5,7 @@ use jit_host_ir::{
     Value, ValueKind,
 };
 
-use super::inline::callee_of;
+use super::inline::matching_callee;
 use crate::Program;
 use crate::edit::{add_block, last, prune};
 use crate::table::per_block;
@@ -67,7 +67,7 @@ pub fn loop_tail_calls(program: &mut dyn Program, function: SymbolId, body: &mut
 fn tail_call(module: &Module, function: SymbolId, body: &Body, block: Block) -> Option<Inst> {
     let &[.., call, end] = body.insts(block) else { return None };
     let is_own = body[call].op == Op::Call(module[function].value_type())
-        && callee_of(module, body, call) == Some(function);
+        && matching_callee(module, body, call) == Some(function);
     (is_own && !body[call].flags.contains(Flags::NOTAIL) && body.frequency(block) != Some(0.0))
         .then_some(())?;
     let (mut from, mut end, mut result) = (block, end, Value::from(call));
@@ -92,8 +92,9 @@ fn tail_call(module: &Module, function: SymbolId, body: &Body, block: Block) -> 
 /// Does a call mean the same as starting over in the present frame?
 fn can_restart(module: &Module, function: SymbolId, body: &Body, calls: &[(Block, Inst)]) -> bool {
     let Some(declared) = module[function].as_function() else { return false };
-    let (attributes, is_tail) =
-        (&declared.attributes, |&(_, call): &(Block, Inst)| body[call].flags.contains(Flags::TAIL));
+    let (attributes, is_tail) = (&declared.attributes, |&(_, call): &(Block, Inst)| {
+        body[call].flags.intersects(Flags::TAIL | Flags::MUSTTAIL)
+    });
     let is_copied = |param: &AttributeSet| {
         [Known::ByVal, Known::InAlloca, Known::Preallocated].iter().any(|&known| param.has(known))
     };

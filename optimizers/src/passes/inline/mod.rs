@@ -163,7 +163,14 @@ impl Inliner {
 }
 
 /// The function that a call names, if it can take the call's place.
-pub(super) fn callee_of(module: &Module, body: &Body, call: Inst) -> Option<SymbolId> {
+fn callee_of(module: &Module, body: &Body, call: Inst) -> Option<SymbolId> {
+    let is_forbidden =
+        || body.must_reuse_frame(call) || body.details(call).attributes.function().has(Known::NoInline);
+    matching_callee(module, body, call).filter(|_| !is_forbidden())
+}
+
+/// The function that a call names, if the call passes just what that expects.
+pub(super) fn matching_callee(module: &Module, body: &Body, call: Inst) -> Option<SymbolId> {
     let (Op::Call(ty) | Op::Invoke(ty)) = body[call].op else { return None };
     let symbol = body.direct_callee(call)?;
     let (declared, details) = (module[symbol].as_function()?, body.details(call));
@@ -172,8 +179,7 @@ pub(super) fn callee_of(module: &Module, body: &Body, call: Inst) -> Option<Symb
         && declared.convention == details.convention
         && (0..body.arguments(call).len())
             .all(|at| by_value(&declared.attributes, at) == by_value(&details.attributes, at));
-    let is_plain = details.bundles.is_empty() && !body.must_reuse_frame(call);
-    (matches && is_plain && !details.attributes.function().has(Known::NoInline)).then_some(symbol)
+    (matches && details.bundles.is_empty()).then_some(symbol)
 }
 
 /// What a call's caller knows about it.

@@ -70,6 +70,15 @@ impl Simplifier<'_> {
             (Op::Binary(BinaryOp::Sub | BinaryOp::Xor), &[a, b]) if is_equality && bound == 0 => {
                 Some(self.compare(predicate, a, b))
             }
+            (Op::Cast(CastOp::PtrToInt), &[pointer])
+                if is_equality
+                    && bound == 0
+                    && mask == u64::MAX
+                    && self.body.type_of(pointer) == Type::PTR =>
+            {
+                let null = self.body.constant(Constant::zero(Type::PTR));
+                Some(self.compare(predicate, pointer, null))
+            }
             (Op::Select, &[condition, a, b]) if a.is_constant() && b.is_constant() => {
                 let outcomes = [a, b].map(|arm| self.compare_with(predicate, arm, bound));
                 Some(self.emit(Op::Select, Type::I1, Flags::empty(), &[condition, outcomes[0], outcomes[1]]))

@@ -35,7 +35,11 @@ pub(super) fn emit(
     let fewest = prefix.word(shape.fewest.into());
     let is_long_enough = prefix.build.icmp(IntPredicate::Uge, count, fewest);
     prefix.require(is_long_enough);
-    shape.hazards.iter().zip(starts).for_each(|(hazard, starts)| rule_out(&mut prefix, hazard, starts, count));
+    shape
+        .hazards
+        .iter()
+        .zip(starts)
+        .for_each(|(hazard, starts)| rule_out(&mut prefix, hazard, starts, count));
 
     let (mut done, mut scalars) =
         (prefix.word(0), simple.carried.iter().map(|carried| carried.start).collect::<Vec<_>>());

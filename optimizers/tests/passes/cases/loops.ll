@@ -33,6 +33,23 @@ done:
   ret void
 }
 
+; Only the loop's own store changes the cursor, so its load becomes a phi.
+define void @advance(ptr noalias dereferenceable(8) %cursor, i64 %n) {
+entry:
+  br label %loop
+loop:
+  %i = phi i64 [ 0, %entry ], [ %next, %loop ]
+  %at = load ptr, ptr %cursor
+  store i8 0, ptr %at
+  %beyond = getelementptr i8, ptr %at, i64 1
+  store ptr %beyond, ptr %cursor
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %n
+  br i1 %more, label %loop, label %done
+done:
+  ret void
+}
+
 ; expected:
 ; define void @scale(ptr noalias %values, ptr %factor, i64 %n) {
 ; entry:
@@ -62,6 +79,22 @@ done:
 ;   store i32 %less, ptr %to, align 4
 ;   %again = icmp ne i32 %less, 0
 ;   br i1 %again, label %loop, label %done
+; done:
+;   ret void
+; }
+; define void @advance(ptr dereferenceable(8) noalias %cursor, i64 %n) {
+; entry:
+;   %0 = load ptr, ptr %cursor, align 8
+;   br label %loop
+; loop:
+;   %1 = phi ptr [ %0, %entry ], [ %beyond, %loop ]
+;   %i = phi i64 [ 0, %entry ], [ %next, %loop ]
+;   store i8 0, ptr %1, align 1
+;   %beyond = getelementptr i8, ptr %1, i64 1
+;   store ptr %beyond, ptr %cursor, align 8
+;   %next = add i64 %i, 1
+;   %more = icmp ult i64 %next, %n
+;   br i1 %more, label %loop, label %done
 ; done:
 ;   ret void
 ; }

@@ -32,11 +32,11 @@ again:
 ;   %3 = call double @llvm.sqrt.f64(double %x)
 ;   br label %6
 ; 4:
-;   %5 = call double @sqrt(double %x)
+;   %5 = call double @sqrt(double %x) #0
 ;   br label %6
 ; 6:
 ;   %usual = phi double [ %3, %2 ], [ %5, %4 ]
-;   %exact = call double @sqrt(double %usual) #0
+;   %exact = call double @sqrt(double %usual) #1
 ;   ret double %exact
 ; }
 ; define void @once(i64 %count) {

@@ -70,28 +70,9 @@ done:
 ;   store <16 x i8> %21, ptr %22, align 1
 ;   %23 = add i64 %6, 64
 ;   %24 = icmp ne i64 %23, 1024
-;   br i1 %24, label %5, label %25
-; 25:
-;   %26 = icmp ne i64 %23, 1024
-;   br i1 %26, label %27, label %35
-; 27:
-;   %28 = phi i64 [ %23, %25 ], [ %33, %27 ]
-;   %29 = getelementptr i8, ptr %from, i64 %28
-;   %30 = load <4 x i8>, ptr %29, align 1
-;   %31 = add <4 x i8> %30, splat (i8 7)
-;   %32 = getelementptr i8, ptr %to, i64 %28
-;   store <4 x i8> %31, ptr %32, align 1
-;   %33 = add i64 %28, 4
-;   %34 = icmp ne i64 %33, 1024
-;   br i1 %34, label %27, label %35
-; 35:
-;   %36 = phi i64 [ %23, %25 ], [ %33, %27 ]
-;   %37 = icmp ult i64 %36, 1024
-;   %38 = icmp eq i64 %36, 0
-;   %39 = or i1 %37, %38
-;   br i1 %39, label %loop, label %done
+;   br i1 %24, label %5, label %done
 ; loop:
-;   %i = phi i64 [ 0, %entry ], [ %next, %loop ], [ %36, %35 ]
+;   %i = phi i64 [ %next, %loop ], [ 0, %entry ]
 ;   %source = getelementptr i8, ptr %from, i64 %i
 ;   %target = getelementptr i8, ptr %to, i64 %i
 ;   %byte = load i8, ptr %source, align 1

@@ -37,7 +37,8 @@ impl Selector<'_> {
             (Op::Binary(Mul), &[left, right], _) => self.multiply(left, right)?,
             (Op::Binary(Add), &[left, right], _) if let Some(sums) = self.add_neighbours(left, right) => sums,
             (Op::Binary(Add), &[left, right], _)
-                if let Some(sums) = self.add_where_on(left, right).or_else(|| self.add_where_on(right, left)) =>
+                if let Some(sums) =
+                    self.add_where_on(left, right).or_else(|| self.add_where_on(right, left)) =>
             {
                 sums
             }
@@ -112,7 +113,8 @@ impl Selector<'_> {
         );
         let encoding = table::lanewise(self.features, op, self.lane_of(before))
             .filter(|_| suits && self.features.has_avx512())?;
-        let (before, left, right) = (self.vector(before)?, self.vector(operands[0])?, self.vector(operands[1])?);
+        let (before, left, right) =
+            (self.vector(before)?, self.vector(operands[0])?, self.vector(operands[1])?);
         let mask = self.mask(mask, before.width)?;
         Some(self.assemble(before.lanes, before.width, |position, _| {
             let [before, mask, left, right] =

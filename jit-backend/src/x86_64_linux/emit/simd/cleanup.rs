@@ -35,7 +35,8 @@ fn subtract_pointers(body: &mut Body, cfg: &Cfg) {
         for inst in body.insts(block).to_vec() {
             let is_distance = body[inst].op == Op::Binary(BinaryOp::Sub) && body[inst].ty == Type::I64;
             for position in (0..2).filter(|_| is_distance) {
-                if let Some((Op::Cast(CastOp::PtrToInt), &[pointer])) = body.definition(body.operands(inst)[position])
+                if let Some((Op::Cast(CastOp::PtrToInt), &[pointer])) =
+                    body.definition(body.operands(inst)[position])
                     && body.type_of(pointer) == Type::PTR
                 {
                     body.operands_mut(inst)[position] = pointer;
