@@ -1,6 +1,7 @@
 //! What passes may assume of the processor.
 
-use jit_host_ir::{Attributes, BinaryOp, Body, CastOp, Inst, Intrinsic, Op, Type, Types};
+use jit_host_ir::{Attributes, BinaryOp, Body, CastOp, Constant, Inst, Intrinsic, Op, Type, Types};
+use rustc_hash::FxHashSet;
 
 use crate::edit::bits_of;
 
@@ -52,6 +53,8 @@ impl Target {
         };
         let (registers, bits) = (bits_of(types, widest).div_ceil(self.vector_bits), bits_of(types, lane));
         let (by_lane, is_short_of_64) = (BY_LANE * lanes, bits == 64 && !self.has_all_for_64_bits);
+        let registers =
+            if op == Op::ShuffleVector { self.permutations(types, body, inst) } else { registers };
         let each = match op {
             Op::Cast(CastOp::Bitcast) | Op::Phi | Op::Freeze => 0,
             Op::ExtractElement | Op::InsertElement => return 1,
@@ -86,6 +89,31 @@ impl Target {
             _ => 1,
         };
         each * registers
+    }
+
+    /// How many instructions a shuffle takes, if each makes one register out of two.
+    fn permutations(&self, types: &Types, body: &Body, shuffle: Inst) -> u32 {
+        let &[first, _, picks] = body.operands(shuffle) else { return 1 };
+        let Some(((lane, lanes), picks)) = types.lanes(body.type_of(first)).zip(body.as_constant(picks))
+        else {
+            return 1;
+        };
+        let (lanes, per_register) =
+            (u64::from(lanes), u64::from(self.vector_bits / bits_of(types, lane).max(8)));
+        let of_register = |picks: &[Constant]| {
+            let picks = || picks.iter().filter_map(Constant::as_u64);
+            let sources: FxHashSet<_> =
+                picks().map(|pick| (pick / lanes, pick % lanes / per_register)).collect();
+            let moves = picks().zip(0..).any(|(pick, at)| pick % lanes % per_register != at);
+            (sources.len().saturating_sub(1) as u32).max(moves.into())
+        };
+        // A splat has no parts.
+        picks
+            .parts()
+            .chunks(per_register as usize)
+            .map(of_register)
+            .sum::<u32>()
+            .max(picks.parts().is_empty().into())
     }
 }
 

@@ -28,14 +28,17 @@ struct Generator {
     variables: Vec<(&'static str, String)>,
     prologue: String,
     is_below_limit: bool,
+    /// The field of each row that accesses go to, unless that is left to chance.
+    field: Option<u32>,
 }
 
 pub fn kernel(seed: u64) -> Kernel {
     let mut text = Text::new(seed);
     let (overlap, usual) = (text.one_in(3), text.pick(&ELEMENTS));
+    let shared_stride = text.one_in(4).then(|| text.pick(&[2, 3, 4]));
     let array = |_| Array {
         element: if text.one_in(2) { usual } else { text.pick(&ELEMENTS) },
-        stride: text.pick(&[1, 1, 1, 1, 1, 2, 3, 4]),
+        stride: shared_stride.unwrap_or_else(|| text.pick(&[1, 1, 1, 1, 1, 2, 3, 4])),
         offsets: Vec::new(),
         is_limited: text.one_in(8),
         wraps: text.one_in(12),
@@ -43,7 +46,8 @@ pub fn kernel(seed: u64) -> Kernel {
     };
     let arrays = (0..super::ARRAYS).map(array).collect();
     let (values, variables, prologue) = Default::default();
-    let mut generator = Generator { text, arrays, values, variables, prologue, is_below_limit: false };
+    let mut generator =
+        Generator { text, arrays, values, variables, prologue, is_below_limit: false, field: None };
     generator.whole_loop();
     let Generator { text, prologue, arrays, .. } = generator;
     let header = "define i64 @kernel(ptr %a0, ptr %a1, ptr %a2, i64 %n, i64 %limit, i64 %x) noinline";
@@ -141,6 +145,7 @@ impl Generator {
         (self.is_below_limit || !is_limited).then_some(())?;
         let beyond = if self.text.one_in(4) { 5 } else { 0 };
         let (offset, mut row) = (self.text.random.u32(..stride + beyond), String::from("%row"));
+        let offset = self.field.map_or(offset, |field| field % stride);
         self.arrays[at].offsets.push(offset);
         if wraps {
             let moved = self.text.value("add i64 %row, %x");
@@ -259,13 +264,28 @@ impl Generator {
             }
             4..8 => self.reduction(),
             8 | 9 => self.choice(),
-            _ if let Some((element, address)) = self.element() => {
-                let value = self.expression(element, 3);
-                let value = self.text.certain(Shape::scalar(element), &value);
-                self.text.line(format!("store {element} {value}, ptr {address}, align 1"));
-            }
-            _ => self.reduction(),
+            10..13 => self.store_each_field(),
+            _ => self.store(),
         }
+    }
+
+    fn store(&mut self) {
+        let Some((element, address)) = self.element() else { return self.reduction() };
+        let value = self.expression(element, 3);
+        let value = self.text.certain(Shape::scalar(element), &value);
+        self.text.line(format!("store {element} {value}, ptr {address}, align 1"));
+    }
+
+    /// The same statement for each field, as in a loop that was unrolled.
+    fn store_each_field(&mut self) {
+        let (seed, known) = (self.text.random.u64(..), self.values.len());
+        for field in 0..self.arrays[0].stride {
+            self.text.random.seed(seed);
+            self.field = Some(field);
+            self.store();
+            self.values.truncate(known);
+        }
+        self.field = None;
     }
 
     fn reduction(&mut self) {

@@ -3,7 +3,7 @@
 use jit_host_ir::{Access, Align, CastOp, Constant, Intrinsic, Op, Type, Value};
 
 use super::groups::Group;
-use super::widen::{Strip, Widener, splat};
+use super::widen::{Strip, Widener, shuffle, splat};
 use crate::edit::location_only;
 
 pub(super) const UNALIGNED: Access = Access::plain(Align::ONE);
@@ -32,9 +32,8 @@ impl Widener<'_, '_> {
         };
         for &(position, slot) in &group.members {
             let node = graph.access(position).value;
-            let picks = (0..self.lanes).map(|lane| Some(group.element_of(lane, slot, self.lanes)));
-            let picks: Vec<_> = picks.collect();
-            let value = if group.is_plain() { wide } else { self.shuffle(wide, None, picks.into_iter()) };
+            let picks = (0..self.lanes).map(|lane| group.element_of(lane, slot, self.lanes));
+            let value = if group.is_plain() { wide } else { shuffle(&mut self.build, wide, None, picks) };
             self.values.insert((node, self.widths.own(node)), value);
         }
     }
@@ -59,10 +58,10 @@ impl Widener<'_, '_> {
             && let Some(mask) = self.mask(group.guard, strip)
         {
             let any = self.build.intrinsic(Intrinsic::ReduceOr, Type::I1, &[mask]);
-            let only_first = self.numbers(Type::I1, (0..self.lanes).map(|lane| Some((lane == 0).into())));
+            let only_first = self.numbers(Type::I1, (0..self.lanes).map(|lane| (lane == 0).into()));
             let mask = self.masked(Some(any), only_first);
             let loaded = self.masked_load(ty, address, mask);
-            return self.shuffle(loaded, None, (0..self.lanes).map(|_| Some(0)));
+            return shuffle(&mut self.build, loaded, None, (0..self.lanes).map(|_| 0));
         }
         let known = self.hoisted.get(&position).copied();
         let vector = known.unwrap_or_else(|| {
@@ -91,21 +90,10 @@ impl Widener<'_, '_> {
     }
 
     fn store(&mut self, group: &Group, first: Value, strip: Strip) {
-        let (lanes, gap) = (self.lanes, self.build.constant(Constant::poison(self.vector_of(group.element))));
-        let mut parts: Vec<Value> =
+        let gap = self.build.constant(Constant::poison(self.vector_of(group.element)));
+        let slots: Vec<Value> =
             group.stored.iter().map(|slot| slot.map_or(gap, |node| self.whole(node))).collect();
-        parts.resize(parts.len().next_power_of_two(), gap);
-        let mut length = lanes;
-        while parts.len() > 2 {
-            length *= 2;
-            parts = parts
-                .chunks(2)
-                .map(|pair| self.shuffle(pair[0], Some(pair[1]), (0..length).map(Some)))
-                .collect();
-        }
-        let picks = group.elements(lanes).map(|(lane, slot)| Some(slot as u32 * lanes + lane));
-        let wide =
-            if group.is_plain() { parts[0] } else { self.shuffle(parts[0], parts.get(1).copied(), picks) };
+        let wide = self.interleave(group, &slots);
         let address = self.lowest_address(group, first, strip);
         match self.element_mask(group, strip) {
             Some(mask) => {
@@ -126,22 +114,22 @@ impl Widener<'_, '_> {
     /// Which elements of the wide vector are accessed, unless all are.
     fn element_mask(&mut self, group: &Group, strip: Strip) -> Option<Value> {
         let by_lane = self.mask(group.guard, strip);
-        let picks = group.elements(self.lanes).map(|(lane, _)| Some(lane));
-        let by_lane =
-            by_lane.map(|mask| if group.is_plain() { mask } else { self.shuffle(mask, None, picks) });
+        let picks = group.elements(self.lanes).map(|(lane, _)| lane);
+        let by_lane = by_lane
+            .map(|mask| if group.is_plain() { mask } else { shuffle(&mut self.build, mask, None, picks) });
         let is_used = |slot| group.members.iter().any(|&(_, used)| used == slot);
         if (0..group.slots()).all(is_used) {
             return by_lane;
         }
         let by_slot =
-            self.numbers(Type::I1, group.elements(self.lanes).map(|(_, slot)| Some(is_used(slot).into())));
+            self.numbers(Type::I1, group.elements(self.lanes).map(|(_, slot)| is_used(slot).into()));
         Some(self.masked(by_lane, by_slot))
     }
 }
 
 impl Group {
     /// Are the elements of the wide vector just the lanes?
-    fn is_plain(&self) -> bool {
+    pub fn is_plain(&self) -> bool {
         self.slots() <= 1 && self.address.step >= 0
     }
 
@@ -151,7 +139,7 @@ impl Group {
     }
 
     /// The lane and the slot of each element of the wide vector.
-    fn elements(&self, lanes: u32) -> impl Iterator<Item = (u32, usize)> {
+    pub fn elements(&self, lanes: u32) -> impl Iterator<Item = (u32, usize)> {
         let lane_of = move |row| if self.address.step < 0 { lanes - 1 - row } else { row };
         (0..lanes).flat_map(move |row| (0..self.slots()).map(move |slot| (lane_of(row), slot)))
     }

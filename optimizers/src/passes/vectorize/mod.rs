@@ -18,6 +18,7 @@ mod dependences;
 mod flatten;
 mod graph;
 mod groups;
+mod interleave;
 mod memory;
 mod paths;
 mod ranges;

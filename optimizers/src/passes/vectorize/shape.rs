@@ -1,6 +1,7 @@
 //! Chooses the number of lanes and of strips at a time. It writes a strip for each number, and reads its cost off that.
 
-use jit_host_ir::{Body, Builder, Constant, Op, Type, Types};
+use jit_host_ir::{Body, Builder, Constant, Inst, Op, Type, Types, Value};
+use rustc_hash::FxHashSet;
 
 use super::carried::Role;
 use super::dependences::{Dependences, Hazard};
@@ -115,16 +116,27 @@ fn try_strip(
     let state = widener
         .enter(index, &candidate.simple.carried.iter().map(|carried| carried.start).collect::<Vec<_>>());
     widener.build.switch_to(first);
-    widener.strip(Strip { index, offset: 0, active: None }, &state);
+    let results = widener.strip(Strip { index, offset: 0, active: None }, &state).into_iter().flatten();
+    let mut needed: FxHashSet<Value> = results.chain(widener.leaves.iter().map(|&(_, any, _)| any)).collect();
     body.insts_mut(setup).clear();
 
-    let insts: Vec<_> =
+    let mut insts: Vec<_> =
         body.blocks().skip(first.as_u32() as usize).flat_map(|block| body.take_insts(block)).collect();
+    insts.reverse();
+    insts.retain(|&inst| {
+        let is_needed = needed.contains(&inst.into()) || !body.effects(inst).is_removable();
+        needed.extend(body.operands(inst).iter().filter(|_| is_needed));
+        is_needed
+    });
     let is_address = |&&inst: &&_| body.operands(inst).contains(&index);
     let cost: u32 =
         insts.iter().filter(|inst| !is_address(inst)).map(|&inst| target.cost(types, body, inst)).sum();
-    let values =
-        insts.iter().filter(|&&inst| types.lanes(body[inst].ty).is_some_and(|(_, own)| own <= lanes));
+    // What is loaded only to be taken apart, or put together only to be stored, does not stay in registers.
+    let stays = |&&inst: &&Inst| match types.lanes(body[inst].ty) {
+        Some((_, own)) => own <= lanes || matches!(body[inst].op, Op::Binary(_)),
+        None => false,
+    };
+    let values = insts.iter().filter(stays);
     let widest = values.map(|&inst| bits_of(types, body[inst].ty)).max().unwrap_or(0);
     Ok((cost.max(1), widest.div_ceil(target.vector_bits).max(1)))
 }

@@ -4,7 +4,7 @@ use jit_host_ir::{CastOp, Constant, FloatPredicate, IntPredicate, Intrinsic, Typ
 
 use super::carried::{Choice, Role};
 use super::graph::Kind;
-use super::widen::{Strip, Widener, splat};
+use super::widen::{Strip, Widener, shuffle, splat};
 use crate::analysis::Step;
 
 /// A vector for each carried value that needs one. Then, if there are choices, each lane's iteration counted from 1,
@@ -77,7 +77,8 @@ impl Widener<'_, '_> {
     pub fn carried(&mut self, at: usize) -> Value {
         let Role::Previous = self.candidate.roles[at] else { return self.held(at) };
         let (next, lanes) = (self.whole(self.candidate.next[at]), self.lanes);
-        self.shuffle(self.held(at), Some(next), (lanes - 1..2 * lanes - 1).map(Some))
+        let held = self.held(at);
+        shuffle(&mut self.build, held, Some(next), lanes - 1..2 * lanes - 1)
     }
 
     fn counted_on(&mut self, counter: Value, step: Step) -> Value {

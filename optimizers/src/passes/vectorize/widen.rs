@@ -208,6 +208,11 @@ impl<'a, 'b> Widener<'a, 'b> {
         value.as_inst().and_then(|inst| self.prepared.copies.get(&inst)).copied().unwrap_or(value)
     }
 
+    /// Is the value there before the first strip?
+    pub fn is_set_up(&self, value: Value) -> bool {
+        value.as_inst().is_none_or(|inst| self.build.body.insts(self.setup).contains(&inst))
+    }
+
     /// Builds what is the same in every strip.
     pub fn in_setup<T>(&mut self, build: impl FnOnce(&mut Builder<'_>) -> T) -> T {
         let (body, details) = (&mut *self.build.body, self.build.details);
@@ -233,38 +238,37 @@ impl<'a, 'b> Widener<'a, 'b> {
     }
 
     /// A constant vector of these numbers.
-    pub fn numbers(&mut self, lane: Type, numbers: impl Iterator<Item = Option<i64>>) -> Value {
-        let lanes: Vec<_> = numbers
-            .map(|number| number.map_or(Constant::poison(lane), |number| Constant::int(lane, number)))
-            .collect();
+    pub fn numbers(&mut self, lane: Type, numbers: impl Iterator<Item = i64>) -> Value {
+        let lanes: Vec<_> = numbers.map(|number| Constant::int(lane, number)).collect();
         let ty = self.build.types.vector(lane, lanes.len() as u32);
         self.build.constant(Constant::aggregate(self.build.types, ty, lanes))
     }
 
     /// The number of each lane.
     pub fn lane_numbers(&mut self, lane: Type) -> Value {
-        self.numbers(lane, (0..self.lanes.into()).map(Some))
-    }
-
-    /// Picks lanes from one vector, or from two in a row.
-    pub fn shuffle(
-        &mut self,
-        first: Value,
-        second: Option<Value>,
-        picks: impl Iterator<Item = Option<u32>>,
-    ) -> Value {
-        let (picks, from) =
-            (self.numbers(Type::I32, picks.map(|pick| pick.map(i64::from))), self.build.body.type_of(first));
-        let types = self.build.types;
-        let ty = types.with_lane_type(self.build.body.type_of(picks), types.lane_type(from));
-        let second = second.unwrap_or_else(|| self.build.constant(Constant::poison(from)));
-        self.build.inst(Op::ShuffleVector, ty, &[first, second, picks]).into()
+        self.numbers(lane, 0..self.lanes.into())
     }
 
     pub fn lane(&mut self, vector: Value, index: Value) -> Value {
         let ty = self.build.types.lane_type(self.build.body.type_of(vector));
         self.build.inst(Op::ExtractElement, ty, &[vector, index]).into()
     }
+}
+
+/// Picks lanes from one vector, or from two in a row.
+pub(super) fn shuffle(
+    build: &mut Builder<'_>,
+    first: Value,
+    second: Option<Value>,
+    picks: impl Iterator<Item = u32>,
+) -> Value {
+    let (types, from) = (build.types, build.body.type_of(first));
+    let picks: Vec<_> = picks.map(|pick| Constant::int(Type::I32, pick.into())).collect();
+    let [ty, of_picks] =
+        [types.lane_type(from), Type::I32].map(|lane| types.vector(lane, picks.len() as u32));
+    let picks = build.constant(Constant::aggregate(types, of_picks, picks));
+    let second = second.unwrap_or_else(|| build.constant(Constant::poison(from)));
+    build.inst(Op::ShuffleVector, ty, &[first, second, picks]).into()
 }
 
 /// A vector of this type with a scalar in every lane.

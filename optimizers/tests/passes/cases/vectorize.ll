@@ -1,4 +1,4 @@
-; passes: vectorize
+; passes: tidy vectorize
 
 ; The arrays may overlap, so their distance is checked first. The sum needs only lanes of 8 bits.
 define void @add_bytes(ptr %from, ptr %to) {
@@ -31,6 +31,27 @@ loop:
   %target = getelementptr i8, ptr %bytes, i64 %next
   %byte = load i8, ptr %source
   store i8 %byte, ptr %target
+  %goes_on = icmp ult i64 %next, 1024
+  br i1 %goes_on, label %loop, label %done
+done:
+  ret void
+}
+
+; Both fields get the same operation, so they stay side by side.
+define void @scale_pairs(ptr noalias %pairs, float %by) {
+entry:
+  br label %loop
+loop:
+  %i = phi i64 [0, %entry], [%next, %loop]
+  %left = getelementptr [2 x float], ptr %pairs, i64 %i, i64 0
+  %right = getelementptr [2 x float], ptr %pairs, i64 %i, i64 1
+  %x = load float, ptr %left
+  %y = load float, ptr %right
+  %scaled_x = fmul float %x, %by
+  %scaled_y = fmul float %y, 2.0
+  store float %scaled_x, ptr %left
+  store float %scaled_y, ptr %right
+  %next = add i64 %i, 1
   %goes_on = icmp ult i64 %next, 1024
   br i1 %goes_on, label %loop, label %done
 done:
@@ -93,11 +114,43 @@ done:
 ;   %i = phi i64 [ 0, %entry ], [ %next, %loop ]
 ;   %next = add i64 %i, 1
 ;   %source = getelementptr i8, ptr %bytes, i64 %i
-;   %target = getelementptr i8, ptr %bytes, i64 %next
+;   %0 = getelementptr i8, ptr %bytes, i64 %i
+;   %1 = getelementptr i8, ptr %0, i64 1
 ;   %byte = load i8, ptr %source, align 1
-;   store i8 %byte, ptr %target, align 1
+;   store i8 %byte, ptr %1, align 1
 ;   %goes_on = icmp ult i64 %next, 1024
 ;   br i1 %goes_on, label %loop, label %done
 ; done:
+;   ret void
+; }
+; define void @scale_pairs(ptr noalias %pairs, float %by) {
+; entry:
+;   %0 = insertelement <2 x float> poison, float %by, i32 0
+;   %1 = shufflevector <2 x float> %0, <2 x float> poison, <2 x i32> zeroinitializer
+;   %2 = shufflevector <2 x float> %1, <2 x float> splat (float 2.000000e+00), <4 x i32> <i32 0, i32 2, i32 1, i32 3>
+;   br label %3
+; 3:
+;   %4 = phi i64 [ 0, %entry ], [ %18, %3 ]
+;   %5 = shl i64 %4, 3
+;   %6 = getelementptr i8, ptr %pairs, i64 %5
+;   %7 = load <4 x float>, ptr %6, align 1
+;   %8 = fmul <4 x float> %7, %2
+;   store <4 x float> %8, ptr %6, align 1
+;   %9 = getelementptr i8, ptr %6, i64 16
+;   %10 = load <4 x float>, ptr %9, align 1
+;   %11 = fmul <4 x float> %10, %2
+;   store <4 x float> %11, ptr %9, align 1
+;   %12 = getelementptr i8, ptr %6, i64 32
+;   %13 = load <4 x float>, ptr %12, align 1
+;   %14 = fmul <4 x float> %13, %2
+;   store <4 x float> %14, ptr %12, align 1
+;   %15 = getelementptr i8, ptr %6, i64 48
+;   %16 = load <4 x float>, ptr %15, align 1
+;   %17 = fmul <4 x float> %16, %2
+;   store <4 x float> %17, ptr %15, align 1
+;   %18 = add i64 %4, 8
+;   %19 = icmp ne i64 %18, 1024
+;   br i1 %19, label %3, label %20
+; 20:
 ;   ret void
 ; }
