@@ -55,8 +55,10 @@ pub fn module(seed: u64) -> String {
         observed: Vec::new(),
         text: [PRELUDE, calls::PRELUDE, memory::PRELUDE].concat(),
     };
-    // LLVM 22 loads `<6 x i44>` with a stride of five bytes, and divides `<1 x i49>` without extending it.
-    if program.palette.iter().any(|ty| ty.lanes.is_some() && ty.is_odd()) {
+    // LLVM 22 loads `<6 x i44>` with a stride of five bytes, divides `<1 x i49>` without extending it, and gives
+    // -1.0 for `uitofp i256 -1 to float`.
+    let has = |is_such: fn(&Ty) -> bool| program.palette.iter().any(is_such);
+    if has(|ty| ty.lanes.is_some() && ty.is_odd()) || has(|ty| ty.bits() > 128) && has(|ty| ty.is_float()) {
         program.text += crate::compare::NOT_FOR_LLI;
     }
     memory::define_globals(&mut program);
