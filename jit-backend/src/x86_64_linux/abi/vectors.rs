@@ -34,6 +34,8 @@ impl Form {
             }
             (true, false) => filling_one(bits),
             (false, true) if bits == 1 && lanes == 64 && !widest.has_byte_lanes => None,
+            // LLVM has a machine type for this one, and so never tries wider lanes.
+            (false, true) if bits == 4 && lanes == 64 => None,
             (false, true) if lane.is_int() => {
                 [8, 16, 32, 64].into_iter().filter(|&to| to >= bits).find_map(filling_one)
             }
