@@ -25,7 +25,11 @@ pub fn mark_cold_blocks(body: &mut Body) {
             Op::Switch | Op::IndirectBr => 0.0,
             _ => RARE * runs(parent),
         };
-        cold.extend((runs(block) < limits[block]).then_some(block));
+        // With its exit right behind it, a loop goes around by one conditional jump.
+        let ends_loop = body.successors(parent).any(|next| cfg.is_back_edge(parent, next));
+        cold.extend(
+            (runs(block) < limits[block] && (!ends_loop || runs(parent) < limits[parent])).then_some(block),
+        );
     }
     cold.into_iter().for_each(|block| body.set_frequency(block, Some(0.0)));
 }

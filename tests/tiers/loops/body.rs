@@ -312,7 +312,7 @@ impl Generator {
         }
     }
 
-    /// A narrow value or the product of two, as this type.
+    /// A narrow value or the product of two, or their distance, as this type.
     fn narrow_term(&mut self, ty: &'static str, narrow: &'static str) -> String {
         let narrow = if is_float(ty) { "i8" } else { narrow };
         let [left, right] = [(); 2].map(|()| {
@@ -325,6 +325,9 @@ impl Generator {
         });
         if is_float(ty) || self.text.one_in(2) {
             left
+        } else if self.text.one_in(3) {
+            let difference = self.text.value(format!("sub {ty} {left}, {right}"));
+            self.text.value(format!("call {ty} @llvm.abs.{ty}({ty} {difference}, i1 false)"))
         } else {
             self.text.value(format!("mul {ty} {left}, {right}"))
         }

@@ -127,11 +127,11 @@ impl Emitter<'_> {
             (self.moves_along((block, if_true))?, if_true),
             (self.moves_along((block, if_false))?, if_false),
         );
-        // The edge that is taken here should be the one to the next block, or else one that needs moves,
-        // or else not one that goes around a loop.
+        // The edge that is taken here should be the one to the next block, or else one that needs moves.
+        // One that goes around a loop without any is best as the conditional jump.
         let is_cold = |to: Block| self.body.frequency(to) == Some(0.0);
         let suits = |&(ref moves, to): &(Moves, Block)| {
-            (!is_cold(to), self.next_block == Some(to), !moves.is_empty(), to != block)
+            (to != block || !moves.is_empty(), !is_cold(to), self.next_block == Some(to), !moves.is_empty())
         };
         if suits(&away) > suits(&here) {
             (away, here, condition) = (here, away, condition.not());

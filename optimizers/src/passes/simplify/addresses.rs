@@ -23,7 +23,7 @@ impl Simplifier<'_> {
         fold::gep_terms(self.types, element, indices.iter().map(|&index| self.body.as_i64(index)), |term| {
             match term {
                 GepTerm::Bytes(more) => bytes = bytes.wrapping_add(more),
-                GepTerm::Scaled { position, stride } => scaled.push((indices[position], stride)),
+                GepTerm::Scaled { position, stride } => scaled.push(self.unscaled(indices[position], stride)),
             }
             Some(())
         })?;
@@ -62,6 +62,23 @@ impl Simplifier<'_> {
         }
         let offset = self.int(Type::I64, bytes as u64);
         self.emit(Op::Gep(Type::I8), self.body.type_of(address), Flags::empty(), &[address, offset])
+    }
+
+    /// Looks into an offset whose index has become a sum since it was scaled, as after unrolling or inlining.
+    fn unscaled(&self, index: Value, stride: u64) -> (Value, u64) {
+        let scaled = match self.body.definition(index).filter(|_| self.body.type_of(index) == Type::I64) {
+            Some((Op::Binary(BinaryOp::Shl), &[inner, amount])) => {
+                self.body.as_u64(amount).filter(|&amount| amount < 32).map(|amount| (inner, 1 << amount))
+            }
+            Some((Op::Binary(BinaryOp::Mul), &[inner, factor])) => Some(inner).zip(self.body.as_u64(factor)),
+            _ => None,
+        };
+        match scaled {
+            Some((inner, factor)) if self.constant_addend(inner).is_some() => {
+                (inner, stride.wrapping_mul(factor))
+            }
+            _ => (index, stride),
+        }
     }
 
     fn is_plain_offset(&self, index: Value) -> bool {

@@ -115,8 +115,28 @@ impl Graph {
         match (op, operands) {
             (Op::Select, &[condition, if_true, if_false]) => self.select(condition, if_true, if_false),
             (Op::Cast(CastOp::Trunc), &[value]) if let Some(narrow) = self.narrowed(value, ty, 4) => narrow,
+            (Op::Intrinsic(Intrinsic::Abs), &[value, _]) if let Some(distance) = self.distance(value) => {
+                self.plain(Op::Cast(CastOp::ZExt), ty, &[distance])
+            }
             _ => self.add(ty, Kind::Computed(op, flags & Flags::FAST, operands.into())),
         }
+    }
+
+    /// The size of a difference between two narrow numbers, which fits their own lanes.
+    fn distance(&mut self, difference: Node) -> Option<Node> {
+        let (Op::Binary(BinaryOp::Sub), &[left, right]) = self.definition(difference)? else { return None };
+        let ((extend, &[left]), (other, &[right])) = (self.definition(left)?, self.definition(right)?) else {
+            return None;
+        };
+        let extremes = match extend {
+            Op::Cast(CastOp::ZExt) => [Intrinsic::UMax, Intrinsic::UMin],
+            Op::Cast(CastOp::SExt) => [Intrinsic::SMax, Intrinsic::SMin],
+            _ => return None,
+        };
+        let ty =
+            Some(self.ty(left)).filter(|&ty| (extend, ty) == (other, self.ty(right)) && ty != Type::I1)?;
+        let extremes = extremes.map(|extreme| self.plain(Op::Intrinsic(extreme), ty, &[left, right]));
+        Some(self.plain(Op::Binary(BinaryOp::Sub), ty, &extremes))
     }
 
     fn plain(&mut self, op: Op, ty: Type, operands: &[Node]) -> Node {
