@@ -73,6 +73,9 @@ impl<'a, 'b> Widener<'a, 'b> {
         for scatter in groups.iter().filter_map(|group| group.scatter) {
             widths.want(scatter, widths.natural(scatter));
         }
+        // Only a counter can be held in lanes narrower than its type.
+        let is_held_whole = |&node: &Node| matches!(*graph.kind(node), Kind::Carried(at) if matches!(roles[at], Role::Chosen(_) | Role::Previous));
+        graph.nodes().filter(is_held_whole).for_each(|node| widths.want_whole(node));
         let foldings = roles.iter().zip(next).map(|(role, &next)| match role {
             Role::Reduction(reduction) => {
                 reduction.want_terms(graph, &mut widths, graph.ty(next), (target, lanes))
