@@ -18,6 +18,8 @@ pub struct Target {
     pub has_all_for_64_bits: bool,
     /// Whether `llvm.fmuladd` rounds once in a function with these attributes. `None` without such an instruction.
     pub fuses: Option<fn(&Attributes) -> bool>,
+    /// Whether loops will get polls, at which they can be interrupted.
+    pub has_polls: bool,
 }
 
 impl Default for Target {
@@ -28,6 +30,7 @@ impl Default for Target {
             shifts_each_lane: false,
             has_all_for_64_bits: false,
             fuses: None,
+            has_polls: false,
         }
     }
 }

@@ -402,7 +402,14 @@ impl jit_host_optimizers::Program for WorkingModule {
     fn target(&self) -> Target {
         let VectorUnit { bits, masked_bits, shifts_each_lane, has_all_for_64_bits, fuses, .. } =
             self.host.config.cpu.vector_unit();
-        Target { vector_bits: bits, masked_bits, shifts_each_lane, has_all_for_64_bits, fuses }
+        Target {
+            vector_bits: bits,
+            masked_bits,
+            shifts_each_lane,
+            has_all_for_64_bits,
+            fuses,
+            has_polls: self.host.has_polls(),
+        }
     }
 
     fn note_loops(&mut self, function: SymbolId, remarks: Vec<LoopRemark>) {

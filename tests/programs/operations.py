@@ -152,7 +152,7 @@ def checker(number: int, check: Check) -> str:
     )
     return (
         f'@title{number} = constant [{len(title) + 1} x i8] c"{title}\\00"\n'
-        f"define void @check{number}(i64 %round) {{\n{operands}{code}\n"
+        f'define void @check{number}(i64 %round) "target-cpu"="x86-64" {{\n{operands}{code}\n'
         f"call void @sum.{result.suffix}({result} %r)\nret void\n}}\n"
     )
 

@@ -13,6 +13,7 @@ mod specialize;
 use jit_host_ir::{Block, Body, Builder, Cfg, Constant, Intrinsic, Op, SymbolId, Type, Types, Value};
 pub use loop_entry::LoopEntry;
 pub use probes::{ProbeHooks, Probes};
+pub(crate) use safepoints::mark_brief;
 pub use safepoints::{Callee, SafepointHooks, insert_safepoints};
 
 use crate::edit::{add_block, rename_predecessors};

@@ -1,14 +1,16 @@
 //! Polls, and the marks around calls that leave JIT code.
 //!
 //! A poll stands in every cycle of the control-flow graph and of the call graph, so that running code
-//! reaches one soon. A call that may block is bracketed, so that nobody waits for it.
+//! reaches one soon. Only a loop that is marked as brief has none. A call that may block is bracketed, so that nobody waits for it.
 
+use jit_host_ir::metadata::{Metadata, Node};
 use jit_host_ir::{
-    Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Dominators, Inst, IntPredicate, Op,
-    SymbolId, Type, Types, Value,
+    Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Details, Dominators, Inst, IntPredicate,
+    Name, Op, SymbolId, Type, Types, Value,
 };
 
 use super::{Diversions, address, divert, insertion_point, int, loop_headers};
+use crate::edit::last;
 
 /// The runtime's words and routines. Each routine preserves every register.
 #[derive(Clone, Copy, Debug)]
@@ -67,7 +69,8 @@ pub fn insert_safepoints(
         };
         polls = rarest.map_or(polls, |block| vec![block]);
     }
-    polls.extend(loop_headers(&cfg).map(|(header, _)| header));
+    polls
+        .extend(loop_headers(&cfg).map(|(header, _)| header).filter(|&header| !is_brief(body, &cfg, header)));
     polls.sort_unstable();
     polls.dedup();
     let mut diversions = Diversions::default();
@@ -82,6 +85,25 @@ pub fn insert_safepoints(
         build.jump(rest);
     }
     diversions.finish(body);
+}
+
+/// The metadata on a branch whose first target is taken only a few times in a row.
+const BRIEF: &str = "jit_host.brief";
+
+/// Says that the loop which this block closes ends soon.
+pub(crate) fn mark_brief(body: &mut Body, latch: Block) {
+    let attachments = [(Name::new_static(BRIEF), Metadata::new(Node::tuple([])))].into_iter().collect();
+    let branch = last(body, latch);
+    body[branch].details = body.add_details(Details { attachments, ..Details::default() });
+}
+
+fn is_brief(body: &Body, cfg: &Cfg, header: Block) -> bool {
+    let mut latches = cfg.predecessors(header).iter().filter(|&&from| cfg.is_back_edge(from, header));
+    latches.all(|&latch| {
+        let branch = last(body, latch);
+        matches!(body.definition(branch.into()), Some((Op::Branch, &[_, again, out])) if again == header.into() && out != again)
+            && body.details(branch).attachments.get(BRIEF).is_some()
+    })
 }
 
 /// A call of a routine before the instruction at a position, unless `target` is JIT code.

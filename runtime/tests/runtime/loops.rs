@@ -147,6 +147,24 @@ fn an_interruption_ends_a_vector_loop_that_touches_no_array() {
 }
 
 #[test]
+fn a_long_loop_is_right_from_every_alignment_and_across_its_polls() {
+    let from: Vec<i32> = (0..70_000).collect();
+    for (cpu, sealed) in levels().flat_map(|cpu| [(cpu, false), (cpu, true)]) {
+        let config = Config::new().cpu(cpu).threads(0).sealed(sealed);
+        let host = start(config, &counted("i32", &format!("{SUM}; store i32 %x, ptr %to")));
+        let counts = (0..20).map(|shift| (shift, 66_000 + shift));
+        for (shift, count) in counts.chain((1..40).map(|count| (count % 17, count))) {
+            let mut to = vec![-1; count + 40];
+            let sum = run(&host, from.as_ptr(), to[shift..].as_mut_ptr(), count).unwrap();
+            assert_eq!(sum, ((count * (count - 1) / 2) as i32).into(), "{cpu:?}, {shift}, {count}");
+            let expected = [&vec![-1; shift], &from[..count], &vec![-1; 40 - shift]].concat();
+            assert!(to == expected, "{cpu:?}, {shift}, {count}");
+        }
+        assert!(host.stats().loops_vectorized > 0, "{cpu:?}");
+    }
+}
+
+#[test]
 fn a_built_loop_is_vectorized_once_it_is_hot() {
     let column: Vec<i32> = (0..5003).map(|row| row * 7919 % 1000).collect();
     let expected = column.iter().filter(|&&value| value < 300).count() as i64;

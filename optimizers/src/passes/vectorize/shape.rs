@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::carried::Role;
 use super::dependences::{Dependences, Hazard};
+use super::graph::Node;
 use super::widen::{Prepared, Strip, Widener};
 use super::{Candidate, Obstacle};
 use crate::Target;
@@ -22,11 +23,15 @@ const LEAST_GAIN: f32 = 0.1;
 /// The registers that one value of all the strips in a loop may take, and the most instructions in that loop.
 const MOST_REGISTERS: u32 = 4;
 const LARGEST_UNROLLED: u32 = 100;
+/// A masked strip costs as much as several whole ones.
+const FEWEST_STRIPS_TO_ALIGN: f32 = 64.0;
 
 pub(super) struct Shape {
     pub lanes: u32,
     pub copies: u32,
     pub rest: Rest,
+    /// The group whose accesses are to start at a cache line.
+    pub aligned: Option<usize>,
     pub hazards: Vec<Hazard>,
     /// The scalar loop is as quick for fewer iterations than this.
     pub fewest: u32,
@@ -66,7 +71,7 @@ pub(super) fn choose(
     let totals = candidate.roles.iter().filter(|role| !matches!(role, Role::Counter(_))).count();
     let (mut best, mut least, mut obstacle) = (None, scalar * trips, Obstacle::Unprofitable);
     for lanes in (1..=(target.vector_bits / narrowest).ilog2()).map(|power| 1 << power) {
-        let (cost, registers) = try_strip((types, target), body, candidate, lanes)?;
+        let Trial { cost, registers, has_counters } = try_strip((types, target), body, candidate, lanes)?;
         let hazards = match dependences.hazards(lanes) {
             Ok(_) if registers > MOST_REGISTERS => break,
             Ok(hazards) => hazards,
@@ -91,7 +96,9 @@ pub(super) fn choose(
             .min(LARGEST_UNROLLED / cost)
             .min((trips / (2 * lanes) as f32) as u32);
         let copies = if candidate.paths.leaving.is_empty() { 1 << unrolled.max(1).ilog2() } else { 1 };
-        let shape = Shape { lanes, copies, rest, hazards, fewest, trips };
+        let is_long = rest == Rest::Masked && trips >= FEWEST_STRIPS_TO_ALIGN * lanes as f32;
+        let aligned = group_to_align(candidate).filter(|_| is_long && !has_counters);
+        let shape = Shape { lanes, copies, rest, aligned, hazards, fewest, trips };
         let total = fixed
             + ((trips / lanes as f32).floor() + last_strips) * (cost + 1) as f32
             + scalar * shape.left_over().min(trips);
@@ -102,13 +109,32 @@ pub(super) fn choose(
     best.ok_or(obstacle)
 }
 
-/// The cost of a strip, and the registers that its widest value takes.
+/// A store gains most from staying within a cache line.
+fn group_to_align(candidate: &Candidate) -> Option<usize> {
+    // Which lane a term goes to would depend on the address, and a sum of floats with it.
+    let rounds = |(role, &next): (&Role, &Node)| {
+        matches!(role, Role::Reduction(_)) && candidate.graph.ty(next).is_float()
+    };
+    let suits =
+        |&at: &usize| u64::try_from(candidate.groups[at].address.step).is_ok_and(u64::is_power_of_two);
+    let best = (0..candidate.groups.len()).filter(suits).min_by_key(|&at| !candidate.groups[at].is_store);
+    best.filter(|_| !candidate.roles.iter().zip(&candidate.next).any(rounds))
+}
+
+struct Trial {
+    cost: u32,
+    /// Those that the widest value takes.
+    registers: u32,
+    /// Whether it counts in vectors, which move on by a whole strip whatever the mask.
+    has_counters: bool,
+}
+
 fn try_strip(
     (types, target): (&Types, &Target),
     body: &mut Body,
     candidate: &Candidate,
     lanes: u32,
-) -> Result<(u32, u32), Obstacle> {
+) -> Result<Trial, Obstacle> {
     let [index, pointer] = [Type::I64, Type::PTR].map(|ty| body.constant(Constant::poison(ty)));
     let prepared = Prepared { addresses: vec![pointer; candidate.groups.len()], ..Prepared::default() };
     let (setup, first) = (body.add_block(), body.add_block());
@@ -138,7 +164,9 @@ fn try_strip(
     };
     let values = insts.iter().filter(stays);
     let widest = values.map(|&inst| bits_of(types, body[inst].ty)).max().unwrap_or(0);
-    Ok((cost.max(1), widest.div_ceil(target.vector_bits).max(1)))
+    let counts = |(role, held): (&Role, &Option<Value>)| matches!(role, Role::Counter(_)) && held.is_some();
+    let has_counters = !candidate.choices.is_empty() || candidate.roles.iter().zip(&state).any(counts);
+    Ok(Trial { cost: cost.max(1), registers: widest.div_ceil(target.vector_bits).max(1), has_counters })
 }
 
 /// What an iteration costs on average.

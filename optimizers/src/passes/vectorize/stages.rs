@@ -1,6 +1,7 @@
 //! The control flow around the strips: checks, an unrolled loop, a loop of single strips, and the rest.
 //!
-//! The rest is one strip under a mask where the processor can, and otherwise a loop of narrower strips.
+//! The rest is one strip under a mask where the processor can, and otherwise a loop of narrower strips. Another
+//! masked strip may come first, which brings one array to the start of a cache line.
 
 use jit_host_ir::{Block, Body, Builder, CastOp, Inst, IntPredicate, Intrinsic, Op, Type, Types, Value};
 
@@ -13,6 +14,11 @@ use super::state::{ITERATION, State};
 use super::widen::{Prepared, Strip, Widener, splat};
 use crate::Target;
 use crate::edit::{Prefix, Results, add_block};
+use crate::tiering::mark_brief;
+
+/// Where code has polls, a vector loop goes around so many times between two.
+const TURNS_BETWEEN_POLLS: i64 = 512;
+const CACHE_LINE: i64 = 64;
 
 /// Puts the vector code in front of a loop.
 pub(super) fn emit(
@@ -43,6 +49,7 @@ pub(super) fn emit(
 
     let (mut done, mut scalars) =
         (prefix.word(0), simple.carried.iter().map(|carried| carried.start).collect::<Vec<_>>());
+    let prefix_start = done;
     let narrower = if let Rest::Narrower(lanes) = shape.rest { Some(lanes) } else { None };
     for lanes in [shape.lanes].into_iter().chain(narrower) {
         let build = Builder::at(types, prefix.build.body, prefix.build.block);
@@ -52,21 +59,23 @@ pub(super) fn emit(
         let mut stages = Stages {
             widener,
             count,
+            lead: prefix_start,
+            has_polls: target.has_polls,
             entered: simple.entered,
             now: Progress { done, state },
             early: Vec::new(),
         };
         let is_widest = lanes == shape.lanes;
-        if is_widest && shape.copies > 1 {
-            stages.repeat(shape.copies, shape.trips / (lanes * shape.copies) as f32, &scalars);
+        shape.aligned.inspect(|&group| stages.align(group));
+        if is_widest {
+            let trips = shape.trips / (lanes * shape.copies) as f32;
+            stages.repeat(shape.copies, trips, target.has_polls, &scalars);
         }
-        stages.repeat(
-            1,
-            if is_widest && shape.copies == 1 { shape.trips / lanes as f32 } else { 0.0 },
-            &scalars,
-        );
+        if !is_widest || shape.copies > 1 {
+            stages.repeat(1, 0.0, false, &scalars);
+        }
         if shape.rest == Rest::Masked {
-            stages.masked_rest();
+            stages.masked_strip(count);
         }
         let early = std::mem::take(&mut stages.early);
         stages.join(early);
@@ -133,6 +142,9 @@ impl Progress {
 struct Stages<'a, 'b> {
     widener: Widener<'a, 'b>,
     count: Value,
+    /// The iterations that come before the first whole strip.
+    lead: Value,
+    has_polls: bool,
     entered: f32,
     now: Progress,
     /// The edges on which the scalar loop takes over, each with the branch that it is to end its block with.
@@ -202,10 +214,13 @@ impl Stages<'_, '_> {
     }
 
     /// A loop of so many strips at a time. Each has shares of its own of every reduction, so that none waits for another.
-    fn repeat(&mut self, copies: u32, trips: f32, scalars: &[Value]) {
+    /// Only if it `is_chunked`, by a loop around it, does it poll.
+    fn repeat(&mut self, copies: u32, trips: f32, is_chunked: bool, scalars: &[Value]) {
         let (candidate, lanes, build) = (self.widener.candidate, self.widener.lanes, &mut self.widener.build);
         let [size, whole] = [1, -1].map(|sign| build.int(Type::I64, sign * i64::from(lanes * copies)));
-        let end = build.and(self.count, whole);
+        let left = build.sub(self.count, self.lead);
+        let in_strips = build.and(left, whole);
+        let end = build.add(self.lead, in_strips);
         let reductions = candidate.roles.iter().enumerate().filter_map(|(at, role)| match role {
             Role::Reduction(reduction) => Some((at, reduction)),
             _ => None,
@@ -218,13 +233,18 @@ impl Stages<'_, '_> {
             .map(|&(_, at, reduction)| self.widener.empty_shares(at, reduction, scalars[at]))
             .collect();
 
-        let skip = self.unless_at(end, trips.max(2.0));
-        let build = &mut self.widener.build;
-        let mut phis = Vec::new();
-        for value in self.now.values().chain(&mut shares) {
-            phis.push(build.phi(build.body.type_of(*value), &[(*value, skip.from)]));
-            *value = phis[phis.len() - 1].into();
+        let skip = self.unless_at(end, if is_chunked { 1.0 } else { trips.max(2.0) });
+        let (mut from, mut stop, mut chunks) = (skip.from, end, None);
+        if is_chunked {
+            chunks = Some(self.open_loop(from, &mut shares));
+            let build = &mut self.widener.build;
+            let length = build.int(Type::I64, TURNS_BETWEEN_POLLS * i64::from(lanes * copies));
+            let beyond = build.add(self.now.done, length);
+            (from, stop) = (build.block, build.intrinsic(Intrinsic::UMin, Type::I64, &[end, beyond]));
+            let header = add_block(build.body, Some(self.entered * trips.max(2.0)));
+            build.fall_into(header);
         }
+        let strips = self.open_loop(from, &mut shares);
         let mut state = self.now.state.clone();
         for copy in 0..copies {
             let mut exchange = |state: &mut State| {
@@ -236,18 +256,40 @@ impl Stages<'_, '_> {
             exchange(&mut state);
         }
         self.now = Progress { done: self.widener.build.add(self.now.done, size), state };
-        let (goes_on, build) = (self.goes_on(end), &mut self.widener.build);
-        for (&phi, value) in phis.iter().zip(self.now.values().chain(&mut shares)) {
-            build.body.extend_operands(phi, &[*value, build.block.into()]);
+        let latch = self.close_loop(strips, stop, &mut shares);
+        if self.has_polls {
+            mark_brief(self.widener.build.body, latch);
         }
-        let after = add_block(build.body, Some(self.entered));
-        build.branch(goes_on, skip.otherwise, after);
-        build.switch_to(after);
+        if let Some(chunks) = chunks {
+            self.close_loop(chunks, end, &mut shares);
+        }
         for (&(_, at, reduction), share) in further.iter().zip(shares) {
             self.now.state[at] =
                 self.now.state[at].map(|first| self.widener.combine(reduction, first, share));
         }
         self.end_stage(skip, end);
+    }
+
+    /// Makes the current block the header of a loop, and gives that with its phis.
+    fn open_loop(&mut self, from: Block, shares: &mut [Value]) -> (Block, Vec<Inst>) {
+        let (build, mut phis) = (&mut self.widener.build, Vec::new());
+        for value in self.now.values().chain(shares) {
+            phis.push(build.phi(build.body.type_of(*value), &[(*value, from)]));
+            *value = phis[phis.len() - 1].into();
+        }
+        (build.block, phis)
+    }
+
+    /// Goes around until `end` and then on in a new block, and gives the latch.
+    fn close_loop(&mut self, (header, phis): (Block, Vec<Inst>), end: Value, shares: &mut [Value]) -> Block {
+        let (goes_on, build) = (self.goes_on(end), &mut self.widener.build);
+        let (latch, after) = (build.block, add_block(build.body, Some(self.entered)));
+        for (phi, value) in phis.into_iter().zip(self.now.values().chain(shares)) {
+            build.body.extend_operands(phi, &[*value, latch.into()]);
+        }
+        build.branch(goes_on, header, after);
+        build.switch_to(after);
+        latch
     }
 
     fn end_stage(&mut self, skip: Edge, end: Value) {
@@ -258,17 +300,33 @@ impl Stages<'_, '_> {
         }
     }
 
-    fn masked_rest(&mut self) {
-        let skip = self.unless_at(self.count, 1.0);
+    /// Does the iterations before a group's address is a multiple of what a strip accesses there.
+    fn align(&mut self, group: usize) {
+        let Widener { build, candidate, prepared, lanes, .. } = &mut self.widener;
+        let step = candidate.groups[group].address.step;
+        let address = build.cast(CastOp::PtrToInt, prepared.addresses[group], Type::I64);
+        let [zero, low_bits, shift] =
+            [0, (step * i64::from(*lanes)).min(CACHE_LINE) - 1, step.ilog2().into()]
+                .map(|it| build.int(Type::I64, it));
+        let negated = build.sub(zero, address);
+        let bytes = build.and(negated, low_bits);
+        let iterations = build.lshr(bytes, shift);
+        self.lead = build.intrinsic(Intrinsic::UMin, Type::I64, &[iterations, self.count]);
+        self.masked_strip(self.lead);
+    }
+
+    /// Does the iterations up to `end`, which are fewer than the lanes.
+    fn masked_strip(&mut self, end: Value) {
+        let skip = self.unless_at(end, 1.0);
         let lane = self.widener.candidate.mask_lane();
         let (ty, numbers) = (self.widener.vector_of(lane), self.widener.lane_numbers(lane));
         let build = &mut self.widener.build;
-        let left = build.sub(self.count, self.now.done);
+        let left = build.sub(end, self.now.done);
         let left = build.resize(CastOp::ZExt, left, lane);
         let left = splat(build, left, ty);
         let active = build.icmp(IntPredicate::Slt, numbers, left);
         let state = self.strip(0, Some(active), &self.now.state.clone());
-        self.now = Progress { done: self.count, state };
-        self.end_stage(skip, self.count);
+        self.now = Progress { done: end, state };
+        self.end_stage(skip, end);
     }
 }
