@@ -5,7 +5,9 @@
 
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
-use jit_host_ir::{Align, Block, CastOp, Convention, Flags, Inst, Intrinsic, Known, Op, Type, Value};
+use jit_host_ir::{
+    Align, Block, CastOp, Constant, Convention, Flags, Inst, Intrinsic, Known, Op, Type, Value,
+};
 use smallvec::SmallVec;
 
 use super::memory::ACCESS;
@@ -105,9 +107,12 @@ impl Lowering<'_> {
         matches!(body[last].op, Op::Ret | Op::Unreachable).then_some(())?;
         let is_idle = |op| is_annotation(op) || op == Op::Cast(CastOp::Bitcast);
         let call = *before.iter().rfind(|&&inst| !is_idle(body[inst].op))?;
+        let will_do = |result: Value| {
+            result == call.into() || body.as_constant(result).is_some_and(Constant::is_undefined)
+        };
         let ends_function = || {
             body.details(call).convention == self.source.function.convention
-                && body.operands(last).iter().all(|&result| result == call.into())
+                && body.operands(last).iter().all(|&result| will_do(result))
         };
         (body.must_reuse_frame(call) && (body[call].flags.contains(Flags::MUSTTAIL) || ends_function()))
             .then_some(call)

@@ -4,8 +4,8 @@
 //! move calls away from all three.
 
 use jit_host_ir::{
-    Attribute, AttributeSet, AttributeValue, Attributes, Block, Body, Details, Flags, Function, Inst,
-    InstData, Intrinsic, Known, Module, Op, SymbolId, Type, Types, Value,
+    Attribute, AttributeSet, AttributeValue, Attributes, Block, Body, Constant, Details, Flags, Function,
+    Inst, InstData, Intrinsic, Known, Module, Op, SymbolId, Type, Types, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -154,27 +154,30 @@ fn settle_tail_call(
 ) {
     let call = body.insts(block)[after - 1];
     let is_fixed = |ty| types.signature(ty).is_some_and(|signature| !signature.variadic);
-    // Whoever ignores any other result still has to make room for it, or to take it off the x87 stack.
-    let may_be_ignored =
-        body[call].ty == Type::VOID || body[call].ty.scalar_bits().is_some_and(|bits| bits <= 64);
-    let returned = returned_after(body, block, after).filter(|returned| match returned {
-        Some(value) => *value == call.into(),
-        None => may_be_ignored,
-    });
     let is_like_caller =
         body.details(call).convention == caller.convention && is_fixed(ty) && is_fixed(caller.ty);
-    let Some(returned) = returned.filter(|_| is_like_caller) else {
-        return body[call].flags.remove(Flags::TAIL);
+    // Whoever ignores any other result still has to make room for it, or to take it off the x87 stack.
+    let may_be_ignored = |ty: Type| ty == Type::VOID || ty.scalar_bits().is_some_and(|bits| bits <= 64);
+    let (given, own) = (body[call].ty, types.signature(caller.ty).map_or(Type::VOID, |own| own.result));
+    let is_passed_on = |returned: Option<Value>| match returned {
+        Some(value) => value == call.into(),
+        None => given == own || may_be_ignored(given) && may_be_ignored(own),
     };
+    if !is_like_caller || !returned_after(body, block, after).is_some_and(is_passed_on) {
+        return body[call].flags.remove(Flags::TAIL);
+    }
     for successor in body.successors(block).collect::<Vec<_>>() {
         body.remove_incoming_edge(successor, block);
     }
+    let result = (own != Type::VOID)
+        .then(|| if given == own { call.into() } else { body.constant(Constant::poison(own)) });
     body.insts_mut(block).truncate(after);
-    body.push(block, InstData::new(Op::Ret, Type::VOID), returned.as_slice());
+    body.push(block, InstData::new(Op::Ret, Type::VOID), result.as_slice());
 }
 
-/// The operand of the `ret` that a position leads to, if nothing happens on the way. LLVM's optimizer merges
-/// returns, and its code generator undoes that.
+/// What a function returns from a position on, if nothing happens on the way, or no value if any will do. LLVM's
+/// optimizer merges returns, which its code generator undoes, and turns those that nobody needs into `ret poison`
+/// or `unreachable`.
 fn returned_after(body: &Body, mut block: Block, mut position: usize) -> Option<Option<Value>> {
     const MOST_JUMPS: usize = 8;
     let mut incoming = FxHashMap::<Value, Value>::default();
@@ -189,7 +192,10 @@ fn returned_after(body: &Body, mut block: Block, mut position: usize) -> Option<
         let resolved =
             |incoming: &FxHashMap<Value, Value>, value| incoming.get(&value).copied().unwrap_or(value);
         match (body[next].op, body.operands(next)) {
-            (Op::Ret, result) => return Some(result.first().map(|&value| resolved(&incoming, value))),
+            (Op::Ret | Op::Unreachable, result) => {
+                let result = result.first().map(|&value| resolved(&incoming, value));
+                return Some(result.filter(|&it| !body.as_constant(it).is_some_and(Constant::is_undefined)));
+            }
             (Op::Jump, &[target]) => {
                 let target = target.as_block()?;
                 for &phi in body.phis(target) {

@@ -55,6 +55,65 @@ fn the_return_may_be_shared() {
 }
 
 #[test]
+fn the_result_may_be_one_that_nobody_needs() {
+    let endings = ["ret TYPE poison", "ret TYPE undef", "br label %end"];
+    for (own, given) in [("i64", "i64"), ("i64", "void"), ("ptr", "double"), ("[9 x i64]", "[9 x i64]")] {
+        for ending in endings.map(|ending| ending.replace("TYPE", own)) {
+            let merged = if ending.starts_with("br") { ", [poison, %more]" } else { "" };
+            let back = if given == "void" { "void".to_owned() } else { format!("{given} poison") };
+            let source = format!(
+                "@left = global i64 -1
+                define tailcc {own} @count(i64 %n) {{
+                  store i64 %n, ptr @left
+                  %is_done = icmp eq i64 %n, 0
+                  br i1 %is_done, label %end, label %more
+                more:
+                  tail call tailcc {given} @step(i64 %n)
+                  {ending}
+                end:
+                  %result = phi {own} [zeroinitializer, %0] {merged}
+                  ret {own} %result }}
+                define tailcc {given} @step(i64 %n) {{
+                  %m = sub i64 %n, 1
+                  tail call tailcc {own} @count(i64 %m)
+                  ret {back} }}
+                define i64 @test(i64 %n) {{
+                  call tailcc {own} @count(i64 %n)
+                  %left = load i64, ptr @left
+                  ret i64 %left }}"
+            );
+            for (mode, config) in every_mode() {
+                let left = call(&start(config, &source), "test", CALLS);
+                assert_eq!(left.unwrap(), 0, "{given}, {ending}, {mode}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_callee_may_never_return() {
+    let source = "define tailcc void @count(i64 %n) noreturn {
+          %is_done = icmp eq i64 %n, 0
+          br i1 %is_done, label %end, label %more
+        more:
+          tail call tailcc i64 @step(i64 %n)
+          unreachable
+        end:
+          call void @llvm.trap()
+          unreachable }
+        define tailcc i64 @step(i64 %n) noreturn {
+          %m = sub i64 %n, 1
+          tail call tailcc void @count(i64 %m)
+          unreachable }
+        define i64 @test(i64 %n) {
+          call tailcc void @count(i64 %n)
+          unreachable }";
+    for (mode, config) in every_mode() {
+        assert_eq!(fault_of(call(&start(config, source), "test", CALLS)).kind, FaultKind::Trap, "{mode}");
+    }
+}
+
+#[test]
 fn the_callee_may_be_a_pointer() {
     expect_constant_stack(
         "tailcc",
