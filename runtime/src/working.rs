@@ -9,7 +9,7 @@ use jit_host_ir::{
     Attributes, Body, Builder, Constant, Function, Known, Linkage, Module, Symbol, SymbolId, SymbolKind,
     Type, Value, verify,
 };
-use jit_host_optimizers::passes::LoopRemark;
+use jit_host_optimizers::passes::{LoopRemark, PROCESSOR_ATTRIBUTES};
 use jit_host_optimizers::{Definition, Pipeline, Target};
 use rustc_hash::FxHashMap;
 
@@ -183,11 +183,11 @@ impl WorkingModule {
         let (ty, body) = profile.continuation(&host, site);
         let (_, moved) = self.fetch_derived(profile.symbol, profile.version, body)?;
         let (original, body) = compile::definition(&moved)?;
-        // These say how its arithmetic rounds. The others are about a whole call.
-        let rounding = original.attributes.function().iter().filter(|attribute| {
-            attribute.known() == Some(Known::StrictFp) || attribute.name.starts_with("target-")
+        // These say how its arithmetic rounds and where its result goes. The others are about a whole call.
+        let kept = original.attributes.function().iter().filter(|attribute| {
+            attribute.known() == Some(Known::StrictFp) || PROCESSOR_ATTRIBUTES.contains(&&*attribute.name)
         });
-        let attributes = Attributes::new(rounding.cloned().collect(), Default::default(), []);
+        let attributes = Attributes::new(kept.cloned().collect(), Default::default(), []);
         let body = Some(Arc::clone(body).into());
         let kind = SymbolKind::Function(Function { body, attributes, ..Function::new(ty) });
         let name = format!("{}.loop.{}", profile.name.name, self.module.len());

@@ -52,10 +52,11 @@ const TABLE: &[(Subject, Verdict, &str)] = &[
     (Attribute, Refused, "hybrid_patchable inalloca naked preallocated presplitcoroutine swiftasync \
         swifterror swiftself"),
 
-    (StringAttribute, Honoured, "frame-pointer probe-stack target-cpu target-features"),
+    (StringAttribute, Honoured, "frame-pointer min-legal-vector-width prefer-vector-width probe-stack \
+        target-cpu target-features tune-cpu"),
     (StringAttribute, Harmless, "denormal-fp-math denormal-fp-math-f32 disable-tail-calls \
-        min-legal-vector-width no-realign-stack no-stack-arg-probe prefer-vector-width reciprocal-estimates \
-        stack-probe-size stackrealign tune-cpu warn-stack-size zero-call-used-regs"),
+        no-realign-stack no-stack-arg-probe reciprocal-estimates stack-probe-size stackrealign \
+        warn-stack-size zero-call-used-regs"),
     (StringAttribute, Refused, "bss-section data-section fentry-call function-instrument \
         instrument-function-entry instrument-function-entry-inlined instrument-function-exit \
         instrument-function-exit-inlined no_callee_saved_registers no_caller_saved_registers \

@@ -22,7 +22,8 @@ const PASSING: [Known; 8] = [
 ];
 
 /// The attributes of a function that decide which registers its wide vectors go in.
-const PROCESSOR: [&str; 2] = ["target-features", "target-cpu"];
+pub const PROCESSOR_ATTRIBUTES: [&str; 5] =
+    ["target-features", "target-cpu", "tune-cpu", "prefer-vector-width", "min-legal-vector-width"];
 
 /// Completes the calls in a body of `function`. `declaration` gives the type and the attributes of a function.
 ///
@@ -132,10 +133,10 @@ fn has_wide_vector(types: &Types, ty: Type) -> bool {
 /// An empty value still tells that the call has been seen, in whichever function it was then.
 fn name_processor(body: &mut Body, call: Inst, caller: &AttributeSet) {
     let own = &body.details(call).attributes;
-    if own.function().text_of(PROCESSOR[0]).is_some() {
+    if own.function().text_of(PROCESSOR_ATTRIBUTES[0]).is_some() {
         return;
     }
-    let named = PROCESSOR.map(|key| Attribute {
+    let named = PROCESSOR_ATTRIBUTES.map(|key| Attribute {
         name: key.into(),
         value: AttributeValue::String(caller.text_of(key).unwrap_or_default().into()),
     });

@@ -163,6 +163,56 @@ fn a_wide_vector_is_in_one_register_if_the_function_has_avx() {
 }
 
 #[test]
+fn a_function_that_needs_no_512_bits_may_pass_them_in_two_registers() {
+    // The second register has 42 in its lowest lane, or else the second argument.
+    for (attributes, result) in [
+        (r#""min-legal-vector-width"="256""#, 42),
+        (r#""min-legal-vector-width"="0" "tune-cpu"="generic" "prefer-vector-width"="256""#, 42),
+        (r#""min-legal-vector-width"="0" "tune-cpu"="generic""#, 7),
+        (r#""min-legal-vector-width"="0" "prefer-vector-width"="512""#, 7),
+        (r#""min-legal-vector-width"="512""#, 7),
+    ] {
+        let source = format!(
+            r#"define i64 @test(i64 %native) {{
+              %r = call i64 @inlined(i64 %native)
+              ret i64 %r }}
+            define i64 @inlined(i64 %native) "target-cpu"="x86-64-v4" {attributes} {{
+              %f = inttoptr i64 %native to ptr
+              %v = insertelement <8 x i64> zeroinitializer, i64 42, i32 4
+              %r = call i64 %f(<8 x i64> %v, <2 x i64> <i64 7, i64 7>)
+              ret i64 %r }}"#
+        );
+        if is_x86_feature_detected!("avx512f") {
+            expect(&source, native!("vmovq rax, xmm1", "ret"), result);
+        }
+    }
+}
+
+#[test]
+fn a_loop_that_moves_up_returns_a_wide_vector_as_its_function_does() {
+    let source = r#"@sink = global i64 0
+        define <8 x i64> @count() noinline #0 {
+          br label %loop
+        loop:
+          %trip = phi i64 [0, %0], [%next, %loop]
+          %next = add i64 %trip, 1
+          store volatile i64 %next, ptr @sink
+          %is_again = icmp ult i64 %next, 20000
+          br i1 %is_again, label %loop, label %done
+        done:
+          %v = insertelement <8 x i64> zeroinitializer, i64 %next, i32 7
+          ret <8 x i64> %v }
+        define i64 @test(i64 %x) #0 {
+          %v = call <8 x i64> @count()
+          %r = extractelement <8 x i64> %v, i32 7
+          ret i64 %r }
+        attributes #0 = { "target-cpu"="x86-64-v4" "min-legal-vector-width"="256" }"#;
+    for (mode, config) in every_mode() {
+        assert_eq!(call(&start(config, source), "test", 0).unwrap(), 20_000, "{mode}");
+    }
+}
+
+#[test]
 fn a_redefinition_may_not_move_its_vectors_to_other_registers() {
     let function =
         |features| format!(r#"define void @f(<8 x float> %v) "target-features"="{features}" {{ ret void }}"#);

@@ -33,7 +33,9 @@ impl Form {
                 Some(Self::Packed { stride: bits, register_bytes: widest.bytes.min(lanes * bits / 8) })
             }
             (true, false) => filling_one(bits),
-            (false, true) if bits == 1 && lanes == 64 && !widest.has_byte_lanes => None,
+            (false, true) if bits == 1 && lanes == 64 => {
+                widest.has_byte_lanes.then_some(Self::Packed { stride: 8, register_bytes: widest.bytes })
+            }
             // LLVM has a machine type for this one, and so never tries wider lanes.
             (false, true) if bits == 4 && lanes == 64 => None,
             (false, true) if lane.is_int() => {
@@ -50,7 +52,7 @@ impl Form {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Widest {
     pub bytes: u32,
-    /// AVX-512BW, without which 64 truth values do not share a register.
+    /// AVX-512BW, without which 64 truth values do not share registers.
     has_byte_lanes: bool,
 }
 
@@ -64,13 +66,17 @@ const PROCESSORS_WITH_AVX512: &str = "x86-64-v4 knl knm skx skylake-avx512 casca
 impl Widest {
     pub const SSE: Self = Self { bytes: 16, has_byte_lanes: false };
 
-    /// What `"target-cpu"` and `"target-features"` ask for, as far as this processor has it.
+    /// What a function's attributes ask for, as far as this processor has it.
     pub fn of(attributes: &AttributeSet) -> Self {
-        let processor = attributes.text_of("target-cpu").filter(|name| !name.is_empty()).unwrap_or("generic");
+        let text = |key| attributes.text_of(key).filter(|text| !text.is_empty());
+        let processor = text("target-cpu").unwrap_or("generic");
         let is_among = |names: &str| names.split(' ').any(|name| name == processor);
         let (mut avx, mut avx512) = (!is_among(PROCESSORS_WITHOUT_AVX), is_among(PROCESSORS_WITH_AVX512));
         let mut has_byte_lanes = avx512 && !processor.starts_with("kn");
-        for feature in attributes.text_of("target-features").unwrap_or_default().split(',') {
+        // AVX-512VL, without which the extension has no instructions for narrower registers.
+        let mut has_narrow_forms = has_byte_lanes;
+        let mut prefers_narrow = prefers_narrow_registers(text("tune-cpu").unwrap_or(processor));
+        for feature in text("target-features").unwrap_or_default().split(',') {
             let is = |prefixes: &[&str]| prefixes.iter().any(|prefix| feature.starts_with(prefix));
             avx |= is(&["+avx", "+fma", "+f16c", "+xop", "+vaes", "+vpclmulqdq"]);
             avx512 |= is(&["+avx512", "+avx10"]);
@@ -79,8 +85,25 @@ impl Widest {
             avx &= feature != "-avx";
             avx512 &= avx && !matches!(feature, "-avx2" | "-avx512f");
             has_byte_lanes &= avx512 && feature != "-avx512bw";
+            has_narrow_forms |= is(&["+avx512vl", "+avx10"]);
+            has_narrow_forms &= avx512 && feature != "-avx512vl";
+            prefers_narrow |= is(&["+prefer-128-bit", "+prefer-256-bit"]);
+            prefers_narrow &= feature != "-prefer-256-bit";
         }
         let has = [avx && is_x86_feature_detected!("avx"), avx512 && is_x86_feature_detected!("avx512f")];
-        Self { bytes: 16 << has.into_iter().map(u32::from).sum::<u32>(), has_byte_lanes }
+        let bytes = 16 << has.into_iter().map(u32::from).sum::<u32>();
+        // A function that neither prefers nor needs 512 bits does without them.
+        let bits = |key| text(key).and_then(|text| text.parse::<u32>().ok());
+        let preferred = bits("prefer-vector-width").filter(|&bits| bits != 0);
+        let does_without = has_narrow_forms
+            && preferred.map_or(prefers_narrow, |bits| bits < 512)
+            && bits("min-legal-vector-width").is_some_and(|bits| bits <= 256);
+        Self { bytes: if does_without { bytes.min(32) } else { bytes }, has_byte_lanes }
     }
+}
+
+/// Most of Intel's processors with AVX-512 slow down when they use its full width.
+fn prefers_narrow_registers(processor: &str) -> bool {
+    PROCESSORS_WITH_AVX512.split(' ').any(|name| name == processor)
+        && !["kn", "znver", "novalake"].iter().any(|prefix| processor.starts_with(prefix))
 }
