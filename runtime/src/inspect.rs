@@ -32,7 +32,7 @@ pub struct Listing {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Problem {
-    /// The function or variable that has it.
+    /// The function or variable that has it, or an empty name for the module itself.
     pub symbol: Name,
     /// The instruction at fault, where there is one. [`ir::locate`](jit_host_ir::locate) finds it in a text file.
     pub inst: Option<Inst>,
@@ -71,6 +71,9 @@ impl Problem {
                 inst: None,
                 error,
             }));
+        }
+        if let Err(error) = crate::program::refuse_hooks_in_assembly(module) {
+            problems.push(Self { symbol: Name::default(), inst: None, error });
         }
         Ok(problems)
     }

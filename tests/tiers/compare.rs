@@ -154,7 +154,8 @@ fn run_lli(lli: &Path, text: &str) -> Results {
     let run = || {
         let mut file = tempfile::NamedTempFile::new()?;
         write!(file, "{text}\n{main}")?;
-        Command::new(lli).arg("--jit-kind=orc").arg(file.path()).output()
+        // With AVX-512, LLVM 22 gives other results for some vector code than it does without, or lane by lane.
+        Command::new(lli).args(["--jit-kind=orc", "-mattr=-avx512f"]).arg(file.path()).output()
     };
     let done = run().map_err(|cause| cause.to_string())?;
     if !done.status.success() {

@@ -82,15 +82,19 @@ impl Dominators {
     }
 
     /// The block that runs least of those that dominate all these reachable ones, unless it runs more often
-    /// than they do together. Without frequencies, that is the entry.
+    /// than they do together. Without frequencies, that is the entry. Of the others, only the nearest count.
     pub fn rarest_above(&self, body: &Body, blocks: impl Iterator<Item = Block> + Clone) -> Option<Block> {
+        const LONGEST_CLIMB: usize = 128;
         let runs =
             |block| body.frequency(block).unwrap_or(if block == Block::ENTRY { 1.0 } else { f32::INFINITY });
         let above =
             std::iter::successors(blocks.clone().reduce(|one, other| self.common(one, other)), |&block| {
                 self.parent(block)
             });
-        let rarest = above.min_by(|&one, &other| runs(one).total_cmp(&runs(other)));
+        let rarest = above
+            .take(LONGEST_CLIMB)
+            .chain([Block::ENTRY])
+            .min_by(|&one, &other| runs(one).total_cmp(&runs(other)));
         rarest.filter(|&rarest| runs(rarest) <= blocks.map(runs).sum())
     }
 

@@ -277,6 +277,7 @@ impl Probes {
 
 /// A first call that is still under way has not got to what follows its running loop. That is unknown, and not cold.
 fn forget_the_future(body: &mut Body) {
+    const MOST_LOOPS_LEFT: usize = 32;
     let cfg = Cfg::new(body);
     let dominators = Dominators::new(&cfg);
     let loops = Loops::new(body, &cfg, &dominators);
@@ -285,7 +286,10 @@ fn forget_the_future(body: &mut Body) {
             continue;
         };
         // A way out of loops has had one chance each time that they were entered.
-        while let Some(left) = loops.around(before).filter(|&around| !loops.contains(around, block)) {
+        for _ in 0..MOST_LOOPS_LEFT {
+            let Some(left) = loops.around(before).filter(|&around| !loops.contains(around, block)) else {
+                break;
+            };
             before = dominators.parent(loops.header(left)).unwrap_or(Block::ENTRY);
         }
         if body.frequency(before).is_none_or(|chances| chances <= 1.0) {

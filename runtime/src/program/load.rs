@@ -78,6 +78,7 @@ pub(crate) fn admit(host: &Shared, module: &mut Module) -> Result<()> {
     if !module.is_as_read() {
         verify::module(module)?;
     }
+    sections::refuse_hooks_in_assembly(module)?;
     spelling::unify(module)?;
     sections::define_bounds(module)
 }

@@ -22,6 +22,7 @@ use jit_host_ir::{Body, Module, Name, SymbolId, SymbolKind, Types, Unit};
 use jit_host_optimizers::passes::LoopRemark;
 use lifecycle::Lifecycle;
 use rustc_hash::{FxHashMap, FxHashSet};
+pub(crate) use sections::refuse_hooks_in_assembly;
 
 use crate::compile::Installed;
 use crate::reclaim::Retirement;

@@ -1,4 +1,4 @@
-//! Defines `__start_NAME` and `__stop_NAME`, the bounds that a linker gives a section whose name C can spell.
+//! Sections. It defines `__start_NAME` and `__stop_NAME`, the bounds that a linker gives one whose name C can spell.
 //!
 //! The section's variables are joined into one, and they and the bounds become aliases into it. So every later
 //! step knows that they are one object. As in a shared library, the bounds are the module's own.
@@ -13,6 +13,27 @@ use jit_host_ir::{
 use crate::{Error, Result};
 
 const BOUNDS: [&str; 2] = ["__start_", "__stop_"];
+
+/// Assembly is never assembled. A symbol that it defines is missed when it is used, but nothing would miss what it adds
+/// to the code that runs at the start or the end.
+pub(crate) fn refuse_hooks_in_assembly(module: &Module) -> Result<()> {
+    const HOOKS: [&str; 7] =
+        [".preinit_array", ".init_array", ".fini_array", ".ctors", ".dtors", ".init", ".fini"];
+    for line in module.assembly.iter().map(|line| String::from_utf8_lossy(line)) {
+        let named = line.split("section").skip(1).map(|rest| rest.trim_start_matches([' ', '\t', '"']));
+        let is_hook = |name: &str, hook: &str| {
+            name.strip_prefix(hook)
+                .is_some_and(|rest| !rest.starts_with(|next: char| next.is_alphanumeric() || next == '_'))
+        };
+        if let Some(hook) = named.flat_map(|name| HOOKS.into_iter().find(|hook| is_hook(name, hook))).next() {
+            return Err(Error::Unsupported {
+                symbol: hook.into(),
+                construct: "an entry in `module asm`".into(),
+            });
+        }
+    }
+    Ok(())
+}
 
 pub(super) fn define_bounds(module: &mut Module) -> Result<()> {
     let declared = module.symbols().map(|(_, symbol)| symbol).filter(|symbol| !symbol.is_defined());

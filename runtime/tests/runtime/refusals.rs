@@ -63,6 +63,22 @@ fn a_check_lists_each_once() {
 }
 
 #[test]
+fn a_constructor_that_only_assembly_lists_is_refused() {
+    let host = Config::new().build().unwrap();
+    for (line, is_refused) in [
+        (r#".section .init_array,\22aw\22"#, true),
+        (r#".text; .pushsection \22.dtors.00100\22"#, true),
+        (".section .initial_values", false),
+        (".globl _ZSt21ios_base_library_initv", false),
+    ] {
+        let module = parse(&host, &format!("module asm \"{line}\""));
+        assert_eq!(Problem::unsupported_in(&module).unwrap().len(), usize::from(is_refused), "{line}");
+        let error = host.load(module).err().map(|error| error.to_string());
+        assert_eq!(error.is_some_and(|error| error.contains("`module asm`")), is_refused, "{line}");
+    }
+}
+
+#[test]
 fn passes_do_not_run_on_what_is_refused() {
     let (function, words) = REFUSED[8];
     let host = start(Config::new(), function);
