@@ -61,6 +61,7 @@ fn a_listing_says_whether_each_loop_was_vectorized_and_why_not() {
         (None, "i64", "%wide = sext i32 %x to i64; %next = add i64 %carried, %wide".into()),
         (None, "float", format!("{float}; %next = fadd reassoc float %carried, %y")),
         (None, "i32", format!("{SUM}; {float}; %root = call float @sqrtf(float %y); store float %root, ptr %to")),
+        (None, "i32", format!("{SUM}; {float}; %whole = call float @llvm.rint.f32(float %y); store float %whole, ptr %to")),
         (Some(Obstacle::Rounding), "float", format!("{float}; %next = fadd float %carried, %y")),
         (Some(Obstacle::Carried), "i32", "%thrice = mul i32 %carried, 3; %next = xor i32 %thrice, %x".into()),
         (Some(Obstacle::Call), "i32", "%y = call i32 @rand(); %next = add i32 %x, %y".into()),
@@ -161,6 +162,29 @@ fn a_long_loop_is_right_from_every_alignment_and_across_its_polls() {
             assert!(to == expected, "{cpu:?}, {shift}, {count}");
         }
         assert!(host.stats().loops_vectorized > 0, "{cpu:?}");
+    }
+}
+
+#[test]
+fn a_rare_call_in_the_first_iteration_sees_nothing_stored_yet() {
+    let peek = "define float @peek() noinline willreturn nounwind {
+          %seen = load float, ptr @total
+          ret float %seen
+        }
+        @total = global float 0.0";
+    let statements = "%is_rare = icmp slt i32 %x, 0; br i1 %is_rare, label %rare, label %on;
+        rare: %seen = call float @peek(); %bits = bitcast float %seen to i32; br label %on;
+        on: %term = phi i32 [%x, %loop], [%bits, %rare];
+        %next = add i32 %carried, %term; store i32 %next, ptr @total";
+    for cpu in levels() {
+        let host = start(Config::new().cpu(cpu).threads(0), &(counted("i32", statements) + peek));
+        let mut from = [1; 4000];
+        for _ in 0..1000 {
+            assert_eq!(run(&host, from.as_ptr(), std::ptr::null_mut(), 4000).unwrap(), 4000, "{cpu:?}");
+        }
+        assert!(host.stats().loops_vectorized > 0, "{cpu:?}");
+        from[0] = -1;
+        assert_eq!(run(&host, from.as_ptr(), std::ptr::null_mut(), 4000).unwrap(), 4000 + 3999, "{cpu:?}");
     }
 }
 

@@ -8,6 +8,7 @@ use jit_host_ir::{Block, Body, Builder, CastOp, Inst, IntPredicate, Intrinsic, O
 use super::Candidate;
 use super::carried::Role;
 use super::dependences::Hazard;
+use super::groups::Group;
 use super::memory::UNALIGNED;
 use super::shape::{Rest, Shape};
 use super::state::{ITERATION, State};
@@ -88,11 +89,17 @@ pub(super) fn emit(
             *scalar = prefix.advanced(*scalar, step, done);
         }
     }
-    for (group, &address) in candidate.groups.iter().zip(&prepared.addresses) {
-        if let Some(at) = candidate.graph.access(group.members[0].0).mirrors(&candidate.next) {
-            prefix.build.inst(Op::Store(UNALIGNED), Type::VOID, &[scalars[at], address]);
-        }
+    let mirror = |(group, &address): (&Group, &Value)| {
+        Some([scalars[candidate.graph.access(group.members[0].0).mirrors(&candidate.next)?], address])
+    };
+    let mirrors: Vec<_> = candidate.groups.iter().zip(&prepared.addresses).filter_map(mirror).collect();
+    let may_stop_early = !candidate.paths.leaving.is_empty() || !candidate.paths.checks.is_empty();
+    // Until an iteration has stored a carried value, memory holds something else.
+    if may_stop_early && !mirrors.is_empty() {
+        let has_begun = prefix.build.icmp(IntPredicate::Ne, done, prefix_start);
+        prefix.require(has_begun);
     }
+    mirrors.iter().for_each(|operands| _ = prefix.build.inst(Op::Store(UNALIGNED), Type::VOID, operands));
     prefix.finish(done, &scalars, shape.left_over(), results);
 }
 

@@ -45,7 +45,11 @@ impl Widener<'_, '_> {
         self.widths.is_wanted(node).then(|| Type::int(self.widths.lanes_of(node)))
     }
 
-    fn counting(&mut self, lane: Type, first: Value, step: Step, done: Value) -> Value {
+    /// A pointer counts as an integer.
+    fn counting(&mut self, lane: Type, mut first: Value, step: Step, done: Value) -> Value {
+        if self.build.body.type_of(first).is_pointer() {
+            first = self.in_setup(|build| build.cast(CastOp::PtrToInt, first, Type::I64));
+        }
         let ([first, done], numbers) =
             ([first, done].map(|scalar| self.splat_as(scalar, lane)), self.lane_numbers(lane));
         let (iterations, step) = (self.build.add(done, numbers), self.steps(lane, step, 1));
@@ -75,10 +79,17 @@ impl Widener<'_, '_> {
 
     /// What a carried value is in each lane of the current strip.
     pub fn carried(&mut self, at: usize) -> Value {
-        let Role::Previous = self.candidate.roles[at] else { return self.held(at) };
-        let (next, lanes) = (self.whole(self.candidate.next[at]), self.lanes);
-        let held = self.held(at);
-        shuffle(&mut self.build, held, Some(next), lanes - 1..2 * lanes - 1)
+        let (held, next, lanes) = (self.held(at), self.candidate.next[at], self.lanes);
+        match self.candidate.roles[at] {
+            Role::Previous => {
+                let next = self.whole(next);
+                shuffle(&mut self.build, held, Some(next), lanes - 1..2 * lanes - 1)
+            }
+            Role::Counter(_) if self.candidate.graph.ty(next).is_pointer() => {
+                self.build.cast(CastOp::IntToPtr, held, self.vector_of(Type::PTR))
+            }
+            _ => held,
+        }
     }
 
     fn counted_on(&mut self, counter: Value, step: Step) -> Value {

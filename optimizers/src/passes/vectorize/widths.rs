@@ -216,7 +216,7 @@ impl<'a> Widths<'a> {
             Op::Intrinsic(Sqrt | Fabs | CopySign | Fma | FMulAdd | MinNum | MaxNum | Minimum | Maximum) => {
                 true
             }
-            Op::Intrinsic(Floor | Ceil | Trunc | RoundEven) => true,
+            Op::Intrinsic(Floor | Ceil | Trunc | Rint | NearbyInt | RoundEven) => true,
             _ => false,
         };
         if has_vector_form { Ok(()) } else { Err(Obstacle::Operation(super::name_of(op))) }
