@@ -43,13 +43,19 @@ struct Screen<'a> {
 
 impl Screen<'_> {
     fn body(&mut self, body: &Body) {
+        // Most calls have the attributes of one before them.
+        let mut accepted = FxHashSet::default();
         for inst in body.all_insts() {
             let data = &body[inst];
             self.inst = Some(inst);
             self.ty(data.ty);
             match data.op {
                 Op::Gep(ty) | Op::Alloca(ty, _) => self.ty(ty),
-                Op::Call(_) | Op::Invoke(_) | Op::CallBr(_) => self.call(body.details(inst)),
+                Op::Call(_) | Op::Invoke(_) | Op::CallBr(_) if !accepted.contains(&data.details) => {
+                    let known = self.errors.len();
+                    self.call(body.details(inst));
+                    accepted.extend((self.errors.len() == known).then_some(data.details));
+                }
                 _ => {}
             }
         }

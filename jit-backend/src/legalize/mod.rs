@@ -72,9 +72,12 @@ pub(crate) fn legalize<'a>(
         });
     }
     let mut body = Cow::Borrowed(source.body);
-    segments::add_bases(source.types, &mut body);
     let thread_locals = thread_local::compute_addresses(source.types, &mut body, linker);
     let mut survey = Survey::of(source.types, generator, &body, linker);
+    if survey.has_segments {
+        segments::add_bases(source.types, body.to_mut());
+        survey = Survey::of(source.types, generator, &body, linker);
+    }
     if !survey.illegal.is_empty() {
         body = Cow::Owned(Legalizer::run(source, linker, generator, body.into_owned(), &survey)?);
         survey = Survey::of(source.types, generator, &body, linker);
@@ -97,6 +100,7 @@ struct Survey {
     illegal: Vec<Inst>,
     has_vectors: bool,
     has_dynamic_alloca: bool,
+    has_segments: bool,
     /// The blocks that have such a branch, or such a call.
     indirect_branches: Vec<Block>,
     returning_twice: Vec<Block>,
@@ -104,12 +108,16 @@ struct Survey {
 
 impl Survey {
     fn of(types: &Types, generator: Generator, body: &Body, linker: &dyn Linker) -> Self {
-        let mut survey = Self::default();
+        let mut given =
+            body.constants().iter().map(|constant| constant.ty).chain(body.params().iter().copied());
+        let mut survey =
+            Self { has_segments: given.any(|ty| segments::is_relative(types, ty)), ..Self::default() };
         for block in body.blocks() {
             for &inst in body.insts(block) {
                 let (data, operands) = (&body[inst], body.operands(inst));
                 let mut needs_rule = !is_legal(types, generator, body, data.op, data.ty, operands);
                 survey.has_vectors |= data.ty.is_vector();
+                survey.has_segments |= segments::is_relative(types, data.ty);
                 match data.op {
                     Op::Alloca(..) if !memory::is_static(body, block, inst) => {
                         (needs_rule, survey.has_dynamic_alloca) = (true, true)

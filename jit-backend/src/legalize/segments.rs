@@ -1,27 +1,26 @@
 //! Turns each address that counts from a segment's base into an ordinary one, where memory is reached through it.
 
-use std::borrow::Cow;
-
 use jit_host_ir::{Body, Builder, CastOp, Constant, Effects, Inst, Intrinsic, Op, Type, Types, Value};
 
 use crate::host::segments::base_routine;
 
-pub(super) fn add_bases(types: &Types, body: &mut Cow<Body>) {
-    let routine = |ty: Type| base_routine(types.lane_type(ty).address_space()?);
-    let constants = body.constants().iter().map(|constant| constant.ty);
-    let mut all =
-        body.all_insts().map(|inst| body[inst].ty).chain(constants).chain(body.params().iter().copied());
-    if !all.any(|ty| ty != Type::PTR && routine(ty).is_some()) {
-        return;
-    }
-    drop(all);
-    let body = body.to_mut();
+/// Is it a pointer that counts from a segment's base, or a vector of such?
+#[inline]
+pub(super) fn is_relative(types: &Types, ty: Type) -> bool {
+    ty != Type::PTR && !ty.is_int() && routine_for(types, ty).is_some()
+}
+
+fn routine_for(types: &Types, ty: Type) -> Option<*const ()> {
+    base_routine(types.lane_type(ty).address_space()?)
+}
+
+pub(super) fn add_bases(types: &Types, body: &mut Body) {
     for block in body.blocks() {
         for inst in body.take_insts(block) {
             for position in 0..body.operands(inst).len() {
                 let pointer = body.operands(inst)[position];
                 if let Some(routine) =
-                    routine(body.type_of(pointer)).filter(|_| is_address(body, inst, position))
+                    routine_for(types, body.type_of(pointer)).filter(|_| is_address(body, inst, position))
                 {
                     body.operands_mut(inst)[position] =
                         flat(&mut Builder::at(types, body, block), pointer, routine);

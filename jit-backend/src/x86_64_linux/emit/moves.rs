@@ -173,6 +173,14 @@ impl Emitter<'_> {
     /// Makes all the moves as if at once.
     pub(super) fn transfer_all(&mut self, mut moves: Moves) {
         moves.retain(|(to, from)| to != from && *to != Place::Nowhere);
+        // Mostly no move overwrites what a later one reads, and so their order will do.
+        let is_in_the_way = |(at, &(to, _)): (usize, &(Place, Place))| {
+            moves[at + 1..].iter().any(|&(_, from)| from == to || to == Place::General(RAX))
+        };
+        let reads_rax = moves.iter().skip(1).any(|&(_, from)| from == Place::General(RAX));
+        if !moves.spilled() && !reads_rax && !moves.iter().enumerate().any(is_in_the_way) {
+            return moves.iter().for_each(|&(to, from)| self.transfer_part(to, from));
+        }
         // Numbers and addresses read no place, so they wait. The one for `rax` waits for those that pass through it.
         let is_computed = |from: Place| matches!(from, Place::Number(_) | Place::Frame(_));
         moves.sort_unstable_by_key(|&(to, from)| {
