@@ -189,6 +189,38 @@ fn a_rare_call_in_the_first_iteration_sees_nothing_stored_yet() {
 }
 
 #[test]
+fn a_rare_call_may_repair_the_index_of_a_later_iteration() {
+    let repair = "@table = global [2 x float] [float 1.0, float -1.0]
+        @indices = global ptr null
+        define float @repair() noinline willreturn nounwind {
+          %first = load ptr, ptr @indices
+          %second = getelementptr i32, ptr %first, i64 1
+          store i32 0, ptr %second
+          ret float 1.0
+        }
+        define i64 @watch(i64 %address) {
+          store i64 %address, ptr @indices
+          ret i64 0
+        }";
+    let statements = "%cell = getelementptr float, ptr @table, i32 %x; %y = load float, ptr %cell;
+        %is_rare = fcmp olt float %y, 0.0; br i1 %is_rare, label %rare, label %on;
+        rare: %repaired = call float @repair(); br label %on;
+        on: %z = phi float [%y, %loop], [%repaired, %rare];
+        %once = fdiv float 3.0, %z; %twice = fdiv float 6.0, %once;
+        %term = fptosi float %twice to i32; %next = add i32 %carried, %term";
+    for cpu in levels() {
+        let host = start(Config::new().cpu(cpu).threads(0), &(counted("i32", statements) + repair));
+        let indices = [const { AtomicI32::new(0) }; 4000];
+        call(&host, "watch", indices.as_ptr() as i64).unwrap();
+        let sum = || run(&host, indices.as_ptr().cast(), std::ptr::null_mut(), indices.len()).unwrap();
+        (0..1000).for_each(|_| assert_eq!(sum(), 8000, "{cpu:?}"));
+        indices[0].store(1, Relaxed);
+        indices[1].store(i32::MAX, Relaxed);
+        assert_eq!(sum(), 8000, "{cpu:?}");
+    }
+}
+
+#[test]
 fn a_built_loop_is_vectorized_once_it_is_hot() {
     let column: Vec<i32> = (0..5003).map(|row| row * 7919 % 1000).collect();
     let expected = column.iter().filter(|&&value| value < 300).count() as i64;

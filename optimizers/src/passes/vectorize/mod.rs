@@ -107,6 +107,9 @@ impl Planner<'_> {
         let (mut graph, next) = flatten::flatten(body, &simple, &paths)?;
         let (roles, choices) = carried::classify(body, &simple, &mut graph, &next)?;
         groups::drop_needless_guards(&mut graph, &paths);
+        if paths.has_rare_writes && loads_on_trust(&graph) {
+            return Err(Obstacle::Call);
+        }
         let (groups, ranges) = Default::default();
         let mut candidate = Candidate { around, simple, paths, graph, next, roles, choices, groups, ranges };
         // Merging accesses moves them, which a dependence may forbid.
@@ -145,6 +148,12 @@ impl Planner<'_> {
             Dependences::new(body, aliases, &candidate.graph, &candidate.paths, &candidate.groups);
         shape::choose((self.module.types(), self.target), body, candidate, &dependences)
     }
+}
+
+/// Does data decide what is loaded, while an earlier lane may yet leave to the scalar loop and change that data?
+fn loads_on_trust(graph: &Graph) -> bool {
+    let mut before = graph.events.iter().rev().skip_while(|event| !matches!(event, Event::Leave(_)));
+    before.any(|event| matches!(event, Event::Access(load) if !load.is_store && load.guard.or(load.scatter).is_some()))
 }
 
 /// Does a block's branch say that its loop is what LLVM's vectorizer left, or is to stay scalar?

@@ -3,7 +3,7 @@
 //! It has no exits, and avoids the blocks that it cannot do. So each branch to one of those must be decided by a
 //! counter, be a check of an inlined function's version, or be so rare that the scalar loop can take over.
 
-use jit_host_ir::{Block, Body, Effects, Inst, Intrinsic, Module, Op};
+use jit_host_ir::{Block, Body, Effects, Inst, Intrinsic, Module, Op, SymbolId};
 
 use super::Obstacle;
 use crate::analysis::{SimpleLoop, effects};
@@ -23,6 +23,8 @@ pub(super) struct Paths {
     reach: Vec<Blocks>,
     /// The blocks whose branch leaves to the scalar loop, each with the value that its condition then has.
     pub leaving: Vec<(usize, bool)>,
+    /// Whether a call that is left to the scalar loop may change what later iterations load.
+    pub has_rare_writes: bool,
     pub omitted: Omitted,
     /// The version checks, which are made once for many iterations.
     pub checks: Vec<Inst>,
@@ -50,8 +52,9 @@ impl Paths {
         }
         obstacles[0].map_or(Ok(()), Err)?;
 
-        let (omitted, leaving, checks) = Default::default();
-        let mut paths = Self { next: vec![0; count], reach: vec![0; count], leaving, omitted, checks };
+        let (omitted, leaving, has_rare_writes, checks) = Default::default();
+        let mut paths =
+            Self { next: vec![0; count], reach: vec![0; count], leaving, has_rare_writes, omitted, checks };
         let mut reached: Blocks = 1;
         for (position, &block) in simple.blocks.iter().enumerate() {
             if reached >> position & 1 == 0 {
@@ -105,8 +108,11 @@ impl Paths {
             };
             let is_rare = body.frequency(avoided)? <= RARE * body.frequency(simple.header())?;
             let rejoins = simple.position(avoided).is_some() && body.insts(avoided).iter().all(returns);
-            (is_rare && rejoins && only_calls_with_numbers(body, avoided))
-                .then(|| self.leaving.push((position, when)))
+            (is_rare && rejoins && only_calls_with_numbers(body, avoided)).then(|| {
+                self.has_rare_writes |=
+                    body.insts(avoided).iter().any(|&inst| writes_data(module, body, inst));
+                self.leaving.push((position, when))
+            })
         })
     }
 
@@ -149,6 +155,12 @@ fn only_calls_with_numbers(body: &Body, block: Block) -> bool {
         }
         op => op == Op::Jump || body.effects(inst) == Effects::PURE,
     })
+}
+
+/// May an instruction write more than `errno`?
+fn writes_data(module: &Module, body: &Body, inst: Inst) -> bool {
+    let is_root = |callee: SymbolId| matches!(module[callee].name.as_bytes(), b"sqrt" | b"sqrtf");
+    effects(module, body, inst).contains(Effects::WRITES) && !body.direct_callee(inst).is_some_and(is_root)
 }
 
 /// Why vector code cannot stand in for an instruction, whether or not its result is used.
