@@ -70,7 +70,12 @@ pub fn compare(text: &str, lli: Option<&Path>, coverage: &mut Coverage) -> Resul
     }
     if let Some(lli) = lli.filter(|_| !text.contains(NOT_FOR_LLI)) {
         coverage.runs_of_lli += 1;
-        all.push(("lli".into(), run_lli(lli, text).map_err(|cause| format!("{}: {cause}", lli.display()))?));
+        let run =
+            |options| run_lli(lli, options, text).map_err(|cause| format!("{}: {cause}", lli.display()));
+        // On about one vector program in 200, LLVM 22's results with AVX-512 differ from those without. Either may be
+        // the wrong ones.
+        let results = run(&[])?;
+        all.push(("lli".into(), if results == all[0].1 { results } else { run(&["-mattr=-avx512f"])? }));
     }
     if all.iter().all(|(_, results)| *results == all[0].1) {
         return Ok(());
@@ -142,7 +147,7 @@ impl Way {
     }
 }
 
-fn run_lli(lli: &Path, text: &str) -> Results {
+fn run_lli(lli: &Path, options: &[&str], text: &str) -> Results {
     let calls = INPUTS.iter().enumerate().map(|(index, input)| {
         format!("%r{index} = call i64 @entry(i64 {input})\ncall i32 (ptr, ...) @printf(ptr @line, i64 %r{index})\n")
     });
@@ -154,8 +159,7 @@ fn run_lli(lli: &Path, text: &str) -> Results {
     let run = || {
         let mut file = tempfile::NamedTempFile::new()?;
         write!(file, "{text}\n{main}")?;
-        // With AVX-512, LLVM 22 gives other results for some vector code than it does without, or lane by lane.
-        Command::new(lli).args(["--jit-kind=orc", "-mattr=-avx512f"]).arg(file.path()).output()
+        Command::new(lli).arg("--jit-kind=orc").args(options).arg(file.path()).output()
     };
     let done = run().map_err(|cause| cause.to_string())?;
     if !done.status.success() {
