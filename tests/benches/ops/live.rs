@@ -14,6 +14,26 @@ const PUBLICATIONS: i64 = 1_000_000;
 /// Comparisons take turns this often, and the median counts, so that a noisy moment spoils neither side.
 const TURNS: usize = 9;
 
+const ENDLESS: &str = "
+    define void @spin() { br label %again \n again: br label %again }
+
+    @cells = global [67108864 x i32] zeroinitializer
+    define void @sweep() {
+    entry:
+      br label %round
+    round:
+      br label %cell
+    cell:
+      %i = phi i64 [0, %round], [%next, %cell]
+      %at = getelementptr i32, ptr @cells, i64 %i
+      %old = load i32, ptr %at
+      %new = add i32 %old, 1
+      store i32 %new, ptr %at
+      %next = add i64 %i, 1
+      %goes_on = icmp ult i64 %next, 67108864
+      br i1 %goes_on, label %cell, label %round
+    }";
+
 pub fn report() -> Result<()> {
     let host = Host::new()?;
     let [first, second, called] = ["first", "second", "called"].map(|name| Subject::new(&host, name));
@@ -49,7 +69,10 @@ pub fn report() -> Result<()> {
     let extra = median(TURNS, || Ok(per_call(|x| called.call(x))? - per_call(|x| Ok(pointer(x)))?))?;
     println!("typed_call_overhead {:.2} ns", extra * 1e9);
 
-    println!("interrupt {:.1} us", interruption(&host)? * 1e6);
+    host.load(Module::parse(host.types(), ENDLESS)?)?;
+    println!("interrupt {:.1} us", interruption(&host, "spin")? * 1e6);
+    println!("interrupt_vector_loop {:.1} us", interruption(&host, "sweep")? * 1e6);
+    assert!(host.stats().loops_vectorized > 0, "the sweep should have run as vector code");
     for functions in [10_000, 100_000] {
         println!("teardown_of_{functions} {:.2} us/function", teardown(functions)? * 1e6);
     }
@@ -66,19 +89,15 @@ fn teardown(functions: usize) -> Result<f64> {
 }
 
 /// The seconds from a request until a loop without calls has returned.
-fn interruption(host: &Host) -> Result<f64> {
-    host.load(Module::parse(
-        host.types(),
-        "define void @spin() { br label %again \n again: br label %again }",
-    )?)?;
-    let (spin, interrupter) = (host.function::<fn()>("spin")?, host.interrupter()?);
+fn interruption(host: &Host, name: &str) -> Result<f64> {
+    let (spin, interrupter) = (host.function::<fn()>(name)?, host.interrupter()?);
     median(TURNS, || {
         thread::scope(|threads| {
             let asked = threads.spawn(|| {
                 thread::sleep(Duration::from_millis(20));
                 (Instant::now(), interrupter.interrupt()).0
             });
-            // SAFETY: it touches no memory.
+            // SAFETY: it touches only its own memory.
             let (outcome, stopped) = (unsafe { spin.call() }, Instant::now());
             assert!(matches!(outcome, Err(Error::Fault(_))));
             Ok((stopped - asked.join().expect("it does not panic")).as_secs_f64())
