@@ -82,6 +82,9 @@ impl Target {
             {
                 return by_lane;
             }
+            Op::Intrinsic(Cttz | BitReverse) if !self.shifts_each_lane => return by_lane,
+            Op::Intrinsic(Cttz | Round) => 6,
+            Op::Intrinsic(BitReverse) => 16,
             Op::Intrinsic(Fma) if self.fuses.is_none() => return 4 * by_lane,
             Op::Binary(Mul) if is_short_of_64 => 4,
             Op::Binary(AShr) | Op::Intrinsic(SMin | SMax | UMin | UMax | Abs) if is_short_of_64 => 3,
@@ -130,6 +133,7 @@ fn scalar_cost(body: &Body, inst: Inst) -> u32 {
         | Op::Freeze
         | Op::Cast(CastOp::ZExt | CastOp::Trunc) => 0,
         Op::Binary(op) if op.is_division() => 4,
+        Op::Intrinsic(BitReverse | Round) => 16,
         Op::Binary(BinaryOp::FDiv) | Op::Intrinsic(Sqrt | Minimum | Maximum | FpToSiSat | FpToUiSat) => 8,
         Op::Intrinsic(MinNum | MaxNum | CopySign) | Op::Cast(CastOp::FpToSi | CastOp::FpToUi) => 3,
         Op::Select | Op::Intrinsic(SMin | SMax | UMin | UMax | Abs) => 2,

@@ -200,7 +200,8 @@ impl Text {
             return match self.random.u32(..8) {
                 0 => self.value(format!("fneg {ty} {a}")),
                 1 => {
-                    let name = self.pick(&["fabs", "sqrt", "floor", "ceil", "trunc", "roundeven"]);
+                    let name =
+                        self.pick(&["fabs", "sqrt", "floor", "ceil", "trunc", "rint", "round", "roundeven"]);
                     self.call(name, ty, &[a])
                 }
                 2 => self.call("fma", ty, &[a, b, c]),
@@ -237,8 +238,14 @@ impl Text {
                 self.call(name, ty, &[a, b])
             }
             7 => match self.random.u32(..6) {
-                0 => self.call("ctpop", ty, &[a]),
-                1 => self.call("ctlz", ty, &[a, "false"]),
+                0 => {
+                    let name = self.pick(&["ctpop", "bitreverse"]);
+                    self.call(name, ty, &[a])
+                }
+                1 => {
+                    let name = self.pick(&["ctlz", "cttz"]);
+                    self.call(name, ty, &[a, "false"])
+                }
                 2 if width > 8 => self.call("bswap", ty, &[a]),
                 3 => {
                     let (name, low) = (self.pick(&["fshl", "fshr"]), self.pick(&[a, a, b]));

@@ -91,6 +91,34 @@ impl Legalizer<'_> {
                     [value, operands[1]].map(|side| self.resize(side, self.integers(ty, 16), false));
                 self.resize(self.mul(left, right), ty, false)
             }
+            Op::Intrinsic(Cttz) => {
+                let below = self.sub(value, self.like(value, 1));
+                self.apply(Ctpop, &[self.and(below, self.xor(value, self.like(value, -1)))])
+            }
+            Op::Intrinsic(BitReverse) => {
+                let bytes_reversed = if self.width(ty) > 8 { self.apply(Bswap, &[value]) } else { value };
+                [(4, 0x0f), (2, 0x33), (1, 0x55)].into_iter().fold(
+                    bytes_reversed,
+                    |bits, (distance, in_byte)| {
+                        let low = self.like(bits, in_byte * 0x0101_0101_0101_0101i64);
+                        let down = self.and(self.shift(LShr, bits, distance), low);
+                        self.or(down, self.shift(Shl, self.and(bits, low), distance))
+                    },
+                )
+            }
+            Op::Intrinsic(Round) => {
+                // Every step is exact, so the rounding mode does not matter.
+                let format = Format::of(self.types.lane_type(ty));
+                let [half, one] = [-1, 0].map(|exponent| self.bits(ty, format.power_of_two(exponent)));
+                let whole = self.apply(Trunc, &[value]);
+                let rest = self.apply(Fabs, &[self.binary(FSub, value, whole)]);
+                let step = self.select(
+                    self.fcmp(FloatPredicate::Oge, rest, half),
+                    one,
+                    self.constant(Constant::zero(ty)),
+                );
+                self.binary(FAdd, whole, self.apply(CopySign, &[step, value]))
+            }
             Op::Intrinsic(Fshl | Fshr | SAddSat | UAddSat | SSubSat | USubSat | SCmp | UCmp)
             | Op::Intrinsic(Abs | SMin | SMax | UMin | UMax | FpToSiSat | FpToUiSat)
             | Op::Intrinsic(CopySign | FMulAdd | MinNum | MaxNum | Minimum | Maximum) => {

@@ -159,7 +159,9 @@ fn only_calls_with_numbers(body: &Body, block: Block) -> bool {
 
 /// May an instruction write more than `errno`?
 fn writes_data(module: &Module, body: &Body, inst: Inst) -> bool {
-    let is_root = |callee: SymbolId| matches!(module[callee].name.as_bytes(), b"sqrt" | b"sqrtf");
+    let is_root = |callee: SymbolId| {
+        !module[callee].is_defined() && matches!(module[callee].name.as_bytes(), b"sqrt" | b"sqrtf")
+    };
     effects(module, body, inst).contains(Effects::WRITES) && !body.direct_callee(inst).is_some_and(is_root)
 }
 

@@ -1,6 +1,6 @@
 //! Writes the vector code for as many iterations as there are lanes.
 
-use jit_host_ir::{Block, Builder, CastOp, Constant, Flags, Inst, Intrinsic, Op, Type, Value};
+use jit_host_ir::{BinaryOp, Block, Builder, CastOp, Constant, Flags, Inst, Intrinsic, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::carried::Role;
@@ -44,6 +44,8 @@ pub(super) struct Widener<'a, 'b> {
     /// The current strip's values, by node and width.
     pub values: FxHashMap<(Node, u32), Value>,
     pub state: State,
+    /// The current strip's lanes that count, unless all do.
+    active: Option<Value>,
     /// The loads that were made once for all strips, by their position among the events.
     pub hoisted: FxHashMap<usize, Value>,
     /// The blocks from which the scalar loop takes over, each with its condition and where it goes otherwise.
@@ -88,7 +90,7 @@ impl<'a, 'b> Widener<'a, 'b> {
         });
         let foldings = foldings.collect();
         widths.settle()?;
-        let (splats, values, state, hoisted, leaves) = Default::default();
+        let (splats, values, state, active, hoisted, leaves) = Default::default();
         let setup = build.block;
         Ok(Self {
             build,
@@ -101,6 +103,7 @@ impl<'a, 'b> Widener<'a, 'b> {
             splats,
             values,
             state,
+            active,
             hoisted,
             leaves,
         })
@@ -109,7 +112,7 @@ impl<'a, 'b> Widener<'a, 'b> {
     /// Does a strip of iterations, and gives the state after them.
     pub fn strip(&mut self, strip: Strip, before: &State) -> State {
         let Candidate { graph, groups, .. } = self.candidate;
-        (self.state, self.values) = (before.clone(), FxHashMap::default());
+        (self.state, self.active, self.values) = (before.clone(), strip.active, FxHashMap::default());
         let mut groups = groups.iter().zip(&self.prepared.addresses).peekable();
         for (position, event) in graph.events.iter().enumerate() {
             if let &Event::Leave(condition) = event {
@@ -192,8 +195,15 @@ impl<'a, 'b> Widener<'a, 'b> {
                 return values[0];
             }
             // In narrower lanes, what was poison for the operand's type is an ordinary number.
-            Op::Intrinsic(Intrinsic::Abs | Intrinsic::Ctlz) => {
+            Op::Intrinsic(Intrinsic::Abs | Intrinsic::Ctlz | Intrinsic::Cttz) => {
                 values[1] = self.build.constant(Constant::bool(false))
+            }
+            // Lanes beyond the loop's end hold zeros, on which these would trap if the program has asked for traps.
+            Op::Binary(BinaryOp::FDiv) | Op::Intrinsic(Intrinsic::Sqrt) if let Some(active) = self.active => {
+                let one = if lane == Type::F32 { Constant::f32(1.0) } else { Constant::f64(1.0) };
+                let ones = self.build.constant(Constant::splat(self.build.types, self.vector_of(lane), one));
+                let last = values.len() - 1;
+                values[last] = self.build.select(active, values[last], ones);
             }
             _ => {}
         }

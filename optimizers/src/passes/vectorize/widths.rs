@@ -211,12 +211,13 @@ impl<'a> Widths<'a> {
             Op::Binary(op) if op.is_division() => self.form(node).is_some_and(|form| form.bits <= 32),
             Op::Binary(op) => op != FRem,
             Op::Cast(_) | Op::ICmp(_) | Op::FCmp(_) | Op::FNeg => true,
-            Op::Intrinsic(Abs | SMin | SMax | UMin | UMax | Bswap | Ctpop | Ctlz | Fshl | Fshr) => true,
+            Op::Intrinsic(Abs | SMin | SMax | UMin | UMax | Fshl | Fshr) => true,
+            Op::Intrinsic(Bswap | BitReverse | Ctpop | Ctlz | Cttz) => true,
             Op::Intrinsic(SAddSat | UAddSat | SSubSat | USubSat | FpToSiSat | FpToUiSat) => true,
             Op::Intrinsic(Sqrt | Fabs | CopySign | Fma | FMulAdd | MinNum | MaxNum | Minimum | Maximum) => {
                 true
             }
-            Op::Intrinsic(Floor | Ceil | Trunc | Rint | NearbyInt | RoundEven) => true,
+            Op::Intrinsic(Floor | Ceil | Trunc | Rint | NearbyInt | Round | RoundEven) => true,
             _ => false,
         };
         if has_vector_form { Ok(()) } else { Err(Obstacle::Operation(super::name_of(op))) }
