@@ -97,7 +97,11 @@ impl Screen<'_> {
 
     #[inline]
     fn ty(&mut self, ty: Type) {
-        if self.types.highest_address_space(ty) >= GS_SPACE {
+        if ty != Type::PTR
+            && !ty.is_int()
+            && ty != Type::VOID
+            && self.types.highest_address_space(ty) >= GS_SPACE
+        {
             self.unusual_type(ty);
         }
     }

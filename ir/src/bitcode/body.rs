@@ -228,7 +228,8 @@ impl<'a> Decoder<'a> {
             lines::node(&mut operands, metadata_code::LOCATION, Fields(&fields))
         });
         let locations = self.file.graph_of(nodes.collect::<Decoded<_>>()?);
-        let mut shared = FxHashMap::default();
+        let mut shared =
+            FxHashMap::with_capacity_and_hasher(2 * self.attachments.all.len(), Default::default());
         for Recorded { inst, location, attachments } in std::mem::take(&mut self.recorded) {
             let Some(inst) = inst.filter(|_| location != 0 || attachments != 0) else { continue };
             let plain = self.code.body[inst].details;

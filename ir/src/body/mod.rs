@@ -581,6 +581,8 @@ impl Body {
     }
 }
 
+const MOST_UNINDEXED_CONSTANTS: usize = 40;
+
 /// Constants.
 impl Body {
     /// The table of constants, which holds every reference to a symbol.
@@ -591,6 +593,12 @@ impl Body {
 
     /// A constant as an operand. Asking twice gives the same operand.
     pub fn constant(&mut self, constant: Constant) -> Value {
+        // Most tables are searched sooner than they are indexed.
+        if self.constants.len() <= MOST_UNINDEXED_CONSTANTS {
+            let known = self.constants.iter().find(|&(_, known)| *known == constant).map(|(id, _)| id);
+            return known.unwrap_or_else(|| self.constants.push(constant)).into();
+        }
+        self.constant_index.reserve(self.constants.len() - self.indexed);
         for (index, known) in self.constants.as_values_slice().iter().enumerate().skip(self.indexed) {
             self.constant_index.entry(known.clone()).or_insert(ConstantId::new(index));
         }

@@ -48,6 +48,9 @@ impl Assembler {
         Self::reset(&mut self.scalars);
         Self::reset(&mut self.symbols);
         Self::reset(&mut self.others);
+        let expected = (insts / 12).min(KEPT_CAPACITY / 4);
+        self.scalars.reserve(expected);
+        self.symbols.reserve(expected);
     }
 
     /// Empties a table that serves one body after another.

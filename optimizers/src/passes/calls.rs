@@ -67,7 +67,8 @@ pub fn complete_calls_in(module: &Module, function: SymbolId, body: &mut Body) {
         .inspect(|function| complete_calls(module.types(), function, body, declaration));
 }
 
-fn makes_demands(declared: &Attributes) -> bool {
+/// Do a function's attributes say anything that [`complete_calls`] needs?
+pub fn makes_demands(declared: &Attributes) -> bool {
     declared.function().iter().any(concerns_callers)
         || declared.result().has(Known::InReg)
         || declared.params().iter().any(|set| PASSING.iter().any(|&known| set.has(known)))

@@ -106,7 +106,8 @@ impl Hoister<'_> {
             if !is_hot(body, block) {
                 continue;
             }
-            let mut is_certain = block == header;
+            let (mut is_certain, tested) =
+                (block == header, body.operands(last(body, block)).first().copied());
             let mut insts = body.take_insts(block);
             insts.retain(|&inst| {
                 let mut inputs = body.operands(inst).iter().filter_map(|operand| operand.as_inst());
@@ -118,6 +119,8 @@ impl Hoister<'_> {
                                 && loads < MOST_LOADS
                                 && self.can_hoist_load(body, inst, &writes, is_certain)
                         }
+                        // Around vector code registers are scarce, and comparing again is cheaper than loading the outcome.
+                        Op::ICmp(_) if !sees_all_writes && tested == Some(inst.into()) => false,
                         _ => body.effects(inst) == Effects::PURE,
                     };
                 let fate = if is_certain { Fate::Moved } else { Fate::Speculated };

@@ -25,7 +25,7 @@ mod vectorize;
 
 pub(crate) use blocks::merge_in;
 pub use blocks::{compact, merge_blocks};
-pub use calls::{PROCESSOR_ATTRIBUTES, complete_calls, complete_calls_in};
+pub use calls::{PROCESSOR_ATTRIBUTES, complete_calls, complete_calls_in, makes_demands};
 pub use cold::mark_cold_blocks;
 pub use dead_code::remove_dead_code;
 pub use dead_stores::remove_dead_stores;

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_backend::{self as backend, Linker, Target};
 use jit_host_ir::{Attributes, Constant, Symbol, SymbolId, SymbolKind, Type};
+use jit_host_optimizers::passes::makes_demands;
 use jit_host_optimizers::tiering::Callee;
 use rustc_hash::FxHashMap;
 
@@ -30,16 +31,24 @@ pub(crate) struct Resolver<'a> {
     handed_out: RefCell<Vec<usize>>,
     /// Each step of compiling asks again, and the program's lock is shared between cores.
     known: RefCell<FxHashMap<SymbolId, Target>>,
+    callees: RefCell<FxHashMap<SymbolId, Callee>>,
 }
 
 impl<'a> Resolver<'a> {
     pub(crate) fn new(host: &'a Shared, staged: Option<&'a Staged>) -> Self {
-        Self { host, staged, handed_out: RefCell::default(), known: RefCell::default() }
+        Self {
+            host,
+            staged,
+            handed_out: RefCell::default(),
+            known: RefCell::default(),
+            callees: RefCell::default(),
+        }
     }
 
     /// The addresses in the heap that it has given since it was last asked.
     pub(crate) fn take_uses(&self) -> Box<[usize]> {
         self.known.take();
+        self.callees.take();
         let mut uses = self.handed_out.take();
         uses.sort_unstable();
         uses.dedup();
@@ -66,23 +75,38 @@ impl<'a> Resolver<'a> {
         Some(entry.version.as_ptr() as usize)
     }
 
-    /// The type and the attributes of a function.
+    /// The type and the attributes of a function, if those concern its callers.
     pub(crate) fn declaration(&self, id: SymbolId) -> Option<(Type, Attributes)> {
-        self.inspect(id, |symbol, _| symbol.as_function().map(|it| (it.ty, it.attributes.clone()))).ok()?
+        let look = |symbol: &Symbol, binding: &Binding| {
+            // The next step asks this of the same functions.
+            self.callees.borrow_mut().extend(self.classify(symbol, binding).ok().map(|callee| (id, callee)));
+            symbol
+                .as_function()
+                .filter(|it| makes_demands(&it.attributes))
+                .map(|it| (it.ty, it.attributes.clone()))
+        };
+        self.inspect(id, look).ok()?
     }
 
     pub(crate) fn callee(&self, id: SymbolId) -> Callee {
+        if let Some(&known) = self.callees.borrow().get(&id) {
+            return known;
+        }
+        self.inspect(id, |symbol, binding| self.classify(symbol, binding))
+            .unwrap_or(Ok(Callee::Native))
+            .unwrap_or_else(|aliasee| self.callee(aliasee))
+    }
+
+    /// For an alias, the error is what it stands for.
+    fn classify(&self, symbol: &Symbol, binding: &Binding) -> Result<Callee, SymbolId> {
         let is_brief = |name: &str| BRIEF.binary_search(&name).is_ok() && !self.host.overrides(name);
-        let classify = |symbol: &Symbol, binding: &Binding| match (&binding.place, &symbol.kind) {
+        match (&binding.place, &symbol.kind) {
             (_, SymbolKind::Alias(alias)) => alias.target.as_symbol().map_or(Ok(Callee::Native), Err),
             (Place::Function(_), _) => Ok(Callee::Compiled),
             (Place::Native(_), _) if is_brief(&symbol.name) => Ok(Callee::Brief),
             (Place::Derived, SymbolKind::Function(_)) => Ok(Callee::Inline),
             _ => Ok(Callee::Native),
-        };
-        self.inspect(id, classify)
-            .unwrap_or(Ok(Callee::Native))
-            .unwrap_or_else(|aliasee| self.callee(aliasee))
+        }
     }
 
     /// Where a symbol is that has no place of its own.
