@@ -3,8 +3,8 @@
 //! A pass may fold away or inline what it does not understand, so this has to see a body before any pass does.
 
 use jit_host_ir::{
-    AttributeValue, Attributes, Body, Convention, Details, Inst, Op, Symbol, SymbolKind, Type, TypeKind,
-    Types,
+    AttributeValue, Attributes, Body, Convention, Details, Inst, Known, Op, Symbol, SymbolKind, Type,
+    TypeKind, Types,
 };
 use rustc_hash::FxHashSet;
 
@@ -24,6 +24,9 @@ pub fn screen(types: &Types, symbol: &Symbol, body: Option<&Body>) -> Vec<Error>
         SymbolKind::Function(function) => {
             screen.convention(function.convention);
             screen.attributes(&function.attributes);
+            if function.attributes.function().has(Known::AlignStack) {
+                screen.refuse("the attribute `alignstack` on a function".into());
+            }
         }
         SymbolKind::Global(global) => screen.attributes(&global.attributes),
         SymbolKind::Alias(_) | SymbolKind::IFunc(_) => {}

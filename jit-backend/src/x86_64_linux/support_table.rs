@@ -55,13 +55,13 @@ const TABLE: &[(Subject, Verdict, &str)] = &[
     (StringAttribute, Honoured, "frame-pointer min-legal-vector-width prefer-vector-width probe-stack \
         target-cpu target-features tune-cpu"),
     (StringAttribute, Harmless, "denormal-fp-math denormal-fp-math-f32 disable-tail-calls \
-        no-realign-stack no-stack-arg-probe reciprocal-estimates stack-probe-size stackrealign \
+        no-realign-stack no-stack-arg-probe reciprocal-estimates stack-probe-size \
         warn-stack-size zero-call-used-regs"),
     (StringAttribute, Refused, "bss-section data-section fentry-call function-instrument \
         instrument-function-entry instrument-function-entry-inlined instrument-function-exit \
         instrument-function-exit-inlined no_callee_saved_registers no_caller_saved_registers \
         patchable-function patchable-function-entry patchable-function-prefix relro-section rodata-section \
-        split-stack trap-func-name use-soft-float xray-instruction-threshold"),
+        split-stack stackrealign trap-func-name use-soft-float xray-instruction-threshold"),
 
     (Convention, Honoured, "ccc coldcc fastcc ghccc preserve_allcc preserve_mostcc preserve_nonecc tailcc \
         x86_64_sysvcc"),

@@ -28,6 +28,8 @@ const REFUSED: &[(&str, &str)] = &[
         "a 32-bit pointer (`addrspace(270)`)",
     ),
     (r#"define void @f(ptr %p) { call ptr asm sideeffect "", "={rsp}"() ret void }"#, "a register by name"),
+    (r#"define void @f(ptr %p) "stackrealign" { ret void }"#, "stackrealign"),
+    ("define void @f(ptr %p) alignstack(16) { ret void }", "`alignstack` on a function"),
 ];
 
 const CALLER: &str = "define i64 @test(i64 %is_called) {
