@@ -15,7 +15,7 @@ use cranelift_codegen::gimli::{self, Encoding, Format, LineEncoding, LittleEndia
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
 
-use super::lock;
+use crate::host::lock;
 use crate::{Code, CodeMap, Compiled, Error, Result};
 
 // They are weak, so that a process can also hold another JIT that defines them.

@@ -15,7 +15,7 @@ use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
 const CODE_BYTES: usize = 512 << 20;
 const DATA_BYTES: usize = 1535 << 20;
-const TABLE_BYTES: usize = CODE_BYTES / super::CODE_GRANULE * size_of::<u32>();
+const TABLE_BYTES: usize = CODE_BYTES / crate::host::CODE_GRANULE * size_of::<u32>();
 const PAGE: usize = 4096;
 
 pub(crate) struct Reservation(MmapRaw);

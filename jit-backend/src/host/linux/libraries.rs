@@ -11,7 +11,8 @@ use memmap2::{Mmap, MmapMut};
 use object::elf;
 use parking_lot::RwLock;
 
-use super::{ThreadState, cpu_features};
+use super::cpu_features;
+use crate::host::ThreadState;
 use crate::{Error, Result, ThreadLocal};
 
 unsafe extern "C" {

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 use cranelift_codegen::gimli::write::{self, EndianVec, Writer};
 use cranelift_codegen::gimli::{self, LittleEndian};
 
-use super::{ThreadState, lock};
+use crate::host::{ThreadState, lock};
 
 type Personality = unsafe extern "C" fn(c_int, c_int, u64, *mut c_void, *mut c_void) -> c_int;
 

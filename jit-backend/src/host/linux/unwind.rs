@@ -20,7 +20,7 @@ use cranelift_codegen::gimli::{self, Encoding, Format, LittleEndian, Register, X
 use cranelift_codegen::isa::unwind::UnwindInst;
 
 use super::exceptions::{self, Functions, Handlers, Installed};
-use super::{CODE_GRANULE, Reservation, lock};
+use crate::host::{CODE_GRANULE, Reservation, lock};
 
 unsafe extern "C" {
     fn __register_frame(section: *const u8);

@@ -34,7 +34,7 @@ use simd::Selection;
 pub(crate) use simd::computes;
 
 use super::abi::Assignment;
-use super::{CallSite, Features};
+use crate::host::{CallSite, Features};
 use crate::landing::LandingPads;
 use crate::legalize::Legal;
 use crate::lower::is_annotation;

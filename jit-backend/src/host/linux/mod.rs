@@ -1,0 +1,9 @@
+//! Linux and its C library: memory, the dynamic loader, the unwinder and the debugger.
+
+mod cpu_features;
+pub(super) mod debugger;
+pub(super) mod exceptions;
+pub(super) mod libraries;
+pub(super) mod memory;
+pub(super) mod thread_state;
+pub(super) mod unwind;
