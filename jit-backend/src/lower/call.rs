@@ -28,7 +28,7 @@ pub(super) struct State {
     image: Option<(Held, u32)>,
 }
 
-enum Callee {
+enum CallAddress {
     /// Within a 32-bit distance: a namespace and an index.
     Near(u32, u32),
     Pointer(clif::Value),
@@ -163,7 +163,7 @@ impl Lowering<'_> {
         call: &Assignment,
         ferries: &[(Register, Place)],
         arguments: &mut Arguments,
-    ) -> Callee {
+    ) -> CallAddress {
         let mut seated = Values::new();
         for &(register, seat) in ferries {
             let value = match arguments.places.iter().position(|&place| place == Place::General(register)) {
@@ -211,10 +211,10 @@ impl Lowering<'_> {
             results,
         );
         let address = self.number(types::I64, routine as u64);
-        self.emit_call(Callee::Pointer(address), signature, arguments)
+        self.emit_call(CallAddress::Pointer(address), signature, arguments)
     }
 
-    fn callee(&mut self, inst: Inst, call: &Assignment, as_pointer: bool) -> Callee {
+    fn callee(&mut self, inst: Inst, call: &Assignment, as_pointer: bool) -> CallAddress {
         let operand = self.body.operands(inst)[0];
         let target = self.body.direct_callee(inst).map(|symbol| {
             let target = self.linker.symbol(symbol);
@@ -224,7 +224,7 @@ impl Lowering<'_> {
             // Reading the slot saves a jump, and calling the stub saves two instructions to compile.
             Some(Target::Function { slot, .. }) if self.effort == Effort::Best => {
                 let (base, offset) = self.base_and_offset(Held::Number(slot as u64));
-                return Callee::Pointer(self.ins().load(types::I64, ACCESS, base, offset));
+                return CallAddress::Pointer(self.ins().load(types::I64, ACCESS, base, offset));
             }
             Some(Target::Function { jump, .. }) => Held::Number(jump as u64),
             Some(Target::Address(address)) => Held::Number(address as u64),
@@ -235,14 +235,14 @@ impl Lowering<'_> {
         }
         match address {
             Held::Number(near) if self.heap.contains(&near) && !as_pointer => {
-                Callee::Near(HEAP, (near - self.heap.start) as u32)
+                CallAddress::Near(HEAP, (near - self.heap.start) as u32)
             }
-            _ => Callee::Pointer(self.materialize(address, Type::PTR)),
+            _ => CallAddress::Pointer(self.materialize(address, Type::PTR)),
         }
     }
 
     fn callee_address(&mut self, inst: Inst, call: &Assignment) -> clif::Value {
-        let Callee::Pointer(address) = self.callee(inst, call, true) else {
+        let CallAddress::Pointer(address) = self.callee(inst, call, true) else {
             unreachable!("a pointer was asked for")
         };
         address
@@ -282,13 +282,13 @@ impl Lowering<'_> {
     }
 
     /// A few instructions that follow the function's own.
-    fn thunk(&mut self, thunk: Vec<u8>) -> Callee {
+    fn thunk(&mut self, thunk: Vec<u8>) -> CallAddress {
         let thunks = &mut self.out.thunks;
         let index = thunks.iter().position(|known| *known == thunk).unwrap_or_else(|| {
             thunks.push(thunk);
             thunks.len() - 1
         });
-        Callee::Near(THUNKS, index as u32)
+        CallAddress::Near(THUNKS, index as u32)
     }
 
     fn marshal(
@@ -408,13 +408,18 @@ impl Lowering<'_> {
         })
     }
 
-    fn emit_call(&mut self, callee: Callee, signature: clif::SigRef, arguments: &[clif::Value]) -> Values {
+    fn emit_call(
+        &mut self,
+        callee: CallAddress,
+        signature: clif::SigRef,
+        arguments: &[clif::Value],
+    ) -> Values {
         let call = match callee {
-            Callee::Near(namespace, index) => {
+            CallAddress::Near(namespace, index) => {
                 let function = self.near_function(namespace, index, signature);
                 self.ins().call(function, arguments)
             }
-            Callee::Pointer(address) => self.ins().call_indirect(signature, address, arguments),
+            CallAddress::Pointer(address) => self.ins().call_indirect(signature, address, arguments),
         };
         self.recent = Recent::default();
         self.cursor.func.dfg.inst_results(call).into()
@@ -422,7 +427,7 @@ impl Lowering<'_> {
 
     fn invoke(
         &mut self,
-        callee: Callee,
+        callee: CallAddress,
         signature: clif::SigRef,
         arguments: &[clif::Value],
         block: Block,
@@ -438,11 +443,11 @@ impl Lowering<'_> {
         let normal = graph.block_call(after, &returned);
         let table = graph.exception_tables.push(clif::ExceptionTableData::new(signature, normal, [landing]));
         match callee {
-            Callee::Near(namespace, index) => {
+            CallAddress::Near(namespace, index) => {
                 let function = self.near_function(namespace, index, signature);
                 self.ins().try_call(function, arguments, table)
             }
-            Callee::Pointer(address) => self.ins().try_call_indirect(address, arguments, table),
+            CallAddress::Pointer(address) => self.ins().try_call_indirect(address, arguments, table),
         };
         self.continue_in(after);
         results
@@ -474,11 +479,11 @@ impl Lowering<'_> {
             self.cursor.func.signature.returns.iter().map(|result| result.value_type).collect();
         let (signature, values) = self.flatten(CallConv::Tail, arguments, &results);
         match callee {
-            Callee::Near(namespace, index) => {
+            CallAddress::Near(namespace, index) => {
                 let function = self.near_function(namespace, index, signature);
                 self.ins().return_call(function, &values)
             }
-            Callee::Pointer(address) => self.ins().return_call_indirect(signature, address, &values),
+            CallAddress::Pointer(address) => self.ins().return_call_indirect(signature, address, &values),
         };
     }
 

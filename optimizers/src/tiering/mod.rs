@@ -14,7 +14,7 @@ use jit_host_ir::{Block, Body, Builder, Cfg, Constant, Intrinsic, Op, SymbolId, 
 pub use loop_entry::LoopEntry;
 pub use probes::{ProbeHooks, Probes};
 pub(crate) use safepoints::mark_brief;
-pub use safepoints::{Callee, SafepointHooks, insert_safepoints};
+pub use safepoints::{CalleeKind, SafepointHooks, insert_safepoints};
 
 use crate::edit::{add_block, rename_predecessors};
 use crate::table::Table;

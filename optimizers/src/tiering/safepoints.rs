@@ -29,7 +29,7 @@ pub struct SafepointHooks {
 
 /// What a call may do, as far as safepoints care.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Callee {
+pub enum CalleeKind {
     /// It runs JIT code, which polls for itself.
     Compiled,
     /// It runs native code that neither blocks nor calls back.
@@ -45,7 +45,7 @@ pub fn insert_safepoints(
     types: &Types,
     body: &mut Body,
     hooks: &SafepointHooks,
-    classify: impl Fn(SymbolId) -> Callee,
+    classify: impl Fn(SymbolId) -> CalleeKind,
 ) {
     let mut pass = Pass { types, hooks, marks: Vec::new(), resumptions: Vec::new(), calling: Vec::new() };
     // This gathers the frame's allocas, which a split would leave outside the entry block.
@@ -125,19 +125,19 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn plan_marks(&mut self, body: &Body, block: Block, classify: &impl Fn(SymbolId) -> Callee) {
+    fn plan_marks(&mut self, body: &Body, block: Block, classify: &impl Fn(SymbolId) -> CalleeKind) {
         // A block's first native call checks for all.
         let mut first_check = self.hooks.check_stack;
         for (position, &inst) in body.insts(block).iter().enumerate() {
             let (op, callee) = (body[inst].op, callee_of(body, inst, classify));
-            self.calling.extend(matches!(callee, None | Some(Callee::Compiled)).then_some(block));
+            self.calling.extend(matches!(callee, None | Some(CalleeKind::Compiled)).then_some(block));
             // Nothing may follow a tail call, so the thread goes on counting as running.
             let parking = self.hooks.parking.filter(|_| !body.must_reuse_frame(inst));
             let target = callee.is_none().then(|| body.operands(inst)[0]);
             let mark = |routine| Mark { position, target, routine };
             match (callee, parking) {
                 _ if op == Op::LandingPad => self.resumptions.push(block),
-                (None | Some(Callee::Native), Some((park, unpark))) => {
+                (None | Some(CalleeKind::Native), Some((park, unpark))) => {
                     self.marks.push(mark(park));
                     if op.is_terminator() {
                         self.resumptions.extend(body.successors(block));
@@ -145,7 +145,9 @@ impl Pass<'_> {
                         self.marks.push(Mark { position: position + 1, ..mark(unpark) });
                     }
                 }
-                (Some(Callee::Native | Callee::Brief), _) => self.marks.extend(first_check.take().map(mark)),
+                (Some(CalleeKind::Native | CalleeKind::Brief), _) => {
+                    self.marks.extend(first_check.take().map(mark))
+                }
                 (None, None) => self.marks.extend(self.hooks.check_stack.map(mark)),
                 _ => {}
             }
@@ -191,14 +193,14 @@ fn is_native(build: &mut Builder<'_>, hooks: &SafepointHooks, target: Value) -> 
 }
 
 /// What an instruction calls, or `None` if only running it will tell.
-fn callee_of(body: &Body, inst: Inst, classify: &impl Fn(SymbolId) -> Callee) -> Option<Callee> {
+fn callee_of(body: &Body, inst: Inst, classify: &impl Fn(SymbolId) -> CalleeKind) -> Option<CalleeKind> {
     match body[inst].op {
-        Op::Resume => Some(Callee::Native),
+        Op::Resume => Some(CalleeKind::Native),
         Op::Call(_) | Op::Invoke(_) => match body.as_constant(body.operands(inst)[0])?.kind {
             ConstantKind::Symbol(symbol) => Some(classify(symbol)),
-            ConstantKind::Asm(_) => Some(Callee::Inline),
+            ConstantKind::Asm(_) => Some(CalleeKind::Inline),
             _ => None,
         },
-        _ => Some(Callee::Inline),
+        _ => Some(CalleeKind::Inline),
     }
 }

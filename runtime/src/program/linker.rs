@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use jit_host_backend::{self as backend, Linker, Target};
 use jit_host_ir::{Attributes, Constant, Symbol, SymbolId, SymbolKind, Type};
 use jit_host_optimizers::passes::makes_demands;
-use jit_host_optimizers::tiering::Callee;
+use jit_host_optimizers::tiering::CalleeKind;
 use rustc_hash::FxHashMap;
 
 use super::staging::Staged;
@@ -31,7 +31,7 @@ pub(crate) struct Resolver<'a> {
     handed_out: RefCell<Vec<usize>>,
     /// Each step of compiling asks again, and the program's lock is shared between cores.
     known: RefCell<FxHashMap<SymbolId, Target>>,
-    callees: RefCell<FxHashMap<SymbolId, Callee>>,
+    callees: RefCell<FxHashMap<SymbolId, CalleeKind>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -88,24 +88,24 @@ impl<'a> Resolver<'a> {
         self.inspect(id, look).ok()?
     }
 
-    pub(crate) fn callee(&self, id: SymbolId) -> Callee {
+    pub(crate) fn callee(&self, id: SymbolId) -> CalleeKind {
         if let Some(&known) = self.callees.borrow().get(&id) {
             return known;
         }
         self.inspect(id, |symbol, binding| self.classify(symbol, binding))
-            .unwrap_or(Ok(Callee::Native))
+            .unwrap_or(Ok(CalleeKind::Native))
             .unwrap_or_else(|aliasee| self.callee(aliasee))
     }
 
     /// For an alias, the error is what it stands for.
-    fn classify(&self, symbol: &Symbol, binding: &Binding) -> Result<Callee, SymbolId> {
+    fn classify(&self, symbol: &Symbol, binding: &Binding) -> Result<CalleeKind, SymbolId> {
         let is_brief = |name: &str| BRIEF.binary_search(&name).is_ok() && !self.host.overrides(name);
         match (&binding.place, &symbol.kind) {
-            (_, SymbolKind::Alias(alias)) => alias.target.as_symbol().map_or(Ok(Callee::Native), Err),
-            (Place::Function(_), _) => Ok(Callee::Compiled),
-            (Place::Native(_), _) if is_brief(&symbol.name) => Ok(Callee::Brief),
-            (Place::Derived, SymbolKind::Function(_)) => Ok(Callee::Inline),
-            _ => Ok(Callee::Native),
+            (_, SymbolKind::Alias(alias)) => alias.target.as_symbol().map_or(Ok(CalleeKind::Native), Err),
+            (Place::Function(_), _) => Ok(CalleeKind::Compiled),
+            (Place::Native(_), _) if is_brief(&symbol.name) => Ok(CalleeKind::Brief),
+            (Place::Derived, SymbolKind::Function(_)) => Ok(CalleeKind::Inline),
+            _ => Ok(CalleeKind::Native),
         }
     }
 

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Whom a call names.
-enum Callee {
+enum CalledName {
     /// The first operand.
     Operand,
     /// A builtin, with the type that it is declared with.
@@ -40,8 +40,8 @@ impl Parser<'_> {
         let (at, callee) = (self.at, self.callee(address, is_plain)?);
 
         let describes_variable =
-            matches!(callee, Callee::Builtin(Builtin::Record(_) | Builtin::RetiredRecord, _))
-                || matches!(&callee, Callee::Undeclared(name) if name.starts_with("llvm.dbg."));
+            matches!(callee, CalledName::Builtin(Builtin::Record(_) | Builtin::RetiredRecord, _))
+                || matches!(&callee, CalledName::Undeclared(name) if name.starts_with("llvm.dbg."));
         let (mut parts, mut list): (Parts, _) = (smallvec![stated], None);
         self.expect(b'(')?;
         while self.has_item(parts.len() == 1, b')')? {
@@ -76,12 +76,13 @@ impl Parser<'_> {
             data.details = self.code.amend(data.details, |details| details.bundles = bundles.into());
         }
         let builtin = match callee {
-            Callee::Operand => return Ok(Some(self.code.emit(data))),
-            Callee::Builtin(builtin, _) if builtin.omitted_flags(arguments) > 0 => builtin,
-            Callee::Builtin(builtin, declared) => {
+            CalledName::Operand => return Ok(Some(self.code.emit(data))),
+            CalledName::Builtin(builtin, _) if builtin.omitted_flags(arguments) > 0 => builtin,
+            CalledName::Builtin(builtin, declared) => {
                 self.check_type(at, "this intrinsic", declared, ty).map(|()| builtin)?
             }
-            Callee::Undeclared(name) => match Builtin::declared_as(&name, signature).filter(|_| is_plain) {
+            CalledName::Undeclared(name) => match Builtin::declared_as(&name, signature).filter(|_| is_plain)
+            {
                 Some(builtin) => builtin,
                 None if name.starts_with("llvm.") && Intrinsic::named(&name).is_none() => {
                     self.push_undeclared(name, ty, address);
@@ -109,25 +110,25 @@ impl Parser<'_> {
     }
 
     #[inline]
-    fn callee(&mut self, address: Type, may_be_builtin: bool) -> Parsed<Callee> {
+    fn callee(&mut self, address: Type, may_be_builtin: bool) -> Parsed<CalledName> {
         let at = self.at;
         if self.peek() == b'@' {
             let name = self.name()?;
             match self.scope.targets.get(&*name) {
                 Some(&Target::Symbol(symbol)) => {
                     self.code.push_constant(Constant { ty: address, kind: ConstantKind::Symbol(symbol) });
-                    return Ok(Callee::Operand);
+                    return Ok(CalledName::Operand);
                 }
                 Some(&Target::Builtin(builtin, ty)) if may_be_builtin => {
-                    return Ok(Callee::Builtin(builtin, ty));
+                    return Ok(CalledName::Builtin(builtin, ty));
                 }
                 None if Builtin::may_be_named(&name) => {
-                    return to_name(&name, at).map(Callee::Undeclared);
+                    return to_name(&name, at).map(CalledName::Undeclared);
                 }
                 _ => self.at = at,
             }
         }
-        self.operand(address).map(|()| Callee::Operand)
+        self.operand(address).map(|()| CalledName::Operand)
     }
 
     /// An argument or the input of a bundle, after its type.

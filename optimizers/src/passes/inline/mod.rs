@@ -50,14 +50,14 @@ const FRAME_LIMITS: (u64, u64) = (512, 2048);
 /// Inlines into one function, and remembers its callees and its growth from one level to the next.
 pub struct Inliner {
     function: SymbolId,
-    callees: FxHashMap<SymbolId, Option<Arc<Callee>>>,
+    callees: FxHashMap<SymbolId, Option<Arc<Inlinable>>>,
     /// The size that the function may reach, once its first size is known.
     size_limit: Option<usize>,
     added_frame: u64,
 }
 
 /// A function that can be inlined.
-struct Callee {
+struct Inlinable {
     symbol: SymbolId,
     definition: Definition,
     size: usize,
@@ -124,20 +124,20 @@ impl Inliner {
         !sites.is_empty()
     }
 
-    fn fetch(&mut self, program: &mut dyn Program, symbol: SymbolId, depth: usize) -> Option<Arc<Callee>> {
+    fn fetch(&mut self, program: &mut dyn Program, symbol: SymbolId, depth: usize) -> Option<Arc<Inlinable>> {
         // While a callee is being fetched it counts as unavailable, which ends any recursion.
         match self.callees.entry(symbol) {
             Entry::Occupied(known) => return known.get().clone(),
             Entry::Vacant(place) => place.insert(None),
         };
-        let mut callee = Callee::new(program, symbol, self.function)?;
+        let mut callee = Inlinable::new(program, symbol, self.function)?;
         let wrappers = self.wrappers_in(program, &callee.definition.body, depth);
         if !wrappers.is_empty() {
             let body = Arc::make_mut(&mut callee.definition.body);
             splice::splice_all(program.module(), body, &wrappers);
             tidy(&program.module().types().clone(), Some(program), body, true);
             compact(body);
-            callee = Callee::measure(program.module(), symbol, callee.definition)?;
+            callee = Inlinable::measure(program.module(), symbol, callee.definition)?;
         }
         self.callees.entry(symbol).insert_entry(Some(Arc::new(callee))).get().clone()
     }
@@ -148,7 +148,7 @@ impl Inliner {
         program: &mut dyn Program,
         body: &Body,
         depth: usize,
-    ) -> FxHashMap<Inst, Arc<Callee>> {
+    ) -> FxHashMap<Inst, Arc<Inlinable>> {
         let running =
             body.blocks().filter(|&block| depth < DEEPEST_WRAPPER && body.frequency(block) != Some(0.0));
         let wrapper = |&call: &Inst| {
@@ -228,7 +228,7 @@ impl Site {
         self.frequency > 0.0 || self.locals > 0
     }
 
-    /// What inlining a [callee](Callee) with these measures gains over what it costs. At 1 the two are even.
+    /// What inlining a [callee](Inlinable) with these measures gains over what it costs. At 1 the two are even.
     fn merit(&self, size: usize, work: f32, accesses: &[f32], is_guarded: bool) -> f32 {
         let (frequency, (own_size, own_work)) = (self.frequency, self.caller);
         if size > LARGEST {
@@ -249,7 +249,7 @@ impl Site {
     }
 }
 
-impl Callee {
+impl Inlinable {
     fn new(program: &mut dyn Program, symbol: SymbolId, caller: SymbolId) -> Option<Self> {
         let attributes = program.module()[symbol].as_function()?.attributes.clone();
         let has = |known| attributes.function().has(known);

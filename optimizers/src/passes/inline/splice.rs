@@ -10,7 +10,7 @@ use jit_host_ir::{
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::Callee;
+use super::Inlinable;
 use super::fallbacks::share_fallbacks;
 use crate::analysis::call_has;
 use crate::edit::{
@@ -18,7 +18,7 @@ use crate::edit::{
 };
 use crate::table::per_block;
 
-pub(super) fn splice_all(module: &Module, body: &mut Body, sites: &FxHashMap<Inst, Arc<Callee>>) {
+pub(super) fn splice_all(module: &Module, body: &mut Body, sites: &FxHashMap<Inst, Arc<Inlinable>>) {
     let handlers = open_landing_pads(body, sites);
     // The block that now ends with what ended each original one.
     let mut tails = per_block(body, None);
@@ -62,7 +62,7 @@ struct Handler {
 
 /// Separates each landing pad that a site unwinds to from its handler. The pad that is left has no phis,
 /// so that any number of inlined calls can unwind to it.
-fn open_landing_pads(body: &mut Body, sites: &FxHashMap<Inst, Arc<Callee>>) -> FxHashMap<Block, Handler> {
+fn open_landing_pads(body: &mut Body, sites: &FxHashMap<Inst, Arc<Inlinable>>) -> FxHashMap<Block, Handler> {
     let mut handlers = FxHashMap::default();
     let invokes = sites.keys().filter(|&&site| matches!(body[site].op, Op::Invoke(_)));
     let mut pads: Vec<Block> = invokes.filter_map(|&site| body.operands(site).last()?.as_block()).collect();
@@ -135,7 +135,7 @@ struct Site {
 
 impl Splicer<'_> {
     /// Replaces a call at the end of the current block, and goes on in a new one.
-    fn splice(&mut self, call: Inst, callee: &Callee) {
+    fn splice(&mut self, call: Inst, callee: &Inlinable) {
         let (source, body) = (&*callee.definition.body, &mut *self.build.body);
         let frequency = body.frequency(self.build.block);
         let targets: SmallVec<[Block; 2]> =
@@ -213,7 +213,7 @@ impl Splicer<'_> {
     }
 
     /// What the callee sees of an argument: for `byval`, a copy.
-    fn pass(&mut self, callee: &Callee, position: usize, argument: Value) -> Value {
+    fn pass(&mut self, callee: &Inlinable, position: usize, argument: Value) -> Value {
         let attributes =
             self.module[callee.symbol].as_function().map(|function| function.attributes.param(position));
         let Some((ty, align)) = attributes.and_then(|set| Some((set.type_of(Known::ByVal)?, set.align())))
