@@ -12,17 +12,17 @@ use jit_host_ir::{
     Type, Types, parallel,
 };
 use jit_host_optimizers::passes::complete_calls;
-use jit_host_optimizers::tiering::{insert_safepoints, resolve_guards};
+use jit_host_optimizers::tiering::{SafepointHooks, insert_safepoints, resolve_guards};
 
 use crate::error::contain;
 use crate::host::Shared;
-use crate::platform::system::BlockedSignals;
-use crate::platform::{calls, trampolines};
-use crate::program::gate::{self, NO_CODE};
+use crate::process::gate::{self, NO_CODE};
+use crate::process::lending;
 use crate::program::linker::Resolver;
 use crate::program::{Entry, Live, Slot};
 use crate::registry::NamedCode;
-use crate::threads::lending;
+use crate::sys::arch::{calls, trampolines};
+use crate::sys::os::BlockedSignals;
 use crate::tiering::{self, Callee, Profile};
 use crate::working::Generating;
 use crate::{Error, Result, Tier, Tiering, WorkingModule, fork, threads};
@@ -58,6 +58,18 @@ impl Installed {
     }
 }
 
+/// What a host's code calls at its safepoints.
+pub(crate) fn safepoint_hooks(host: &Shared) -> SafepointHooks {
+    let (heap, polls, parks) = (host.heap.range(), host.has_polls(), !host.config.sealed);
+    SafepointHooks {
+        poll: polls.then(|| (threads::POLLS_WANTED.as_ptr() as usize, trampolines::poll())),
+        parking: parks.then(|| (trampolines::park(), trampolines::unpark())),
+        check_stack: host.config.stack_checks.then(trampolines::check_stack),
+        heap: heap.start,
+        heap_size: heap.len(),
+    }
+}
+
 /// Adds what the runtime needs in every tier: version checks and safepoints.
 pub(crate) fn add_runtime_checks(resolver: &Resolver<'_>, body: &mut Body) {
     let host = resolver.host;
@@ -72,7 +84,7 @@ pub(crate) fn add_runtime_checks(resolver: &Resolver<'_>, body: &mut Body) {
             None => build.constant(Constant::bool(false)),
         }
     });
-    let hooks = trampolines::safepoint_hooks(host);
+    let hooks = crate::compile::safepoint_hooks(host);
     insert_safepoints(&host.types, body, &hooks, |callee| resolver.callee(callee));
 }
 
@@ -185,8 +197,7 @@ pub(crate) fn on_borrowed_thread(work: impl FnOnce() -> Result<()>) -> Result<()
 }
 
 /// The code for a call that has found its slot pointing at the detour.
-pub(crate) fn code_for(slot: &Slot) -> Result<usize> {
-    let host = slot.host();
+pub(crate) fn code_for(host: &Shared, slot: &Slot) -> Result<usize> {
     loop {
         // Only a running thread may hold an address of code that is on no stack.
         match slot.gate.current(host.epoch()) {
@@ -234,7 +245,7 @@ fn first_call(host: &Shared, slot: &Slot) -> Result<()> {
     }
     // An ifunc has no attributes to tell what it takes on the stack.
     let stack_bytes = symbol.as_function().map_or(Slot::VARIADIC, |_| slot.stack_bytes.load(Relaxed));
-    let address = entry.way_to(address, stack_bytes)?;
+    let address = entry.way_to(host, address, stack_bytes)?;
     let program = host.program_mut();
     if program.version(id) == Some(version) {
         gate::switch(host.epoch(), &[entry.switch_to(address)], || ());
@@ -278,7 +289,7 @@ pub(crate) fn now(host: &Shared, entry: &Entry, tier: Tier) -> Result<()> {
 /// its first call still comes by and has its own callees compiled ahead.
 pub(crate) fn ahead(host: &Shared, entry: &Entry) -> Result<()> {
     let (_busy, id) = (fork::postpone(), entry.symbol);
-    let _turn = entry.compiling.lock();
+    let _turn = entry.extra().compiling.lock();
     let (symbol, version) = {
         let program = host.program();
         match program.behind(entry)? {
@@ -297,7 +308,9 @@ pub(crate) fn ahead(host: &Shared, entry: &Entry) -> Result<()> {
 /// Compiles a function that may be called soon, and returns those of its likely callees that lack code.
 pub(crate) fn guess(host: &Shared, id: SymbolId) -> Result<Vec<Callee>> {
     let entry = host.program().entry_lacking_code(id);
-    let Some(entry) = entry.filter(|entry| !entry.compiling.is_locked()) else { return Ok(Vec::new()) };
+    let Some(entry) = entry.filter(|entry| !entry.extra().compiling.is_locked()) else {
+        return Ok(Vec::new());
+    };
     ahead(host, &entry)?;
     let program = host.program();
     let callees =

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 
 use jit_host_ir::{Convention, Known, Name, Type};
 
-use crate::platform::calls::{self, Callee, MAX_ARGUMENTS, Word};
-use crate::platform::trampolines;
 use crate::program::Entry;
+use crate::sys::arch::calls::{self, MAX_ARGUMENTS, SlotArgument, Word};
+use crate::sys::arch::trampolines;
 use crate::{Error, Host, Result, SymbolName, threads};
 
 /// A function whose signature is checked at each call. It follows every publication.
@@ -23,7 +23,7 @@ use crate::{Error, Host, Result, SymbolName, threads};
 /// ```
 #[derive(Clone)]
 pub struct DynamicFunction {
-    callee: Callee,
+    callee: SlotArgument,
     name: Name,
     ty: Type,
     /// For each parameter, whether a narrow integer goes in with its sign.
@@ -85,7 +85,7 @@ impl DynamicFunction {
             });
         };
         Ok(Self {
-            callee: Callee::new(&live.entry),
+            callee: SlotArgument::new(live.entry.slot_address()),
             name: symbol.name.clone(),
             ty,
             sign_extends: (0..signature.params.len())
@@ -259,7 +259,7 @@ macro_rules! signatures {
                 // SAFETY: the signature was checked when the handle was made, and a function whose signature
                 // changes gets another entry. The caller vouches for the rest.
                 let word = unsafe {
-                    let enter: unsafe extern "C-unwind" fn(Callee, $($param::Word),*) -> R::Word =
+                    let enter: unsafe extern "C-unwind" fn(SlotArgument, $($param::Word),*) -> R::Word =
                         std::mem::transmute(trampolines::enter_from_host());
                     enter(self.function.callee, $($name.into_word()),*)
                 };

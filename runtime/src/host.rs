@@ -14,12 +14,12 @@ use rustc_hash::FxHashMap;
 
 use crate::compile::PerfMap;
 use crate::fork::{self, Postponement};
-use crate::platform::signals;
+use crate::process::signals;
+use crate::process::{census::Census, lending, threads};
 use crate::program::{Entry, Program, lifecycle, load, spelling, unload};
 use crate::reclaim::Reclaimer;
 use crate::registry::{self, CodeIndex};
 use crate::stats::Counters;
-use crate::threads::{self, Census, lending};
 use crate::tiering::Scheduler;
 use crate::{
     Change, Config, DynamicFunction, Error, HostFunction, Interrupter, KeepCode, LoadedUnit, Prepared,
@@ -49,6 +49,7 @@ pub(crate) type Hold = CoreRef<Arc<Shared>>;
 
 pub(crate) struct Shared {
     pub(crate) this: PerCore<CoreRef<Weak<Shared>>>,
+    pub(crate) link: PerCore<crate::process::slot::HostLink>,
     pub(crate) config: Config,
     pub(crate) types: Types,
     commits: Commits,
@@ -84,11 +85,12 @@ impl Host {
     pub(crate) fn start(config: Config) -> Result<Self> {
         let _busy = fork::postpone();
         signals::install();
-        crate::platform::trampolines::prepare();
+        crate::sys::arch::trampolines::prepare();
         let (types, heap, compiler) =
             (Types::new(), Heap::new(config.code_limit)?, Compiler::for_cpu(config.cpu)?);
         let perf_map = config.perf_map.then(PerfMap::open).transpose()?;
-        let shared = Arc::new_cyclic(|this| Shared {
+        let shared = Arc::new_cyclic(|this: &Weak<Shared>| Shared {
+            link: PerCore::counted(|| this.clone() as Weak<dyn registry::Resident>),
             this: PerCore::counted(|| this.clone()),
             commits: Commits {
                 program: RwLock::new(Box::new(Program::new(&types))),
@@ -109,7 +111,7 @@ impl Host {
             perf_map,
             heap,
         });
-        registry::add_host(&shared);
+        registry::add_host(&(Arc::clone(&shared) as _), shared.code_index.clone());
         let host = Self(Arc::new(Owner { holds: PerCore::counted(|| Arc::clone(&shared)), shared }));
         Scheduler::start(host.shared())?;
         Ok(host)
@@ -383,7 +385,7 @@ impl Shared {
         }
     }
 
-    /// The word by which [gates](crate::program::gate) switch.
+    /// The word by which [gates](crate::process::gate) switch.
     pub(crate) fn epoch(&self) -> &AtomicU64 {
         &self.commits.epoch
     }
@@ -425,5 +427,57 @@ impl Shared {
             .or_else(|| signal_handlers::stand_in(name))
             .or_else(|| self.libraries.find(name));
         known.or_else(|| self.config.resolver.as_ref()?(name))
+    }
+}
+
+impl registry::Resident for Shared {
+    fn heap(&self) -> &Heap {
+        &self.heap
+    }
+
+    fn types(&self) -> &Types {
+        &self.types
+    }
+
+    fn code_for(&self, slot: &crate::program::Slot) -> Result<usize> {
+        compile::code_for(self, slot)
+    }
+
+    fn prepare_handler(&self, address: usize) {
+        prepare_handler(self, address);
+    }
+
+    fn lose_threads(&self) {
+        self.scheduler.lose_workers();
+    }
+}
+
+fn prepare_handler(host: &Shared, handler: usize) {
+    let program = host.program();
+    let entry = program.function_at(handler).and_then(|id| Some(program.live(id)?.entry.clone()));
+    drop(program);
+    if let Some(entry) = entry.filter(|entry| !entry.is_ready_for_signals.load(Relaxed)) {
+        _ = compile::on_borrowed_thread(|| {
+            compile_with_callees(host, entry.symbol);
+            Ok(())
+        });
+        entry.is_ready_for_signals.store(true, Relaxed);
+    }
+}
+
+fn compile_with_callees(host: &Shared, root: SymbolId) {
+    let tier =
+        if host.config.tiering == crate::Tiering::Optimized { Tier::Optimized } else { Tier::Baseline };
+    let (mut met, mut waiting) = (rustc_hash::FxHashSet::from_iter([root]), vec![root]);
+    while let Some(function) = waiting.pop() {
+        // What does not compile is an error only if it is called.
+        let entry = host.program().entry_of(function);
+        if entry.and_then(|entry| compile::now(host, &entry, tier)).is_err() {
+            continue;
+        }
+        let program = host.program();
+        let Some(Ok((_, body))) = program.module.get(function).map(compile::definition) else { continue };
+        let callees = body.all_insts().filter_map(|inst| body.direct_callee(inst));
+        waiting.extend(callees.map(|callee| program.unaliased(callee)).filter(|&callee| met.insert(callee)));
     }
 }

@@ -8,10 +8,10 @@ use jit_host_ir::{Body, Constant, Inst, Module, Name, SymbolId};
 use jit_host_optimizers::passes::{LoopRemark, complete_calls_in};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::platform::disassembly::disassemble;
 use crate::program::lifecycle::is_list;
 use crate::program::linker::Resolver;
 use crate::program::{Entry, Place, Program};
+use crate::sys::arch::disassembly::disassemble;
 use crate::{Error, Host, Result, SymbolName, Tier, compile, fork};
 
 /// One function as each stage of a tier sees it.

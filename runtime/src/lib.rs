@@ -27,46 +27,40 @@ compile_error!("jit-host runs only on x86-64 Linux");
 
 mod compile;
 mod config;
-mod error;
-mod fault;
-mod fork;
 mod handles;
 mod host;
 mod inspect;
 mod premises;
+mod process;
 mod program;
 mod publish;
 mod reclaim;
-mod registry;
 mod rewrite;
-mod signal_handlers;
 mod snapshot;
 mod stats;
-mod sync;
-mod threads;
+mod sys;
 mod tiering;
 mod unit;
 mod working;
-mod x86_64_linux;
 
 pub use config::{Config, Tiering};
-pub use error::{Error, Result};
-pub use fault::{Fault, FaultKind, Frame, backtrace, on_fatal_error};
 pub use handles::{DynamicFunction, HostFunction, Passable, Scalar, Signature, TypedFunction};
 pub use host::Host;
 pub use inspect::{Listing, Problem};
 pub use jit_host_backend::Cpu;
 pub use jit_host_ir as ir;
 pub use jit_host_optimizers as optimizers;
+pub use process::error::{Error, Result};
+pub use process::fault::{Fault, FaultKind, Frame, backtrace, on_fatal_error};
+pub use process::threads::Interrupter;
+use process::{error, fork, registry, signal_handlers, threads};
 pub use program::SymbolName;
 pub use publish::{Change, Prepared};
 pub use reclaim::KeepCode;
 pub use stats::{Event, Stats};
-pub use threads::Interrupter;
 pub use tiering::{Hot, Optimizer, Tier};
 pub use unit::LoadedUnit;
 pub use working::{Version, WorkingModule};
-use x86_64_linux as platform;
 
 /// The examples in the README and the manual are tests.
 #[cfg(doctest)]

@@ -4,17 +4,21 @@
 //! which here are loom's.
 
 #[allow(dead_code, reason = "the models use part of it")]
-#[path = "../../runtime/src/program/gate.rs"]
+#[path = "../../runtime/src/process/gate.rs"]
 mod gate;
 #[path = "../../ir/src/types/interner.rs"]
 mod interner;
 #[allow(dead_code, reason = "the models use part of it")]
-#[path = "../../runtime/src/threads/protocol.rs"]
+#[path = "../../runtime/src/process/protocol.rs"]
 mod protocol;
 
 mod groups;
 mod interning;
 mod reclamation;
+
+mod sys {
+    pub(crate) use super::sync;
+}
 
 mod sync {
     pub use loom::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};

@@ -2,53 +2,36 @@
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use jit_host_backend::{Code, Data, Target, stack_argument_bytes};
 use jit_host_ir::{Align, Function, SymbolId, Types};
 use parking_lot::Mutex;
 
-use super::gate::{Gate, Switch};
+use super::Slot;
 use crate::host::Shared;
-use crate::platform::stubs;
+use crate::process::gate::Switch;
+use crate::sys::arch::stubs;
 use crate::{Result, fork};
 
-/// The words of one function that JIT code and the trampolines read.
-#[repr(C, align(64))]
-pub(crate) struct Slot {
-    pub(crate) gate: Gate,
-    /// The version of its definition, which code that has inlined it checks.
-    pub(crate) version: AtomicU64,
-    host: *const Shared,
-    pub(crate) symbol: SymbolId,
-    /// The bytes of arguments that it takes on the stack, rounded to keep the stack aligned.
-    pub(crate) stack_bytes: AtomicU32,
-    /// Set once handles may no longer call it.
-    pub(crate) closed: AtomicBool,
-    pub(crate) has_safepoints: bool,
+#[derive(Default)]
+pub(crate) struct Extra {
     /// Set once its address may be held where no IR shows it.
     pub(crate) is_exposed: AtomicBool,
-    /// Set once it has been compiled as a [signal handler](crate::signal_handlers).
-    pub(crate) is_ready_for_signals: AtomicBool,
     /// Held while its first code is compiled, so that threads do not repeat each other's work.
     pub(crate) compiling: Mutex<()>,
 }
 
+impl Drop for Table {
+    fn drop(&mut self) {
+        let slots = std::ptr::slice_from_raw_parts_mut(self.slots.address() as *mut Slot, self.extras.len());
+        // SAFETY: each slot was written, and no entry is left.
+        unsafe { slots.drop_in_place() };
+    }
+}
+
 impl Slot {
-    /// The `stack_bytes` of a function that takes any number of arguments.
-    pub(crate) const VARIADIC: u32 = u32::MAX;
-
-    /// The host, for a thread that has come through this slot's stub.
-    pub(crate) fn host(&self) -> &Shared {
-        // SAFETY: a host is freed only when no thread is in its code. See `Owner::drop`.
-        unsafe { &*self.host }
-    }
-
-    pub(crate) fn is_closed(&self) -> bool {
-        self.closed.load(Relaxed)
-    }
-
     pub(crate) fn set_signature(&self, types: &Types, function: &Function) {
         let bytes = stack_argument_bytes(types, function).map(|bytes| bytes.next_multiple_of(16));
         self.stack_bytes.store(bytes.unwrap_or(Self::VARIADIC), Relaxed);
@@ -58,6 +41,7 @@ impl Slot {
 /// The slots and stubs of functions that arrived together.
 struct Table {
     slots: Data,
+    extras: Box<[Extra]>,
     _stubs: Code,
     /// Where the table of stubs starts in that code.
     start: usize,
@@ -96,6 +80,7 @@ impl Entry {
         let stubs = host.making_room(|| host.heap.raw_code(size, write))?;
         let table = Arc::new(Table {
             slots,
+            extras: functions.iter().map(|_| Extra::default()).collect(),
             start: start_in(stubs.address()),
             _stubs: stubs,
             bridges: Mutex::default(),
@@ -103,16 +88,10 @@ impl Entry {
         let make = |(index, (symbol, function, _)): (usize, &(SymbolId, Function, Align))| {
             let entry = Self { table: Arc::clone(&table), index };
             let slot = Slot {
-                gate: Gate::new(entry.stub() + stubs::DETOUR),
-                version: AtomicU64::new(0),
-                host: host.this.here().as_ptr(),
+                host: Some(Arc::clone(host.link.here())),
                 symbol: *symbol,
-                stack_bytes: AtomicU32::new(0),
-                closed: AtomicBool::new(false),
                 has_safepoints: !host.config.sealed,
-                is_exposed: AtomicBool::new(false),
-                is_ready_for_signals: AtomicBool::new(false),
-                compiling: Mutex::new(()),
+                ..Slot::leading_to(entry.stub() + stubs::DETOUR)
             };
             slot.set_signature(&host.types, function);
             // SAFETY: the table has room for this slot, aligned, and nobody else knows of it yet.
@@ -123,8 +102,8 @@ impl Entry {
     }
 
     /// What its slot must hold for calls to reach this address, which may be that of native code.
-    pub(crate) fn way_to(&self, address: usize, stack_bytes: u32) -> Result<usize> {
-        let (host, _busy) = (self.host(), fork::postpone());
+    pub(crate) fn way_to(&self, host: &Shared, address: usize, stack_bytes: u32) -> Result<usize> {
+        let _busy = fork::postpone();
         if !self.has_safepoints || host.heap.code_range().contains(&address) {
             return Ok(address);
         }
@@ -132,6 +111,10 @@ impl Entry {
         let bridge =
             host.making_room(|| host.heap.raw_code(bytes.len(), |_, to| to.copy_from_slice(&bytes)))?;
         Ok(self.table.bridges.lock().push_mut(bridge).address())
+    }
+
+    pub(crate) fn extra(&self) -> &Extra {
+        &self.table.extras[self.index]
     }
 
     fn stub(&self) -> usize {

@@ -12,8 +12,7 @@ use jit_host_ir::{Constant, Linkage, Module, Symbol, SymbolId, Type, Unit};
 
 use super::Program;
 use crate::host::Shared;
-use crate::platform::calls;
-use crate::threads::{self, exit_handlers};
+use crate::process::{exit_handlers, hooks};
 use crate::{Result, fork};
 
 /// The priority of a constructor or destructor that states none.
@@ -329,24 +328,13 @@ pub(crate) fn end(host: &Shared, owner: Option<Unit>, libraries: Option<&Librari
 
 unsafe fn run(host: &Shared, hook: Hook, arguments: [usize; 3]) -> Result<()> {
     let locate = |program: &Program| match &program.binding(program.unaliased(hook.function))?.place {
-        super::Place::Function(live) => Some(Ok(live.entry.clone())),
-        &super::Place::Native(address) => (address != 0).then_some(Err(address)),
+        super::Place::Function(live) => Some(live.entry.address()),
+        &super::Place::Native(address) => (address != 0).then_some(address),
         _ => None,
     };
-    let Some(found) = locate(&host.program()) else { return Ok(()) };
+    let Some(address) = locate(&host.program()) else { return Ok(()) };
     // SAFETY: a hook takes at most these arguments, and the caller vouches for what it does.
-    unsafe {
-        match found {
-            Ok(entry) => {
-                _ = calls::call(
-                    calls::Callee::new(&entry),
-                    arguments.map(|word| calls::Word::Integer(word as u64)).into_iter(),
-                )
-            }
-            Err(native) => _ = calls::call_address(native, arguments),
-        }
-    }
-    threads::outcome()
+    unsafe { hooks::call(address, arguments) }.map(drop)
 }
 
 /// Is it one of LLVM's own lists, which get no memory?

@@ -13,7 +13,6 @@ use super::staging::Staged;
 use super::{Binding, Place, Program, SymbolName};
 use crate::Result;
 use crate::host::Shared;
-use crate::platform::trampolines;
 
 /// Functions of the C library that neither block nor call back, and so are not worth parking for.
 #[rustfmt::skip]
@@ -153,7 +152,7 @@ impl Linker for Resolver<'_> {
     }
 
     fn stack_check(&self) -> Option<usize> {
-        trampolines::safepoint_hooks(self.host).check_stack
+        crate::compile::safepoint_hooks(self.host).check_stack
     }
 
     fn label_base(&self, function: SymbolId) -> backend::Result<u64> {
@@ -180,7 +179,7 @@ impl Shared {
         let target = loop {
             let program = self.program();
             let id = program.unaliased(program.find(name)?);
-            program.live(id).inspect(|live| live.entry.is_exposed.store(true, Relaxed));
+            program.live(id).inspect(|live| live.entry.extra().is_exposed.store(true, Relaxed));
             program.binding(id).and_then(|binding| binding.lease.as_ref()).inspect(|lease| lease.let_out());
             // Sealed code does not say where it is, so a thread may be inside for all that anybody can tell.
             self.lends_code.fetch_or(self.config.sealed && program.live(id).is_some(), Relaxed);

@@ -11,8 +11,8 @@ use super::lifecycle::Lifecycle;
 use super::staging::{Arrival, Staged};
 use super::{Place, Program, sections, spelling};
 use crate::host::Shared;
-use crate::threads::lending;
-use crate::{Error, Result, fork, platform};
+use crate::process::lending;
+use crate::{Error, Result, fork, sys};
 
 /// A private unit has its own of these, so that its exit handlers can run when it goes.
 const PER_UNIT_IMPORTS: [&str; 2] = ["__dso_handle", "atexit"];
@@ -65,7 +65,7 @@ fn check_target(host: &Shared, module: &Module) -> Result<()> {
     if module.types() != &host.types {
         return Err(jit_host_ir::Error::ContextMismatch.into());
     }
-    let triple = module.triple.as_ref().filter(|triple| !triple.is_empty() && !platform::runs_triple(triple));
+    let triple = module.triple.as_ref().filter(|triple| !triple.is_empty() && !sys::runs_triple(triple));
     match triple.or(module.data_layout.as_ref().filter(|_| !module.has_host_layout())) {
         Some(target) => Err(Error::WrongTarget { module: module.name.clone(), target: target.clone() }),
         None => Ok(()),

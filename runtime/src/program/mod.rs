@@ -2,7 +2,6 @@
 
 mod companions;
 mod entry;
-pub(crate) mod gate;
 pub(crate) mod lifecycle;
 pub(crate) mod linker;
 pub(crate) mod load;
@@ -16,7 +15,7 @@ pub(crate) mod unload;
 use std::sync::{Arc, OnceLock};
 
 use companions::{Companions, Lease};
-pub(crate) use entry::{Entry, Slot};
+pub(crate) use entry::Entry;
 use jit_host_backend::{Data, Libraries, ThreadLocal};
 use jit_host_ir::{Body, Module, Name, SymbolId, SymbolKind, Types, Unit};
 use jit_host_optimizers::passes::LoopRemark;
@@ -25,6 +24,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use sections::refuse_hooks_in_assembly;
 
 use crate::compile::Installed;
+pub(crate) use crate::process::slot::Slot;
 use crate::reclaim::Retirement;
 use crate::{Error, Result};
 

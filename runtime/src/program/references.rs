@@ -55,7 +55,7 @@ impl Program {
     /// Remembers the functions whose addresses a definition takes, since copies of those may outlive it.
     pub(crate) fn expose_addresses_in(&self, leaving: &Symbol) {
         for_each_address_taken(leaving, |id| {
-            self.live(id).inspect(|live| live.entry.is_exposed.store(true, Relaxed));
+            self.live(id).inspect(|live| live.entry.extra().is_exposed.store(true, Relaxed));
         });
     }
 }

@@ -16,11 +16,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::companions::Lease;
-use super::gate::{self, NO_CODE};
 use super::linker::Resolver;
 use super::references::{for_each_address_taken, for_each_escape, holds_labels};
 use super::{Binding, Entry, Live, Place, Program};
 use crate::host::{Hold, Shared};
+use crate::process::gate::{self, NO_CODE};
 use crate::reclaim::Retired;
 use crate::{Error, Result, compile};
 

@@ -4,10 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_ir::{SymbolId, Unit};
 
-use super::gate::NO_CODE;
 use super::staging::Switched;
 use super::{PrivateUnit, Program, lifecycle};
 use crate::host::Shared;
+use crate::process::gate::NO_CODE;
 use crate::reclaim::Retired;
 use crate::{Result, compile};
 

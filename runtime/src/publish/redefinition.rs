@@ -7,10 +7,10 @@ use jit_host_ir::{Module, Name, Symbol, SymbolId, SymbolKind, Unit};
 use rustc_hash::FxHashSet;
 
 use super::{signature, verify_moved};
+use crate::process::lending;
 use crate::program::references::holds_labels;
 use crate::program::staging::{Arrival, Staged, Switched, stale};
 use crate::program::{Entry, Place, Program};
-use crate::threads::lending;
 use crate::working::Generating;
 use crate::{Change, Error, Event, Result, Tier, WorkingModule, compile};
 

@@ -110,7 +110,7 @@ pub(super) fn check_callers(program: &Program, staged: &Staged, function: Symbol
             return refuse(format!("its caller @{} is not in the group", user.name));
         }
     }
-    if program.live(function).is_some_and(|live| live.entry.is_exposed.load(Relaxed)) {
+    if program.live(function).is_some_and(|live| live.entry.extra().is_exposed.load(Relaxed)) {
         return refuse("its address has been taken".into());
     }
     Ok(())

@@ -20,8 +20,8 @@ use retired::{Pile, find_in_use};
 
 use crate::fork;
 use crate::host::Shared;
+use crate::process::{census::Census, threads};
 use crate::program::Program;
-use crate::threads::{self, Census};
 
 /// A census is taken when one core has retired this many bytes since the last one.
 const BATCH_BYTES: usize = 512 << 10;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use jit_host_backend::{Data, Libraries};
 
 use crate::compile::Installed;
+use crate::process::census::Census;
 use crate::program::{Binding, Live, Optimized, Place};
-use crate::threads::Census;
 
 /// What the IR and the records behind a range of addresses weigh, roughly.
 const BYTES_PER_RANGE: usize = 1 << 10;

@@ -23,7 +23,7 @@ pub(crate) use profile::{Job, Profile};
 
 use crate::error::contain;
 use crate::host::Shared;
-use crate::platform::system::BlockedSignals;
+use crate::sys::os::BlockedSignals;
 use crate::{Error, Result, compile, fork};
 
 const MAX_DEFAULT_THREADS: usize = 4;

@@ -69,7 +69,7 @@ fn builtin(working: &mut WorkingModule, hot: &Hot) -> Result<()> {
 /// Optimizes a function on this thread, unless it has optimized code.
 pub(crate) fn optimize_now(host: &Shared, entry: &Entry) -> Result<()> {
     loop {
-        let turn = entry.compiling.lock();
+        let turn = entry.extra().compiling.lock();
         if host.program().behind(entry)?.optimized.is_some() {
             return Ok(());
         }

@@ -13,9 +13,9 @@ use jit_host_optimizers::tiering::{LoopEntry, ProbeHooks, Probes};
 
 use super::Scheduler;
 use crate::host::Shared;
-use crate::platform::trampolines;
 use crate::program::Live;
 use crate::reclaim::Retired;
+use crate::sys::arch::trampolines;
 use crate::{Result, SymbolName, Tiering, threads};
 
 /// Blocks tick once in this many runs, unless the threshold is lower still.
@@ -39,7 +39,9 @@ pub(crate) enum Job {
     Loop(usize),
 }
 
+#[repr(C)]
 pub(crate) struct Profile {
+    on_tick: extern "C" fn(&Profile, u32) -> usize,
     this: Weak<Profile>,
     host: CoreRef<Weak<Shared>>,
     pub(crate) symbol: SymbolId,
@@ -83,6 +85,7 @@ impl Profile {
         let (words, align) = probes.layout();
         let counters = host.data(words * size_of::<u64>(), align)?;
         Ok(Some(Arc::new_cyclic(|this| Self {
+            on_tick,
             this: this.clone(),
             host: Arc::clone(host.this.here()),
             symbol: id,
@@ -235,6 +238,11 @@ impl Profile {
         let body = self.probes.loop_entries()[site].continuation(&host.types, &self.annotated(host));
         (LoopEntry::continuation_type(&host.types, self.result), body)
     }
+}
+
+extern "C" fn on_tick(profile: &Profile, site: u32) -> usize {
+    let _state = jit_host_backend::ThreadState::set_aside();
+    profile.tick(site as usize)
 }
 
 /// Do several threads run JIT code, or is the program about to make some?

@@ -2,15 +2,11 @@
 //! have interrupted `malloc`.
 
 use std::ffi::c_int;
-use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_backend::ThreadState;
-use jit_host_ir::SymbolId;
 use libc::sighandler_t;
-use rustc_hash::FxHashSet;
 
-use crate::host::Shared;
-use crate::{Tier, Tiering, compile, fork, registry};
+use super::{fork, registry};
 
 unsafe extern "C" {
     /// What `signal` means in strict ISO C.
@@ -58,31 +54,7 @@ fn ready(handler: usize) {
         return;
     }
     let _state = ThreadState::set_aside();
-    let Some(host) = registry::host_at(handler) else { return };
-    let program = host.program();
-    let entry = program.function_at(handler).and_then(|id| Some(program.live(id)?.entry.clone()));
-    drop(program);
-    if let Some(entry) = entry.filter(|entry| !entry.is_ready_for_signals.load(Relaxed)) {
-        _ = compile::on_borrowed_thread(|| {
-            compile_with_callees(&host, entry.symbol);
-            Ok(())
-        });
-        entry.is_ready_for_signals.store(true, Relaxed);
-    }
-}
-
-fn compile_with_callees(host: &Shared, root: SymbolId) {
-    let tier = if host.config.tiering == Tiering::Optimized { Tier::Optimized } else { Tier::Baseline };
-    let (mut met, mut waiting) = (FxHashSet::from_iter([root]), vec![root]);
-    while let Some(function) = waiting.pop() {
-        // What does not compile is an error only if it is called.
-        let entry = host.program().entry_of(function);
-        if entry.and_then(|entry| compile::now(host, &entry, tier)).is_err() {
-            continue;
-        }
-        let program = host.program();
-        let Some(Ok((_, body))) = program.module.get(function).map(compile::definition) else { continue };
-        let callees = body.all_insts().filter_map(|inst| body.direct_callee(inst));
-        waiting.extend(callees.map(|callee| program.unaliased(callee)).filter(|&callee| met.insert(callee)));
+    if let Some(host) = registry::host_at(handler) {
+        host.prepare_handler(handler);
     }
 }

@@ -1,21 +1,20 @@
 //! Calls from the host into JIT code.
 
 use super::trampolines;
-use crate::program::Entry;
 
 /// What `enter_from_host` takes before a function's own arguments. It is too large for registers, so it leaves
 /// them to those, and it keeps the stack aligned.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub(crate) struct Callee {
+pub(crate) struct SlotArgument {
     slot: usize,
     padding: [usize; 3],
 }
 
-impl Callee {
-    /// It is good for as long as the entry lives.
-    pub(crate) fn new(entry: &Entry) -> Self {
-        Self { slot: entry.slot_address(), padding: [0; 3] }
+impl SlotArgument {
+    /// It is good for as long as the slot at this address lives.
+    pub(crate) fn new(slot: usize) -> Self {
+        Self { slot, padding: [0; 3] }
     }
 }
 
@@ -53,11 +52,27 @@ struct Spilled([u64; MAX_ARGUMENTS]);
 /// # Safety
 ///
 /// The callee must be a C function that is safe to call with these arguments, at most [`MAX_ARGUMENTS`].
-pub(crate) unsafe fn call(callee: Callee, arguments: impl Iterator<Item = Word>) -> Results {
+pub(crate) unsafe fn call(callee: SlotArgument, arguments: impl Iterator<Item = Word>) -> Results {
     type I = u64;
     type F = f64;
-    type Code =
-        unsafe extern "C-unwind" fn(Callee, I, I, I, I, I, I, F, F, F, F, F, F, F, F, Spilled) -> Results;
+    type Code = unsafe extern "C-unwind" fn(
+        SlotArgument,
+        I,
+        I,
+        I,
+        I,
+        I,
+        I,
+        F,
+        F,
+        F,
+        F,
+        F,
+        F,
+        F,
+        F,
+        Spilled,
+    ) -> Results;
 
     let (mut i, mut f, mut spilled) = ([0; 6], [0; 8], [0; MAX_ARGUMENTS]);
     let (mut integers, mut floats, mut stack) = (i.iter_mut(), f.iter_mut(), spilled.iter_mut());

@@ -1,34 +1,51 @@
 //! Finds the host, and the function, that an address of code belongs to.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use jit_host_backend::{Code, CodeMap, CoreRef, DebuggerEntry, PerCore, Trap};
-use jit_host_ir::Name;
+use jit_host_backend::{Code, CodeMap, CoreRef, DebuggerEntry, Heap, PerCore, Trap};
+use jit_host_ir::{Name, Types};
 use parking_lot::{Mutex, RwLock};
 
-use crate::fault::Frame;
-use crate::fork;
-use crate::host::Shared;
+use super::error::Result;
+use super::fault::Frame;
+use super::fork;
+use super::slot::Slot;
+
+/// A host, as the process sees it.
+pub(crate) trait Resident: Any + Send + Sync {
+    fn heap(&self) -> &Heap;
+
+    fn types(&self) -> &Types;
+
+    /// The code for a call that has found its slot pointing at the detour. This may compile it.
+    fn code_for(&self, slot: &Slot) -> Result<usize>;
+
+    /// Hears that the program is about to make the function at this address a signal handler.
+    fn prepare_handler(&self, address: usize);
+
+    /// Hears that it is in a forked child, which has no threads but its own.
+    fn lose_threads(&self);
+}
 
 static HOSTS: RwLock<Vec<Registered>> = RwLock::new(Vec::new());
 
 struct Registered {
     code: Range<usize>,
-    host: Weak<Shared>,
+    host: Weak<dyn Resident>,
     index: PerCore<CoreRef<CodeIndex>>,
 }
 
-pub(crate) fn add_host(host: &Arc<Shared>) {
+pub(crate) fn add_host(host: &Arc<dyn Resident>, index: PerCore<CoreRef<CodeIndex>>) {
     let _busy = fork::postpone();
     let mut hosts = HOSTS.write();
     hosts.retain(|other| other.host.strong_count() > 0);
-    let index = host.code_index.clone();
-    hosts.push(Registered { code: host.heap.code_range(), host: Arc::downgrade(host), index });
+    hosts.push(Registered { code: host.heap().code_range(), host: Arc::downgrade(host), index });
 }
 
-pub(crate) fn hosts() -> Vec<Arc<Shared>> {
+pub(crate) fn hosts() -> Vec<Arc<dyn Resident>> {
     HOSTS.read().iter().filter_map(|registered| registered.host.upgrade()).collect()
 }
 
@@ -38,7 +55,7 @@ fn with_host_at<T>(pc: usize, use_it: impl FnOnce(&Registered) -> T) -> Option<T
     hosts.iter().find(|entry| entry.code.contains(&pc) && entry.host.strong_count() > 0).map(use_it)
 }
 
-pub(crate) fn host_at(pc: usize) -> Option<Arc<Shared>> {
+pub(crate) fn host_at(pc: usize) -> Option<Arc<dyn Resident>> {
     with_host_at(pc, |entry| entry.host.upgrade())?
 }
 

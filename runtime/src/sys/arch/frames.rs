@@ -20,14 +20,14 @@ impl Cursor {
     /// # Safety
     ///
     /// If `pc` is in JIT code or a trampoline, `frame` must be the live frame of that very call.
-    pub(super) unsafe fn new(pc: usize, returns: bool, frame: usize) -> Self {
+    pub(crate) unsafe fn new(pc: usize, returns: bool, frame: usize) -> Self {
         Self { pc, returns, frame }
     }
 
     /// # Safety
     ///
     /// `frame` must be the live frame of a function that keeps a frame pointer.
-    pub(super) unsafe fn caller_of(frame: usize) -> Self {
+    pub(crate) unsafe fn caller_of(frame: usize) -> Self {
         // SAFETY: such a frame starts with the caller's frame pointer and the return address.
         let [frame, pc] = unsafe { *(frame as *const [usize; 2]) };
         Self { pc, returns: true, frame }
@@ -55,7 +55,7 @@ impl Cursor {
     }
 }
 
-pub(super) fn in_trampolines(pc: usize) -> bool {
+pub(crate) fn in_trampolines(pc: usize) -> bool {
     (trampolines::start()..trampolines::end()).contains(&pc)
 }
 
@@ -90,7 +90,7 @@ pub(crate) fn trace(mut visit: impl FnMut(usize, bool)) {
 }
 
 /// Where the live frame that starts at this address ends, if its code has unwind tables.
-pub(super) fn end_of_frame(start: usize) -> Option<usize> {
+pub(crate) fn end_of_frame(start: usize) -> Option<usize> {
     let mut end = 0;
     walk(|context| {
         // SAFETY: the context is live during the visit.

@@ -1,23 +1,19 @@
 //! The threads that run JIT code. One registry serves every host in the process.
 
-mod census;
-pub(crate) mod exit_handlers;
-pub(crate) mod lending;
-pub(crate) mod protocol;
-
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
-pub(crate) use census::Census;
 use jit_host_backend::ThreadState;
 use parking_lot::Mutex;
-use protocol::Participant;
 
-use crate::platform::system::{self, SignalStack};
-use crate::platform::{frames, trampolines};
-use crate::{Error, fault, fork};
+use super::census::Census;
+use super::error::Error;
+use super::protocol::{self, Participant};
+use super::{fault, fork};
+use crate::sys::arch::{frames, trampolines};
+use crate::sys::os::{self, SignalStack};
 
 /// The most stack that is kept free for native callees.
 const MAX_NATIVE_RESERVE: usize = 64 << 10;
@@ -28,7 +24,7 @@ const INTERRUPT: usize = 4;
 pub(crate) static POLLS_WANTED: AtomicU32 = AtomicU32::new(0);
 
 /// Held for a whole round of scans, which keeps rounds apart and their threads alive.
-static ATTACHED: Mutex<Vec<Arc<Thread>>> = Mutex::new(Vec::new());
+pub(super) static ATTACHED: Mutex<Vec<Arc<Thread>>> = Mutex::new(Vec::new());
 
 /// How many threads are attached, for those who must not wait for a round of scans.
 static COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -91,7 +87,7 @@ impl Thread {
 #[inline]
 pub(crate) fn with_current<T>(use_it: impl FnOnce(&Thread) -> T) -> T {
     // SAFETY: the record is static, or else it is freed only by `detach`, when this thread ends.
-    use_it(unsafe { &*trampolines::thread_record() })
+    use_it(unsafe { &*trampolines::thread_record::<Thread>() })
 }
 
 /// How the host call that just returned went.
@@ -116,7 +112,7 @@ pub(crate) fn attach() -> Arc<Thread> {
             Arc::from_raw(current)
         };
     }
-    let _signals = system::BlockedSignals::new();
+    let _signals = os::BlockedSignals::new();
     let stack = jit_host_backend::thread_stack();
     let stack_limit = stack.start + MAX_NATIVE_RESERVE.min(stack.len() / 8);
     let thread = Arc::new(Thread::new(Participant::new(stack), stack_limit));
@@ -125,16 +121,16 @@ pub(crate) fn attach() -> Arc<Thread> {
     COUNT.fetch_add(1, Relaxed);
     // SAFETY: the raw count keeps the record alive until `detach` replaces it.
     unsafe { trampolines::set_thread_record(Arc::into_raw(Arc::clone(&thread))) };
-    system::at_thread_exit(detach);
+    os::at_thread_exit(detach);
     thread
 }
 
 /// Runs when an attached thread ends. If a later destructor enters JIT code, that attaches it again.
 unsafe extern "C" fn detach(_: *mut c_void) {
-    let (_busy, _signals) = (fork::postpone(), system::BlockedSignals::new());
+    let (_busy, _signals) = (fork::postpone(), os::BlockedSignals::new());
     // SAFETY: only `attach` asks for this call, so the pointer carries a count; the stand-in is static.
     let thread = unsafe {
-        let thread = Arc::from_raw(trampolines::thread_record());
+        let thread = Arc::<Thread>::from_raw(trampolines::thread_record());
         trampolines::set_thread_record(&UNATTACHED);
         thread
     };
@@ -163,7 +159,7 @@ pub(crate) fn answer_scan(top: usize) {
     with_current(|Thread { participant, .. }| {
         if participant.is_asked() {
             // The reclaimer waits for the scan to end, which it would not if a handler jumped out of it.
-            let _signals = system::BlockedSignals::new();
+            let _signals = os::BlockedSignals::new();
             participant.answer(top);
         }
     });

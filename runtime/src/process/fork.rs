@@ -11,13 +11,13 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWrite
 use jit_host_backend::{ForkGuard, PerCore};
 use jit_host_ir::PausedTypes;
 
-use crate::host::Shared;
-use crate::platform::system;
-use crate::{registry, threads};
+use super::registry::{self, Resident};
+use super::threads;
+use crate::sys::os;
 
 /// A thread passes through the part for its core, and a fork closes them all.
 static GATE: LazyLock<PerCore<RwLock<()>>> = LazyLock::new(|| {
-    system::around_fork(before, in_parent, in_child);
+    os::around_fork(before, in_parent, in_child);
     PerCore::default()
 });
 
@@ -53,7 +53,7 @@ struct Forking {
     copies: Vec<jit_host_backend::Result<ForkGuard<'static>>>,
     /// Modules are read and built outside the gate, on any thread.
     _types: Vec<PausedTypes<'static>>,
-    hosts: Vec<Arc<Shared>>,
+    hosts: Vec<Arc<dyn Resident>>,
     _gate: Option<Vec<RwLockWriteGuard<'static, ()>>>,
 }
 
@@ -65,7 +65,7 @@ extern "C" fn before() {
     let hosts = registry::hosts();
     // SAFETY: `Forking` keeps each host for longer than the guards that borrow from it.
     let borrowed = hosts.iter().map(|host| unsafe { &*Arc::as_ptr(host) });
-    let (copies, types) = borrowed.map(|host| (host.heap.prepare_fork(), host.types.pause())).unzip();
+    let (copies, types) = borrowed.map(|host| (host.heap().prepare_fork(), host.types().pause())).unzip();
     FORKING.set(Some(ManuallyDrop::new(Forking { copies, _types: types, hosts, _gate: gate })));
 }
 
@@ -83,7 +83,7 @@ extern "C" fn in_child() {
                 std::process::abort();
             }
         }
-        forking.hosts.iter().for_each(|host| host.scheduler.lose_workers());
+        forking.hosts.iter().for_each(|host| host.lose_threads());
         threads::forget_others();
     }
     DEPTH.set(DEPTH.get() - 1);

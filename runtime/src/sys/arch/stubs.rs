@@ -14,10 +14,7 @@
 //! Some conventions have a use for every register, so the routines find the caller's `r11` in the red zone. In a
 //! host without safepoints, `stable` is only `jmp [slot]`. A table of stubs starts with the addresses of the two routines.
 
-use std::mem::offset_of;
-
 use super::trampolines;
-use crate::threads::{Thread, protocol};
 
 /// The bytes of one stub, and of the header before the first.
 pub(crate) const SIZE: usize = 64;
@@ -30,6 +27,9 @@ const NATIVE: usize = JUMP + 6;
 /// What the slot holds while the function has no settled code.
 pub(crate) const DETOUR: usize = NATIVE + 13;
 
+/// What the first word of a thread's record holds while the thread is in JIT code.
+pub(crate) const RUNNING: usize = 1;
+
 /// `mov [rsp - 24], r11`
 const SAVE_R11: [u8; 5] = [0x4c, 0x89, 0x5c, 0x24, 0xe8];
 
@@ -40,7 +40,6 @@ pub(crate) fn write_table(
     has_safepoints: bool,
     slots: impl Iterator<Item = usize>,
 ) {
-    const { assert!(offset_of!(Thread, participant.state) == 0) };
     let routines = [trampolines::enter_from_native(), trampolines::detour_routine()];
     let thread = i32::try_from(trampolines::thread_record_offset()).expect("static TLS is small");
     let mut table = Writer { address, bytes, at: 0 };
@@ -51,7 +50,7 @@ pub(crate) fn write_table(
             table.put(&SAVE_R11);
             table.put(&[0x64, 0x4c, 0x8b, 0x1c, 0x25]);
             table.put(&thread.to_le_bytes());
-            table.put(&[0x49, 0x83, 0x3b, protocol::RUNNING as u8]);
+            table.put(&[0x49, 0x83, 0x3b, RUNNING as u8]);
             table.put(&[0x4c, 0x8b, 0x5c, 0x24, 0xe8]);
             table.put(&[0x75, (NATIVE - JUMP) as u8]);
         } else {

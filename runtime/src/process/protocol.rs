@@ -17,7 +17,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use crate::sync::{AtomicPtr, AtomicUsize, fence_all_threads};
+use crate::sys::sync::{AtomicPtr, AtomicUsize, fence_all_threads};
 
 /// The state of a thread that has never entered JIT code.
 pub(crate) const UNATTACHED: usize = 0;

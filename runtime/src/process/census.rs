@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use super::{ATTACHED, POLLS_WANTED, lending, protocol, while_parked};
-use crate::fork;
-use crate::platform::frames;
+use super::threads::{ATTACHED, POLLS_WANTED, while_parked};
+use super::{fork, lending, protocol};
+use crate::sys::arch::frames;
 
 /// A thread that has a core reaches a poll within this time.
 const SPINNING: Duration = Duration::from_micros(20);

@@ -3,7 +3,7 @@
 use jit_host_backend as backend;
 use jit_host_ir::Name;
 
-use crate::Fault;
+use super::fault::Fault;
 
 /// The result of an operation on a host.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -34,7 +34,7 @@ pub enum Error {
     },
 
     /// The module was written for another machine.
-    #[error("{module} is for {target}, and this host is {}", crate::platform::TRIPLE)]
+    #[error("{module} is for {target}, and this host is {}", crate::sys::TRIPLE)]
     WrongTarget {
         /// The module's name.
         module: Name,

@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 
 use jit_host_ir::Name;
 
-use crate::platform::frames::{self, Cursor};
-use crate::platform::signals;
-use crate::{Error, registry, threads};
+use super::error::Error;
+use super::{registry, signals, threads};
+use crate::sys::arch::frames::{self, Cursor};
 
 /// The stack that describing a fault may need.
 pub(crate) const STACK_FOR_REPORTS: usize = 128 << 10;

@@ -1,4 +1,4 @@
-//! What the runtime asks of the kernel and the C library about threads.
+//! Linux: what the runtime asks of the kernel and the C library about threads.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
@@ -6,7 +6,9 @@ use std::{mem, ptr};
 
 use memmap2::MmapMut;
 
-use super::signals;
+/// The signals that an instruction can raise. No thread of ours blocks them.
+pub(crate) const FAULTS: [libc::c_int; 5] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP];
 
 /// Acts as a full fence on every thread of the process, so that they need none of their own. Returns
 /// whether the kernel can do that.
@@ -85,7 +87,7 @@ impl BlockedSignals {
         unsafe {
             let (mut blocked, mut previous) = (mem::zeroed(), mem::zeroed());
             libc::sigfillset(&mut blocked);
-            signals::FAULTS.iter().for_each(|&fault| _ = libc::sigdelset(&mut blocked, fault));
+            FAULTS.iter().for_each(|&fault| _ = libc::sigdelset(&mut blocked, fault));
             libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut previous);
             Self(previous)
         }

@@ -12,7 +12,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::sync::{AtomicU64, AtomicUsize};
+use crate::sys::sync::{AtomicU64, AtomicUsize};
 
 /// The code of a function that has none yet.
 pub(crate) const NO_CODE: usize = 0;

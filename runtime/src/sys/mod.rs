@@ -1,12 +1,8 @@
-//! Everything that is particular to x86-64 Linux: stubs, trampolines, frames, signals and barriers.
+//! What is particular to the processor and to the operating system.
 
-pub(crate) mod calls;
-pub(crate) mod disassembly;
-pub(crate) mod frames;
-pub(crate) mod signals;
-pub(crate) mod stubs;
-pub(crate) mod system;
-pub(crate) mod trampolines;
+pub(crate) mod arch;
+pub(crate) mod os;
+pub(crate) mod sync;
 
 /// The target triple of this host.
 pub(crate) const TRIPLE: &str = "x86_64-unknown-linux-gnu";

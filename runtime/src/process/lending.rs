@@ -14,13 +14,12 @@ use jit_host_backend::ThreadState;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::fork;
-use crate::platform::signals;
-use crate::platform::system::BlockedSignals;
+use super::{fork, signals};
+use crate::sys::os::BlockedSignals;
 
 #[rustfmt::skip]
 const UNTRACKED: &[&str] = &[
-    "__cxa_thread_atexit", "__cxa_thread_atexit_impl", "at_quick_exit", "makecontext", "on_exit", "pthread_atfork",
+    "__cxa_thread_atexit", "__cxa_thread_atexit_impl", "at_quick_exit", "on_exit", "pthread_atfork",
     "pthread_key_create", "thrd_create", "timer_create", "tss_create",
 ];
 /// Parts of the mangled names of the same in the standard libraries of C++ and Rust.
@@ -140,7 +139,7 @@ extern "C-unwind" fn begin(call: Box<Deferred>) -> *mut c_void {
     let Deferred { routine, argument } = *call;
     CALL.set(Some(call));
     // Sealed code attaches no thread, and an overflow can be reported only from a signal stack.
-    drop(super::attach());
+    drop(super::threads::attach());
     // SAFETY: the program asked for this very call.
     unsafe { routine(ptr::with_exposed_provenance_mut(argument)) }
 }

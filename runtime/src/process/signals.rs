@@ -5,17 +5,13 @@ use std::sync::OnceLock;
 use std::{mem, ptr};
 
 use jit_host_backend::{Trap, is_in_float_routine};
-use libc::{
-    REG_RAX, REG_RBP, REG_RIP, REG_RSP, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, siginfo_t, ucontext_t,
-};
+use libc::{REG_RAX, REG_RBP, REG_RIP, REG_RSP, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, siginfo_t, ucontext_t};
 
-use super::frames::{Cursor, in_trampolines};
-use super::trampolines;
-use crate::fault::{self, FaultKind};
-use crate::{registry, threads};
-
-/// The signals that an instruction can raise. No thread of ours blocks them.
-pub(super) const FAULTS: [c_int; 5] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP];
+use super::fault::{self, FaultKind};
+use super::{registry, threads};
+use crate::sys::arch::frames::{Cursor, in_trampolines};
+use crate::sys::arch::trampolines;
+use crate::sys::os::FAULTS;
 
 /// How far below its stack a thread may touch before it notices.
 const GUARD_REACH: usize = 1 << 16;

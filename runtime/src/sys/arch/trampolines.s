@@ -348,7 +348,7 @@ ROUTINE jit_host_tick
     OPEN_FRAME
     call jit_host_check_stack
     CLOSE_FRAME
-    jmp {tick}
+    jmp qword ptr [rdi]
     .cfi_endproc
 
 # The routines below keep rax in the red zone, so that their return address stays at the stack pointer.

@@ -3,4 +3,4 @@
 
 pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
-pub(crate) use crate::platform::system::fence_all_threads;
+pub(crate) use crate::sys::os::fence_all_threads;

@@ -1,0 +1,18 @@
+//! What all the hosts of a process share: threads, the census, signals and `fork`.
+
+pub(crate) mod census;
+pub(crate) mod error;
+pub(crate) mod exit_handlers;
+pub(crate) mod fault;
+pub(crate) mod fork;
+pub(crate) mod gate;
+pub(crate) mod hooks;
+pub(crate) mod lending;
+pub(crate) mod locks;
+pub(crate) mod protocol;
+pub(crate) mod registry;
+pub(crate) mod signal_handlers;
+pub(crate) mod signals;
+pub(crate) mod slot;
+pub(crate) mod threads;
+mod trampolines;

@@ -1,0 +1,127 @@
+//! The Rust functions behind the [hand-written routines](crate::sys::arch::trampolines).
+
+use std::mem::offset_of;
+
+use jit_host_backend::ThreadState;
+
+use super::error::Error;
+use super::fault::{self, FaultKind};
+use super::protocol;
+use super::slot::Slot;
+use super::threads::{self, Thread};
+use crate::sys::arch::frames::{self, Cursor};
+use crate::sys::arch::{stubs, trampolines};
+
+const _: () = assert!(offset_of!(Thread, participant.state) == 0 && protocol::RUNNING == stubs::RUNNING);
+
+trampolines::assemble!(
+    UNATTACHED = const protocol::UNATTACHED,
+    RUNNING = const protocol::RUNNING,
+    STATE = const offset_of!(Thread, participant.state),
+    ATTENTION = const offset_of!(Thread, participant.attention),
+    STACK_START = const offset_of!(Thread, participant.stack.start),
+    STACK_END = const offset_of!(Thread, participant.stack.end),
+    STACK_LIMIT = const offset_of!(Thread, stack_limit),
+    STACK_BYTES = const offset_of!(Slot, stack_bytes),
+    VARIADIC = const Slot::VARIADIC as i32,
+    HAS_SAFEPOINTS = const offset_of!(Slot, has_safepoints),
+    CLOSED = const offset_of!(Slot, closed),
+    unattached = sym threads::UNATTACHED,
+    attach = sym attach,
+    admit = sym admit,
+    answer = sym answer,
+    attend = sym attend,
+    detour = sym detour,
+    measure_caller = sym measure_caller,
+    overflow = sym overflow,
+);
+
+/// The frame of a routine that called into Rust. Only the assembly makes one.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+struct Frame(usize);
+
+impl Frame {
+    fn caller(self) -> Cursor {
+        // SAFETY: the routine opened this frame, and it is live while the routine waits for us.
+        unsafe { Cursor::caller_of(self.0) }
+    }
+
+    /// A coroutine's stack may lie below the thread's own, and then it is not.
+    fn is_near_the_end(self, thread: &Thread) -> bool {
+        (thread.participant.stack.start..thread.stack_limit).contains(&self.0)
+    }
+}
+
+/// A routine's answer: go on, or else the frame of the host call to return from.
+type Escape = usize;
+const GO_ON: Escape = 0;
+
+extern "C" fn attach() -> Escape {
+    threads::attach();
+    GO_ON
+}
+
+/// The saved `r11` is the lowest of the registers that a routine saves.
+extern "C" fn answer(_: Frame, r11: *const usize) -> Escape {
+    let _state = ThreadState::set_aside();
+    threads::answer_scan(r11.addr());
+    GO_ON
+}
+
+extern "C" fn admit(frame: Frame, slot: &&Slot) -> Escape {
+    answer(frame, std::ptr::from_ref(slot).cast());
+    if !slot.is_closed() {
+        return GO_ON;
+    }
+    threads::with_current(|thread| thread.fail_with(Error::Unloaded));
+    frame.0
+}
+
+extern "C" fn attend(frame: Frame, r11: *const usize) -> Escape {
+    answer(frame, r11);
+    threads::with_current(|thread| {
+        // Under native frames there is no way out yet, so the request stays for a later poll.
+        let escape = thread.is_interrupted().then(|| raise(FaultKind::Interrupted, frame, thread));
+        escape.flatten().inspect(|_| thread.withdraw_interrupt()).unwrap_or(GO_ON)
+    })
+}
+
+/// Leaves in `r11` how many bytes are sure to hold a variadic call's stack arguments: all of its caller's frame.
+extern "C" fn measure_caller(frame: Frame, r11: &mut usize) -> Escape {
+    /// Repeating more might overflow the stack.
+    const MOST_BYTES: usize = 16 << 10;
+    let arguments = frame.0 + size_of::<[usize; 2]>();
+    let bytes = frames::end_of_frame(arguments).map(|end| (end - arguments) & !15);
+    *r11 = bytes.filter(|&bytes| bytes <= MOST_BYTES).unwrap_or(Slot::VARIADIC as usize);
+    GO_ON
+}
+
+extern "C" fn overflow(frame: Frame) -> Escape {
+    threads::with_current(|thread| {
+        let escape = frame.is_near_the_end(thread).then(|| raise(FaultKind::StackOverflow, frame, thread));
+        escape.flatten().unwrap_or(GO_ON)
+    })
+}
+
+fn raise(kind: FaultKind, frame: Frame, thread: &Thread) -> Option<Escape> {
+    let _state = ThreadState::set_aside();
+    let raise = || fault::raise(kind, frame.caller());
+    if frame.is_near_the_end(thread) { stacker::grow(fault::STACK_FOR_REPORTS, raise) } else { raise() }
+}
+
+/// `r11` holds the slot on the way in, and the code to run on the way out.
+extern "C" fn detour(frame: Frame, r11: &mut usize) -> Escape {
+    let _state = ThreadState::set_aside();
+    // SAFETY: a stub put its own slot there, which lives as long as the stub.
+    let slot = unsafe { &*(*r11 as *const Slot) };
+    match slot.host().code_for(slot) {
+        Ok(code) => {
+            *r11 = code;
+            GO_ON
+        }
+        // The handle of an unloaded function may have come to name anything.
+        Err(_) if slot.is_closed() => fault::fail(Error::Unloaded, frame.caller()),
+        Err(error) => fault::fail(error, frame.caller()),
+    }
+}
