@@ -1,11 +1,7 @@
 //! Opening a module in any form. The form is told by the content, never by the name.
 
-use std::fs::File;
 use std::io::{self, Read};
-use std::ops::Deref;
 use std::path::Path;
-
-use memmap2::{Mmap, MmapOptions};
 
 use crate::{Error, Inst, Module, Result, Types, binary, bitcode, text};
 
@@ -30,21 +26,20 @@ impl Module {
     pub fn read(types: &Types, name: &str, bytes: &[u8]) -> Result<Self> {
         match Form::of(bytes) {
             Form::Text => read_text(types, name, bytes),
-            _ => Self::from_content(types, name, Content::Owned(bytes.into())),
+            _ => Self::from_content(types, name, bytes.into()),
         }
         .map(Self::marked_as_read)
     }
 
     /// Reads a module of any form from a file, or from standard input if the path is `-`.
     ///
-    /// A binary file stays mapped while any of its bodies is still unread. Replace such a file by
-    /// renaming another over it, as compilers do, and not by writing into it.
+    /// The file is read whole, so what becomes of it afterwards does not matter.
     pub fn open(types: &Types, path: impl AsRef<Path>) -> Result<Self> {
-        let (name, content) = Content::of_file(path.as_ref())?;
+        let (name, content) = read_file(path.as_ref())?;
         Self::from_content(types, &name, content).map(Self::marked_as_read)
     }
 
-    fn from_content(types: &Types, name: &str, content: Content) -> Result<Self> {
+    fn from_content(types: &Types, name: &str, content: Vec<u8>) -> Result<Self> {
         let refuse = |message: String| Err(Error::Input { file: name.into(), message });
         match Form::of(&content) {
             Form::Text => read_text(types, name, &content),
@@ -86,7 +81,7 @@ pub struct Finding<'a> {
 pub fn locate_all(path: impl AsRef<Path>, findings: &[Finding<'_>]) -> Vec<Error> {
     // Standard input and pipes cannot be read twice.
     let path = path.as_ref();
-    let content = (path.is_file() && !findings.is_empty()).then(|| Content::of_file(path));
+    let content = (path.is_file() && !findings.is_empty()).then(|| read_file(path));
     located(&display_name(path), &content.and_then(Result::ok).unwrap_or_default().1, findings)
 }
 
@@ -176,59 +171,16 @@ fn display_name(path: &Path) -> String {
     if path == Path::new("-") { STANDARD_INPUT.into() } else { path.display().to_string() }
 }
 
-/// The bytes of a module, which a binary form keeps for its lazy bodies.
-pub(crate) enum Content {
-    Owned(Vec<u8>),
-    Mapped(Mmap),
-}
-
-impl Content {
-    /// A smaller file is copied sooner than it is mapped.
-    const SMALLEST_MAPPED: u64 = 64 << 10;
-
-    fn of_file(path: &Path) -> Result<(String, Self)> {
-        let content = if path == Path::new("-") { Self::copied(io::stdin()) } else { Self::mapped(path) };
-        match (display_name(path), content) {
-            (name, Ok(content)) => Ok((name, content)),
-            (name, Err(cause)) => {
-                Err(Error::Input { file: name.into(), message: format!("cannot read it: {cause}") })
-            }
-        }
-    }
-
-    fn copied(mut source: impl Read) -> io::Result<Self> {
-        let mut bytes = Vec::new();
-        source.read_to_end(&mut bytes).map(|_| Self::Owned(bytes))
-    }
-
-    #[allow(unsafe_code)]
-    fn mapped(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
-        let status = file.metadata()?;
-        if !status.is_file() || status.len() < Self::SMALLEST_MAPPED {
-            return Self::copied(file);
-        }
-        // SAFETY: The bytes are only read, through checked accesses. No process can keep another from
-        // changing a mapped file, so `Module::open` makes that its documented condition.
-        let mapping = unsafe { MmapOptions::new().map(&file) };
-        mapping.map(Self::Mapped).or_else(|_| Self::copied(file))
-    }
-}
-
-impl Default for Content {
-    fn default() -> Self {
-        Self::Owned(Vec::new())
-    }
-}
-
-impl Deref for Content {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Owned(bytes) => bytes,
-            Self::Mapped(mapping) => mapping,
-        }
+/// A file's name for messages, and its bytes.
+fn read_file(path: &Path) -> Result<(String, Vec<u8>)> {
+    let (name, mut bytes) = (display_name(path), Vec::new());
+    let read = if path == Path::new("-") {
+        io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    } else {
+        std::fs::read(path)
+    };
+    match read {
+        Ok(bytes) => Ok((name, bytes)),
+        Err(cause) => Err(Error::Input { file: name.into(), message: format!("cannot read it: {cause}") }),
     }
 }

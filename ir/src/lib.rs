@@ -10,7 +10,7 @@
 //!
 //! This crate knows nothing of machine code.
 
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
 mod attributes;
 mod binary;

@@ -49,6 +49,10 @@ impl Module {
 }
 
 fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    // A device or a pipe must stay what it is.
+    if std::fs::metadata(path).is_ok_and(|old| !old.is_file()) {
+        return std::fs::write(path, bytes);
+    }
     // A link is followed, as it would be by an ordinary write.
     let path = &std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));

@@ -28,7 +28,6 @@ use rustc_hash::FxHashMap;
 use stream::{Block, BlockInfo, Fields, Item, Span};
 use symbols::Declarations;
 
-use crate::input::Content;
 use crate::metadata::{Graph, Node};
 use crate::{
     Body, Constant, Error, LazyBody, Module, Name, Result, SymbolId, SymbolKind, Type, Types, Unit, limits,
@@ -42,7 +41,7 @@ const RELEASES: RangeInclusive<u32> = 15..=22;
 type Decoded<T> = std::result::Result<T, String>;
 
 /// Opens a module. Messages call it `name`.
-pub(crate) fn module(types: &Types, name: &str, content: Content) -> Result<Module> {
+pub(crate) fn module(types: &Types, name: &str, content: Vec<u8>) -> Result<Module> {
     let mut module = Module::new(types, name);
     module.set_unit(Unit::derived_from(&*content));
     let content = Arc::new(content);
@@ -71,7 +70,7 @@ struct File {
     name: Name,
     /// What the program that wrote it calls itself, such as `LLVM22.1.0`.
     producer: Option<Name>,
-    content: Arc<Content>,
+    content: Arc<Vec<u8>>,
     types: Types,
     info: BlockInfo,
     type_table: types::TypeTable,

@@ -15,7 +15,6 @@ use values::Values;
 
 use super::wire::{Damage, Decoded, Source};
 use super::{Header, MAGIC, Tier, VERSION, checksum, symbol_tag};
-use crate::input::Content;
 use crate::metadata::Graph;
 use crate::verify::Referent;
 use crate::{
@@ -26,7 +25,7 @@ use crate::{
 /// What the bodies of one file share until they are decoded.
 struct File {
     name: Name,
-    bytes: Arc<Content>,
+    bytes: Arc<Vec<u8>>,
     /// Where the chunks start.
     index_end: usize,
     tables: Tables,
@@ -45,7 +44,7 @@ struct Chunk {
 }
 
 /// The module in `bytes`. It keeps them for as long as it has a body.
-pub(crate) fn open(types: &Types, name: Name, bytes: Content) -> Result<Module> {
+pub(crate) fn open(types: &Types, name: Name, bytes: Vec<u8>) -> Result<Module> {
     let bytes = Arc::new(bytes);
     let index = index_of(&bytes).map_err(|message| Error::Input { file: name.clone(), message })?;
     let module =
@@ -89,7 +88,7 @@ fn index_of(file: &[u8]) -> Result<&[u8], String> {
     Ok(index.ok_or("the file is damaged in its index: the checksum does not match")?)
 }
 
-fn decode_index(types: &Types, name: &Name, index: &[u8], bytes: &Arc<Content>) -> Decoded<Module> {
+fn decode_index(types: &Types, name: &Name, index: &[u8], bytes: &Arc<Vec<u8>>) -> Decoded<Module> {
     let mut source = Source(index);
     let tables = Tables::decode(&mut source, types)?;
     let mut module = Module::new(types, name.clone());
