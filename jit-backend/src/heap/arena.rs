@@ -24,7 +24,7 @@ pub(super) struct Arena {
     pub heap: Arc<Shared>,
     // A forked child unlocks these, which parking_lot's locks do not survive if a thread was waiting.
     pub code: Mutex<CodeStock>,
-    pub data: Mutex<Stock>,
+    pub data: Mutex<DataStock>,
 }
 
 impl Arena {
@@ -45,15 +45,12 @@ impl Supply {
         Self { ranges: Ranges::new(all), allowance: limit }
     }
 
-    /// The address beyond which nothing is in use.
-    pub fn top(&self) -> usize {
-        self.ranges.top()
-    }
-
     /// At least `size` bytes, and up to a chunk if the hole that suits them best has that much.
     fn take(&mut self, size: usize, align: usize) -> Option<Range<usize>> {
         let most = self.allowance.min(if size > MOST_BYTES_FROM_A_CHUNK { size } else { CHUNK_BYTES });
-        self.ranges.allocate(size..=most, align).inspect(|taken| self.allowance -= taken.len())
+        let taken = self.ranges.allocate(size..=most, align)?;
+        self.allowance -= taken.len();
+        Some(taken)
     }
 
     fn put_back(&mut self, range: Range<usize>) {
@@ -64,20 +61,20 @@ impl Supply {
 
 /// One kind of an arena's memory.
 pub(super) trait Space {
-    fn allocate(&mut self, size: usize, align: usize, supply: &Mutex<Supply>) -> Option<Range<usize>>;
-    fn free(&mut self, range: Range<usize>, supply: &Mutex<Supply>);
+    fn allocate(&mut self, size: usize, align: usize, heap: &Shared) -> Option<Range<usize>>;
+    fn free(&mut self, range: Range<usize>, heap: &Shared);
     /// Gives the supply all that is not in use.
-    fn surrender(&mut self, supply: &Mutex<Supply>);
+    fn surrender(&mut self, heap: &Shared);
 }
 
 /// The free addresses that an arena holds.
 #[derive(Default)]
-pub(super) struct Stock {
+struct Stock {
     ranges: Ranges,
     bytes: usize,
 }
 
-impl Space for Stock {
+impl Stock {
     fn allocate(&mut self, size: usize, align: usize, supply: &Mutex<Supply>) -> Option<Range<usize>> {
         if let Some(range) = self.ranges.allocate(size..=size, align) {
             self.bytes -= size;
@@ -98,7 +95,26 @@ impl Space for Stock {
 
     fn surrender(&mut self, supply: &Mutex<Supply>) {
         let mut supply = host::lock(supply);
-        take(self).ranges.into_holes().for_each(|hole| supply.put_back(hole));
+        for hole in take(self).ranges.into_holes() {
+            supply.put_back(hole);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct DataStock(Stock);
+
+impl Space for DataStock {
+    fn allocate(&mut self, size: usize, align: usize, heap: &Shared) -> Option<Range<usize>> {
+        self.0.allocate(size, align, &heap.data)
+    }
+
+    fn free(&mut self, range: Range<usize>, heap: &Shared) {
+        self.0.free(range, &heap.data);
+    }
+
+    fn surrender(&mut self, heap: &Shared) {
+        self.0.surrender(&heap.data);
     }
 }
 
@@ -115,37 +131,46 @@ pub(super) struct CodeStock {
 }
 
 impl CodeStock {
-    fn release_quarantine(&mut self, supply: &Mutex<Supply>) {
+    /// Takes back addresses at which nothing has been written.
+    pub fn give_back(&mut self, range: Range<usize>, heap: &Shared) {
+        self.live -= range.len();
+        self.stock.free(range, &heap.code);
+    }
+
+    fn release_quarantine(&mut self, heap: &Shared) {
         let (bytes, mut dropped) = (take(&mut self.quarantined_bytes), take(&mut self.quarantine));
-        if bytes > 0 && !host::serialize_cores() {
+        dropped.sort_unstable_by_key(|range| range.start);
+        let Some((first, last)) = dropped.first().zip(dropped.last()) else { return };
+        if !heap.memory.flush_instructions(first.start..last.end) {
             // Those addresses are lost, but they hold no code that should count against the limit.
-            host::lock(supply).allowance += bytes;
+            host::lock(&heap.code).allowance += bytes;
             return;
         }
-        dropped.sort_unstable_by_key(|range| range.start);
         for run in dropped.chunk_by(|range, next| range.end == next.start) {
-            self.stock.free(run[0].start..run[run.len() - 1].end, supply);
+            self.stock.free(run[0].start..run[run.len() - 1].end, &heap.code);
         }
     }
 }
 
 impl Space for CodeStock {
-    fn allocate(&mut self, size: usize, align: usize, supply: &Mutex<Supply>) -> Option<Range<usize>> {
-        self.stock.allocate(size, align, supply).inspect(|_| self.live += size)
+    fn allocate(&mut self, size: usize, align: usize, heap: &Shared) -> Option<Range<usize>> {
+        let range = self.stock.allocate(size, align, &heap.code)?;
+        self.live += size;
+        Some(range)
     }
 
-    fn free(&mut self, range: Range<usize>, supply: &Mutex<Supply>) {
+    fn free(&mut self, range: Range<usize>, heap: &Shared) {
         self.live -= range.len();
         self.freed += range.len();
         self.quarantined_bytes += range.len();
         self.quarantine.push(range);
         if self.quarantined_bytes >= QUARANTINE_BYTES {
-            self.release_quarantine(supply);
+            self.release_quarantine(heap);
         }
     }
 
-    fn surrender(&mut self, supply: &Mutex<Supply>) {
-        self.release_quarantine(supply);
-        self.stock.surrender(supply);
+    fn surrender(&mut self, heap: &Shared) {
+        self.release_quarantine(heap);
+        self.stock.surrender(&heap.code);
     }
 }

@@ -19,25 +19,26 @@ impl Heap {
     /// If the code was compiled for another heap.
     pub fn install(&self, compiled: &Compiled) -> Result<Code> {
         assert_eq!(compiled.heap_start, self.range().start, "the code was compiled for another heap");
-        let mut code = self.allocate_code(compiled.size(), compiled.saved_registers)?;
+        let original = host::Cpu::Native.isa()?;
+        let copy = || Builder::from_target_isa(&**original).finish(original.flags().clone());
+        let isa = Arc::clone(
+            host::lock(&self.arenas.here().code).isa.get_or_insert_with(|| copy().expect("it has served")),
+        );
+        let mut builder = JITBuilder::with_isa(isa, Box::new(|call| call.to_string()));
+        let (mut code, defined) =
+            self.new_code(compiled.size(), compiled.saved_registers, |address, bytes| {
+                let writable = bytes.as_mut_ptr().expose_provenance();
+                builder.memory_provider(Box::new(Allocated(writable)));
+                // The module measures distances from the writable alias, so the heap seems to lie as far off.
+                let apparent_heap = compiled.heap_start.wrapping_add(writable.wrapping_sub(address));
+                builder.symbol(HEAP, std::ptr::without_provenance(apparent_heap));
+                define(JITModule::new(builder), compiled)
+            })?;
+        defined.map_err(Error::system("install code"))?;
         for (range, saved) in compiled.frames().skip(1) {
             let end = (range.end as usize).next_multiple_of(host::CODE_GRANULE);
             self.shared.unwinder.describe(code.address() + range.start as usize..code.address() + end, saved);
         }
-        let writable = self.shared.memory.writable(code.range()).expose_provenance();
-
-        let original = host::Cpu::Native.isa()?;
-        let copy = || Builder::from_target_isa(&**original).finish(original.flags().clone());
-        let isa = Arc::clone(
-            host::lock(&code.arena.code).isa.get_or_insert_with(|| copy().expect("it has served")),
-        );
-        let mut builder = JITBuilder::with_isa(isa, Box::new(|call| call.to_string()));
-        builder.memory_provider(Box::new(Allocated(writable)));
-        // The module measures distances from the writable alias, so the heap seems to lie as far off.
-        let apparent_heap = compiled.heap_start.wrapping_add(writable.wrapping_sub(code.address()));
-        builder.symbol(HEAP, std::ptr::without_provenance(apparent_heap));
-        define(JITModule::new(builder), compiled).map_err(Error::system("install code"))?;
-
         if let Some(handlers) = &compiled.handlers {
             self.shared.unwinder.add_handlers(code.address(), Arc::clone(handlers));
             code.has_handlers = true;

@@ -1,7 +1,7 @@
 //! The heap of code and data: who owns which addresses, and when they may be used again.
 //!
-//! Everything lies in one reservation under 2 GB, so any two places in it are within a 32-bit
-//! distance. When code may be dropped is the caller's to know.
+//! Everything lies in one range under 2 GB, so any two places in it are within a 32-bit distance. Only
+//! large data for which that has no room lies elsewhere. When code may be dropped is the caller's to know.
 
 mod arena;
 mod install;
@@ -13,10 +13,12 @@ use std::sync::{Arc, Mutex};
 
 use arena::{Arena, Space, Supply};
 
-use crate::host::{self, CODE_GRANULE, CodePages, Reservation, SavedRegisters, Unwinder};
+use crate::host::{self, Access, CODE_GRANULE, HeapMemory, Mapping, SavedRegisters, Unwinder};
 use crate::{CodeMap, CoreRef, Error, PerCore, Result};
 
 const DATA_GRANULE: usize = 8;
+/// Data of this size may have a mapping of its own.
+const LARGE_DATA_BYTES: usize = 16 << 20;
 
 /// Memory for code and for the data that it names. Clones are handles to one heap, which is unmapped
 /// when the last handle and the last allocation are gone.
@@ -38,7 +40,7 @@ pub struct Heap {
 struct Shared {
     // It describes the memory, so it is dropped first.
     unwinder: Unwinder,
-    memory: Reservation,
+    memory: HeapMemory,
     code: Mutex<Supply>,
     data: Mutex<Supply>,
     code_limit: usize,
@@ -47,7 +49,7 @@ struct Shared {
 impl Heap {
     /// An empty heap that holds at most `code_limit` bytes of code at a time, or 512 MB.
     pub fn new(code_limit: Option<usize>) -> Result<Self> {
-        let memory = Reservation::new().map_err(Error::system("map the code heap"))?;
+        let memory = HeapMemory::new().map_err(Error::system("map the code heap"))?;
         let code_limit = code_limit.unwrap_or(usize::MAX).min(memory.code().len());
         let shared = Arc::new(Shared {
             unwinder: Unwinder::new(&memory),
@@ -61,55 +63,75 @@ impl Heap {
 
     /// Zeroed, writable memory.
     pub fn data(&self, size: usize, align: usize) -> Result<Data> {
-        let (arena, range) = self
-            .allocate(
-                |arena| &arena.data,
-                &self.shared.data,
-                footprint(size, DATA_GRANULE),
-                align.max(DATA_GRANULE),
-            )
-            .ok_or(Error::OutOfDataMemory { size })?;
-        Ok(Data { arena, range })
+        let (bytes, align) = (footprint(size, DATA_GRANULE), align.max(DATA_GRANULE));
+        self.near_data(bytes, align).or_else(|| far_data(bytes, align)).ok_or(Error::OutOfDataMemory { size })
     }
 
-    /// Code that `write` fills in, given the address at which it will run.
+    fn near_data(&self, size: usize, align: usize) -> Option<Data> {
+        let (arena, range) = self.allocate(|arena| &arena.data, size, align)?;
+        if self.shared.memory.map_data(range.end).is_err() {
+            host::lock(&arena.data).free(range, &self.shared);
+            return None;
+        }
+        Some(Data { source: Source::Arena(arena), range })
+    }
+
+    /// Code that `write` fills in, given the address at which it will run. It must not use the heap.
     ///
     /// An exception can unwind through it if it keeps a frame pointer and changes no other callee-saved
     /// register.
     pub fn raw_code(&self, size: usize, write: impl FnOnce(usize, &mut [u8])) -> Result<Code> {
-        let code = self.allocate_code(size, SavedRegisters::default())?;
-        // SAFETY: the range was just allocated, so nothing else reads, writes or runs it.
-        write(code.address(), unsafe { &mut *self.shared.memory.writable(code.range()) });
-        Ok(code)
+        Ok(self.new_code(size, SavedRegisters::default(), write)?.0)
     }
 
-    fn allocate_code(&self, size: usize, saved: SavedRegisters) -> Result<Code> {
+    /// Allocates code, and has `write` fill it in, given its address.
+    fn new_code<T>(
+        &self,
+        size: usize,
+        saved: SavedRegisters,
+        write: impl FnOnce(usize, &mut [u8]) -> T,
+    ) -> Result<(Code, T)> {
+        let Shared { memory, unwinder, code_limit, .. } = &*self.shared;
         let (arena, range) = self
-            .allocate(|arena| &arena.code, &self.shared.code, footprint(size, CODE_GRANULE), CODE_GRANULE)
-            .ok_or(Error::OutOfCodeMemory { limit: self.shared.code_limit })?;
-        self.shared.unwinder.describe(range.clone(), saved);
-        Ok(Code { arena, start: range.start, size, map: None, has_handlers: false })
+            .allocate(|arena| &arena.code, footprint(size, CODE_GRANULE), CODE_GRANULE)
+            .ok_or(Error::OutOfCodeMemory { limit: *code_limit })?;
+        let start = range.start;
+        // SAFETY: the range was just allocated and mapped.
+        let written = memory.map_code(range.end).and_then(|()| unsafe {
+            memory.write_code(start..start + size, Access::Append, |bytes| write(start, bytes))
+        });
+        match written {
+            Ok(outcome) => {
+                unwinder.describe(range, saved);
+                Ok((Code { arena, start, size, map: None, has_handlers: false }, outcome))
+            }
+            Err(cause) => {
+                host::lock(&arena.code).give_back(range, &self.shared);
+                Err(Error::system("map memory for code")(cause))
+            }
+        }
     }
 
     fn allocate<S: Space>(
         &self,
         space: impl Fn(&Arena) -> &Mutex<S>,
-        supply: &Mutex<Supply>,
         size: usize,
         align: usize,
     ) -> Option<(CoreRef<Arena>, Range<usize>)> {
-        let own = self.arenas.here();
-        if let Some(range) = host::lock(space(own)).allocate(size, align, supply) {
+        let (own, heap) = (self.arenas.here(), &*self.shared);
+        if let Some(range) = host::lock(space(own)).allocate(size, align, heap) {
             return Some((Arc::clone(own), range));
         }
         // The room may lie idle in the arenas. They stay locked, so that none draws it out again first.
         let mut all: Vec<_> = self.arenas.iter().map(|arena| (arena, host::lock(space(arena)))).collect();
-        all.iter_mut().for_each(|(_, space)| space.surrender(supply));
+        for (_, space) in &mut all {
+            space.surrender(heap);
+        }
         let (_, space) = all.iter_mut().find(|(arena, _)| Arc::ptr_eq(arena, own))?;
-        Some((Arc::clone(own), space.allocate(size, align, supply)?))
+        Some((Arc::clone(own), space.allocate(size, align, heap)?))
     }
 
-    /// Every address of the heap's code and data.
+    /// Every address of the heap's code, and of the data within a 32-bit distance of it.
     pub fn range(&self) -> Range<usize> {
         self.shared.memory.code().start..self.shared.memory.data().end
     }
@@ -131,15 +153,25 @@ impl Heap {
         self.arenas.iter().map(|arena| host::lock(&arena.code).freed).sum()
     }
 
-    /// Locks the heap and copies its code, which a forked child would otherwise share with its parent.
-    /// After `fork`, the parent drops the guard and the child calls [`ForkGuard::in_child`].
+    /// Locks the heap, so that a forked child finds no lock held. After `fork`, the parent drops the guard and the
+    /// child calls [`ForkGuard::in_child`]. Each copies the code when it is about to change what the other may run.
     pub fn prepare_fork(&self) -> Result<ForkGuard<'_>> {
         let Shared { unwinder, memory, code, data, .. } = &*self.shared;
         let arenas = self.arenas.iter().map(|arena| (host::lock(&arena.code), host::lock(&arena.data)));
-        let (arenas, code): (Vec<_>, _) = (arenas.collect(), host::lock(code));
-        let copy = memory.copy_code(code.top()).map_err(Error::system("copy the code heap"))?;
-        Ok(ForkGuard { memory, copy, _locks: Box::new((arenas, code, host::lock(data), unwinder.lock())) })
+        let arenas: Vec<_> = arenas.collect();
+        let locks = (arenas, host::lock(code), host::lock(data), memory.lock(), unwinder.lock());
+        memory.restrict(Access::Append);
+        Ok(ForkGuard { memory, _locks: Box::new(locks) })
     }
+}
+
+fn far_data(size: usize, align: usize) -> Option<Data> {
+    if size < LARGE_DATA_BYTES {
+        return None;
+    }
+    let mapping = Mapping::new(size.checked_add(align)?).ok()?;
+    let start = mapping.range().start.next_multiple_of(align);
+    Some(Data { source: Source::Own { _mapping: mapping }, range: start..start + size })
 }
 
 fn footprint(size: usize, granule: usize) -> usize {
@@ -148,8 +180,7 @@ fn footprint(size: usize, granule: usize) -> usize {
 
 /// Keeps a heap still across `fork`.
 pub struct ForkGuard<'a> {
-    memory: &'a Reservation,
-    copy: CodePages,
+    memory: &'a HeapMemory,
     _locks: Box<dyn Held + 'a>,
 }
 
@@ -157,16 +188,22 @@ trait Held {}
 impl<T> Held for T {}
 
 impl ForkGuard<'_> {
-    /// Gives the child its own code, and unlocks the heap.
+    /// Leaves the code's pages to the parent, and unlocks the heap. In any other process, this only costs a copy.
     pub fn in_child(self) -> Result<()> {
-        self.memory.map_code(self.copy).map_err(Error::system("map the code heap"))
+        self.memory.restrict(Access::Read);
+        Ok(())
     }
 }
 
 /// Writable memory in a heap. Dropping it gives the memory back.
 pub struct Data {
-    arena: CoreRef<Arena>,
+    source: Source,
     range: Range<usize>,
+}
+
+enum Source {
+    Arena(CoreRef<Arena>),
+    Own { _mapping: Mapping },
 }
 
 impl Data {
@@ -183,10 +220,11 @@ impl Data {
 
 impl Drop for Data {
     fn drop(&mut self) {
-        let Arena { heap, data, .. } = &**self.arena;
+        let Source::Arena(arena) = &self.source else { return };
+        let Arena { heap, data, .. } = &***arena;
         // SAFETY: the range is this value's own.
         unsafe { heap.memory.zero(self.range()) };
-        host::lock(data).free(self.range(), &heap.data);
+        host::lock(data).free(self.range(), heap);
     }
 }
 
@@ -222,9 +260,11 @@ impl Drop for Code {
         if self.has_handlers {
             heap.unwinder.remove_handlers(self.start);
         }
-        // SAFETY: the range is this value's own.
-        unsafe { &mut *heap.memory.writable(self.range()) }.fill(host::TRAP_BYTE);
-        host::lock(code).free(self.start..self.start + footprint(self.size, CODE_GRANULE), &heap.code);
+        let fill = |bytes: &mut [u8]| bytes.fill(host::TRAP_BYTE);
+        // SAFETY: the range is this value's own. If it cannot be taken from a forked child, it stays in use.
+        if unsafe { heap.memory.write_code(self.range(), Access::Overwrite, fill) }.is_ok() {
+            host::lock(code).free(self.start..self.start + footprint(self.size, CODE_GRANULE), heap);
+        }
     }
 }
 

@@ -16,11 +16,6 @@ impl Ranges {
         Self { rest: all, ..Self::default() }
     }
 
-    /// The address beyond which nothing is in use.
-    pub fn top(&self) -> usize {
-        self.rest.start
-    }
-
     /// Finds a place for the least of the sizes, and takes as much of it as they allow.
     pub fn allocate(&mut self, sizes: RangeInclusive<usize>, align: usize) -> Option<Range<usize>> {
         let (size, most) = sizes.into_inner();

@@ -13,10 +13,13 @@ pub(crate) use arch::emit::{computes, emit, sliding, thunks};
 pub(crate) use arch::*;
 pub use os::debugger::DebuggerEntry;
 pub(crate) use os::exceptions::{CallSite, Caught, Clause, Handlers, Pad, resume_unwinding};
+pub(crate) use os::fork_sensor::Access;
 pub use os::libraries::Libraries;
 pub(crate) use os::libraries::{Import, returns_twice, system_function};
-pub(crate) use os::memory::{CodePages, Reservation, current_core, serialize_cores, thread_stack};
+pub(crate) use os::mapping::Mapping;
+pub(crate) use os::memory::HeapMemory;
 pub use os::thread_state::ThreadState;
+pub(crate) use os::threads::{current_core, thread_stack};
 pub(crate) use os::unwind::{SavedRegisters, Unwinder};
 use {linux as os, x86_64 as arch};
 

@@ -84,14 +84,13 @@ fn allocations_of_any_one_size_lie_close_together() {
 }
 
 #[test]
-fn dropped_code_does_not_count_against_the_limit_where_it_cannot_be_reused() {
+fn addresses_are_used_again_without_membarrier() {
     let heap = Heap::new(Some(64)).unwrap();
     let status = in_child(|| {
         refuse_membarrier();
-        let mut addresses: Vec<_> = (0..100).map(|value| returning(&heap, value).address()).collect();
-        addresses.sort_unstable();
-        addresses.dedup();
-        addresses.len() as i32
+        let end = heap.range().start + 64;
+        let is_right = |code: Code, value: u8| code.address() < end && run(code.address()) == value.into();
+        (0..100).filter(|&value| is_right(returning(&heap, value), value)).count() as i32
     });
     assert_eq!(status, 100);
 }

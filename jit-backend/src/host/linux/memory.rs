@@ -1,85 +1,205 @@
-//! The heap's address space. Its code is one piece of shared memory mapped twice, executable and writable.
+//! The heap's memory. Its code is shared memory mapped twice, executable and writable.
 //!
 //! ```text
 //! | code, executable | data | unwind tables | code, writable |
 //! |<----- under 2 GB ------>|
 //! ```
 //!
-//! The memory is anonymous, since `perf` reads a process's map of generated code only for such addresses.
+//! Each part is mapped from its start, as far as it has been used. A fork leaves the code's pages in both processes,
+//! so they are copied on write: by the child before it writes anything, and by the parent before it overwrites.
 
 use std::io;
 use std::ops::Range;
 use std::ptr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Mutex, MutexGuard};
 
-use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
+use libc::{PROT_EXEC, PROT_NONE, PROT_READ};
+
+use super::fork_sensor::{Access, ForkSensor};
+use super::mapping::{self, Mapping, PAGE, WRITABLE, Window};
+use crate::PerCore;
+use crate::host::{CODE_GRANULE, lock};
 
 const CODE_BYTES: usize = 512 << 20;
 const DATA_BYTES: usize = 1535 << 20;
-const TABLE_BYTES: usize = CODE_BYTES / crate::host::CODE_GRANULE * size_of::<u32>();
-const PAGE: usize = 4096;
+/// The unwind table has a word for each granule.
+const CODE_BYTES_PER_TABLE_BYTE: usize = CODE_GRANULE / size_of::<u32>();
+const TABLE_BYTES: usize = CODE_BYTES / CODE_BYTES_PER_TABLE_BYTE;
+/// What is mapped of code or data doubles from the first of these, and then grows by the second.
+const LEAST_STEP: usize = 256 << 10;
+const MOST_STEP: usize = 4 << 20;
 
-pub(crate) struct Reservation(MmapRaw);
+pub(crate) struct HeapMemory {
+    start: usize,
+    /// Where what is mapped ends. They change under the window's lock.
+    code_end: AtomicUsize,
+    data_end: AtomicUsize,
+    /// Whoever writes code holds one, and whoever copies it all. They come before the window's lock.
+    writers: PerCore<Mutex<()>>,
+    window: Mutex<Window>,
+    sensor: ForkSensor,
+}
 
-impl Reservation {
+impl HeapMemory {
     pub fn new() -> io::Result<Self> {
-        let size = 2 * CODE_BYTES + DATA_BYTES + TABLE_BYTES;
-        let memory = Self(MmapOptions::new().len(size).no_reserve_swap().map_anon()?.into());
-        memory.map_code(CodePages::new()?)?;
-        Ok(memory)
+        let window = Window::new(2 * CODE_BYTES + DATA_BYTES + TABLE_BYTES)?;
+        let start = window.start();
+        Ok(Self {
+            start,
+            code_end: start.into(),
+            data_end: (start + CODE_BYTES).into(),
+            writers: PerCore::default(),
+            window: window.into(),
+            sensor: ForkSensor::new()?,
+        })
     }
 
     pub fn code(&self) -> Range<usize> {
-        following(self.0.as_mut_ptr().expose_provenance(), CODE_BYTES)
+        self.start..self.start + CODE_BYTES
     }
 
     pub fn data(&self) -> Range<usize> {
-        following(self.code().end, DATA_BYTES)
+        self.code().end..self.code().end + DATA_BYTES
     }
 
-    /// Zeroed, private memory for the unwinder.
-    pub(super) fn tables(&self) -> Range<usize> {
-        following(self.data().end, TABLE_BYTES)
+    /// The part of the unwinder's table that is about some code.
+    pub(super) fn table_for(&self, code: &Range<usize>) -> Range<usize> {
+        let place = |address: usize| self.data().end + (address - self.start) / CODE_BYTES_PER_TABLE_BYTE;
+        place(code.start)..place(code.end)
     }
 
     /// The alias through which some code is written.
-    pub fn writable(&self, code: Range<usize>) -> *mut [u8] {
-        let start = self.tables().end + (code.start - self.code().start);
-        ptr::slice_from_raw_parts_mut(ptr::with_exposed_provenance_mut(start), code.len())
+    fn alias_of(&self, code: &Range<usize>) -> Range<usize> {
+        let distance = CODE_BYTES + DATA_BYTES + TABLE_BYTES;
+        code.start + distance..code.end + distance
     }
 
-    /// New pages with the code below `top`.
-    pub fn copy_code(&self, top: usize) -> io::Result<CodePages> {
-        let (copy, code) = (CodePages::new()?, self.writable(self.code().start..top));
-        // SAFETY: both ranges are mapped. Code that is being written meanwhile is of no use to a forked child.
-        unsafe { libc::memcpy(copy.0, code.cast(), code.len()) };
-        Ok(copy)
+    /// Makes sure that the data below an address is mapped.
+    pub fn map_data(&self, end: usize) -> io::Result<()> {
+        self.grow(self.data(), &self.data_end, end, |window, more| window.open([(more, WRITABLE)]))
     }
 
-    /// Maps the pages at both of the code's addresses.
-    pub fn map_code(&self, pages: CodePages) -> io::Result<()> {
-        for (address, access) in [(self.code().start, libc::PROT_EXEC), (self.tables().end, libc::PROT_WRITE)]
-        {
-            let (address, flags) =
-                (ptr::with_exposed_provenance_mut::<u8>(address), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
-            // SAFETY: the range is part of the reservation, and the pages have the same code as was there.
-            // Remapping none of a shared mapping's bytes maps the same pages again. Profilers hear only of
-            // the change of access that follows.
-            let has_failed = unsafe {
-                libc::mremap(pages.0, 0, CODE_BYTES, flags, address) == libc::MAP_FAILED
-                    || libc::mprotect(address.cast(), CODE_BYTES, libc::PROT_READ | access) != 0
-            };
-            if has_failed {
-                return Err(io::Error::last_os_error());
+    /// Makes sure that the code below an address is mapped, with its alias and its part of the table.
+    pub fn map_code(&self, end: usize) -> io::Result<()> {
+        self.grow(self.code(), &self.code_end, end, |window, more| {
+            let ([executable, writable], alias) = (Mapping::twins(more.len())?, self.alias_of(&more));
+            window.open([
+                (more.clone(), PROT_NONE),
+                (alias.clone(), PROT_NONE),
+                (self.table_for(&more), WRITABLE),
+            ])?;
+            // SAFETY: the window has just taken these addresses. Profilers hear only of a change of access, so
+            // that comes once the pages are in place.
+            unsafe {
+                writable.move_to(alias.start)?;
+                mapping::protect(executable.range(), PROT_READ)?;
+                executable.move_to(more.start)?;
+                mapping::protect(more, PROT_READ | PROT_EXEC)
             }
+        })
+    }
+
+    fn grow(
+        &self,
+        part: Range<usize>,
+        mapped_end: &AtomicUsize,
+        end: usize,
+        map: impl FnOnce(&mut Window, Range<usize>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if end <= mapped_end.load(Acquire) {
+            return Ok(());
+        }
+        let (mut window, old_end) = (lock(&self.window), mapped_end.load(Acquire));
+        if end > old_end {
+            let step = (old_end - part.start).clamp(LEAST_STEP, MOST_STEP);
+            let new_end = part.end.min(old_end + (end - old_end).next_multiple_of(step));
+            map(&mut window, old_end..new_end)?;
+            mapped_end.store(new_end, Release);
         }
         Ok(())
+    }
+
+    /// Lends the bytes of some code, which was free ([`Access::Append`]) or has been in use ([`Access::Overwrite`]).
+    ///
+    /// # Safety
+    ///
+    /// The range is mapped, and nothing else in this process reads, writes or runs it.
+    pub unsafe fn write_code<T>(
+        &self,
+        code: Range<usize>,
+        needed: Access,
+        write: impl FnOnce(&mut [u8]) -> T,
+    ) -> io::Result<T> {
+        if needed == Access::Overwrite {
+            let _turn = lock(&self.window);
+            self.sensor.look_for_children();
+        }
+        let mut _writing = lock(self.writers.here());
+        while self.sensor.access() < needed {
+            drop(_writing);
+            self.unshare_code()?;
+            _writing = lock(self.writers.here());
+        }
+        let alias = self.alias_of(&code);
+        // SAFETY: the caller vouches for the range, and the lock keeps its pages in place.
+        Ok(write(unsafe {
+            std::slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(alias.start), alias.len())
+        }))
+    }
+
+    /// Moves the code to pages that no other process has, while threads go on running it.
+    #[cold]
+    fn unshare_code(&self) -> io::Result<()> {
+        let _locks = self.lock();
+        if self.sensor.access() == Access::Overwrite {
+            return Ok(());
+        }
+        self.sensor.rearm();
+        let code = self.start..self.code_end.load(Acquire);
+        let ([executable, writable], alias) = (Mapping::twins(code.len())?, self.alias_of(&code));
+        // SAFETY: the copy has the same code. A parent may be adding more, which is of no use to this process.
+        unsafe {
+            let copy = ptr::with_exposed_provenance_mut(writable.range().start);
+            libc::memcpy(copy, ptr::with_exposed_provenance(alias.start), code.len());
+            mapping::protect(executable.range(), PROT_READ | PROT_EXEC)?;
+            // Should only one of the moves succeed, the next writer starts again from the alias.
+            self.sensor.set(Access::Read);
+            writable.move_to(alias.start)?;
+            executable.move_to(code.start)?;
+        }
+        self.sensor.set(Access::Overwrite);
+        Ok(())
+    }
+
+    /// Keeps all threads from mapping or writing code.
+    pub fn lock(&self) -> (Vec<MutexGuard<'_, ()>>, MutexGuard<'_, Window>) {
+        (self.writers.iter().map(lock).collect(), lock(&self.window))
+    }
+
+    /// Notes what a fork leaves of this process's right to the code's pages.
+    pub fn restrict(&self, access: Access) {
+        self.sensor.lower_to(access);
+    }
+
+    /// Makes every core of this process forget the instructions that it has fetched from some code. False if it cannot.
+    pub fn flush_instructions(&self, code: Range<usize>) -> bool {
+        // SAFETY: `membarrier` touches no memory.
+        let run = |command: libc::c_int| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 };
+        let serialize = || run(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
+        let pages = code.start / PAGE * PAGE..code.end.next_multiple_of(PAGE);
+        serialize()
+            || run(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) && serialize()
+            // SAFETY: shared pages keep their content. No core can fetch from them again without a page fault.
+            || self.code().contains(&code.start) && unsafe { mapping::advise(pages, libc::MADV_DONTNEED) }.is_ok()
     }
 
     /// Zeroes some data. Large ranges go back to the system.
     ///
     /// # Safety
     ///
-    /// The caller owns the range.
+    /// The range is mapped, and the caller owns it.
     pub unsafe fn zero(&self, data: Range<usize>) {
         let pages = data.start.next_multiple_of(PAGE)..data.end / PAGE * PAGE;
         // SAFETY: the caller owns these bytes, and dropped pages of a private mapping read as zero.
@@ -87,10 +207,7 @@ impl Reservation {
             let fill = |range: Range<usize>| {
                 ptr::with_exposed_provenance_mut::<u8>(range.start).write_bytes(0, range.len())
             };
-            let offset = pages.start - self.code().start;
-            if pages.len() >= 16 * PAGE
-                && self.0.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, pages.len()).is_ok()
-            {
+            if pages.len() >= 16 * PAGE && mapping::advise(pages.clone(), libc::MADV_DONTNEED).is_ok() {
                 fill(data.start..pages.start);
                 fill(pages.end..data.end);
             } else {
@@ -98,59 +215,4 @@ impl Reservation {
             }
         }
     }
-}
-
-fn following(start: usize, size: usize) -> Range<usize> {
-    start..start + size
-}
-
-/// Shared memory for a heap's code, at an address of its own.
-pub(crate) struct CodePages(*mut libc::c_void);
-
-impl CodePages {
-    fn new() -> io::Result<Self> {
-        let (access, flags) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
-        );
-        // SAFETY: the system chooses the address.
-        match unsafe { libc::mmap(ptr::null_mut(), CODE_BYTES, access, flags, -1, 0) } {
-            libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            address => Ok(Self(address)),
-        }
-    }
-}
-
-impl Drop for CodePages {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is this value's own. The pages live on wherever else they are mapped.
-        unsafe { libc::munmap(self.0, CODE_BYTES) };
-    }
-}
-
-/// Makes every core of this process forget the instructions that it has fetched. False if it cannot.
-pub(crate) fn serialize_cores() -> bool {
-    // SAFETY: `membarrier` touches no memory.
-    let run = |command: libc::c_int| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 };
-    let serialize = || run(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
-    serialize() || run(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) && serialize()
-}
-
-/// The number of the core that this thread is on, or was on a moment ago.
-pub(crate) fn current_core() -> usize {
-    // SAFETY: it only reads what the kernel has noted for this thread.
-    unsafe { libc::sched_getcpu() as usize }
-}
-
-/// The addresses of the calling thread's own stack. Empty if they are unknown.
-pub(crate) fn thread_stack() -> Range<usize> {
-    let (mut attributes, mut start, mut size) = (std::mem::MaybeUninit::uninit(), ptr::null_mut(), 0);
-    // SAFETY: the attributes are used only once they are initialized.
-    unsafe {
-        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
-            libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut size);
-            libc::pthread_attr_destroy(attributes.as_mut_ptr());
-        }
-    }
-    following(start.addr(), size)
 }

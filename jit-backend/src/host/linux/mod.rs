@@ -3,7 +3,11 @@
 mod cpu_features;
 pub(super) mod debugger;
 pub(super) mod exceptions;
+pub(super) mod fork_sensor;
+mod frame_registry;
 pub(super) mod libraries;
+pub(super) mod mapping;
 pub(super) mod memory;
 pub(super) mod thread_state;
+pub(super) mod threads;
 pub(super) mod unwind;

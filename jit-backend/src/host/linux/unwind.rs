@@ -20,12 +20,8 @@ use cranelift_codegen::gimli::{self, Encoding, Format, LittleEndian, Register, X
 use cranelift_codegen::isa::unwind::UnwindInst;
 
 use super::exceptions::{self, Functions, Handlers, Installed};
-use crate::host::{CODE_GRANULE, Reservation, lock};
-
-unsafe extern "C" {
-    fn __register_frame(section: *const u8);
-    fn __deregister_frame(section: *const u8);
-}
+use super::frame_registry::Registration;
+use crate::host::{CODE_GRANULE, HeapMemory, lock};
 
 /// For these, the number in DWARF is also the number in machine code.
 const CALLEE_SAVED: [Register; 5] = [X86_64::RBX, X86_64::R12, X86_64::R13, X86_64::R14, X86_64::R15];
@@ -71,23 +67,23 @@ impl SavedRegisters {
 
 /// One heap's registration with the unwinder. It must not outlive the heap's memory.
 pub(crate) struct Unwinder {
-    section: Box<[u8]>,
+    _registration: Registration,
     code_start: usize,
     table: usize,
     functions: Box<Functions>,
 }
 
 impl Unwinder {
-    pub fn new(memory: &Reservation) -> Self {
-        let (code, table) = (memory.code(), memory.tables().start);
+    pub fn new(memory: &HeapMemory) -> Self {
+        let (code, table) = (memory.code(), memory.table_for(&memory.code()).start);
         let functions = Box::<Functions>::default();
         let section = frame_section(&code, table, ptr::from_ref(&*functions).expose_provenance());
-        // SAFETY: the section is well formed, and stays where it is until `drop` deregisters it.
-        unsafe { __register_frame(section.as_ptr()) };
-        Self { section, code_start: code.start, table, functions }
+        // SAFETY: that is such a section, and all code in a heap keeps a frame pointer.
+        let _registration = unsafe { Registration::new(section, code.clone()) };
+        Self { _registration, code_start: code.start, table, functions }
     }
 
-    /// Records how the frames of some code save registers.
+    /// Records how the frames of some mapped code save registers.
     pub fn describe(&self, code: Range<usize>, saved: SavedRegisters) {
         for granule in
             (code.start - self.code_start) / CODE_GRANULE..(code.end - self.code_start) / CODE_GRANULE
@@ -108,13 +104,6 @@ impl Unwinder {
 
     pub fn lock(&self) -> MutexGuard<'_, BTreeMap<usize, Installed>> {
         lock(&self.functions)
-    }
-}
-
-impl Drop for Unwinder {
-    fn drop(&mut self) {
-        // SAFETY: `new` registered it.
-        unsafe { __deregister_frame(self.section.as_ptr()) };
     }
 }
 
