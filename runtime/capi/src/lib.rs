@@ -17,12 +17,8 @@ use std::mem::MaybeUninit;
 pub use call::*;
 pub use error::*;
 pub use host::*;
+use jit_host_allocator as _;
 pub use module::*;
-
-/// The compilers allocate much, and must not share a heap with the program: its signal handlers may need a
-/// first call compiled while it is inside `malloc`.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The version of the library, such as "0.1.0".
 #[unsafe(no_mangle)]

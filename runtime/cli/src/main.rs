@@ -1,19 +1,20 @@
 //! The `jit-host` command.
 
+#![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic; see `output`")]
+
 mod demo;
+mod output;
 mod run;
 mod show;
 mod stress;
 mod tools;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-
-/// The compilers allocate much, and must not share a heap with the program: its signal handlers may need a
-/// first call compiled while it is inside `malloc`.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use jit_host_allocator as _;
+use output::complain;
 
 /// A failure that has nothing left to add but its message.
 type Result<T = (), E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
@@ -54,13 +55,11 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    run::process::restore_broken_pipe_signal();
-    let outcome = match Arguments::parse().command {
-        Command::Demo => demo::show(),
-        Command::Run(options) => run::start(options),
-        Command::Show(options) => options.print(),
-        Command::Tool(command) => command.run(),
-        Command::Stress(options) => stress::start(options),
+    let outcome = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command.run(),
+        Err(misuse) if misuse.use_stderr() => misuse.exit(),
+        Err(help) if std::io::stdout().is_terminal() => help.exit(),
+        Err(help) => output::print(&help.to_string()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -71,6 +70,14 @@ fn main() -> ExitCode {
     }
 }
 
-fn complain(message: impl std::fmt::Display) {
-    eprintln!("error: {message}");
+impl Command {
+    fn run(self) -> Result {
+        match self {
+            Self::Demo => demo::show(),
+            Self::Run(options) => run::start(options),
+            Self::Show(options) => options.print(),
+            Self::Tool(command) => command.run(),
+            Self::Stress(options) => stress::start(options),
+        }
+    }
 }

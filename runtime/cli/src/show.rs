@@ -1,13 +1,12 @@
 //! `jit-host show`.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use jit_host::ir::Module;
 use jit_host::{Config, Cpu, Tiering};
 
-use crate::Result;
+use crate::{Result, output};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -88,6 +87,6 @@ impl Options {
             None => (!text.is_empty()).then(|| format!(";; {title}\n{}\n", text.trim_matches('\n'))),
         };
         let sections: Vec<_> = forms.iter().filter_map(section).collect();
-        Ok(std::io::stdout().write_all(sections.join("\n").as_bytes())?)
+        output::print(&sections.join("\n"))
     }
 }

@@ -1,6 +1,5 @@
 //! The commands that read and write modules without running them.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
@@ -9,7 +8,8 @@ use jit_host::ir::mover::{self, Reach};
 use jit_host::ir::{self, Module, Types};
 use jit_host::optimizers::Pipeline;
 
-use crate::{Result, complain};
+use crate::Result;
+use crate::output::{complain, print, remark};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -108,7 +108,8 @@ impl Command {
             }
             Self::Link { modules, output } => {
                 let modules = modules.iter().map(open).collect::<Result<Vec<_>, _>>()?;
-                mover::check_targets(&modules).unwrap_or_else(|mismatch| eprintln!("warning: {mismatch}"));
+                mover::check_targets(&modules)
+                    .unwrap_or_else(|mismatch| remark(format_args!("warning: {mismatch}")));
                 (mover::link_across_targets(&modules)?, output.output)
             }
             Self::Extract { module, functions, recursive, output } => {
@@ -132,11 +133,11 @@ impl Command {
 pub fn write(module: &Module, path: Option<&Path>) -> Result {
     match path.filter(|&path| path != "-") {
         Some(path) => module.save(path)?,
-        None => std::io::stdout().lock().write_all(module.to_text()?.as_bytes())?,
+        None => print(&module.to_text()?)?,
     }
     if module.lacks_rich_debug_info {
-        eprintln!(
-            "note: of the bitcode's debug information, source lines were kept; variables and types were left out"
+        remark(
+            "note: of the bitcode's debug information, source lines were kept; variables and types were left out",
         );
     }
     Ok(())

@@ -11,6 +11,7 @@ use jit_host::ir::{Module, Type};
 use jit_host::{Change, Config, Event, Host, TypedFunction};
 
 use crate::Result;
+use crate::output::say;
 
 const CALLERS: usize = 2;
 const OPTIMIZERS: usize = 2;
@@ -56,29 +57,29 @@ pub fn show() -> Result {
             .and(directed)
     })?;
     let stats = host.stats();
-    println!(
+    say!(
         "\nAll {} results were right, across {} publications. {} bytes of old code have been freed.",
         stage.total_calls(),
         stats.publications,
         stats.code_bytes_freed
-    );
+    )?;
     Ok(())
 }
 
 fn direct(host: &Host, stage: &Stage, go: &OnceLock<()>) -> Result {
-    println!("{CALLERS} threads call @score and check every result. At first it runs as baseline code.");
+    say!("{CALLERS} threads call @score and check every result. At first it runs as baseline code.")?;
     let before = stage.calls_per_second();
-    println!("  before: {before:.0} calls per second");
+    say!("  before: {before:.0} calls per second")?;
 
-    println!("\n{OPTIMIZERS} optimizer threads now publish into the running program.");
+    say!("\n{OPTIMIZERS} optimizer threads now publish into the running program.")?;
     go.get_or_init(|| ());
     thread::sleep(SETTLING);
     let after = stage.calls_per_second();
-    println!("  after: {after:.0} calls per second, {:.1} times as many", after / before);
+    say!("  after: {after:.0} calls per second, {:.1} times as many", after / before)?;
 
-    println!(
+    say!(
         "\n@salt has been inlined into @score. It is redefined all the same, and every later call sees that."
-    );
+    )?;
     for salt in 2..=4 {
         let mut working = host.working_module();
         let function = working.define("salt", Type::I64, &[], |build, _| {
@@ -98,7 +99,8 @@ fn report(event: &Event, when: Duration) {
     if let Event::Published { function, change, code_bytes, .. } = event {
         let what = if *change == Change::Optimization { "optimized" } else { "redefined" };
         let who = thread::current().name().unwrap_or_default().to_owned();
-        println!(
+        // If this fails, so will the next line of the main thread.
+        _ = say!(
             "  {:6.3} s  {who:<12} published {what} @{function} ({code_bytes} bytes)",
             when.as_secs_f64()
         );

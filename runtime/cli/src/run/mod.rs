@@ -3,6 +3,7 @@
 mod explain;
 pub mod process;
 mod reports;
+mod trace;
 mod watch;
 
 use std::ffi::OsString;
@@ -90,6 +91,7 @@ static SESSION: OnceLock<Session> = OnceLock::new();
 /// Returns only if the program cannot start.
 pub fn start(options: Options) -> Result {
     let Options { modules, arguments, .. } = &options;
+    process::share_one_arena();
     let reports = Reports::begin(options.reports.clone())?;
     let host = options.config().build()?;
     for library in &options.libraries {
@@ -157,6 +159,8 @@ extern "C" fn finish() {
         fail(&error);
     }
     if let Err(error) = session.reports.finish(&session.host) {
+        process::flush_output();
+        let _quiet = process::BrokenPipes::fail();
         complain(error);
         process::end_now(1);
     }
@@ -166,6 +170,7 @@ extern "C" fn finish() {
 fn fail(error: &Error) -> ! {
     let status = if let Error::Fault(fault) = error { 128 + fault.kind.signal() } else { 1 };
     process::flush_output();
+    let _quiet = process::BrokenPipes::fail();
     let Some(session) = SESSION.get() else { process::end_now(status) };
     complain(explain::error(&session.modules, error.clone()));
     session.reports.finish(&session.host).unwrap_or_else(complain);

@@ -22,10 +22,33 @@ unsafe extern "C" {
     fn funlockfile(stream: *mut libc::FILE);
 }
 
-/// Rust ignores `SIGPIPE`; programs and pipelines expect it.
-pub fn restore_broken_pipe_signal() {
-    // SAFETY: the default action needs no handler.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+/// While it lives, writing to a pipe without a reader is an error, and no signal.
+pub struct BrokenPipes(libc::sigaction);
+
+impl BrokenPipes {
+    pub fn fail() -> Self {
+        // SAFETY: the structures are plain data, and ignoring needs no handler.
+        unsafe {
+            let (ignore, mut previous) =
+                (libc::sigaction { sa_sigaction: libc::SIG_IGN, ..mem::zeroed() }, mem::zeroed());
+            libc::sigaction(libc::SIGPIPE, &ignore, &mut previous);
+            Self(previous)
+        }
+    }
+}
+
+impl Drop for BrokenPipes {
+    fn drop(&mut self) {
+        // SAFETY: the action came from the kernel.
+        unsafe { libc::sigaction(libc::SIGPIPE, &self.0, ptr::null_mut()) };
+    }
+}
+
+/// Has all threads use one arena of `malloc`. A thread's own would reserve 64 MB, and grow by a system call for
+/// every few pages.
+pub fn share_one_arena() {
+    // SAFETY: it only changes a setting.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
 }
 
 pub fn at_exit(handler: extern "C" fn()) {
@@ -105,8 +128,8 @@ impl MainThread {
         // SAFETY: the structures are plain data, and `start` is never freed. The C library calls the routine
         // with the same convention whether or not it unwinds.
         unsafe {
-            // A thread's own arena would grow by a system call for every few pages.
-            libc::mallopt(libc::M_ARENA_MAX, 1);
+            // Rust ignores this signal; programs expect it.
+            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
             let (mut thread, mut attributes, mut limit) = (0, mem::zeroed(), mem::zeroed());
             libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
             libc::pthread_attr_init(&mut attributes);

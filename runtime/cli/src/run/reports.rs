@@ -1,14 +1,15 @@
 //! What `run` writes when the program ends.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use clap::Args;
 use jit_host::Host;
-use tracing_chrome::{ChromeLayerBuilder, FlushGuard};
-use tracing_subscriber::prelude::*;
 
+use super::process;
+use super::trace::Trace;
+use crate::output::{cannot_write, print_aside};
 use crate::{Result, tools};
 
 #[derive(Args, Clone)]
@@ -34,7 +35,7 @@ pub struct Options {
 pub struct Reports {
     /// A forked child inherits the exit handlers, and must not write its parent's reports.
     process: u32,
-    pending: Mutex<Option<(Options, Option<FlushGuard>)>>,
+    pending: Mutex<Option<(Options, Option<Trace>)>>,
 }
 
 impl Reports {
@@ -48,7 +49,7 @@ impl Reports {
                 *path = std::path::absolute(&path)?;
             }
         }
-        let trace = options.trace.as_deref().map(start_trace).transpose()?;
+        let trace = options.trace.as_deref().map(Trace::start).transpose()?;
         Ok(Self { process: std::process::id(), pending: Mutex::new(Some((options, trace))) })
     }
 
@@ -60,31 +61,34 @@ impl Reports {
             .ok()
             .filter(|_| self.process == std::process::id())
             .and_then(|mut pending| pending.take());
-        let Some((options, _trace)) = pending else { return Ok(()) };
-        if options.stats || options.stats_json.is_some() {
-            let stats = serde_json::to_value(host.stats())?;
-            for (name, count) in stats.as_object().into_iter().flatten().filter(|_| options.stats) {
-                eprintln!("{:>12} {}", count.to_string(), name.replace('_', " "));
-            }
-            options.stats_json.map(|path| write_json(&path, &stats)).transpose()?;
+        let Some((options, trace)) = pending else { return Ok(()) };
+        let _quiet = process::BrokenPipes::fail();
+        let written = options.write(host);
+        written.and(trace.map_or(Ok(()), Trace::finish))
+    }
+}
+
+impl Options {
+    fn write(&self, host: &Host) -> Result {
+        let stats = || serde_json::to_value(host.stats());
+        if let Some(path) = &self.stats_json {
+            write_json(path, &stats()?)?;
         }
-        options.dump_pristine.map(|path| tools::write(&host.pristine_module()?, Some(&path))).transpose()?;
-        options.dump_current.map(|path| tools::write(&host.current_module()?, Some(&path))).transpose()?;
+        if let Some(path) = &self.dump_pristine {
+            tools::write(&host.pristine_module()?, Some(path))?;
+        }
+        if let Some(path) = &self.dump_current {
+            tools::write(&host.current_module()?, Some(path))?;
+        }
+        if self.stats {
+            for (name, count) in stats()?.as_object().into_iter().flatten() {
+                print_aside(&format!("{:>12} {}\n", count.to_string(), name.replace('_', " ")))?;
+            }
+        }
         Ok(())
     }
 }
 
 pub fn write_json(path: &Path, value: &serde_json::Value) -> Result {
-    fs::write(path, format!("{value:#}\n"))
-        .map_err(|cause| format!("cannot write {}: {cause}", path.display()).into())
-}
-
-fn start_trace(path: &Path) -> Result<FlushGuard> {
-    let file = File::create(path).map_err(|cause| format!("cannot write {}: {cause}", path.display()))?;
-    let builder = ChromeLayerBuilder::new().writer(file).include_args(true).include_locations(false);
-    let (layer, guard) = super::process::spawn_helper("trace", || builder.build())?
-        .join()
-        .map_err(|_| "cannot start tracing")?;
-    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer))?;
-    Ok(guard)
+    fs::write(path, format!("{value:#}\n")).map_err(|cause| cannot_write(path.display(), cause))
 }

@@ -9,6 +9,7 @@ use jit_host::Host;
 use jit_host::ir::{Module, Name, Types, Unit};
 
 use crate::Result;
+use crate::output::remark;
 
 /// Looking at the path, and not at an open file, also sees a save that renames another file over it.
 const INTERVAL: Duration = Duration::from_millis(25);
@@ -41,7 +42,6 @@ impl Watcher {
     pub fn read(&mut self, types: &Types) -> Result<Module> {
         self.last_read = self.stamps();
         let read = |(position, (name, path)): (usize, &(PathBuf, PathBuf))| {
-            // A mapped file would change under our feet.
             let bytes = fs::read(path).map_err(|cause| format!("{}: {cause}", name.display()))?;
             let mut module = Module::read(types, &name.to_string_lossy(), &bytes)?;
             module.set_unit(Unit::derived_from(position.to_le_bytes()));
@@ -58,8 +58,8 @@ impl Watcher {
             // A file that is still changing is still being written.
             if now != self.last_read && now == before {
                 match self.reload(host, unit) {
-                    Ok(changed) if changed.is_empty() => eprintln!("jit-host: no function changed"),
-                    Ok(changed) => eprintln!("jit-host: published {changed}"),
+                    Ok(changed) if changed.is_empty() => remark("jit-host: no function changed"),
+                    Ok(changed) => remark(format_args!("jit-host: published {changed}")),
                     Err(error) => {
                         crate::complain(format_args!("{error}\njit-host: the old code keeps running"))
                     }

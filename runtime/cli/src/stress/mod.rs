@@ -17,6 +17,7 @@ use jit_host::{Config, Event};
 use serde_json::json;
 use world::World;
 
+use crate::output::{remark, say};
 use crate::run::{process, write_json};
 use crate::{Result, complain};
 
@@ -66,7 +67,7 @@ pub fn start(options: Options) -> Result {
     }))?;
     let Options { seconds, callers, optimizers, .. } = options;
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    println!("{callers} callers and {optimizers} optimizers for {seconds} s, with seed {seed}");
+    say!("{callers} callers and {optimizers} optimizers for {seconds} s, with seed {seed}")?;
     let heartbeats = (0..callers + optimizers).map(|_| AtomicU64::new(0)).collect();
     let (start, (calls, is_over)) = (Instant::now(), Default::default());
     let run = RUN.get_or_init(|| Run { options, seed, world, start, calls, heartbeats, is_over });
@@ -82,7 +83,7 @@ pub fn start(options: Options) -> Result {
         thread::sleep(Duration::from_secs(second.into()).saturating_sub(start.elapsed()));
         let memory = run.examine()?;
         if second % seconds.div_ceil(LINES) == 0 {
-            run.show_progress(second, memory);
+            run.show_progress(second, memory)?;
         }
     }
     run.is_over.store(true, Relaxed);
@@ -98,7 +99,7 @@ pub fn start(options: Options) -> Result {
 fn violation(what: impl Display) -> ! {
     static FIRST: Once = Once::new();
     FIRST.call_once(|| {
-        eprintln!("violation: {what}");
+        remark(format_args!("violation: {what}"));
         RUN.get().inspect(|run| run.report(1).unwrap_or_else(complain));
     });
     process::end_now(1)
@@ -128,14 +129,14 @@ impl Run {
         Ok(memory)
     }
 
-    fn show_progress(&self, second: u32, Memory { resident, mappings, .. }: Memory) {
+    fn show_progress(&self, second: u32, Memory { resident, mappings, .. }: Memory) -> Result {
         let (calls, stats) = (self.calls.load(Relaxed), self.world.host.stats());
-        println!(
+        say!(
             "{second:5} s {calls:10} calls {:9} publications {:6} KB of code {:6.1} MB resident {mappings:4} mappings",
             stats.publications,
             stats.code_bytes_live >> 10,
             resident as f64 / 1e6,
-        );
+        )
     }
 
     fn report(&self, violations: u32) -> Result {
@@ -144,13 +145,14 @@ impl Run {
         let commits = self.world.commits.lock().unwrap().clone();
         let [p50, p90, p99, max] =
             [0.5, 0.9, 0.99, 1.0].map(|share| commits.value_at_quantile(share) as f64 / 1e3);
-        println!(
+        say!(
             "{} publications, {rate} a second; {} refused as stale",
-            stats.publications, stats.stale_rejected
-        );
-        println!("commit latency: p50 {p50:.1} us, p90 {p90:.1} us, p99 {p99:.1} us, max {max:.1} us");
-        println!("{} loop entries; {} KB of code freed", stats.loop_entries, stats.code_bytes_freed >> 10);
-        println!("{calls} calls checked, {}", if violations == 0 { "no violation" } else { "one violation" });
+            stats.publications,
+            stats.stale_rejected
+        )?;
+        say!("commit latency: p50 {p50:.1} us, p90 {p90:.1} us, p99 {p99:.1} us, max {max:.1} us")?;
+        say!("{} loop entries; {} KB of code freed", stats.loop_entries, stats.code_bytes_freed >> 10)?;
+        say!("{calls} calls checked, {}", if violations == 0 { "no violation" } else { "one violation" })?;
 
         let Some(path) = &self.options.stats_json else { return Ok(()) };
         let Memory { resident, mappings, .. } = Memory::now()?;

@@ -30,15 +30,15 @@ impl Folder {
         serde_json::from_slice(&std::fs::read(self.path().join(name)).unwrap()).unwrap()
     }
 
-    /// Runs `jit-host` with these arguments, which are split at spaces.
-    pub fn run(&self, arguments: &str) -> Outcome {
+    /// `jit-host` with these arguments, which are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_jit-host"));
-        let done = command
-            .args(arguments.split(' '))
-            .current_dir(self.path())
-            .stdin(Stdio::null())
-            .output()
-            .unwrap();
+        command.args(arguments.split(' ')).current_dir(self.path()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Outcome {
+        let done = self.command(arguments).output().unwrap();
         let [output, messages] = [done.stdout, done.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Outcome { status: done.status.code(), output, messages }
     }

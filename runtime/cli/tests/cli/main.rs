@@ -3,6 +3,7 @@
 mod folder;
 mod input;
 mod moving;
+mod output;
 mod running;
 mod stress;
 mod watching;
