@@ -65,6 +65,7 @@ pub(crate) fn safepoint_hooks(host: &Shared) -> SafepointHooks {
         poll: polls.then(|| (threads::POLLS_WANTED.as_ptr() as usize, trampolines::poll())),
         parking: parks.then(|| (trampolines::park(), trampolines::unpark())),
         check_stack: host.config.stack_checks.then(trampolines::check_stack),
+        before_trap: trampolines::allow_trap(),
         heap: heap.start,
         heap_size: heap.len(),
     }

@@ -23,13 +23,6 @@ mod sys {
 mod sync {
     pub use loom::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
     pub use loom::sync::{RwLock, RwLockWriteGuard};
-
-    /// The reclaimer's half. The kernel runs the other half on each thread at some point, and a model puts
-    /// it at the latest point at which it still orders anything.
-    pub fn fence_all_threads() -> bool {
-        loom::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        true
-    }
 }
 
 /// Explores every run in which threads are preempted at most this often.

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicBool, fence};
 
-use crate::protocol::{self, Participant, RUNNING, Request};
+use crate::protocol::{self, FENCES, Participant, RUNNING, Request};
 
 const STACK: Range<usize> = 100..200;
 const INSIDE: usize = 150;
@@ -43,7 +43,17 @@ struct World {
     /// Whether the thread's stack has a return address into it. Running code has none there.
     frame: AtomicBool,
     old_code: Memory,
-    has_fence: bool,
+    fence: Fence,
+}
+
+/// What fences a thread that starts running.
+#[derive(Clone, Copy, PartialEq)]
+enum Fence {
+    /// The kernel does, for the reclaimer. The model puts that at the latest point at which it still orders anything.
+    Kernel,
+    /// The thread does, on its slow path.
+    Own,
+    Nothing,
 }
 
 struct Census {
@@ -65,7 +75,7 @@ impl Request for Census {
 impl World {
     fn start_running(&self) {
         self.thread.state.store(RUNNING, Release);
-        if self.has_fence {
+        if self.fence == Fence::Kernel || self.thread.attention.load(Relaxed) != 0 {
             fence(SeqCst);
         }
         self.poll();
@@ -99,20 +109,26 @@ impl World {
 fn reclaim(world: &Arc<World>) -> bool {
     let census = Census { world: Arc::clone(world), found: AtomicBool::new(false), memory: Memory::new() };
     let mut patience = 0..1;
-    let is_complete = protocol::scan_all(&[&world.thread], &census, || {
-        loom::thread::yield_now();
-        patience.next().is_some()
-    });
+    let is_complete = protocol::scan_all(
+        &[&world.thread],
+        &census,
+        || fence(SeqCst),
+        |_| {
+            loom::thread::yield_now();
+            patience.next().is_some()
+        },
+    );
     census.memory.free();
     let is_unused = is_complete && !census.found.load(Relaxed);
     is_unused.then(|| world.old_code.free()).is_some()
 }
 
-fn race(has_fence: bool, out: fn(&World)) {
+fn race(fence: Fence, out: fn(&World)) {
     crate::check(4, move || {
         let (slot, frame) = (AtomicBool::new(true), AtomicBool::new(false));
-        let world =
-            World { thread: Participant::new(STACK), slot, frame, old_code: Memory::new(), has_fence };
+        let world = World { thread: Participant::new(STACK), slot, frame, old_code: Memory::new(), fence };
+        let resting = if fence == Fence::Own { FENCES } else { 0 };
+        world.thread.attention.store(resting, Relaxed);
         let world = Arc::new(world);
         let shared = Arc::clone(&world);
         let thread = loom::thread::spawn(move || shared.call(out));
@@ -120,22 +136,28 @@ fn race(has_fence: bool, out: fn(&World)) {
         let is_freed = reclaim(&world) || reclaim(&world);
         thread.join().unwrap();
         assert!(is_freed || reclaim(&world), "the code outlives its last frame");
-        assert_eq!(world.thread.attention.load(Relaxed), 0);
+        assert_eq!(world.thread.attention.load(Relaxed), resting);
     });
 }
 
 #[test]
 fn code_outlives_a_thread_that_polls_in_it() {
-    race(true, World::poll);
+    race(Fence::Kernel, World::poll);
 }
 
 #[test]
 fn code_outlives_a_thread_that_blocks_in_it() {
-    race(true, World::block);
+    race(Fence::Kernel, World::block);
+}
+
+#[test]
+fn threads_can_fence_for_themselves() {
+    race(Fence::Own, World::poll);
+    race(Fence::Own, World::block);
 }
 
 #[test]
 #[should_panic = "Causality violation"]
 fn the_fence_on_all_threads_is_needed() {
-    race(false, World::poll);
+    race(Fence::Nothing, World::poll);
 }

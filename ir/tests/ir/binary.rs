@@ -146,3 +146,14 @@ fn files_saved_apart_share_their_types_in_any_order_and_thread() {
     assert!(modules.iter().all(|module| shared(module) == shared(&modules[0])));
     assert_eq!(mover::link(&modules).unwrap().to_string().matches("%s").count(), 2);
 }
+
+#[test]
+fn a_file_may_be_rewritten_once_it_is_open() {
+    let text: String = (0..5000).map(|n| format!("define i32 @f{n}() {{ ret i32 {n} }}\n")).collect();
+    let (types, folder) = (Types::new(), tempfile::tempdir().unwrap());
+    let path = folder.path().join("many.jhm");
+    Module::parse(&types, &text).unwrap().save(&path).unwrap();
+    let module = Module::open(&types, &path).unwrap();
+    std::fs::write(&path, "").unwrap();
+    assert!(module.to_text().unwrap().contains("ret i32 4999"));
+}

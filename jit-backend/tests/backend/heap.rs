@@ -87,30 +87,12 @@ fn allocations_of_any_one_size_lie_close_together() {
 fn addresses_are_used_again_without_membarrier() {
     let heap = Heap::new(Some(64)).unwrap();
     let status = in_child(|| {
-        refuse_membarrier();
+        crate::sandbox::refuse_membarrier();
         let end = heap.range().start + 64;
         let is_right = |code: Code, value: u8| code.address() < end && run(code.address()) == value.into();
         (0..100).filter(|&value| is_right(returning(&heap, value), value)).count() as i32
     });
     assert_eq!(status, 100);
-}
-
-/// Makes this process like one in a sandbox that lacks the call.
-fn refuse_membarrier() {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
-    let step = |code: u32, k, skip_unless| libc::sock_filter { code: code as u16, jt: 0, jf: skip_unless, k };
-    let mut steps = [
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_membarrier as u32, 1),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-    // SAFETY: the kernel copies the filter.
-    unsafe {
-        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const filter), 0);
-    }
 }
 
 #[test]

@@ -7,4 +7,5 @@ mod integers;
 mod limits;
 mod memory;
 mod program;
+mod sandbox;
 mod unwinding;

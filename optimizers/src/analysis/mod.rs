@@ -76,12 +76,17 @@ pub(crate) fn library_function<'a>(program: &'a dyn Program, body: &Body, call: 
 /// Does the body call something like `setjmp`? Control then takes edges that its graph does not show.
 /// Without the module, only the calls' own attributes are seen.
 pub fn returns_twice(module: Option<&Module>, body: &Body) -> bool {
-    let has_attribute = |call| match module {
-        Some(module) => call_has(module, body, call, Known::ReturnsTwice),
-        None => body.details(call).attributes.function().has(Known::ReturnsTwice),
-    };
-    body.all_insts().any(|inst| match body[inst].op {
-        Op::Call(_) | Op::Invoke(_) => has_attribute(inst),
-        op => matches!(op, Op::Intrinsic(Intrinsic::SjLjSetJmp)),
-    })
+    body.all_insts().any(|inst| is_setjmp(module, body, inst))
+}
+
+/// The same for one instruction.
+#[inline]
+pub(crate) fn is_setjmp(module: Option<&Module>, body: &Body, inst: Inst) -> bool {
+    match (body[inst].op, module) {
+        (Op::Call(_) | Op::Invoke(_), Some(module)) => call_has(module, body, inst, Known::ReturnsTwice),
+        (Op::Call(_) | Op::Invoke(_), None) => {
+            body.details(inst).attributes.function().has(Known::ReturnsTwice)
+        }
+        (op, _) => matches!(op, Op::Intrinsic(Intrinsic::SjLjSetJmp)),
+    }
 }

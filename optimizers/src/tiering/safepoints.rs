@@ -6,10 +6,11 @@
 use jit_host_ir::metadata::{Metadata, Node};
 use jit_host_ir::{
     Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Details, Dominators, Inst, IntPredicate,
-    Name, Op, SymbolId, Type, Types, Value,
+    Intrinsic, Name, Op, SymbolId, Type, Types, Value,
 };
 
 use super::{Diversions, address, divert, insertion_point, int, loop_headers};
+use crate::analysis::is_setjmp;
 use crate::edit::last;
 
 /// The runtime's words and routines. Each routine preserves every register.
@@ -21,6 +22,8 @@ pub struct SafepointHooks {
     pub parking: Option<(usize, usize)>,
     /// Checks that native code would have room on the stack.
     pub check_stack: Option<usize>,
+    /// Makes sure that the signal of a trap can be delivered.
+    pub before_trap: usize,
     /// Where JIT code starts.
     pub heap: usize,
     /// How far beyond that it reaches.
@@ -47,7 +50,14 @@ pub fn insert_safepoints(
     hooks: &SafepointHooks,
     classify: impl Fn(SymbolId) -> CalleeKind,
 ) {
-    let mut pass = Pass { types, hooks, marks: Vec::new(), resumptions: Vec::new(), calling: Vec::new() };
+    let mut pass = Pass {
+        types,
+        hooks,
+        marks: Vec::new(),
+        resumptions: Vec::new(),
+        landings: Vec::new(),
+        calling: Vec::new(),
+    };
     // This gathers the frame's allocas, which a split would leave outside the entry block.
     insertion_point(body, Block::ENTRY);
     let mut diversions = Diversions::default();
@@ -71,6 +81,7 @@ pub fn insert_safepoints(
     }
     polls
         .extend(loop_headers(&cfg).map(|(header, _)| header).filter(|&header| !is_brief(body, &cfg, header)));
+    polls.extend(pass.landings);
     polls.sort_unstable();
     polls.dedup();
     let mut diversions = Diversions::default();
@@ -120,6 +131,8 @@ struct Pass<'a> {
     marks: Vec<Mark>,
     /// The blocks that a parked thread may arrive in.
     resumptions: Vec<Block>,
+    /// The blocks that an `invoke` may return to twice.
+    landings: Vec<Block>,
     /// The blocks that may call JIT code.
     calling: Vec<Block>,
 }
@@ -149,7 +162,20 @@ impl Pass<'_> {
                     self.marks.extend(first_check.take().map(mark))
                 }
                 (None, None) => self.marks.extend(self.hooks.check_stack.map(mark)),
+                _ if matches!(op, Op::Intrinsic(Intrinsic::Trap | Intrinsic::UbsanTrap)) => {
+                    self.marks.push(mark(self.hooks.before_trap))
+                }
                 _ => {}
+            }
+            // A `longjmp` to here closes a cycle that the graph does not show.
+            if let Some((_, poll)) = self.hooks.poll
+                && is_setjmp(None, body, inst)
+            {
+                if op.is_terminator() {
+                    self.landings.extend(body.successors(block));
+                } else {
+                    self.marks.push(Mark { position: position + 1, target: None, routine: poll });
+                }
             }
         }
     }

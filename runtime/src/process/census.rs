@@ -8,12 +8,17 @@ use std::time::{Duration, Instant};
 use super::threads::{ATTACHED, POLLS_WANTED, while_parked};
 use super::{fork, lending, protocol};
 use crate::sys::arch::frames;
+use crate::sys::os;
 
 /// A thread that has a core reaches a poll within this time.
 const SPINNING: Duration = Duration::from_micros(20);
 const NAP: Duration = Duration::from_micros(50);
-/// How long to wait for a thread that has none, or that is stuck in native code without having parked.
+/// How long to wait for the next answer. A thread may be stuck in native code without having parked.
 const PATIENCE: Duration = Duration::from_millis(250);
+/// And how much longer for each running thread, since they may all be taking turns on one core.
+const TIME_SLICE: Duration = Duration::from_millis(20);
+/// By far more than a processor keeps a store to itself: its next timer interrupt makes that visible at the latest.
+const STORES_DRAINED: Duration = Duration::from_millis(20);
 
 /// Which of some ranges of addresses the threads point into.
 pub(crate) struct Census {
@@ -36,24 +41,21 @@ impl Census {
         let _busy = fork::postpone();
         let attached = ATTACHED.lock();
         let threads: Vec<_> = attached.iter().map(|thread| &thread.participant).collect();
-        let start = Instant::now();
         POLLS_WANTED.fetch_add(1, SeqCst);
-        let is_complete = protocol::scan_all(&threads, self, || {
-            if start.elapsed() < SPINNING {
-                std::hint::spin_loop()
-            } else {
-                std::thread::sleep(NAP)
-            }
-            start.elapsed() < PATIENCE
-        });
+        let mut wait = Wait::new();
+        let is_complete = protocol::scan_all(&threads, self, || fence(&threads), |open| wait.goes_on(open));
         POLLS_WANTED.fetch_sub(1, SeqCst);
         // Code may have lent an address just before its own scan, so these come last.
-        lending::addresses().into_iter().for_each(|address| self.note(address));
+        for address in lending::addresses() {
+            self.note(address);
+        }
         is_complete
     }
 
     fn note(&self, address: usize) {
-        self.position_of(address).inspect(|&position| self.found[position].store(true, Relaxed));
+        if let Some(position) = self.position_of(address) {
+            self.found[position].store(true, Relaxed);
+        }
     }
 
     /// The position of the range that holds an address.
@@ -65,6 +67,50 @@ impl Census {
     /// The positions of the ranges that some thread points into.
     pub(crate) fn found(&self) -> impl Iterator<Item = usize> {
         (0..self.found.len()).filter(|&position| self.found[position].load(Relaxed))
+    }
+}
+
+fn fence(threads: &[&protocol::Participant<Census>]) {
+    if os::fence_all_threads() {
+        return;
+    }
+    // A sandbox may have closed since some attached. Those may just have started running, without a fence.
+    let mut were_all_fencing = true;
+    for thread in threads {
+        were_all_fencing &= thread.attention.fetch_or(protocol::FENCES, SeqCst) & protocol::FENCES != 0;
+    }
+    std::sync::atomic::fence(SeqCst);
+    if !were_all_fencing {
+        std::thread::sleep(STORES_DRAINED);
+    }
+}
+
+/// The wait for running threads, which goes on for as long as answers keep coming.
+struct Wait {
+    start: Instant,
+    last_answer: Instant,
+    most_open: usize,
+    open: usize,
+}
+
+impl Wait {
+    fn new() -> Self {
+        let start = Instant::now();
+        Self { start, last_answer: start, most_open: 0, open: 0 }
+    }
+
+    /// Passes a little time, and says whether to look again.
+    fn goes_on(&mut self, open: usize) -> bool {
+        let now = Instant::now();
+        if open != self.open {
+            (self.last_answer, self.open, self.most_open) = (now, open, self.most_open.max(open));
+        }
+        if now - self.start < SPINNING {
+            std::hint::spin_loop();
+        } else {
+            std::thread::sleep(NAP);
+        }
+        now - self.last_answer < PATIENCE + TIME_SLICE * self.most_open as u32
     }
 }
 

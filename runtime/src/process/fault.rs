@@ -8,6 +8,7 @@ use jit_host_ir::Name;
 use super::error::Error;
 use super::{registry, signals, threads};
 use crate::sys::arch::frames::{self, Cursor};
+use crate::sys::os;
 
 /// The stack that describing a fault may need.
 pub(crate) const STACK_FOR_REPORTS: usize = 128 << 10;
@@ -204,9 +205,10 @@ pub(crate) fn raise(kind: FaultKind, at: Cursor) -> Option<usize> {
 /// Leaves an error for the innermost host call and returns its frame, or else ends the process.
 pub(crate) fn fail(error: Error, at: Cursor) -> usize {
     let Some(host_call) = at.unwind(registry::is_jit_code, |_| ()) else {
-        FATAL_HANDLER.get().inspect(|handler| handler(&error));
-        eprintln!("jit-host: {error}");
-        std::process::abort();
+        if let Some(handler) = FATAL_HANDLER.get() {
+            handler(&error);
+        }
+        os::abort_with(error);
     };
     threads::with_current(|thread| thread.fail_with(error));
     host_call
@@ -214,5 +216,7 @@ pub(crate) fn fail(error: Error, at: Cursor) -> usize {
 
 /// Tells the fatal handler of a fault on this thread that no host call can return.
 pub(crate) fn report_uncaught(kind: FaultKind) {
-    FATAL_HANDLER.get().inspect(|handler| handler(&Error::Fault(Box::new(Fault::traced(kind)))));
+    if let Some(handler) = FATAL_HANDLER.get() {
+        handler(&Error::Fault(Box::new(Fault::traced(kind))));
+    }
 }

@@ -1,8 +1,8 @@
 //! Lets a program `fork` at any moment.
 //!
 //! Whatever takes one of the runtime's locks first [postpones](postpone) forking. So a fork needs only to
-//! wait for that one gate, and the child inherits no lock that is held or waited for. It gets a copy of
-//! each code heap, made beforehand, and does its own optimizing.
+//! wait for that one gate, and the child inherits no lock that is held or waited for. It does its own
+//! optimizing.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -50,14 +50,14 @@ impl Drop for Postponement {
 
 /// The fields drop in order: whatever borrows from a host before that host, and the gate last.
 struct Forking {
-    copies: Vec<jit_host_backend::Result<ForkGuard<'static>>>,
+    heaps: Vec<jit_host_backend::Result<ForkGuard<'static>>>,
     /// Modules are read and built outside the gate, on any thread.
     _types: Vec<PausedTypes<'static>>,
     hosts: Vec<Arc<dyn Resident>>,
     _gate: Option<Vec<RwLockWriteGuard<'static, ()>>>,
 }
 
-extern "C" fn before() {
+pub(super) extern "C" fn before() {
     // A callback of the embedder's may fork while this very thread is inside the gate.
     let is_outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
     let close = |part: &'static RwLock<()>| part.write().unwrap_or_else(PoisonError::into_inner);
@@ -65,25 +65,26 @@ extern "C" fn before() {
     let hosts = registry::hosts();
     // SAFETY: `Forking` keeps each host for longer than the guards that borrow from it.
     let borrowed = hosts.iter().map(|host| unsafe { &*Arc::as_ptr(host) });
-    let (copies, types) = borrowed.map(|host| (host.heap().prepare_fork(), host.types().pause())).unzip();
-    FORKING.set(Some(ManuallyDrop::new(Forking { copies, _types: types, hosts, _gate: gate })));
+    let (heaps, types) = borrowed.map(|host| (host.heap().prepare_fork(), host.types().pause())).unzip();
+    FORKING.set(Some(ManuallyDrop::new(Forking { heaps, _types: types, hosts, _gate: gate })));
 }
 
-extern "C" fn in_parent() {
+pub(super) extern "C" fn in_parent() {
     drop(FORKING.take().map(ManuallyDrop::into_inner));
     DEPTH.set(DEPTH.get() - 1);
 }
 
-extern "C" fn in_child() {
+pub(super) extern "C" fn in_child() {
     if let Some(mut forking) = FORKING.take().map(ManuallyDrop::into_inner) {
-        for copy in forking.copies.drain(..) {
+        for heap in forking.heaps.drain(..) {
             // Going on would overwrite code that the parent is running.
-            if let Err(error) = copy.and_then(ForkGuard::in_child) {
-                eprintln!("jit-host: a forked child has no code of its own: {error}");
-                std::process::abort();
+            if let Err(error) = heap.and_then(ForkGuard::in_child) {
+                os::abort_with(format_args!("a forked child has no code of its own: {error}"));
             }
         }
-        forking.hosts.iter().for_each(|host| host.lose_threads());
+        for host in &forking.hosts {
+            host.lose_threads();
+        }
         threads::forget_others();
     }
     DEPTH.set(DEPTH.get() - 1);

@@ -17,3 +17,13 @@ pub(crate) unsafe fn call(code: usize, arguments: [usize; 3]) -> Result<usize> {
         locks::outside(|| unsafe { calls::call(SlotArgument::new(slot.address()), words.into_iter()) });
     threads::outcome().map(|()| results.integer as usize)
 }
+
+/// The same for a destructor or an exit handler. An interrupt that is already pending was not meant for it.
+///
+/// # Safety
+///
+/// As for [`call`].
+pub(crate) unsafe fn call_finalizer(code: usize, argument: usize) -> Result<()> {
+    // SAFETY: the caller vouches for the code.
+    threads::deferring_interrupt(|| unsafe { call(code, [argument, 0, 0]) }).map(drop)
+}

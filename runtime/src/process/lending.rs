@@ -14,12 +14,12 @@ use jit_host_backend::ThreadState;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::{fork, signals};
+use super::{fork, hooks, signals};
 use crate::sys::os::BlockedSignals;
 
 #[rustfmt::skip]
 const UNTRACKED: &[&str] = &[
-    "__cxa_thread_atexit", "__cxa_thread_atexit_impl", "at_quick_exit", "on_exit", "pthread_atfork",
+    "at_quick_exit", "on_exit", "pthread_atfork",
     "pthread_key_create", "thrd_create", "timer_create", "tss_create",
 ];
 /// Parts of the mangled names of the same in the standard libraries of C++ and Rust.
@@ -31,7 +31,7 @@ pub(crate) fn is_untracked(import: &str) -> bool {
         || import.starts_with('_') && UNTRACKED_MANGLED.iter().any(|part| import.contains(part))
 }
 
-/// The function that programs get in place of the C library's, so that its loans are tracked.
+/// The function that programs get in place of the C library's, so that its loans and forks are tracked.
 pub(crate) fn stand_in(import: &str) -> Option<usize> {
     if matches!(import, "makecontext" | "sigaltstack") {
         HAS_LENT_STACKS.store(true, Relaxed);
@@ -39,7 +39,10 @@ pub(crate) fn stand_in(import: &str) -> Option<usize> {
     match import {
         "pthread_create" => Some(create_thread as *const () as usize),
         "__cxa_atexit" => Some(super::exit_handlers::register as *const () as usize),
-        _ => None,
+        "__cxa_thread_atexit" | "__cxa_thread_atexit_impl" => {
+            Some(super::exit_handlers::register_for_thread as *const () as usize)
+        }
+        _ => super::raw_forks::stand_in(import),
     }
 }
 
@@ -72,29 +75,53 @@ pub(super) type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_voi
 pub(super) struct Deferred {
     routine: Routine,
     argument: usize,
+    /// An address in code that must stay too, or 0.
+    lender: usize,
 }
 
 impl Deferred {
     pub(super) fn new(routine: Routine, argument: *mut c_void) -> Self {
-        let call = Self { routine, argument: argument.expose_provenance() };
+        Self::lent_by(0, routine, argument)
+    }
+
+    pub(super) fn lent_by(lender: usize, routine: Routine, argument: *mut c_void) -> Self {
+        let call = Self { routine, argument: argument.expose_provenance(), lender };
         locked(&LOANS, |loans| {
-            call.addresses().into_iter().for_each(|at| *loans.entry(at).or_default() += 1)
+            for address in call.addresses() {
+                *loans.entry(address).or_default() += 1;
+            }
         });
         call
     }
 
-    fn addresses(&self) -> [usize; 2] {
-        [self.routine as usize, self.argument]
+    fn addresses(&self) -> [usize; 3] {
+        [self.routine as usize, self.argument, self.lender]
     }
 
+    /// Makes the call as the C library would.
+    ///
     /// # Safety
     ///
     /// The routine runs.
     pub(super) unsafe fn make(self) {
+        // SAFETY: the caller vouches for it.
+        self.spend(|routine, argument| _ = unsafe { routine(ptr::with_exposed_provenance_mut(argument)) });
+    }
+
+    /// Makes the call so that a fault ends only that.
+    ///
+    /// # Safety
+    ///
+    /// The routine runs.
+    pub(super) unsafe fn make_contained(self) {
+        // SAFETY: the caller vouches for it.
+        self.spend(|routine, argument| _ = unsafe { hooks::call_finalizer(routine as usize, argument) });
+    }
+
+    fn spend(self, make: impl FnOnce(Routine, usize)) {
         // The routine may never return, and must then find nothing to drop in this frame.
         let call = ManuallyDrop::new(self);
-        // SAFETY: the caller vouches for it.
-        unsafe { (call.routine)(ptr::with_exposed_provenance_mut(call.argument)) };
+        make(call.routine, call.argument);
         drop(ManuallyDrop::into_inner(call));
     }
 }
@@ -136,7 +163,7 @@ extern "C-unwind" fn begin(call: Box<Deferred>) -> *mut c_void {
         /// The thread may end by `pthread_exit`, which must find nothing to drop in this frame.
         static CALL: Cell<Option<Box<Deferred>>> = const { Cell::new(None) };
     }
-    let Deferred { routine, argument } = *call;
+    let Deferred { routine, argument, .. } = *call;
     CALL.set(Some(call));
     // Sealed code attaches no thread, and an overflow can be reported only from a signal stack.
     drop(super::threads::attach());

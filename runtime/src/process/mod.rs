@@ -10,6 +10,7 @@ pub(crate) mod hooks;
 pub(crate) mod lending;
 pub(crate) mod locks;
 pub(crate) mod protocol;
+mod raw_forks;
 pub(crate) mod registry;
 pub(crate) mod signal_handlers;
 pub(crate) mod signals;

@@ -7,6 +7,7 @@
 //!    that thread's attention, and fences all threads.
 //! 2. A thread that starts running stores [`RUNNING`], and then looks at its attention. It needs no fence
 //!    of its own: thanks to the reclaimer's, either it sees the question or the reclaimer sees it running.
+//!    Where the kernel cannot fence other threads, the [`FENCES`] bit has each fence, and then look again.
 //! 3. A thread that sees the question, then or at a poll, scans its own stack before it goes on.
 //! 4. The reclaimer scans a parked thread's stack itself, and withdraws the question only afterwards. A
 //!    thread that wakes up meanwhile may spoil that scan, but it makes its own first.
@@ -17,7 +18,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use crate::sys::sync::{AtomicPtr, AtomicUsize, fence_all_threads};
+use crate::sys::sync::{AtomicPtr, AtomicUsize};
 
 /// The state of a thread that has never entered JIT code.
 pub(crate) const UNATTACHED: usize = 0;
@@ -28,6 +29,9 @@ pub(crate) const RUNNING: usize = 1;
 const ASKED: usize = 1;
 /// The bit that takes its place while the thread itself uses the request.
 const ANSWERING: usize = 2;
+
+/// The bit, set for good, of a thread that must fence for itself.
+pub(crate) const FENCES: usize = 4;
 
 /// One reclaimer's question to all threads.
 pub(crate) trait Request: Sync {
@@ -91,29 +95,31 @@ impl<R: Request> Participant<R> {
     }
 }
 
-/// Has every thread's stack scanned. `pause` passes the time, and says whether to go on waiting for running
-/// threads. Returns whether all answered.
+/// Has every thread's stack scanned, and returns whether all answered.
+///
+/// `fence` fences this thread, and every other that lacks [`FENCES`]. `pause` passes the time, and says whether to go on
+/// waiting for this many running threads.
 ///
 /// Only one such round may be under way, and none of the threads may end during it.
 pub(crate) fn scan_all<R: Request>(
     threads: &[&Participant<R>],
     request: &R,
-    mut pause: impl FnMut() -> bool,
+    fence: impl FnOnce(),
+    mut pause: impl FnMut(usize) -> bool,
 ) -> bool {
     for thread in threads {
         thread.request.store(std::ptr::from_ref(request).cast_mut(), Relaxed);
         thread.attention.fetch_or(ASKED, Release);
     }
+    fence();
     let mut open = threads.to_vec();
-    if fence_all_threads() {
+    open.retain(|thread| !thread.settle(request));
+    while !open.is_empty() && pause(open.len()) {
         open.retain(|thread| !thread.settle(request));
-        while !open.is_empty() && pause() {
-            open.retain(|thread| !thread.settle(request));
-        }
     }
     open.retain(|thread| thread.withdraw());
     while threads.iter().any(|thread| thread.attention.load(Acquire) & ANSWERING != 0) {
-        pause();
+        pause(open.len());
     }
     open.is_empty()
 }

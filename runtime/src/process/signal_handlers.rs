@@ -30,7 +30,9 @@ unsafe extern "C" fn sigaction(
 ) -> c_int {
     // SAFETY: the program asked for this very call, which reads the same structure.
     unsafe {
-        new.as_ref().inspect(|new| ready(new.sa_sigaction));
+        if let Some(new) = new.as_ref() {
+            ready(new.sa_sigaction);
+        }
         libc::sigaction(number, new, old)
     }
 }

@@ -1,55 +1,40 @@
 //! Turns the signals that faulting code raises into errors of the innermost host call.
 
-use std::ffi::{c_int, c_void};
+use std::cell::Cell;
+use std::ffi::c_int;
 use std::sync::OnceLock;
-use std::{mem, ptr};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use jit_host_backend::{Trap, is_in_float_routine};
-use libc::{REG_RAX, REG_RBP, REG_RIP, REG_RSP, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, siginfo_t, ucontext_t};
+use jit_host_backend::{ThreadState, Trap, is_in_float_routine};
+use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 
 use super::fault::{self, FaultKind};
 use super::{registry, threads};
-use crate::sys::arch::frames::{Cursor, in_trampolines};
-use crate::sys::arch::trampolines;
-use crate::sys::os::FAULTS;
+use crate::sys::arch::frames::{Cursor, Registers, in_memory_routine, in_trampolines};
+use crate::sys::os::signals::{self, Action, Context, Details, FAULTS};
 
 /// How far below its stack a thread may touch before it notices.
 const GUARD_REACH: usize = 1 << 16;
+const LEAST_GUARD: usize = 4096;
 /// How far below its frame pointer JIT code may save registers.
 const SAVED_BYTES: usize = 512;
+/// A handler that leaves an address inaccessible this often in a row is not going to mend it.
+const MOST_FUTILE_OFFERS: u32 = 64;
 
-/// The last cause of `SIGFPE` that is about integers.
-const FPE_INTOVF: c_int = 2;
-
-static PREVIOUS: OnceLock<[libc::sigaction; FAULTS.len()]> = OnceLock::new();
+static PREVIOUS: OnceLock<[Action; FAULTS.len()]> = OnceLock::new();
 
 /// Installs the handler, once for the process.
 pub(crate) fn install() {
-    // SAFETY: both structures are plain data, and the handler has the type that `SA_SIGINFO` asks for.
-    PREVIOUS.get_or_init(|| unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = handle as *const () as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
-        FAULTS.map(|signal| {
-            let mut previous = mem::zeroed();
-            libc::sigaction(signal, &action, &mut previous);
-            previous
-        })
-    });
+    PREVIOUS.get_or_init(|| FAULTS.map(|signal| Action::install(signal, handle)));
+}
+
+fn previous(signal: c_int) -> Option<&'static Action> {
+    Some(&PREVIOUS.get()?[FAULTS.iter().position(|&fault| fault == signal)?])
 }
 
 /// The address of each signal's handler, or a small number for one that has none.
 pub(crate) fn handlers() -> impl Iterator<Item = usize> {
-    (1..=libc::SIGRTMAX()).map(handler_of)
-}
-
-fn handler_of(signal: c_int) -> usize {
-    // SAFETY: the structure is plain data, and the call only reads the setting.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal, ptr::null(), &mut action);
-        action.sa_sigaction
-    }
+    (1..=libc::SIGRTMAX()).map(|signal| Action::current(signal).handler())
 }
 
 /// The signal that a native program would die of.
@@ -66,109 +51,133 @@ pub(crate) fn signal_of(kind: FaultKind) -> c_int {
     }
 }
 
-/// A thread that faults in JIT code with no native frame above holds none of our locks and is not inside
-/// the allocator, so this handler may use both.
-extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
+extern "C" fn handle(signal: c_int, details: &mut Details, context: &mut Context) {
     // A signal that somebody sent is no fault, nor is a breakpoint from which another handler can go on.
-    if info.si_code > 0 && !(signal == SIGTRAP && previous(signal).is_some_and(is_handler)) {
-        let registers = &mut context.uc_mcontext.gregs;
-        let [pc, stack, frame] =
-            [REG_RIP, REG_RSP, REG_RBP].map(|register| registers[register as usize] as usize);
-        // A breakpoint is reported when it has run.
-        let pc = pc - usize::from(signal == SIGTRAP);
-        // SAFETY: every fault has this field.
-        let address = unsafe { info.si_addr() } as usize;
-        let code = registry::code_at(pc);
-        let trap = code.as_ref().and_then(|code| code.trap_at(pc));
-        let kind = classify(signal, info.si_code, address, trap);
-        // Cranelift tests some divisors itself, and a program's own handler expects the processor's signal.
-        if kind == FaultKind::Division
-            && signal != SIGFPE
-            && handler_of(SIGFPE) != handle as *const () as usize
-        {
-            // SAFETY: raising a signal touches no memory.
-            unsafe { libc::raise(SIGFPE) };
-        }
-
-        let jumped_astray = signal == SIGSEGV && address == pc;
-        let in_prologue = code.as_ref().is_some_and(|code| code.start() == pc);
-        // SAFETY: the last call pushed its return address at the stack pointer, or a frame lies there.
-        let top = || unsafe { *(stack as *const usize) };
-        let has_no_frame = jumped_astray
-            || in_prologue
-            || is_in_float_routine(pc)
-            || in_trampolines(pc) && (in_trampolines(top()) || registry::is_jit_code(top()));
-        // SAFETY: JIT code that has opened its frame keeps it in rbp. Until then, rbp is its caller's.
-        let cursor = unsafe { Cursor::new(if has_no_frame { top() } else { pc }, has_no_frame, frame) };
-        if let Some(host_call) = fault::raise(kind, cursor) {
-            registers[REG_RAX as usize] = host_call as i64;
-            registers[REG_RIP as usize] = trampolines::escape() as i64;
-            // SAFETY: the kernel has saved the floating-point registers there.
-            unsafe { context.uc_mcontext.fpregs.as_mut() }.into_iter().for_each(settle_x87);
-            return;
-        }
-        // The unwinder reads a frame's saved registers, so it has to be spared one that has no room for them.
-        if code.is_some()
-            && !in_prologue
-            && kind == FaultKind::StackOverflow
-            && frame.wrapping_sub(address) <= SAVED_BYTES
-        {
-            // SAFETY: an open frame starts with its caller's frame pointer.
-            registers[REG_RBP as usize] = unsafe { *(frame as *const i64) };
-        }
-        fault::report_uncaught(kind);
-        registers[REG_RBP as usize] = frame as i64;
+    let is_fault =
+        details.is_fault() && !(signal == SIGTRAP && previous(signal).is_some_and(Action::has_handler));
+    if is_fault && (offer_protection_fault(details, context) || end_host_call(signal, details, context)) {
+        return;
     }
-    pass_on(signal, info, context);
+    match previous(signal) {
+        Some(previous) if previous.has_handler() => previous.call_handler(details, context),
+        Some(previous) if previous.handler() == libc::SIG_IGN && !details.is_fault() => {}
+        Some(_) => signals::die_of(signal),
+        None => {}
+    }
 }
 
-/// Empties the x87 stack, and withdraws a pending trap, which its next instruction would take again.
-fn settle_x87(state: &mut libc::_libc_fpstate) {
-    const FLAGS: u16 = 0x3f;
-    (state.swd, state.ftw) = (state.swd & state.cwd & FLAGS, 0);
+/// Whoever protects pages may mean to catch accesses, as a collector's write barrier does. So the previous handler gets
+/// such a fault first, before any lock is taken. Returns whether the access should be tried again.
+fn offer_protection_fault(details: &mut Details, context: &mut Context) -> bool {
+    /// Rust's own handler mends nothing, and declines by resetting the signal. Until ours is back, a fault on another
+    /// thread is fatal. So once a handler like that has declined, and has never done otherwise, it gets no more offers.
+    static HAS_DECLINED: AtomicBool = AtomicBool::new(false);
+    static HAS_ACCEPTED: AtomicBool = AtomicBool::new(false);
+
+    let address = details.address();
+    let Some(previous) = previous(SIGSEGV).filter(|previous| previous.has_lasting_handler()) else {
+        return false;
+    };
+    let is_like_std = || {
+        let also_on_bus = self::previous(SIGBUS).is_some_and(|bus| bus.handler() == previous.handler());
+        previous.has_flags_of_std() && also_on_bus && !HAS_ACCEPTED.load(Relaxed)
+    };
+    if !details.is_protection_fault()
+        || address == context.registers().pc
+        || is_overflow(address, context.registers())
+        || HAS_DECLINED.load(Relaxed) && is_like_std()
+    {
+        return false;
+    }
+    let (ours, pc) = (Action::current(SIGSEGV), context.registers().pc);
+    previous.call_handler(details, context);
+    if ours.restore_if_reset() {
+        HAS_DECLINED.store(true, Relaxed);
+        return false;
+    }
+    HAS_ACCEPTED.store(true, Relaxed);
+    context.registers().pc != pc || !is_futile(address, context.was_storing())
 }
 
-fn classify(signal: c_int, cause: c_int, address: usize, trap: Option<Trap>) -> FaultKind {
+/// Notes that the previous handler has returned from a fault at this address, and tells whether it keeps doing so in vain.
+fn is_futile(address: usize, is_store: bool) -> bool {
+    thread_local! {
+        static LAST: Cell<(usize, u32)> = const { Cell::new((0, 0)) };
+    }
+    let (_state, (last, count)) = (ThreadState::set_aside(), LAST.get());
+    let count = if last == address && !signals::is_accessible(address, is_store) { count + 1 } else { 0 };
+    LAST.set((address, count % MOST_FUTILE_OFFERS));
+    count == MOST_FUTILE_OFFERS
+}
+
+/// Makes a fault the error of the innermost host call, or else reports it. Returns whether it did the first.
+///
+/// A thread that faults in JIT code with no native frame above holds none of our locks and is not inside
+/// the allocator, so this may use both.
+fn end_host_call(signal: c_int, details: &Details, context: &mut Context) -> bool {
+    let (mut at, address) = (context.registers(), details.address());
+    // A breakpoint is reported when it has run.
+    at.pc -= usize::from(signal == SIGTRAP);
+    let code = registry::code_at(at.pc);
+    let kind = classify(signal, details, at, code.as_ref().and_then(|code| code.trap_at(at.pc)));
+    // Cranelift tests some divisors itself, and a program's own handler expects the processor's signal.
+    if kind == FaultKind::Division
+        && signal != SIGFPE
+        && Action::current(SIGFPE).handler() != handle as *const () as usize
+    {
+        signals::raise(SIGFPE);
+    }
+    let jumped_astray = signal == SIGSEGV && address == at.pc;
+    let in_prologue = code.as_ref().is_some_and(|code| code.start() == at.pc);
+    if let Some(host_call) = fault::raise(kind, cursor(at, jumped_astray || in_prologue)) {
+        // SAFETY: `raise` has found only JIT code's frames on the way there.
+        unsafe { context.return_from(host_call) };
+        return true;
+    }
+    // The unwinder reads a frame's saved registers, so it has to be spared one that has no room for them.
+    let mut frame = at.frame_pointer();
+    if code.is_some()
+        && !in_prologue
+        && kind == FaultKind::StackOverflow
+        && frame.wrapping_sub(address) <= SAVED_BYTES
+    {
+        // SAFETY: JIT code has opened this frame.
+        frame = unsafe { Cursor::caller_of(frame) }.frame_pointer();
+    }
+    context.with_frame_pointer(frame, || fault::report_uncaught(kind));
+    false
+}
+
+/// Where the chain of calls starts. What only does one operation for JIT code counts as part of its caller.
+fn cursor(at: Registers, is_just_called: bool) -> Cursor {
+    // SAFETY: in each of these cases, a return address or a frame lies at the stack pointer.
+    let caller = || unsafe { at.frameless_caller() };
+    let has_no_frame = is_just_called
+        || is_in_float_routine(at.pc)
+        || in_memory_routine(at.pc)
+        || in_trampolines(at.pc) && (in_trampolines(caller().pc) || registry::is_jit_code(caller().pc));
+    if has_no_frame { caller() } else { at.inside_frame() }
+}
+
+/// Other memory may lie right below a stack's guard page, so beyond that the stack pointer has to be near too.
+fn is_overflow(address: usize, at: Registers) -> bool {
     let stack = threads::with_current(|thread| thread.participant.stack.clone());
-    let near_stack_end = !stack.is_empty() && address.abs_diff(stack.start) < GUARD_REACH;
+    let reach = if at.stack < stack.start + GUARD_REACH { GUARD_REACH } else { LEAST_GUARD };
+    !stack.is_empty() && (stack.start.saturating_sub(reach)..stack.start + GUARD_REACH).contains(&address)
+}
+
+fn classify(signal: c_int, details: &Details, at: Registers, trap: Option<Trap>) -> FaultKind {
     match (trap, signal) {
         (Some(Trap::Explicit), _) => FaultKind::Trap,
         (Some(Trap::Unreachable), _) => FaultKind::Unreachable,
         (Some(Trap::BadBlockAddress), _) => FaultKind::BadBlockAddress,
         (Some(Trap::NativeCallee), _) => FaultKind::NativeCallee,
         (Some(Trap::StackOverflow), _) => FaultKind::StackOverflow,
-        (_, SIGFPE) if cause > FPE_INTOVF => FaultKind::FloatingPoint,
+        _ if details.is_floating_point_fault() => FaultKind::FloatingPoint,
         (_, SIGTRAP) => FaultKind::Breakpoint,
         (Some(Trap::Division), _) | (_, SIGFPE) => FaultKind::Division,
-        (_, SIGSEGV) if near_stack_end => FaultKind::StackOverflow,
-        (_, SIGSEGV) => FaultKind::BadAccess { address },
+        (_, SIGSEGV) if is_overflow(details.address(), at) => FaultKind::StackOverflow,
+        (_, SIGSEGV) => FaultKind::BadAccess { address: details.address() },
         _ => FaultKind::Signal(signal),
-    }
-}
-
-fn previous(signal: c_int) -> Option<&'static libc::sigaction> {
-    Some(&PREVIOUS.get()?[FAULTS.iter().position(|&fault| fault == signal)?])
-}
-
-fn is_handler(action: &libc::sigaction) -> bool {
-    !matches!(action.sa_sigaction, libc::SIG_DFL | libc::SIG_IGN)
-}
-
-fn pass_on(signal: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
-    let Some(previous) = previous(signal) else { return };
-    // SAFETY: `previous` came from the kernel, and its flags tell the type of its handler.
-    unsafe {
-        match previous.sa_sigaction {
-            libc::SIG_IGN if info.si_code <= 0 => {}
-            libc::SIG_DFL | libc::SIG_IGN => {
-                libc::signal(signal, libc::SIG_DFL);
-                libc::raise(signal);
-            }
-            handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
-                let handler: extern "C" fn(c_int, *mut siginfo_t, *mut c_void) = mem::transmute(handler);
-                handler(signal, info, ptr::from_mut(context).cast());
-            }
-            handler => mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
-        }
     }
 }

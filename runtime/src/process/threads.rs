@@ -13,12 +13,15 @@ use super::error::Error;
 use super::protocol::{self, Participant};
 use super::{fault, fork};
 use crate::sys::arch::{frames, trampolines};
-use crate::sys::os::{self, SignalStack};
+use crate::sys::os;
+use crate::sys::os::signals::{self, SignalStack};
 
 /// The most stack that is kept free for native callees.
 const MAX_NATIVE_RESERVE: usize = 64 << 10;
 /// The bit of a thread's attention that asks it to stop.
-const INTERRUPT: usize = 4;
+const INTERRUPT: usize = 8;
+/// The bit of a thread that has ended, and so would never notice.
+const ENDED: usize = 16;
 
 /// The number of requests that polls should notice. JIT code reads it.
 pub(crate) static POLLS_WANTED: AtomicU32 = AtomicU32::new(0);
@@ -76,11 +79,39 @@ impl Thread {
         self.participant.attention.load(Relaxed) & INTERRUPT != 0
     }
 
-    pub(crate) fn withdraw_interrupt(&self) {
-        if self.participant.attention.fetch_and(!INTERRUPT, SeqCst) & INTERRUPT != 0 {
+    fn interrupt(&self) {
+        // Counting first keeps the count from dipping below the number of requests.
+        POLLS_WANTED.fetch_add(1, SeqCst);
+        let ask = |attention| (attention & (INTERRUPT | ENDED) == 0).then_some(attention | INTERRUPT);
+        if self.participant.attention.fetch_update(SeqCst, SeqCst, ask).is_err() {
             POLLS_WANTED.fetch_sub(1, SeqCst);
         }
     }
+
+    /// Returns whether there was a request.
+    pub(crate) fn withdraw_interrupt(&self) -> bool {
+        let was_asked = self.participant.attention.fetch_and(!INTERRUPT, SeqCst) & INTERRUPT != 0;
+        if was_asked {
+            POLLS_WANTED.fetch_sub(1, SeqCst);
+        }
+        was_asked
+    }
+
+    fn end(&self) {
+        self.participant.attention.fetch_or(ENDED, SeqCst);
+        self.withdraw_interrupt();
+        COUNT.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Does `work` without the interrupt that is pending on this thread, which stays for whatever comes next.
+pub(super) fn deferring_interrupt<T>(work: impl FnOnce() -> T) -> T {
+    let is_deferred = with_current(|thread| thread.is_interrupted() && thread.withdraw_interrupt());
+    let outcome = work();
+    if is_deferred {
+        with_current(Thread::interrupt);
+    }
+    outcome
 }
 
 /// Uses this thread's record.
@@ -112,10 +143,14 @@ pub(crate) fn attach() -> Arc<Thread> {
             Arc::from_raw(current)
         };
     }
+    signals::unblock_faults();
     let _signals = os::BlockedSignals::new();
     let stack = jit_host_backend::thread_stack();
     let stack_limit = stack.start + MAX_NATIVE_RESERVE.min(stack.len() / 8);
     let thread = Arc::new(Thread::new(Participant::new(stack), stack_limit));
+    if !os::can_fence_all_threads() {
+        thread.participant.attention.store(protocol::FENCES, Relaxed);
+    }
     *thread.signal_stack.lock() = SignalStack::ensure(fault::STACK_FOR_REPORTS);
     ATTACHED.lock().push(Arc::clone(&thread));
     COUNT.fetch_add(1, Relaxed);
@@ -137,20 +172,17 @@ unsafe extern "C" fn detach(_: *mut c_void) {
     // It may have ended inside JIT code, and a round under way must not wait for it.
     thread.participant.state.store(thread.participant.stack.end, SeqCst);
     ATTACHED.lock().retain(|other| !Arc::ptr_eq(other, &thread));
-    COUNT.fetch_sub(1, Relaxed);
     thread.signal_stack.lock().take();
-    thread.withdraw_interrupt();
+    thread.end();
 }
 
 /// In a forked child: forgets the threads that did not come along.
 pub(crate) fn forget_others() {
     let mut attached = ATTACHED.lock();
-    attached.extract_if(.., |thread| !std::ptr::eq(&**thread, trampolines::thread_record())).for_each(
-        |gone| {
-            gone.withdraw_interrupt();
-            std::mem::forget(gone);
-        },
-    );
+    for gone in attached.extract_if(.., |thread| !std::ptr::eq(&**thread, trampolines::thread_record())) {
+        gone.end();
+        std::mem::forget(gone);
+    }
 }
 
 /// Scans this thread's stack from `top` up, if a reclaimer has asked. The runtime's own frames are best left
@@ -206,11 +238,7 @@ pub struct Interrupter(pub(crate) Arc<Thread>);
 impl Interrupter {
     /// Asks the thread to stop. If it is outside JIT code, the request waits for its next call.
     pub fn interrupt(&self) {
-        // Counting first keeps the count from dipping below the number of requests.
-        POLLS_WANTED.fetch_add(1, SeqCst);
-        if self.0.participant.attention.fetch_or(INTERRUPT, SeqCst) & INTERRUPT != 0 {
-            POLLS_WANTED.fetch_sub(1, SeqCst);
-        }
+        self.0.interrupt();
     }
 
     /// Withdraws a request that has not been noticed yet.
@@ -219,8 +247,9 @@ impl Interrupter {
     }
 }
 
-impl Drop for Thread {
-    fn drop(&mut self) {
-        self.withdraw_interrupt();
-    }
+#[test]
+fn a_thread_that_has_ended_takes_no_interrupt() {
+    let interrupter = std::thread::spawn(|| Interrupter(attach())).join().unwrap();
+    interrupter.interrupt();
+    assert!(!interrupter.0.is_interrupted() && POLLS_WANTED.load(SeqCst) == 0);
 }

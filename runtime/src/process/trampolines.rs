@@ -17,6 +17,7 @@ const _: () = assert!(offset_of!(Thread, participant.state) == 0 && protocol::RU
 trampolines::assemble!(
     UNATTACHED = const protocol::UNATTACHED,
     RUNNING = const protocol::RUNNING,
+    FENCES = const protocol::FENCES,
     STATE = const offset_of!(Thread, participant.state),
     ATTENTION = const offset_of!(Thread, participant.attention),
     STACK_START = const offset_of!(Thread, participant.stack.start),
@@ -82,8 +83,13 @@ extern "C" fn attend(frame: Frame, r11: *const usize) -> Escape {
     answer(frame, r11);
     threads::with_current(|thread| {
         // Under native frames there is no way out yet, so the request stays for a later poll.
-        let escape = thread.is_interrupted().then(|| raise(FaultKind::Interrupted, frame, thread));
-        escape.flatten().inspect(|_| thread.withdraw_interrupt()).unwrap_or(GO_ON)
+        if thread.is_interrupted()
+            && let Some(host_call) = raise(FaultKind::Interrupted, frame, thread)
+        {
+            thread.withdraw_interrupt();
+            return host_call;
+        }
+        GO_ON
     })
 }
 

@@ -289,7 +289,7 @@ pub(crate) unsafe fn construct(
     unsafe {
         let count = (0..).take_while(|&at| !arguments.add(at).read().is_null()).count();
         turn.try_for_each(|hook| {
-            run(host, hook, [count, arguments.expose_provenance(), environ.expose_provenance()])
+            run(host, hook, Some([count, arguments.expose_provenance(), environ.expose_provenance()]))
         })
     }
 }
@@ -308,7 +308,7 @@ pub(crate) unsafe fn destruct(host: &Shared, owner: Option<Unit>) -> Result<()> 
     let mut outcome = Ok(());
     for hook in due {
         // SAFETY: the caller vouches for the code.
-        outcome = outcome.and(unsafe { run(host, hook, [0; 3]) });
+        outcome = outcome.and(unsafe { run(host, hook, None) });
     }
     outcome
 }
@@ -326,7 +326,7 @@ pub(crate) fn end(host: &Shared, owner: Option<Unit>, libraries: Option<&Librari
     }
 }
 
-unsafe fn run(host: &Shared, hook: Hook, arguments: [usize; 3]) -> Result<()> {
+unsafe fn run(host: &Shared, hook: Hook, arguments: Option<[usize; 3]>) -> Result<()> {
     let locate = |program: &Program| match &program.binding(program.unaliased(hook.function))?.place {
         super::Place::Function(live) => Some(live.entry.address()),
         &super::Place::Native(address) => (address != 0).then_some(address),
@@ -334,7 +334,12 @@ unsafe fn run(host: &Shared, hook: Hook, arguments: [usize; 3]) -> Result<()> {
     };
     let Some(address) = locate(&host.program()) else { return Ok(()) };
     // SAFETY: a hook takes at most these arguments, and the caller vouches for what it does.
-    unsafe { hooks::call(address, arguments) }.map(drop)
+    unsafe {
+        match arguments {
+            Some(arguments) => hooks::call(address, arguments).map(drop),
+            None => hooks::call_finalizer(address, 0),
+        }
+    }
 }
 
 /// Is it one of LLVM's own lists, which get no memory?

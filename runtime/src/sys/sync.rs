@@ -2,5 +2,3 @@
 //! shape.
 
 pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
-
-pub(crate) use crate::sys::os::fence_all_threads;

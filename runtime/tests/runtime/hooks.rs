@@ -253,3 +253,70 @@ fn a_child_can_exit_although_units_with_exit_handlers_were_coming_and_going() {
         });
     });
 }
+
+#[test]
+fn an_interrupt_that_came_too_late_spares_destructors_and_waits_for_the_next_call() {
+    let host = Fixture::new(&(forward("next", "g") + &constant("g", 0) + ATEXIT));
+    let program = counting("count") + &forward("end", "count") + &list("dtors", &["end"]) + ATEXIT;
+    let start = define("start", "call i32 @atexit(ptr @end); ret i64 0") + &list("ctors", &["start"]);
+    let unit = constructed(&host, &(program + &start));
+    host.interrupter().unwrap().interrupt();
+    drop(unit);
+    assert_eq!(host.word.load(SeqCst), 2);
+    assert_eq!(
+        crate::support::fault_of(call(&host.handle("next"), 0)).kind,
+        jit_host::FaultKind::Interrupted
+    );
+}
+
+/// A constructor gives a thread-local variable this destructor, as C++ does on first use.
+fn with_thread_local(destructor: &str) -> String {
+    let start =
+        format!("call i32 @__cxa_thread_atexit(ptr @{destructor}, ptr @own, ptr @__dso_handle); ret i64 0");
+    define("start", &start)
+        + &counting("count")
+        + &list("ctors", &["start"])
+        + "@own = thread_local global [64 x i8] zeroinitializer \n @__dso_handle = external hidden global i8
+           declare i32 @__cxa_thread_atexit(ptr, ptr, ptr) \n declare i64 @strlen(ptr)"
+}
+
+#[test]
+fn a_unit_takes_its_thread_local_variables_along() {
+    isolated(|| {
+        let host = Fixture::new("");
+        let rounds = |count| {
+            for _ in 0..count {
+                drop(constructed(&host, &with_thread_local("count")));
+            }
+            host.reclaim();
+            heap_in_use()
+        };
+        let (before, after) = (rounds(200), rounds(500));
+        assert_eq!(host.word.load(SeqCst), 700);
+        assert!(after - before < 500 * 100, "{before} grew to {after}");
+    });
+}
+
+#[test]
+fn another_threads_variables_keep_their_unit_until_that_ends() {
+    isolated(|| {
+        for (destructor, runs) in [("count", 1), ("strlen", 0)] {
+            let (host, (sender, units)) = (Fixture::new(""), std::sync::mpsc::channel());
+            let door = host.door;
+            door.is_shut.store(true, SeqCst);
+            let kept = thread::scope(|threads| {
+                let user = threads.spawn(|| {
+                    sender.send(constructed(&host, &with_thread_local(destructor))).unwrap();
+                    wait(door);
+                });
+                drop(units.recv().unwrap());
+                let kept = (host.freed(), host.word.load(SeqCst));
+                door.is_shut.store(false, SeqCst);
+                user.join().unwrap();
+                kept
+            });
+            assert_eq!((kept, host.word.load(SeqCst)), ((0, 0), runs), "{destructor}");
+            host.frees_beyond(0);
+        }
+    });
+}

@@ -1,7 +1,9 @@
 //! The runtime, through its public API.
 
+mod address_space;
 mod boundary;
 mod budget;
+mod census;
 mod coroutines;
 mod embedding;
 mod exceptions;
@@ -19,6 +21,9 @@ mod overtaking;
 mod process;
 mod publication;
 mod refusals;
+#[path = "../../../jit-backend/tests/backend/sandbox.rs"]
+mod sandbox;
+mod signals;
 mod signatures;
 mod snapshots;
 mod stack;

@@ -11,10 +11,15 @@ use crate::lifetime::THREADS;
 
 /// Runs `child` in a forked process, and `parent` meanwhile. Neither may fail.
 pub fn fork(child: impl FnOnce(), parent: impl FnOnce()) {
-    let mut status = 0;
-    // SAFETY: the child uses only the host and the allocator, and ends without returning.
+    // SAFETY: the child uses only the host and the allocator.
+    fork_by(|| unsafe { libc::fork() }, child, parent);
+}
+
+/// The same with any way to fork.
+pub fn fork_by(split: fn() -> libc::pid_t, child: impl FnOnce(), parent: impl FnOnce()) {
+    let (mut status, process) = (0, split());
+    // SAFETY: the child ends without returning.
     unsafe {
-        let process = libc::fork();
         if process == 0 {
             libc::alarm(60);
             libc::_exit(catch_unwind(AssertUnwindSafe(child)).is_err().into());

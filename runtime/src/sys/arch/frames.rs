@@ -19,18 +19,15 @@ pub(crate) struct Cursor {
 impl Cursor {
     /// # Safety
     ///
-    /// If `pc` is in JIT code or a trampoline, `frame` must be the live frame of that very call.
-    pub(crate) unsafe fn new(pc: usize, returns: bool, frame: usize) -> Self {
-        Self { pc, returns, frame }
-    }
-
-    /// # Safety
-    ///
     /// `frame` must be the live frame of a function that keeps a frame pointer.
     pub(crate) unsafe fn caller_of(frame: usize) -> Self {
         // SAFETY: such a frame starts with the caller's frame pointer and the return address.
         let [frame, pc] = unsafe { *(frame as *const [usize; 2]) };
         Self { pc, returns: true, frame }
+    }
+
+    pub(crate) fn frame_pointer(self) -> usize {
+        self.frame
     }
 
     /// Visits each frame of JIT code from here outwards. If the innermost host call is reached before any
@@ -55,6 +52,52 @@ impl Cursor {
     }
 }
 
+/// Where a signal has stopped this thread.
+#[derive(Clone, Copy)]
+pub(crate) struct Registers {
+    pub(crate) pc: usize,
+    pub(crate) stack: usize,
+    frame: usize,
+}
+
+impl Registers {
+    /// # Safety
+    ///
+    /// They are this thread's, and are used only while it stays stopped there.
+    pub(crate) unsafe fn new(pc: usize, stack: usize, frame: usize) -> Self {
+        Self { pc, stack, frame }
+    }
+
+    pub(crate) fn frame_pointer(self) -> usize {
+        self.frame
+    }
+
+    /// The place in the chain of calls, for code that has opened its frame.
+    pub(crate) fn inside_frame(self) -> Cursor {
+        Cursor { pc: self.pc, returns: false, frame: self.frame }
+    }
+
+    /// The caller's place, for code that has no frame, or none yet.
+    ///
+    /// # Safety
+    ///
+    /// The stack pointer is not past the end of the stack.
+    pub(crate) unsafe fn frameless_caller(self) -> Cursor {
+        // SAFETY: the last call pushed its return address there.
+        Cursor { pc: unsafe { *(self.stack as *const usize) }, returns: true, frame: self.frame }
+    }
+}
+
+/// Is this address in the C library's `memcpy`, `memmove` or `memset`? None of them has a frame.
+pub(crate) fn in_memory_routine(pc: usize) -> bool {
+    /// For some processors, the entry point is a few instructions that jump into the variant right behind them.
+    const ENTRY_BYTES: usize = 256;
+    // SAFETY: it only reads unwind tables. It takes a return address, and so looks at the byte before.
+    let start = unsafe { _Unwind_FindEnclosingFunction(pc.wrapping_add(1)) };
+    let entries = [libc::memcpy as *const (), libc::memmove as _, libc::memset as _];
+    entries.iter().any(|entry| start.wrapping_sub(entry.addr()) < ENTRY_BYTES)
+}
+
 pub(crate) fn in_trampolines(pc: usize) -> bool {
     (trampolines::start()..trampolines::end()).contains(&pc)
 }
@@ -65,6 +108,7 @@ type Context = *mut c_void;
 unsafe extern "C" {
     fn _Unwind_Backtrace(step: extern "C" fn(Context, *mut c_void) -> c_int, visit: *mut c_void) -> c_int;
     fn _Unwind_GetIPInfo(context: Context, is_exact: &mut c_int) -> usize;
+    fn _Unwind_FindEnclosingFunction(address: usize) -> usize;
     fn _Unwind_GetCFA(context: Context) -> usize;
 }
 
@@ -87,6 +131,18 @@ pub(crate) fn trace(mut visit: impl FnMut(usize, bool)) {
         visit(pc, is_exact == 0);
         true
     });
+}
+
+/// The innermost address on this thread's stack at which such code is running.
+pub(crate) fn innermost(is_wanted: impl Fn(usize) -> bool) -> Option<usize> {
+    let mut found = None;
+    walk(|context| {
+        // SAFETY: the context is live during the visit.
+        let pc = unsafe { _Unwind_GetIPInfo(context, &mut 0) };
+        found = is_wanted(pc).then_some(pc);
+        found.is_none()
+    });
+    found
 }
 
 /// Where the live frame that starts at this address ends, if its code has unwind tables.

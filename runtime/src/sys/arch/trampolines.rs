@@ -10,6 +10,7 @@
 //! | `park`, `unpark` | around native calls | let others scan this thread's stack meanwhile |
 //! | `poll` | loops and entries | answers scans and interruptions |
 //! | `check_stack` | before native calls | makes an overflow land in JIT code |
+//! | `allow_trap` | before `llvm.trap` | unblocks the signal that it raises |
 //!
 //! The first takes the function's slot as a [`SlotArgument`](super::calls::SlotArgument), and the next two take it in `r11`. All but the
 //! first and `tick` pass every register on as it was, whatever the convention.
@@ -44,6 +45,9 @@ macro_rules! assemble {
             CLEANUP_PHASE = const 2,
             CONTINUE_UNWINDING = const 8,
             DWARF_RBP = const 6,
+            SIGILL = const libc::SIGILL,
+            SIG_UNBLOCK = const libc::SIG_UNBLOCK,
+            SYS_SIGPROCMASK = const libc::SYS_rt_sigprocmask,
             vector_state = sym $crate::sys::arch::trampolines::VECTOR_STATE,
             $($operands)*
         );
@@ -73,6 +77,7 @@ labels! {
     unpark = jit_host_unpark,
     poll = jit_host_poll,
     check_stack = jit_host_check_stack,
+    allow_trap = jit_host_allow_trap,
 }
 
 /// Where the pointer to a thread's record is, counted from its thread pointer: the same on every thread.

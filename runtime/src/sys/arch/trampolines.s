@@ -162,6 +162,13 @@
 40: mov rax, qword ptr [rsp - 8]
 .endm
 
+# Given the record of a thread whose attention is not zero: fences, and goes back if that was all that it had to do.
+.macro FENCE_AND_UNLESS_NEEDED record, back
+    lock or qword ptr [rsp], 0
+    cmp qword ptr [\record + {ATTENTION}], {FENCES}
+    je \back
+.endm
+
 # Both kinds of entry keep the thread's former state in the first word of their frame. Coroutines end their
 # calls in any order and on any thread, so a stack pointer still holds only if it lies above this frame, on
 # this thread's own stack. Otherwise the frame stands in for it: on another stack, that keeps all code.
@@ -249,7 +256,10 @@ SYMBOL jit_host_return_to_host
     .cfi_restore_state
     RESTORE_OTHER_STATE
     ATTACH_FIRST_TIME
-5:  PRESERVING {admit}
+5:  cmp byte ptr [r11 + {CLOSED}], 0
+    jne 31f
+    FENCE_AND_UNLESS_NEEDED r10, 6f
+31: PRESERVING {admit}
 6:  mov r10d, dword ptr [r11 + {STACK_BYTES}]
     REPEAT_ARGUMENTS {CALLEE_BYTES}
     jmp 4b
@@ -273,6 +283,7 @@ ROUTINE jit_host_enter_from_native
     mov qword ptr [r10 + {STATE}], {RUNNING}
     cmp qword ptr [r10 + {ATTENTION}], 0
     je 3f
+    FENCE_AND_UNLESS_NEEDED r10, 3f
     PRESERVING {answer}
 3:  mov r10d, dword ptr [r11 + {STACK_BYTES}]
     mov r11, qword ptr [r11]
@@ -381,13 +392,34 @@ SYMBOL jit_host_poll
     mov qword ptr [rsp - 8], rax
     LOAD_THREAD rax
 1:  cmp qword ptr [rax + {ATTENTION}], 0
-    mov rax, qword ptr [rsp - 8]
     jne 2f
+3:  mov rax, qword ptr [rsp - 8]
     ret
-2:  ENSURE_ROOM
+2:  FENCE_AND_UNLESS_NEEDED rax, 3b
+    ENSURE_ROOM
     OPEN_FRAME
     PRESERVING {attend}
     CLOSE_FRAME
+    ret
+    .cfi_endproc
+
+ROUTINE jit_host_allow_trap
+    .set SAVED, 0
+    .irp register, rax, rcx, rdx, rsi, rdi, r10, r11
+        .set SAVED, SAVED + 8
+        mov qword ptr [rsp - SAVED], \register
+    .endr
+    mov qword ptr [rsp - 64], 1 << ({SIGILL} - 1)
+    mov eax, {SYS_SIGPROCMASK}
+    mov edi, {SIG_UNBLOCK}
+    lea rsi, [rsp - 64]
+    xor edx, edx
+    mov r10d, 8
+    syscall
+    .irp register, r11, r10, rdi, rsi, rdx, rcx, rax
+        mov \register, qword ptr [rsp - SAVED]
+        .set SAVED, SAVED - 8
+    .endr
     ret
     .cfi_endproc
 

@@ -1,0 +1,157 @@
+//! Faults and interrupts beside other users of signals, and in the C library's routines.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::{mem, ptr, thread};
+
+use jit_host::FaultKind;
+
+use crate::fixture::*;
+use crate::support::{every_mode, fault_of};
+
+const PAGE: usize = 4096;
+
+#[test]
+fn a_bad_pointer_in_a_copy_or_a_fill_is_a_fault_of_the_call() {
+    let accesses = [
+        "call void @llvm.memcpy.p0.p0.i64(ptr @room, ptr %bad, i64 %x, i1 true)",
+        "call void @llvm.memcpy.p0.p0.i64(ptr %bad, ptr @room, i64 %x, i1 true)",
+        "call void @llvm.memmove.p0.p0.i64(ptr %bad, ptr @room, i64 %x, i1 true)",
+        "call void @llvm.memset.p0.i64(ptr %bad, i8 1, i64 %x, i1 true)",
+        "call void @take(ptr byval([5000 x i8]) %bad)",
+    ];
+    let rest = "@room = global [1048576 x i8] zeroinitializer
+                define void @take(ptr byval([5000 x i8]) %copy) noinline { load volatile i8, ptr %copy \n ret void }";
+    let nothing = protected_pages(256, libc::PROT_NONE);
+    for (access, (mode, config)) in
+        accesses.into_iter().flat_map(|it| every_mode().map(move |mode| (it, mode)))
+    {
+        let body = format!("%bad = load volatile ptr, ptr @word; {access}; ret i64 0");
+        let host = Fixture::with(config, &(define("f", &body) + rest));
+        host.word.store(nothing as i64, SeqCst);
+        for length in [1, 40, 300, 5000, 1 << 20] {
+            let fault = fault_of(call(&host.handle("f"), length));
+            let is_there = matches!(fault.kind, FaultKind::BadAccess { address } if address.wrapping_sub(nothing) < 1 << 20);
+            assert!(is_there && fault.backtrace[0].function == "f", "{access}, {mode}: {fault}");
+        }
+    }
+}
+
+fn block_all_signals() {
+    // SAFETY: signal sets are plain data.
+    unsafe {
+        let mut all = mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, ptr::null_mut());
+    }
+}
+
+const STORE: &str = "%at = inttoptr i64 %x to ptr; store volatile i8 7, ptr %at; ret i64 0";
+
+#[test]
+fn faults_come_back_on_a_thread_that_blocks_signals() {
+    for (mode, config) in every_mode() {
+        let host = Fixture::with(
+            config,
+            &(define("trap", "call void @llvm.trap(); unreachable") + &define("store", STORE)),
+        );
+        let work = move || {
+            block_all_signals();
+            assert_eq!(
+                fault_of(call(&host.handle("store"), 8)).kind,
+                FaultKind::BadAccess { address: 8 },
+                "{mode}"
+            );
+            for _ in 0..3 {
+                block_all_signals();
+                assert_eq!(fault_of(call(&host.handle("trap"), 0)).kind, FaultKind::Trap, "{mode}");
+            }
+        };
+        thread::spawn(work).join().unwrap();
+    }
+}
+
+fn protected_pages(count: usize, access: i32) -> usize {
+    // SAFETY: the system chooses the address.
+    unsafe {
+        libc::mmap(ptr::null_mut(), count * PAGE, access, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0)
+            as usize
+    }
+}
+
+fn protect(page: usize, access: i32) {
+    // SAFETY: the page is the test's own.
+    assert_eq!(unsafe { libc::mprotect(page as _, PAGE, access) }, 0);
+}
+
+#[test]
+fn a_write_barrier_that_was_there_first_gets_its_faults_and_no_others() {
+    static GUARDED: AtomicUsize = AtomicUsize::new(0);
+    static HITS: AtomicUsize = AtomicUsize::new(0);
+    /// Of the three pages, it opens the first, ignores the second, and declines the third.
+    extern "C" fn barrier(signal: i32, details: &libc::siginfo_t, _: usize) {
+        // SAFETY: every fault has an address, and the default action needs no handler.
+        unsafe {
+            match (details.si_addr() as usize).wrapping_sub(GUARDED.load(SeqCst)) / PAGE {
+                0 => {
+                    HITS.fetch_add(1, SeqCst);
+                    protect(GUARDED.load(SeqCst), libc::PROT_READ | libc::PROT_WRITE);
+                }
+                1 => {}
+                2 => _ = libc::signal(signal, libc::SIG_DFL),
+                _ => libc::abort(),
+            }
+        }
+    }
+    isolated(|| {
+        let page = protected_pages(3, libc::PROT_READ);
+        GUARDED.store(page, SeqCst);
+        // SAFETY: the handler has the type that the flag asks for.
+        unsafe {
+            let action = libc::sigaction {
+                sa_sigaction: barrier as *const () as usize,
+                sa_flags: libc::SA_SIGINFO,
+                ..mem::zeroed()
+            };
+            libc::sigaction(libc::SIGSEGV, &action, ptr::null_mut());
+        }
+        jit_host::on_fatal_error(|_| std::process::abort());
+        let host = Fixture::new(&define("store", STORE));
+        for round in 1..=100 {
+            for address in [8, page + PAGE, page + 2 * PAGE] {
+                assert_eq!(
+                    fault_of(call(&host.handle("store"), address as i64)).kind,
+                    FaultKind::BadAccess { address }
+                );
+            }
+            protect(page, libc::PROT_READ);
+            host.call("store", page as i64);
+            protect(page, libc::PROT_READ);
+            // SAFETY: the barrier opens the page.
+            assert_eq!(unsafe { ptr::replace(page as *mut u8, 0) }, 7);
+            assert_eq!(HITS.load(SeqCst), 2 * round);
+        }
+    });
+}
+
+#[test]
+fn a_loop_made_with_longjmp_can_be_interrupted() {
+    let loops = [
+        "call i32 @_setjmp(ptr @buffer); store volatile i64 1, ptr @word; call void @_longjmp(ptr @buffer, i32 1)",
+        "call i32 @llvm.eh.sjlj.setjmp(ptr @buffer); store volatile i64 1, ptr @word; call void @llvm.eh.sjlj.longjmp(ptr @buffer)",
+    ];
+    let rest = "@buffer = global [40 x i64] zeroinitializer
+                declare i32 @_setjmp(ptr) returns_twice \n declare void @_longjmp(ptr, i32)";
+    for (cycle, (mode, config)) in loops.into_iter().flat_map(|it| every_mode().map(move |mode| (it, mode))) {
+        let host = Fixture::with(
+            config.interruptible(true),
+            &(define("spin", &format!("{cycle}; unreachable")) + rest),
+        );
+        let (interrupter, word) = (host.interrupter().unwrap(), host.word);
+        thread::spawn(move || {
+            until(|| word.load(SeqCst) == 1);
+            interrupter.interrupt();
+        });
+        assert_eq!(fault_of(call(&host.handle("spin"), 0)).kind, FaultKind::Interrupted, "{mode}");
+    }
+}
