@@ -27,6 +27,23 @@ pub(crate) struct Relocation {
     pub target: i64,
 }
 
+/// A hidden function that the emitter compiles for Cranelift's code to call, by its number.
+#[derive(Clone, Copy)]
+pub(crate) enum Appended {
+    Region(usize),
+    Statement(usize),
+}
+
+impl Appended {
+    /// The offset in the heap that is called until it has its place. That is odd, and so no function's.
+    pub fn stand_in(self) -> usize {
+        match self {
+            Self::Region(number) => 4 * number + 1,
+            Self::Statement(number) => 4 * number + 3,
+        }
+    }
+}
+
 /// A compiled function as text.
 #[derive(Clone, Debug)]
 pub struct Listing {
@@ -58,8 +75,9 @@ impl Compiled {
         self.listing.as_ref()
     }
 
-    /// Adds a region's code, and leads there the calls of this offset in the heap.
-    pub(crate) fn append(&mut self, region: Self, stand_in: usize) -> Option<()> {
+    /// Adds a hidden function's code, and leads its calls there.
+    pub(crate) fn append(&mut self, region: Self, which: Appended) -> Option<()> {
+        let stand_in = which.stand_in();
         let start = self.bytes.len().next_multiple_of(host::CODE_GRANULE) as u32;
         self.bytes.resize(start as usize, host::TRAP_BYTE);
         self.bytes.extend(region.bytes);

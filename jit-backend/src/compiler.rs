@@ -1,20 +1,21 @@
 //! Takes one function through legalization, lowering and Cranelift.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex};
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::{CompiledCode, Context, FinalizedMachExceptionHandler, FinalizedRelocTarget};
-use jit_host_ir::{AttributeSet, Attributes, Body, Constant, Function, Inst, Module, SymbolId, Types};
+use jit_host_ir::{AttributeSet, Attributes, Body, Constant, Function, Inst, Module, SymbolId, Type, Types};
 
 use crate::budget::{Cost, through_memory};
-use crate::compiled::Relocation;
+use crate::compiled::{Appended, Relocation};
 use crate::host::{self, CallSite, Cpu, Features, SavedRegisters};
-use crate::legalize::{Generator, Legal, Refusal, legalize};
+use crate::legalize::{Generator, Legal, Refusal, Statements, legalize};
 use crate::lower::{self, Lowered, Sliding};
-use crate::outline::{self, Division};
+use crate::outline;
 use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal, constant};
 
 /// Cranelift needs this much stack, and a first call may come from a thread that has far less.
@@ -123,41 +124,53 @@ impl Compiler {
     /// The optimized code for a function of which the emitter should compile all or some, and can.
     fn with_emitter(&self, job: &Job) -> Option<Compiled> {
         let Source { types, body, .. } = *job.source;
-        // Until the regions have their places, odd addresses stand for them. No function starts at one.
-        let stand_in = |number: usize| 2 * number + 1;
-        let divide = || outline::divide(types, body, |number| job.heap.range().start + stand_in(number));
-        match self.features.has_avx2().then(divide)? {
-            Division::Cranelift => None,
-            Division::Emitter => self.emit(job),
-            Division::Both(rest, regions) => {
-                let attributes = Attributes::new(
-                    job.source.function.attributes.function().clone(),
-                    AttributeSet::default(),
-                    [],
-                );
-                let function = &Function { attributes, ..Function::new(outline::function_type(types)) };
-                let emit =
-                    |body| self.emit(&Job { source: &Source { function, body, ..*job.source }, ..*job });
-                let regions: Vec<Compiled> = regions.iter().map(emit).collect::<Option<_>>()?;
-                let mut compiled = self
-                    .with_cranelift(&Job { source: &Source { body: &rest, ..*job.source }, ..*job })
-                    .ok()?;
-                for (number, region) in regions.into_iter().enumerate() {
-                    compiled.append(region, stand_in(number))?;
-                }
-                Some(compiled)
-            }
+        let gains = outline::Gains { types, linker: job.linker, has_wide_vectors: self.features.has_avx2() };
+        let division = outline::Division::of(gains, body)?;
+        if let Some(compiled) = division.is_better_whole().then(|| self.emit(job)).flatten() {
+            return Some(compiled);
         }
+        let (rest, regions) =
+            division.extract(|number| job.heap.range().start + Appended::Region(number).stand_in())?;
+        let function = &job.hidden_function(outline::function_type(types));
+        let emit = |body| self.emit(&Job { source: &Source { function, body, ..*job.source }, ..*job });
+        let regions: Vec<Compiled> = regions.iter().map(emit).collect::<Option<_>>()?;
+        let mut compiled =
+            self.with_cranelift(&Job { source: &Source { body: &rest, ..*job.source }, ..*job }).ok()?;
+        for (number, region) in regions.into_iter().enumerate() {
+            compiled.append(region, Appended::Region(number))?;
+        }
+        Some(compiled)
     }
 
     fn emit(&self, job: &Job) -> Option<Compiled> {
-        let legal = legalize(job.source, job.linker, Generator::Emitter(self.features)).ok()?;
-        host::emit(job.source, legal, job.linker, job.heap.range(), (self.features, job.effort))
+        let mut statements = Statements::default();
+        let legal =
+            legalize(job.source, job.linker, Generator::Emitter(self.features), &mut statements).ok()?;
+        host::emit(job.source, legal, &statements, job.linker, job.heap.range(), (self.features, job.effort))
+    }
+
+    /// Cranelift has no assembly, so its code calls a function for each statement.
+    fn append_statements(&self, job: &Job, statements: &Statements, compiled: &mut Compiled) -> Option<()> {
+        for (number, (ty, body)) in statements.functions(job.source.types).enumerate() {
+            let source = &Source { function: &job.hidden_function(ty), body: &body, ..*job.source };
+            let legal = Legal { body: Cow::Borrowed(&body), thread_locals: Vec::new(), has_vectors: false };
+            let code = host::emit(
+                source,
+                legal,
+                statements,
+                job.linker,
+                job.heap.range(),
+                (self.features, Effort::Fast),
+            );
+            compiled.append(code?, Appended::Statement(number))?;
+        }
+        Some(())
     }
 
     fn with_cranelift(&self, job: &Job) -> Result<Compiled> {
         let _span = tracing::info_span!("cranelift", function = job.source.name).entered();
-        let legal = legalize(job.source, job.linker, Generator::Cranelift(self.features));
+        let mut statements = Statements::default();
+        let legal = legalize(job.source, job.linker, Generator::Cranelift(self.features), &mut statements);
         let legal = legal.map_err(|mut refusal| refusal.errors.swap_remove(0))?;
         // Never waiting for the pool also keeps a forked child from waiting for a thread that is gone.
         let pooled = self.contexts.try_lock().ok().and_then(|mut contexts| contexts.pop());
@@ -169,7 +182,10 @@ impl Compiler {
                 contexts.push(context);
             }
         }
-        compiled
+        let mut compiled = compiled?;
+        let unfit = || job.source.unsupported(None, "inline assembly whose operands cannot be reached");
+        self.append_statements(job, &statements, &mut compiled).ok_or_else(unfit)?;
+        Ok(compiled)
     }
 }
 
@@ -184,7 +200,7 @@ pub fn check(source: &Source, module: &Module) -> Vec<Error> {
             .unwrap_or_default()
     };
     let checked = guarded(source, || {
-        Ok(match legalize(source, &linker, Generator::Cranelift(features)) {
+        Ok(match legalize(source, &linker, Generator::Cranelift(features), &mut Statements::default()) {
             Ok(Legal { body, .. }) => refused_in_lowering(&body),
             Err(Refusal { mut errors, rest }) => {
                 errors.extend(rest.iter().flat_map(|rest| refused_in_lowering(rest)));
@@ -344,6 +360,12 @@ impl Job<'_> {
             }
         }
         Ok((bytes, relocations))
+    }
+
+    fn hidden_function(&self, ty: Type) -> Function {
+        let attributes =
+            Attributes::new(self.source.function.attributes.function().clone(), AttributeSet::default(), []);
+        Function { attributes, ..Function::new(ty) }
     }
 
     fn failure(&self, cause: String) -> Error {

@@ -1,13 +1,14 @@
 //! Rules for calls that are not calls: inline assembly, and `llvm.*` declarations that have no opcode.
 
 use jit_host_ir::{
-    AttributeSet, AttributeValue, Attributes, BinaryOp, Block, CastOp, ConstantKind, Details, InlineAsm,
-    Inst, IntPredicate, Intrinsic, Known, Op, Type, Value,
+    AttributeSet, Attributes, BinaryOp, Block, CastOp, ConstantKind, Details, Inst, IntPredicate, Intrinsic,
+    Known, Op, Type, Value,
 };
 
 use super::Legalizer;
+use crate::host::assembly::Request;
 use crate::host::intrinsics::{self, Expansion};
-use crate::{Target, host, parts};
+use crate::{Target, host};
 
 /// Room for the C library's `jmp_buf`, in words.
 const JUMP_BUFFER_WORDS: u64 = 64;
@@ -22,15 +23,16 @@ impl Legalizer<'_> {
         let targets: Vec<Block> =
             body.operands(inst).iter().filter_map(|operand| operand.as_block()).collect();
         drop(body);
+        let mut target = None;
         let result = match callee {
             Some(ConstantKind::Asm(assembly)) => {
-                self.assembly(&assembly, ty, &arguments, &attributes).unwrap_or_else(|| {
-                    let template = String::from_utf8_lossy(&assembly.template);
-                    self.refuse(
-                        ty,
-                        format!("inline assembly ({:?})", template.chars().take(60).collect::<String>()),
-                    )
-                })
+                match self.assembly(&assembly, ty, &arguments, &attributes) {
+                    Ok(outcome) => {
+                        target = outcome.target;
+                        outcome.result
+                    }
+                    Err(cause) => self.refuse(ty, format!("inline assembly with {cause}")),
+                }
             }
             Some(ConstantKind::Symbol(symbol))
                 if let Ok(Target::Intrinsic(name)) = self.linker.symbol(symbol) =>
@@ -40,73 +42,21 @@ impl Legalizer<'_> {
             }
             _ => self.refuse(ty, "`callbr` of a function".into()),
         };
-        // None of these unwinds or jumps.
-        if let Some((&next, others)) = targets.split_first() {
-            others.iter().for_each(|&other| self.body.borrow_mut().remove_incoming_edge(other, block));
-            self.emit(Op::Jump, Type::VOID, &[next.into()]);
+        // None of these unwinds, and only assembly jumps.
+        match (targets.split_first(), target) {
+            (Some((&next, others)), Some(target)) => {
+                let cases =
+                    others.iter().zip(1..).flat_map(|(&to, case)| [self.like(target, case), to.into()]);
+                let operands: Vec<Value> = [target, next.into()].into_iter().chain(cases).collect();
+                self.emit(Op::Switch, Type::VOID, &operands);
+            }
+            (Some((&next, others)), None) => {
+                others.iter().for_each(|&other| self.body.borrow_mut().remove_incoming_edge(other, block));
+                self.emit(Op::Jump, Type::VOID, &[next.into()]);
+            }
+            (None, _) => {}
         }
         result
-    }
-
-    /// Assembly that does nothing leaves in each output the input that is tied to it.
-    fn assembly(
-        &self,
-        assembly: &InlineAsm,
-        ty: Type,
-        arguments: &[Value],
-        attributes: &Attributes,
-    ) -> Option<Value> {
-        std::str::from_utf8(&assembly.template).ok().filter(|template| is_idle(template))?;
-        let constraints: Vec<&str> = assembly
-            .constraints
-            .split(',')
-            .filter(|text| !text.is_empty() && !text.starts_with(['~', '!']))
-            .collect();
-        // Every constraint but an output that is returned has an argument.
-        let is_returned = |text: &str| text.starts_with('=') && !text.contains('*');
-        let argument_of =
-            |position: usize| constraints[..position].iter().filter(|text| !is_returned(text)).count();
-        let read_as = |value: Value, ty: Type| match self.type_of(value) {
-            from if from == ty => Some(value),
-            from => (from.is_scalar() && ty.is_scalar()).then(|| self.coerce(value, ty)),
-        };
-        let mut fields =
-            parts::members(self.types, ty).map(|field| field.0).filter(|_| ty.is_aggregate()).chain([ty]);
-        let mut results = Vec::new();
-        for (output, text) in constraints.iter().enumerate().filter(|(_, text)| text.starts_with('=')) {
-            let is_tied =
-                |text: &&str| text.split('|').next().is_some_and(|first| first.parse() == Ok(output));
-            let input = constraints
-                .iter()
-                .position(is_tied)
-                .and_then(|tied| arguments.get(argument_of(tied)).copied());
-            if input.is_none() && names_register(text) {
-                return Some(
-                    self.refuse(ty, format!("inline assembly that reads a register by name ({text:?})")),
-                );
-            }
-            if is_returned(text) {
-                let field = fields.next()?;
-                results.push(input.map_or(Some(self.poison(field)), |input| read_as(input, field))?);
-            } else if let Some(input) = input {
-                let mut described = attributes.param(argument_of(output)).iter().filter_map(|attribute| {
-                    match attribute.value {
-                        AttributeValue::Type(ty) => Some(ty),
-                        _ => None,
-                    }
-                });
-                let value = described
-                    .next()
-                    .filter(|ty| ty.is_scalar())
-                    .map_or(Some(input), |ty| read_as(input, ty))?;
-                self.store(value, *arguments.get(argument_of(output))?);
-            }
-        }
-        match *results {
-            [] => (ty == Type::VOID).then(|| self.poison(ty)),
-            [only] if self.type_of(only) == ty => Some(only),
-            _ => (self.types.member_count(ty) == Some(results.len() as u64)).then(|| self.join(ty, results)),
-        }
     }
 
     fn declared_intrinsic(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {
@@ -179,53 +129,45 @@ impl Legalizer<'_> {
 
     fn host_intrinsic(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {
         Some(match (intrinsics::expansion(name), arguments) {
-            (Some(Expansion::Shift(op)), &[vector, amount]) if self.simd(ty).is_some() => {
-                let top = self.like(amount, self.width(ty) - 1);
-                let shifted =
-                    self.emit(Op::Binary(op), ty, &[vector, self.apply(Intrinsic::UMin, &[amount, top])]);
-                if op == BinaryOp::AShr {
-                    shifted
-                } else {
-                    self.select(self.icmp(IntPredicate::Ugt, amount, top), self.int(ty, 0), shifted)
+            (Some(Expansion::Shift(op)), &[vector, amount])
+                if let Some(amount) = self.known(amount).filter(|_| ty == self.type_of(vector)) =>
+            {
+                let top = self.types.lanes(ty)?.0.int_bits()? - 1;
+                match amount > top.into() && op != BinaryOp::AShr {
+                    true => self.int(ty, 0),
+                    false => self.shift(op, vector, amount.min(top.into()) as u32),
                 }
             }
+            (Some(Expansion::Nothing), []) if ty == Type::VOID => self.poison(ty),
             (Some(Expansion::WithCarry(op)), &[carry, left, right]) => {
-                let (word, carry) = (self.type_of(left), self.test(IntPredicate::Ne, carry, 0));
-                let [carry, left, right] =
-                    [carry, left, right].map(|operand| self.resize(operand, Type::I128, false));
-                let whole = self.binary(op, self.binary(op, left, right), carry);
-                let carry = self.resize(self.shift(BinaryOp::LShr, whole, self.width(word)), Type::I1, false);
-                self.join(ty, [self.resize(carry, Type::I8, false), self.resize(whole, word, false)])
+                let word =
+                    Some(self.type_of(left)).filter(|&word| word.is_int() && word == self.type_of(right))?;
+                (self.type_of(carry) == Type::I8 && self.fields(ty) == [Type::I8, word]).then_some(())?;
+                let intrinsic =
+                    if op == BinaryOp::Add { Intrinsic::UAddOverflow } else { Intrinsic::USubOverflow };
+                let step = |left, right| {
+                    let pair = self.emit(
+                        Op::Intrinsic(intrinsic),
+                        self.types.structure([word, Type::I1]),
+                        &[left, right],
+                    );
+                    [0, 1].map(|at| self.member(pair, at))
+                };
+                let [partial, first] = step(left, right);
+                let [whole, second] =
+                    step(partial, self.resize(self.test(IntPredicate::Ne, carry, 0), word, false));
+                self.join(ty, [self.resize(self.or(first, second), Type::I8, false), whole])
             }
-            (Some(Expansion::SignBits), &[vector])
-                if ty == Type::I32 && self.simd(self.type_of(vector)).is_some() =>
-            {
+            (Some(Expansion::SignBits), &[vector]) if ty == Type::I32 => {
                 let (_, lanes) = self.types.lanes(self.type_of(vector))?;
                 let signs = self.test(IntPredicate::Slt, self.to_bits(vector), 0);
                 self.resize(self.cast(CastOp::Bitcast, signs, Type::int(lanes)), ty, false)
             }
-            _ => self.call(intrinsics::routine(name)?, ty, arguments),
+            _ => {
+                let (results, given) = (self.fields(ty), self.describe(arguments, &Attributes::default()));
+                let assembly = intrinsics::assembly(name, self.generator.features(), results.len(), &given)?;
+                self.run_assembly(Request { assembly, results, arguments: given }, ty, arguments).ok()?.result
+            }
         })
     }
-}
-
-/// Does a constraint leave no choice of register, so that an output is whatever that one holds?
-fn names_register(constraint: &str) -> bool {
-    constraint.contains(['{', 'a', 'b', 'c', 'd', 'S', 'D', 'A', 't', 'u'])
-}
-
-/// Is the assembly only comments, no-ops and alignment directives?
-fn is_idle(template: &str) -> bool {
-    let pieces = template.split("/*").enumerate();
-    let code: String = pieces
-        .map(|(at, piece)| if at == 0 { piece } else { piece.split_once("*/").map_or("", |split| split.1) })
-        .collect();
-    let mut statements = code.lines().flat_map(|line| line.split('#').next().unwrap_or_default().split(';'));
-    statements.all(|statement| {
-        let words: Vec<&str> = statement.split_whitespace().collect();
-        matches!(
-            *words,
-            [] | ["nop" | "pause" | "rep"] | ["rep", "nop"] | [".align" | ".balign" | ".p2align", ..]
-        )
-    })
 }

@@ -210,12 +210,16 @@ impl Legalizer<'_> {
             .types
             .function(result, arguments.iter().map(|&argument| self.type_of(argument)).collect::<Vec<_>>());
         let operands = [&[self.constant(Constant::bits(Type::PTR, routine as u64))], arguments].concat();
-        // The call keeps the source location of what it stands for, but not the attributes.
-        let (mut body, mut data) = (self.body.borrow_mut(), InstData::new(Op::Call(ty), result));
+        self.call_as_is(details, InstData::new(Op::Call(ty), result), &operands)
+    }
+
+    /// The call keeps the source location of what it stands for, but not the attributes.
+    pub(super) fn call_as_is(&self, details: Details, mut data: InstData, operands: &[Value]) -> Value {
+        let mut body = self.body.borrow_mut();
         let attachments =
             self.current.get().map(|inst| body.details(inst).attachments.clone()).unwrap_or_default();
         data.details = body.add_details(Details { attachments, ..details });
-        body.push(self.block.get(), data, &operands).into()
+        body.push(self.block.get(), data, operands).into()
     }
 
     /// Calls a function of the system's libraries.

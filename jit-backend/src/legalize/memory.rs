@@ -125,7 +125,7 @@ impl Legalizer<'_> {
         if align <= Align::SIXTEEN { start } else { self.aligned(start, align) }
     }
 
-    fn aligned(&self, address: Value, align: Align) -> Value {
+    pub(super) fn aligned(&self, address: Value, align: Align) -> Value {
         let bytes = align.bytes() as i64;
         self.apply(PtrMask, &[self.offset(address, bytes - 1), self.int(Type::I64, -bytes)])
     }

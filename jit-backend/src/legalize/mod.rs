@@ -5,16 +5,18 @@
 //! says it in simpler ones. What a rule emits is legalized in turn, so each takes just one step: a vector
 //! becomes lanes, an odd lane a wider integer, a wide integer limbs. A body that needs no rule is not copied.
 //!
-//! Legal IR is IR with five liberties, none of which the verifier would accept:
+//! Legal IR is IR with six liberties, none of which the verifier would accept:
 //!
 //! - `freeze` joins any number of operands, which are the members, lanes or limbs of its result.
 //! - `extractvalue` and `insertvalue` also reach limbs, and lanes that are not in SIMD registers.
+//! - A call whose callee is an `i32` runs that one of the [`Statements`] of assembly.
 //! - A vector shift has one scalar amount.
 //! - `llvm.trap` takes a condition and the number of a [`Trap`](crate::Trap).
 //! - `llvm.stacksave` gives the stack pointer, and `llvm.stackrestore` moves it either way. That gives the lowest
 //!   address that dynamic `alloca`s may then use. If its second operand is 1, all that was above the old stack
 //!   pointer stays intact.
 
+mod assembly;
 mod calls;
 mod control;
 mod emit;
@@ -32,6 +34,7 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
+pub(crate) use assembly::Statements;
 use jit_host_ir::{
     Block, Body, Cfg, DetailsId, Inst, InstData, Intrinsic, Known, Op, Substitution, Type, Types, Value,
 };
@@ -56,11 +59,12 @@ pub(crate) struct Refusal {
     pub rest: Option<Box<Body>>,
 }
 
-/// The legal form of a body.
+/// The legal form of a body. Its assembly is added to `statements`.
 pub(crate) fn legalize<'a>(
     source: &Source<'a>,
     linker: &dyn Linker,
     generator: Generator,
+    statements: &mut Statements,
 ) -> Result<Legal<'a>, Refusal> {
     let result = source.types.signature(source.function.ty).map(|signature| signature.result);
     if let Some(ty) =
@@ -79,13 +83,13 @@ pub(crate) fn legalize<'a>(
         survey = Survey::of(source.types, generator, &body, linker);
     }
     if !survey.illegal.is_empty() {
-        body = Cow::Owned(Legalizer::run(source, linker, generator, body.into_owned(), &survey)?);
+        body = Cow::Owned(Legalizer::run(source, linker, generator, statements, body.into_owned(), &survey)?);
         survey = Survey::of(source.types, generator, &body, linker);
     }
     if !survey.returning_twice.is_empty() {
         control::keep_in_memory(source.types, body.to_mut(), &survey.returning_twice);
         survey = Survey::of(source.types, generator, &body, linker);
-        body = Cow::Owned(Legalizer::run(source, linker, generator, body.into_owned(), &survey)?);
+        body = Cow::Owned(Legalizer::run(source, linker, generator, statements, body.into_owned(), &survey)?);
     } else if survey.indirect_branches.len() > 1 {
         control::share_indirect_branches(body.to_mut(), &survey.indirect_branches);
     }
@@ -152,6 +156,7 @@ struct Legalizer<'a> {
     types: &'a Types,
     linker: &'a dyn Linker,
     generator: Generator,
+    statements: RefCell<&'a mut Statements>,
     body: RefCell<Body>,
     /// The stack pointer on entry, if there is a dynamic `alloca`.
     stack_base: Option<Value>,
@@ -172,6 +177,7 @@ impl Legalizer<'_> {
         source: &Source,
         linker: &dyn Linker,
         generator: Generator,
+        statements: &mut Statements,
         mut body: Body,
         survey: &Survey,
     ) -> Result<Body, Refusal> {
@@ -192,6 +198,7 @@ impl Legalizer<'_> {
             types: source.types,
             linker,
             generator,
+            statements: statements.into(),
             body: body.into(),
             stack_base,
             returns_twice: !survey.returning_twice.is_empty(),

@@ -11,8 +11,10 @@ use super::memory::ACCESS;
 use super::signature::{result_places, result_registers, seat_type};
 use super::values::{Held, Recent, Values};
 use super::{HEAP, Lowering, THUNKS, trap_code};
+use crate::compiled::Appended;
 use crate::host::abi::{self, Assignment, Place, Register, Route, image};
 use crate::host::{thunks, x87};
+use crate::legalize::Statements;
 use crate::{Effort, Target, Trap, parts};
 
 /// A larger `byval` argument is copied by a call, not word by word.
@@ -216,6 +218,9 @@ impl Lowering<'_> {
 
     fn callee(&mut self, inst: Inst, call: &Assignment, as_pointer: bool) -> CallAddress {
         let operand = self.body.operands(inst)[0];
+        if let Some(number) = Statements::number(self.body, operand) {
+            return CallAddress::Near(HEAP, Appended::Statement(number as usize).stand_in() as u32);
+        }
         let target = self.body.direct_callee(inst).map(|symbol| {
             let target = self.linker.symbol(symbol);
             self.or_fail(target, Target::Address(0))

@@ -1,56 +1,113 @@
 //! Divides an optimized body between the two code generators.
 //!
-//! Cranelift makes the better scalar code, but its vectors end at 128 bits. So each *region* that gains from wider
-//! ones becomes a function of its own, which the emitter compiles and the rest of the body calls. A region has one
-//! entry, and usually holds a whole nest of loops.
+//! Cranelift makes the better scalar code, but its vectors end at 128 bits, and it reaches assembly only by a call. So
+//! each *region* that gains enough becomes a function of its own, which the emitter compiles and the rest of the body
+//! calls. A region has one entry, and usually holds a whole nest of loops.
 
 mod extract;
 
 use cranelift_entity::SecondaryMap;
 pub(crate) use extract::function_type;
-use jit_host_ir::{Block, Body, Builder, Cfg, Dominators, Inst, Intrinsic, Known, Op, Type, Types};
+use jit_host_ir::{
+    Block, Body, Builder, Cfg, ConstantKind, Dominators, Inst, Intrinsic, Known, Op, Type, Types,
+};
 
+use crate::host::assembly::is_idle;
+use crate::host::intrinsics;
 use crate::parts::{self, Simd};
+use crate::{Linker, Target};
 
-/// In instructions: what a wide one saves, what the emitter loses on any other, and what entering a region costs.
+/// In instructions: what a wide one saves, what assembly does, what the emitter loses on any other, and what
+/// entering a region costs.
 const WIDE_GAIN: f32 = 2.0;
+const ASSEMBLY_GAIN: f32 = 20.0;
 const SCALAR_LOSS: f32 = 0.2;
 const ENTRY_COST: f32 = 30.0;
 /// These keep the search linear.
 const MOST_SEARCHES: usize = 32;
 const HIGHEST_ENTRY: usize = 32;
 
-/// Who compiles what.
-pub(crate) enum Division {
-    Cranelift,
-    Emitter,
-    /// Cranelift gets the body, and the emitter the regions that it calls.
-    Both(Box<Body>, Vec<Body>),
+/// The regions that are worth the emitter's while.
+pub(crate) struct Division<'a> {
+    types: &'a Types,
+    body: Body,
+    dominators: Dominators,
+    regions: Vec<Region>,
+    /// What the emitter would save on the whole body.
+    whole: f32,
 }
 
-/// `address_of` says how the body is to call the region with some number.
-pub(crate) fn divide(types: &Types, source: &Body, address_of: impl Fn(usize) -> usize) -> Division {
-    if !source.all_insts().any(|inst| is_wide(types, source, inst)) {
-        return Division::Cranelift;
+impl<'a> Division<'a> {
+    /// `None` if the emitter is better at nothing in the body.
+    pub fn of(gains: Gains<'a>, source: &Body) -> Option<Self> {
+        source.all_insts().find(|&inst| gains.of(source, inst) > 0.0)?;
+        let mut body = source.clone();
+        body.blocks().for_each(|block| isolate_gains(gains, &mut body, block));
+        let cfg = Cfg::new(&body);
+        let mut search = Search::new(gains, &body, &cfg);
+        let whole = cfg.reverse_postorder().iter().map(|&block| search.gains[block]).sum();
+        let (regions, dominators) = (search.run(), search.dominators);
+        Some(Self { types: gains.types, body, dominators, regions, whole })
     }
-    let mut body = source.clone();
-    body.blocks().for_each(|block| isolate_wide_part(types, &mut body, block));
-    let cfg = Cfg::new(&body);
-    let mut search = Search::new(types, &body, &cfg);
-    let whole: f32 = cfg.reverse_postorder().iter().map(|&block| search.gains[block]).sum();
-    let regions = search.run();
-    // Where it is close, one code generator compiles sooner than two.
-    if whole > 0.0 && whole >= 0.95 * regions.iter().map(|region| region.gain).sum::<f32>() {
-        return Division::Emitter;
+
+    /// Should the emitter have all of the body, if it can? Where it is close, one code generator is sooner than two.
+    pub fn is_better_whole(&self) -> bool {
+        self.whole > 0.0 && self.whole >= 0.95 * self.regions.iter().map(|region| region.gain).sum::<f32>()
     }
-    if regions.is_empty() {
-        return Division::Cranelift;
+
+    /// The body for Cranelift, and the regions that it calls, if there are any. `address_of` says how it is to call
+    /// the one with some number.
+    pub fn extract(self, address_of: impl Fn(usize) -> usize) -> Option<(Body, Vec<Body>)> {
+        let Self { types, mut body, dominators, regions, .. } = self;
+        let extract =
+            |(number, region)| extract::extract(types, &mut body, &dominators, region, address_of(number));
+        let parts: Vec<Body> = regions.iter().enumerate().map(extract).collect();
+        (!parts.is_empty()).then_some((body, parts))
     }
-    let dominators = search.dominators;
-    let extract =
-        |(number, region)| extract::extract(types, &mut body, &dominators, region, address_of(number));
-    let parts = regions.iter().enumerate().map(extract).collect();
-    Division::Both(body.into(), parts)
+}
+
+/// Reckons what the emitter saves.
+#[derive(Clone, Copy)]
+pub(crate) struct Gains<'a> {
+    pub types: &'a Types,
+    pub linker: &'a dyn Linker,
+    pub has_wide_vectors: bool,
+}
+
+impl Gains<'_> {
+    fn of(self, body: &Body, inst: Inst) -> f32 {
+        match self.callee(body, inst) {
+            Callee::Assembly => ASSEMBLY_GAIN,
+            _ if self.has_wide_vectors && is_wide(self.types, body, inst) => WIDE_GAIN,
+            _ => -SCALAR_LOSS,
+        }
+    }
+
+    fn callee(self, body: &Body, inst: Inst) -> Callee {
+        if !matches!(body[inst].op, Op::Call(_) | Op::CallBr(_)) {
+            return Callee::Other;
+        }
+        match body.as_constant(body.operands(inst)[0]).map(|callee| &callee.kind) {
+            Some(ConstantKind::Asm(assembly)) if is_idle(&assembly.template) => Callee::Inline,
+            Some(ConstantKind::Asm(_)) => Callee::Assembly,
+            Some(&ConstantKind::Symbol(symbol))
+                if let Ok(Target::Intrinsic(name)) = self.linker.symbol(symbol)
+                    && let Some(name) = name.strip_prefix("llvm.x86.") =>
+            {
+                if intrinsics::expansion(name).is_some() { Callee::Inline } else { Callee::Assembly }
+            }
+            _ => Callee::Other,
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum Callee {
+    /// A statement, which Cranelift's code would have to call.
+    Assembly,
+    /// Something that becomes plain instructions.
+    Inline,
+    Other,
 }
 
 /// Would Cranelift do the instruction in pieces, where the emitter needs fewer?
@@ -67,12 +124,15 @@ fn is_wide(types: &Types, body: &Body, inst: Inst) -> bool {
 }
 
 /// Does the instruction mean the same in another frame, and does the emitter take its values?
-fn can_move(types: &Types, body: &Body, inst: Inst) -> bool {
+fn can_move(gains: Gains, body: &Body, inst: Inst) -> bool {
     use Intrinsic::*;
+    let types = gains.types;
     let mut value_types =
         body.operands(inst).iter().map(|&operand| body.type_of(operand)).chain([body[inst].ty]);
     let is_word = |ty: Type| ty.scalar_bits().is_none_or(|bits| bits <= 64);
+    let fits = |ty: Type| is_word(ty) && (ty == Type::LABEL || parts::fits(types, ty));
     match body[inst].op {
+        _ if gains.callee(body, inst) != Callee::Other => value_types.all(fits),
         Op::Call(_) => {
             !body.must_reuse_frame(inst)
                 && !body.details(inst).attributes.function().has(Known::ReturnsTwice)
@@ -82,23 +142,23 @@ fn can_move(types: &Types, body: &Body, inst: Inst) -> bool {
         Op::Alloca(..) | Op::VaArg => false,
         Op::Intrinsic(VaStart | FrameAddress | ReturnAddress | StackSave | StackRestore) => false,
         Op::Intrinsic(SjLjSetJmp | SjLjLongJmp | EhTypeIdFor) => false,
-        _ => value_types.all(|ty| is_word(ty) && (ty == Type::LABEL || parts::fits(types, ty))),
+        _ => value_types.all(fits),
     }
 }
 
-/// Splits off what must stay before and after a block's wide instructions.
-fn isolate_wide_part(types: &Types, body: &mut Body, block: Block) {
+/// Splits off what must stay before and after the instructions of a block that gain.
+fn isolate_gains(gains: Gains, body: &mut Body, block: Block) {
     let insts = body.insts(block);
-    let Some(first) = insts.iter().position(|&inst| is_wide(types, body, inst)) else { return };
-    let last = insts.iter().rposition(|&inst| is_wide(types, body, inst)).unwrap_or(first);
-    let stays = |insts: &[Inst]| insts.iter().any(|&inst| !can_move(types, body, inst));
+    let Some(first) = insts.iter().position(|&inst| gains.of(body, inst) > 0.0) else { return };
+    let last = insts.iter().rposition(|&inst| gains.of(body, inst) > 0.0).unwrap_or(first);
+    let stays = |insts: &[Inst]| insts.iter().any(|&inst| !can_move(gains, body, inst));
     let cuts = [
         (last + 1, stays(&insts[last + 1..])),
         (first, stays(&insts[..first]) || body.label(block).is_some()),
     ];
     for (position, _) in cuts.into_iter().filter(|&(_, is_needed)| is_needed) {
         let rest = body.split_block(block, position);
-        Builder::at(types, body, block).jump(rest);
+        Builder::at(gains.types, body, block).jump(rest);
     }
 }
 
@@ -121,13 +181,13 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(types: &Types, body: &'a Body, cfg: &'a Cfg) -> Self {
+    fn new(reckoner: Gains, body: &'a Body, cfg: &'a Cfg) -> Self {
         let (mut gains, mut is_free) = (SecondaryMap::new(), SecondaryMap::new());
         for &block in cfg.reverse_postorder() {
-            let gain = |&inst: &Inst| if is_wide(types, body, inst) { WIDE_GAIN } else { -SCALAR_LOSS };
+            let gain = |&inst: &Inst| reckoner.of(body, inst);
             gains[block] = runs(body, block) * body.insts(block).iter().map(gain).sum::<f32>();
             is_free[block] = body.label(block).is_none()
-                && body.insts(block).iter().all(|&inst| can_move(types, body, inst));
+                && body.insts(block).iter().all(|&inst| can_move(reckoner, body, inst));
         }
         let mut wide: Vec<Block> =
             cfg.reverse_postorder().iter().copied().filter(|&block| gains[block] > 0.0).collect();

@@ -19,7 +19,7 @@ fn check_lists_every_unsupported_construct() {
     let text = r#"
         declare void @llvm.made.up()
         define void @test(ppc_fp128 %x, ptr %p, i1 %more) {
-          call void asm "cpuid", ""()
+          call void asm "cpuid %eax", ""()
           call void @llvm.made.up()
           %sum = fadd ppc_fp128 %x, %x
           call win64cc void %p()
@@ -31,7 +31,7 @@ fn check_lists_every_unsupported_construct() {
           ret void
         }"#;
     let constructs = [
-        "inline assembly (\"cpuid\")",
+        "inline assembly with the instruction `cpuid %eax`",
         "the intrinsic @llvm.made.up",
         "`fadd` on ppc_fp128",
         "the calling convention `win64cc`",

@@ -1,5 +1,6 @@
 //! Compiles IR text with the back end alone, and runs it.
 
+mod assembly;
 mod calls;
 mod control;
 mod heap;

@@ -230,7 +230,7 @@ fn the_calls_of_several_threads_add_up_to_one_profile() {
 
 #[test]
 fn a_callee_that_cannot_be_compiled_does_not_keep_its_caller_from_being_optimized() {
-    for trouble in ["call void asm sideeffect \"cpuid\", \"\"()", "store i64 0, ptr @missing"] {
+    for trouble in ["call void asm sideeffect \"made_up\", \"\"()", "store i64 0, ptr @missing"] {
         let text = format!(
             "@missing = external global i64
             define void @rare() {{ {trouble} \n ret void }}

@@ -170,7 +170,7 @@ fn a_publication_that_is_dropped_or_fails_changes_nothing() {
     );
     drop(host.prepare(&newcomers).unwrap());
     assert_eq!(state(), before);
-    let unsupported = define("h", "call void asm sideeffect \"int3\", \"\"(); ret i64 0");
+    let unsupported = define("h", "call void asm sideeffect \"made_up\", \"\"(); ret i64 0");
     assert!(matches!(host.publish(&(newcomers.clone() + &unsupported)), Err(Error::Unsupported { .. })));
     assert_eq!(state(), before);
     host.publish(&newcomers).unwrap();

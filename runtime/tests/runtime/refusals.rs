@@ -27,7 +27,7 @@ const REFUSED: &[(&str, &str)] = &[
         "define void @f(ptr %p) { %after = getelementptr {ptr addrspace(270), i32}, ptr %p, i32 0, i32 1\n ret void }",
         "a 32-bit pointer (`addrspace(270)`)",
     ),
-    (r#"define void @f(ptr %p) { call ptr asm sideeffect "", "={rsp}"() ret void }"#, "a register by name"),
+    (r#"define void @f(ptr %p) { call void asm sideeffect "call g", ""() ret void }"#, "the symbol `g`"),
     (r#"define void @f(ptr %p) "stackrealign" { ret void }"#, "stackrealign"),
     ("define void @f(ptr %p) alignstack(16) { ret void }", "`alignstack` on a function"),
 ];

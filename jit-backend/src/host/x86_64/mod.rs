@@ -1,6 +1,7 @@
 //! The x86-64 processor: its instructions, its calling conventions, and the emitter.
 
 pub(crate) mod abi;
+pub(crate) mod assembly;
 pub(crate) mod cpu;
 pub(crate) mod emit;
 pub(crate) mod intrinsics;

@@ -81,7 +81,7 @@ fn a_command_that_writes_says_once_that_debug_information_was_left_out() {
 fn check_lists_all_that_is_unsupported_and_running_minds_only_what_is_called() {
     let text = r#"declare void @llvm.made.up()
         define void @first(ptr %callee) {
-          call void asm sideeffect "cpuid", ""()
+          call void asm sideeffect ".rept 2; cpuid; .endr", ""()
           call win64cc void %callee()
           ret void
         }
@@ -99,7 +99,7 @@ fn check_lists_all_that_is_unsupported_and_running_minds_only_what_is_called() {
     let outcome = folder.run("check mixed.ll absent.ll");
     let listed: Vec<_> = outcome.messages.lines().filter_map(|line| line.strip_prefix("error: ")).collect();
     let expected = [
-        "mixed.ll:3:11: @first uses inline assembly (\"cpuid\"), which is unsupported",
+        "mixed.ll:3:11: @first uses inline assembly with an assembler macro (`.rept`), which is unsupported",
         "mixed.ll:4:11: @first uses the calling convention `win64cc`, which is unsupported",
         "mixed.ll:8:11: @second uses the intrinsic @llvm.made.up, which is unsupported",
         "absent.ll: cannot read it: No such file or directory (os error 2)",

@@ -188,7 +188,7 @@ fn bad_input_gets_one_clear_message() {
         ),
         ("cpp.ll", "declare ptr @_Znwm(i64)\ndefine i32 @main() { call ptr @_Znwm(i64 1) \n ret i32 0 }"),
         ("arm.ll", "target triple = \"aarch64-linux-gnu\"\ndefine i32 @main() { ret i32 0 }"),
-        ("asm.ll", "define i32 @main() {\n  call void asm sideeffect \"int3\", \"\"()\n  ret i32 0\n}"),
+        ("asm.ll", "define i32 @main() {\n  call void asm sideeffect \"made_up\", \"\"()\n  ret i32 0\n}"),
         ("hello.c", "#include <stdio.h>\nint main(void) { return 0; }\n"),
     ]);
     for (arguments, message) in [

@@ -12,9 +12,8 @@ use super::assembler::Register;
 use super::liveness::{Interval, Liveness};
 use super::{Bank, Frame, Place};
 use crate::host::Features;
+pub(super) use crate::host::assembly::Registers;
 
-/// A set of registers: from the lowest bit, the 16 general ones, the 32 for vectors, and the 8 for masks.
-pub(super) type Registers = u64;
 pub(super) const REGISTERS: usize = 56;
 
 const fn set_of(registers: &[Register]) -> Registers {
@@ -25,7 +24,7 @@ const fn set_of(registers: &[Register]) -> Registers {
 }
 
 pub(super) const CALLEE_SAVED: [Register; 5] = [3, 12, 13, 14, 15];
-const PRESERVED: Registers = set_of(&CALLEE_SAVED);
+pub(super) const PRESERVED: Registers = set_of(&CALLEE_SAVED);
 /// `rax`, `rcx` and `rdx` are scratch registers, which any instruction may change.
 const CHANGED: Registers = set_of(&[6, 7, 8, 9, 10, 11]);
 /// Long intervals never get these, so that a block's temporaries always find a register.
@@ -53,9 +52,19 @@ pub(super) fn place_of(register: usize) -> Place {
     }
 }
 
+/// The set of just the register that a place is, if it is one.
+pub(super) fn set_of_place(place: Place) -> Registers {
+    match place {
+        Place::General(register) => 1 << register,
+        Place::Vector(register) => 1 << (16 + register),
+        Place::Mask(register) => 1 << (48 + register),
+        _ => 0,
+    }
+}
+
 pub(super) struct Allocation {
-    /// For each instruction that calls, the registers whose values outlive the call and which callees change.
-    pub kept_across: Vec<Registers>,
+    /// For each instruction that calls, the registers whose values outlive the call.
+    pub live_across: Vec<Registers>,
     /// The registers that the function must save for its caller.
     pub preserved: Registers,
 }
@@ -85,11 +94,11 @@ pub(super) fn allocate(
     let Liveness { intervals, places, to_place, calls, call_weights, .. } = liveness;
     let for_vectors = if features.has_avx512() { FOR_FLOATS | WITH_AVX512 } else { FOR_FLOATS };
     let mut scan = Scan { tenants: [Tenant::default(); REGISTERS], for_vectors, taken: 0, ever_taken: 0 };
-    let (mut kept_across, mut calls) = (vec![0; intervals.len()], calls.iter().peekable());
+    let (mut live_across, mut calls) = (vec![0; intervals.len()], calls.iter().peekable());
     let mut pass_calls = |scan: &mut Scan, until: u32| {
         while let Some(&(position, call)) = calls.next_if(|(position, _)| *position <= until) {
             scan.advance(position);
-            kept_across[call.as_u32() as usize] = scan.taken & !PRESERVED;
+            live_across[call.as_u32() as usize] = scan.taken;
         }
     };
     for &(index, like) in &*to_place {
@@ -99,17 +108,12 @@ pub(super) fn allocate(
         let spanned =
             call_weights[interval.end as usize].saturating_sub(call_weights[interval.start as usize + 1]);
         let liked = like.map(|like| &intervals[like as usize]).filter(|like| like.parts > 0);
-        let liked = match liked.map(|like| places[like.first_part as usize]) {
-            Some(Place::General(register)) => 1 << register,
-            Some(Place::Vector(register)) => 1 << (16 + register),
-            Some(Place::Mask(register)) => 1 << (48 + register),
-            _ => 0,
-        };
+        let liked = liked.map_or(0, |like| set_of_place(places[like.first_part as usize]));
         (0..interval.parts).for_each(|part| scan.place(places, interval, part, spanned, liked));
     }
     pass_calls(&mut scan, u32::MAX);
     assign_slots(liveness, frame, vector_bytes)?;
-    Some(Allocation { kept_across, preserved: scan.ever_taken & PRESERVED })
+    Some(Allocation { live_across, preserved: scan.ever_taken & PRESERVED })
 }
 
 impl Scan {

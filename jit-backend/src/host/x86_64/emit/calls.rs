@@ -3,7 +3,7 @@
 use jit_host_ir::{Align, AttributeSet, Body, Convention, Inst, Intrinsic, Known, Op, Value};
 use smallvec::SmallVec;
 
-use super::allocate::{CALLEE_SAVED, NOT_GENERAL, REGISTERS, Registers, members, place_of};
+use super::allocate::{CALLEE_SAVED, NOT_GENERAL, PRESERVED, REGISTERS, Registers, members, place_of};
 use super::assembler::{Alu, Condition, LEA, Opcode, Operand, R11, RAX, RBP, RCX, RSP, TEST};
 use super::memory::inline_length;
 use super::moves::{Moves, Places};
@@ -12,6 +12,7 @@ use super::{Emitter, Place, shapes};
 use crate::Target;
 use crate::host::SavedRegisters;
 use crate::host::abi::{self, Assignment, C_ARGUMENTS, Piece, Route, va_list};
+use crate::legalize::Statements;
 use crate::parts::Part;
 
 /// `push rbp; mov rbp, rsp`
@@ -28,7 +29,7 @@ const RESERVE_BYTES: u32 = 7;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Clobber {
     Everything,
-    /// Only those that take its arguments.
+    /// Only those that take its arguments, or that assembly names.
     Arguments,
 }
 
@@ -38,6 +39,7 @@ pub(super) fn clobber_of(body: &Body, inst: Inst) -> Option<Clobber> {
     use Intrinsic::*;
     match body[inst].op {
         Op::Call(_) if body.details(inst).convention == Convention::ANY_REGISTER => Some(Clobber::Arguments),
+        Op::Call(_) if Statements::number(body, body.operands(inst)[0]).is_some() => Some(Clobber::Arguments),
         Op::Call(_) | Op::Invoke(_) => Some(Clobber::Everything),
         Op::Intrinsic(intrinsic @ (Memcpy | MemcpyInline | Memmove | Memset | MemsetInline)) => {
             inline_length(body, intrinsic, body.operands(inst)).is_none().then_some(Clobber::Everything)
@@ -302,7 +304,10 @@ impl<'a> Emitter<'a> {
     }
 
     pub(super) fn call(&mut self, inst: Inst) -> Option<()> {
-        self.call_with_site(inst).map(drop)
+        match Statements::number(self.body, self.body.operands(inst)[0]) {
+            Some(number) => self.statement(inst, self.statements.get(number)),
+            None => self.call_with_site(inst).map(drop),
+        }
     }
 
     /// Stores the arguments that go on the stack. Returns the moves for the others, and those of them that
@@ -356,9 +361,12 @@ impl<'a> Emitter<'a> {
     /// Saves the registers that a call changes and whose values outlive it. Returns the moves that restore them.
     fn shelter(&mut self, inst: Inst, changed: Registers) -> Option<Moves> {
         // A routine that preserves registers knows only those of SSE.
-        let has_vectors = self.selection.widest > 0;
-        let kept = self.allocation.kept_across[inst.as_u32() as usize]
-            & if has_vectors { changed | NOT_GENERAL } else { changed };
+        let changed = if self.selection.widest > 0 { changed | NOT_GENERAL } else { changed };
+        self.shelter_all(self.allocation.live_across[inst.as_u32() as usize] & changed & !PRESERVED)
+    }
+
+    #[inline]
+    pub(super) fn shelter_all(&mut self, kept: Registers) -> Option<Moves> {
         let shelter = |register: usize| {
             let place = place_of(register);
             if self.convention.shelters.is_empty() {
@@ -366,9 +374,7 @@ impl<'a> Emitter<'a> {
             }
             if self.convention.shelters[register] == Place::Nowhere {
                 self.convention.shelters[register] = match place {
-                    Place::Vector(_) if has_vectors => {
-                        Place::Spill(self.frame.reserve(self.selection.widest.into(), Align::SIXTEEN)?)
-                    }
+                    Place::Vector(_) => self.room_for_vector()?,
                     _ => Place::Slot(self.frame.reserve(8, Align::EIGHT)?),
                 };
             }

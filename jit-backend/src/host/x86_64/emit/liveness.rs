@@ -246,11 +246,13 @@ impl Analysis<'_> {
                         };
                     }
                     if data.ty != Type::VOID {
+                        // Assembly has a tied input first, after its callee.
+                        let first = operands.get(usize::from(matches!(op, Op::Call(_))));
                         self.define(
                             index,
                             data.ty,
                             (at, position),
-                            operands.first().and_then(|&first| index_of(body, first)),
+                            first.and_then(|&first| index_of(body, first)),
                         )?;
                     }
                 }

@@ -19,6 +19,7 @@ mod moves;
 mod simd;
 pub(crate) mod sliding;
 mod stack;
+mod statement;
 pub(crate) mod thunks;
 
 use std::borrow::Cow;
@@ -36,7 +37,7 @@ pub(crate) use simd::computes;
 use super::abi::Assignment;
 use crate::host::{CallSite, Features};
 use crate::landing::LandingPads;
-use crate::legalize::Legal;
+use crate::legalize::{Legal, Statements};
 use crate::lower::is_annotation;
 use crate::{CodeMap, Compiled, Effort, Linker, Source, ThreadLocal, Trap, parts};
 
@@ -121,6 +122,7 @@ struct Emitter<'a> {
     body: &'a Body,
     linker: &'a dyn Linker,
     features: Features,
+    statements: &'a Statements,
     selection: &'a Selection,
     /// The label of each of the selection's literals that is in use.
     literals: Vec<Option<Label>>,
@@ -149,6 +151,7 @@ struct Emitter<'a> {
 pub(crate) fn emit(
     source: &Source,
     legal: Legal,
+    statements: &Statements,
     linker: &dyn Linker,
     heap: Range<usize>,
     (features, effort): (Features, Effort),
@@ -174,6 +177,7 @@ pub(crate) fn emit(
         body,
         linker,
         features,
+        statements,
         selection: &selection,
         literals: vec![None; selection.literals.len()],
         liveness,

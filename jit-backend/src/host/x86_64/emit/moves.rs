@@ -15,7 +15,7 @@ pub(super) type Places = SmallVec<[Place; 2]>;
 pub(super) type Moves = SmallVec<[(Place, Place); 8]>;
 
 /// Holds one part while a cycle of moves is broken.
-const CYCLE_SCRATCH: Register = 14;
+pub(super) const CYCLE_SCRATCH: Register = 14;
 /// Carries bytes from memory to memory.
 pub(super) const COPY_SCRATCH: Register = 15;
 

@@ -210,6 +210,16 @@ impl Assembler {
         self.bytes.extend_from_slice(bytes);
     }
 
+    /// Adds code with fields that are to hold the distances from themselves to addresses, if those are in the heap.
+    pub fn put_referring(&mut self, bytes: &[u8], references: &[(u32, u64)]) -> Option<()> {
+        for &(field, address) in references {
+            let Operand::Near(target) = self.near(address)? else { return None };
+            self.relocations.push(Relocation { offset: self.offset() + field, target });
+        }
+        self.put(bytes);
+        Some(())
+    }
+
     pub fn patch(&mut self, offset: u32, bytes: &[u8]) {
         self.bytes[offset as usize..][..bytes.len()].copy_from_slice(bytes);
     }

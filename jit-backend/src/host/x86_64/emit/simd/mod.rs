@@ -25,13 +25,15 @@ pub(crate) use arithmetic::computes;
 use cranelift_entity::SecondaryMap;
 pub(super) use instruction::Instruction;
 use jit_host_ir::{
-    Block, Body, CastOp, Cfg, DetailsId, Dominators, Inst, Intrinsic, Op, Substitution, Type, Types, Value,
+    Block, Body, CastOp, Cfg, DetailsId, Dominators, Inst, InstData, Intrinsic, Op, Substitution, Type,
+    Types, Value,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::host::Features;
-use crate::parts::Simd;
+use crate::legalize::Statements;
+use crate::parts::{self, Simd};
 use crate::{Effort, Linker};
 
 type Instructions = SecondaryMap<Inst, Option<Box<Instruction>>>;
@@ -173,8 +175,8 @@ impl Selector<'_> {
     ) -> Option<()> {
         let source = self.source;
         let has_vector = |inst: Inst| {
-            self.is_vector(source[inst].ty)
-                || source.operands(inst).iter().any(|&operand| self.is_vector(source.type_of(operand)))
+            self.holds_vector(source[inst].ty)
+                || source.operands(inst).iter().any(|&operand| self.holds_vector(source.type_of(operand)))
         };
         if !source.insts(block).iter().any(|&inst| has_vector(inst)) {
             return Some(());
@@ -196,6 +198,20 @@ impl Selector<'_> {
                 (Op::Cast(CastOp::Bitcast), &[vector]) if data.ty.is_scalar() => {
                     substitution.insert(inst, self.to_scalar(vector, data.ty)?);
                 }
+                (Op::Call(_), &[callee, ..]) if Statements::number(source, callee).is_some() => {
+                    self.statement(inst, substitution)?
+                }
+                // A struct with a vector in it is never made. Whatever takes it apart finds the member.
+                (Op::Freeze | Op::InsertValue, _) if data.ty.is_aggregate() => {}
+                (Op::ExtractValue, &[whole, index]) if !data.ty.is_aggregate() => {
+                    match self.member(whole, source.as_u64(index)?)? {
+                        vector if self.is_vector(data.ty) => {
+                            let vector = self.vector(vector)?;
+                            self.vectors.borrow_mut()[inst] = Some(vector);
+                        }
+                        scalar => substitution.insert(inst, scalar),
+                    }
+                }
                 _ if !self.is_vector(data.ty) => return None,
                 _ => {
                     phis.extend((data.op == Op::Phi).then_some(inst));
@@ -205,6 +221,39 @@ impl Selector<'_> {
             }
         }
         Some(())
+    }
+
+    /// Assembly takes and gives only vectors that have one chunk.
+    fn statement(&self, inst: Inst, substitution: &mut Substitution) -> Option<()> {
+        let (InstData { op, ty, .. }, mut operands) =
+            (self.source[inst], self.source.operands(inst).to_vec());
+        for operand in operands.iter_mut().filter(|operand| self.is_vector(self.source.type_of(**operand))) {
+            *operand = self.vector(*operand)?.chunks[0].value;
+        }
+        if !self.is_vector(ty) {
+            substitution.insert(inst, self.scalar(op, ty, &operands));
+            return Some(());
+        }
+        let vector = self.assemble(self.lanes(ty), self.width(ty), |_, bytes| {
+            self.widest.set(self.widest.get().max(bytes));
+            Chunk { value: self.scalar(op, self.vector_type, &operands), bytes }
+        });
+        self.vectors.borrow_mut()[inst] = Some(vector);
+        Some(())
+    }
+
+    /// The value that was put into a struct.
+    fn member(&self, mut whole: Value, index: u64) -> Option<Value> {
+        loop {
+            match self.source.definition(whole)? {
+                (Op::InsertValue, &[_, member, at]) if self.source.as_u64(at) == Some(index) => {
+                    return Some(member);
+                }
+                (Op::InsertValue, &[earlier, _, _]) => whole = earlier,
+                (Op::Freeze, members @ [_, _, ..]) => return members.get(index as usize).copied(),
+                _ => return None,
+            }
+        }
     }
 
     /// Selects an instruction that gives a vector.
@@ -287,6 +336,11 @@ impl Selector<'_> {
 
     fn is_vector(&self, ty: Type) -> bool {
         ty.is_vector() && Simd::of(self.types, ty).is_some()
+    }
+
+    fn holds_vector(&self, ty: Type) -> bool {
+        self.is_vector(ty)
+            || ty.is_aggregate() && parts::leaves(self.types, ty).iter().any(|leaf| self.is_vector(leaf.0))
     }
 
     fn is_mask(&self, ty: Type) -> bool {

@@ -1,0 +1,120 @@
+//! Inline assembly and the processor's intrinsics. tests/assembly compares both with LLVM's, at length.
+
+use jit_host_backend::{Source, check};
+
+use crate::program::{Program, expect};
+
+/// A value of 128 bits keeps a function from the emitter.
+const FOR_CRANELIFT: &str = "%wide = alloca i128\n load volatile i128, ptr %wide";
+
+/// Checks the body of `i64 @test(i64 %x)` in both code generators.
+fn expect_of_both(body: &str, cases: &[(i64, i64)]) {
+    for start in ["", FOR_CRANELIFT] {
+        expect(&format!("define i64 @test(i64 %x) {{\n {start}\n {body} }}"), cases);
+    }
+}
+
+#[test]
+fn values_outlive_the_registers_that_assembly_changes() {
+    let sums: String = (0..12).map(|at| format!("%v{at} = add i64 %x, {at}\n")).collect();
+    let uses: String = (0..12).map(|at| format!("%s{} = add i64 %s{at}, %v{at}\n", at + 1)).collect();
+    let clobbered =
+        ["rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "rbp"];
+    let template: String = clobbered.iter().map(|name| format!("mov $$-1, %{name};")).collect();
+    let clobbers: String = clobbered.iter().map(|name| format!(",~{{{name}}}")).collect();
+    let call = format!(r#"%s0 = call i64 asm "{template} neg $0", "=r,0{clobbers}"(i64 %x)"#);
+    expect_of_both(&format!("{sums}{call}\n{uses} ret i64 %s12"), &[(0, 66), (5, 121)]);
+}
+
+#[test]
+fn operands_may_trade_registers() {
+    let body = r#"%y = mul i64 %x, 3
+        %pair = call {i64, i64} asm "sub $1, $0", "={si},={di},0,1"(i64 %y, i64 %x)
+        %a = extractvalue {i64, i64} %pair, 0
+        %b = extractvalue {i64, i64} %pair, 1
+        %r = call i64 asm inteldialect "lea $0, [$1 + 8 * $2]", "=r,{di},{si}"(i64 %a, i64 %b)
+        ret i64 %r"#;
+    expect_of_both(body, &[(1, 10), (-4, -40)]);
+}
+
+#[test]
+fn assembly_jumps_to_its_targets_with_its_outputs() {
+    let body = r#"%less = callbr i64 asm "dec $0; js ${2:l}", "=r,0,!i"(i64 %x) to label %on [label %away]
+        on: ret i64 %less
+        away: %twice = shl i64 %less, 1
+        ret i64 %twice"#;
+    expect_of_both(body, &[(5, 4), (0, -2)]);
+}
+
+#[test]
+fn intrinsics_take_vectors_immediates_and_memory() {
+    let body = "%lanes = insertelement <2 x i64> <i64 0, i64 3>, i64 %x, i32 0
+        %product = call <2 x i64> @llvm.x86.pclmulqdq(<2 x i64> %lanes, <2 x i64> %lanes, i8 16)
+        %low = extractelement <2 x i64> %product, i32 0
+        %count = alloca i64
+        store i64 15, ptr %count
+        %is_zero = call i8 @llvm.x86.atomic.sub.cc.i64(ptr %count, i64 %low, i32 4)
+        %left = load i64, ptr %count
+        %flag = zext i8 %is_zero to i64
+        %r = add i64 %left, %flag
+        ret i64 %r }
+        declare <2 x i64> @llvm.x86.pclmulqdq(<2 x i64>, <2 x i64>, i8)
+        declare i8 @llvm.x86.atomic.sub.cc.i64(ptr, i64, i32)
+        define void @end() { ret void";
+    expect_of_both(body, &[(5, 1), (3, 10)]);
+}
+
+#[test]
+fn a_hot_loop_with_assembly_goes_to_the_emitter_whole() {
+    let text = r#"define i64 @test(i64 %x) {
+        entry: br label %loop
+        loop: %left = phi i64 [%x, %entry], [%less, %loop]
+          %less = call i64 asm "dec $0", "=r,0"(i64 %left)
+          %is_done = icmp eq i64 %less, 0
+          br i1 %is_done, label %done, label %loop
+        done: ret i64 %x }"#;
+    assert!(Program::new(text, &[]).compile("test").unwrap().listing().is_none());
+}
+
+fn refusals(call: &str) -> Vec<String> {
+    let program = Program::new(&format!("define void @test(i64 %x) {{ {call}\n ret void }}"), &[]);
+    let source: Source = program.source(program.id("test"));
+    check(&source, &program.module).iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn what_is_refused_is_named() {
+    for (assembly, cause) in [
+        (r#"".macro m; .endm", ""()"#, "an assembler macro (`.macro`)"),
+        (r#"".pushsection .init_array; .quad 0; .popsection", ""()"#, "the section `.init_array`"),
+        (r#"".globl mine", ""()"#, "the directive `.globl mine`"),
+        (r#""incl counter(%rip)", ""()"#, "the symbol `counter`"),
+        (r#""jmp 1b", ""()"#, "the symbol `1b`"),
+        (r#""inc (%rax)", ""()"#, "the instruction `inc (%rax)`"),
+        (r#""addb $$256, %al", ""()"#, "the instruction `addb $256, %al`"),
+        (r#""push $1", "r"(i64 %x)"#, "the operand `$1`"),
+        (r#""push $0", "i"(i64 %x)"#, "operand 0 in no place that its constraint allows"),
+        (r#""push $0", "w"(i64 %x)"#, "the constraint `w`"),
+        (r#""int3", "Q,Q,Q,~{ax},~{bx}"(i64 %x, i64 1, i64 2)"#, "more operands than there are registers"),
+        (r#"unwind "int3", ""()"#, "`unwind`"),
+    ] {
+        let found = refusals(&format!("call void asm {assembly}"));
+        assert!(
+            matches!(&*found, [only] if only.contains(&format!("inline assembly with {cause}"))),
+            "{found:?}"
+        );
+    }
+}
+
+#[test]
+fn no_text_makes_the_assembler_panic() {
+    let words = "mov|vaddps|fsub|jmp|cmpltps|vpcmpb|lock|.byte|.align|.fill|.ascii|.set|.popsection|.intel_syntax|\
+        %rax|%zmm31|%st|%fs:|rax|qword ptr|1|0x|-|+|*|/|<<|(|)|[|]|,|:|;|=|{|}|{%k1}|{1to8}|$$|$0|${0:h}|${|$(|$)|\
+        1f|1b|.|'|\\22|\\5C|é|9223372036854775807|/*|#| | | ";
+    let (words, mut random): (Vec<&str>, _) = (words.split('|').collect(), fastrand::Rng::with_seed(1));
+    for _ in 0..4000 {
+        let template: String = (0..random.usize(1..9)).map(|_| words[random.usize(..words.len())]).collect();
+        let found = refusals(&format!(r#"call void asm "{template}", "r"(i64 %x)"#));
+        assert!(found.iter().all(|error| error.contains("inline assembly with")), "{template}: {found:?}");
+    }
+}
