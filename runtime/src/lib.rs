@@ -25,42 +25,27 @@
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
 compile_error!("jit-host runs only on x86-64 Linux");
 
-mod compile;
-mod config;
-mod handles;
-mod host;
-mod inspect;
-mod premises;
+mod api;
+mod code;
+mod operations;
 mod process;
 mod program;
-mod publish;
-mod reclaim;
-mod rewrite;
-mod snapshot;
-mod stats;
 mod sys;
 mod tiering;
-mod unit;
-mod working;
 
-pub use config::{Config, Tiering};
-pub use handles::{DynamicFunction, HostFunction, Passable, Scalar, Signature, TypedFunction};
-pub use host::Host;
-pub use inspect::{Listing, Problem};
+pub use api::{
+    Config, DynamicFunction, Host, HostFunction, LoadedUnit, Passable, Scalar, Signature, TypedFunction,
+};
+pub use code::{KeepCode, Stats, Tier, Tiering};
 pub use jit_host_backend::Cpu;
 pub use jit_host_ir as ir;
 pub use jit_host_optimizers as optimizers;
+pub use operations::{Change, Event, Listing, Prepared, Problem, Version, WorkingModule};
 pub use process::error::{Error, Result};
 pub use process::fault::{Fault, FaultKind, Frame, backtrace, on_fatal_error};
 pub use process::threads::Interrupter;
-use process::{error, fork, registry, signal_handlers, threads};
 pub use program::SymbolName;
-pub use publish::{Change, Prepared};
-pub use reclaim::KeepCode;
-pub use stats::{Event, Stats};
-pub use tiering::{Hot, Optimizer, Tier};
-pub use unit::LoadedUnit;
-pub use working::{Version, WorkingModule};
+pub use tiering::{Hot, Optimizer};
 
 /// The examples in the README and the manual are tests.
 #[cfg(doctest)]

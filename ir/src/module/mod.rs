@@ -67,6 +67,13 @@ impl Module {
         }
     }
 
+    /// Takes over what another module says about its source and its target, and its named metadata.
+    pub fn copy_header(&mut self, other: &Self) {
+        (self.source_filename, self.triple) = (other.source_filename.clone(), other.triple.clone());
+        (self.data_layout, self.named_metadata) = (other.data_layout.clone(), other.named_metadata.clone());
+        self.lacks_rich_debug_info |= other.lacks_rich_debug_info;
+    }
+
     /// The context that holds its types.
     #[inline]
     pub fn types(&self) -> &Types {
@@ -139,7 +146,7 @@ impl Module {
         self.vacant.push(id);
     }
 
-    /// Adds a symbol under a claimed handle, unless its identity is taken.
+    /// Adds a symbol under a handle that was claimed, or that the caller manages, unless its identity is taken.
     pub fn fill(&mut self, id: SymbolId, symbol: Symbol) -> Result<()> {
         let Entry::Vacant(entry) = self.by_identity.entry((symbol.scope(), symbol.name.clone())) else {
             return Err(Error::DuplicateSymbol(symbol.name));
@@ -148,6 +155,9 @@ impl Module {
         self.note_change();
         if let Some((index, content)) = self.by_content.get_mut().zip(symbol.mergeable_content()) {
             index.insert(content.clone(), id);
+        }
+        while !self.symbols.is_valid(id) {
+            self.symbols.push(None);
         }
         self.symbols[id] = Some(symbol);
         Ok(())
@@ -179,6 +189,13 @@ impl Module {
 
     /// Removes a symbol, whose handle may then be reused. Nothing may still refer to it.
     pub fn remove(&mut self, id: SymbolId) -> Option<Symbol> {
+        let symbol = self.take(id)?;
+        self.release_handle(id);
+        Some(symbol)
+    }
+
+    /// Removes a symbol, and leaves its handle claimed.
+    pub fn take(&mut self, id: SymbolId) -> Option<Symbol> {
         let symbol = self.symbols.get_mut(id)?.take()?;
         self.note_change();
         self.by_identity.remove(&(symbol.scope(), symbol.name.clone()));
@@ -187,7 +204,6 @@ impl Module {
         {
             index.remove(content);
         }
-        self.vacant.push(id);
         Some(symbol)
     }
 

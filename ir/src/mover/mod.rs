@@ -45,6 +45,7 @@ pub struct Mover<'a> {
     stand_in: Option<(SymbolId, Symbol)>,
     types: Option<TypeMap<'a>>,
     materializer: Box<dyn Materializer + 'a>,
+    handles: Option<Box<dyn Iterator<Item = SymbolId> + 'a>>,
 }
 
 impl<'a> Mover<'a> {
@@ -56,6 +57,7 @@ impl<'a> Mover<'a> {
             stand_in: None,
             types: None,
             materializer: Box::new(BringAlong),
+            handles: None,
         }
     }
 
@@ -78,6 +80,12 @@ impl<'a> Mover<'a> {
     /// Lets `materializer` decide about each symbol that the value map lacks.
     pub fn materializer(self, materializer: impl Materializer + 'a) -> Self {
         Self { materializer: Box::new(materializer), ..self }
+    }
+
+    /// Gives new symbols these handles, for a destination that manages its own, and so takes the plan
+    /// [apart](Plan::into_parts).
+    pub fn handles(self, handles: impl Iterator<Item = SymbolId> + 'a) -> Self {
+        Self { handles: Some(Box::new(handles)), ..self }
     }
 
     /// Works out the move of `roots` and of all that they need, without changing anything.

@@ -79,7 +79,7 @@ pub(super) fn make<T>(
     roots: &[SymbolId],
     extra: impl FnOnce(&mut Mapper) -> T,
 ) -> Result<(Plan, T)> {
-    let Mover { source, stand_in, values, types, materializer } = mover;
+    let Mover { source, stand_in, values, types, materializer, handles } = mover;
     let types = types.unwrap_or_else(|| TypeMap::between(source.types(), source.types()));
     if !types.connects(source.types(), destination.types()) {
         return Err(Error::ContextMismatch);
@@ -90,7 +90,7 @@ pub(super) fn make<T>(
         destination,
         mapper: Mapper::new(values, types),
         materializer,
-        handles: Box::new(destination.upcoming_ids()),
+        handles: handles.unwrap_or_else(|| Box::new(destination.upcoming_ids())),
         taken: FxHashMap::with_capacity_and_hasher(roots.len(), FxBuildHasher),
         merging: Vec::new(),
         merged: FxHashMap::default(),

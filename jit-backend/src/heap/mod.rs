@@ -216,6 +216,18 @@ impl Data {
     pub fn range(&self) -> Range<usize> {
         self.range.clone()
     }
+
+    /// Its content, to be filled in before any code that has its address runs.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the range is this value's own, and mapped. Whoever runs code that writes there vouches for that.
+        unsafe { std::slice::from_raw_parts_mut(self.address() as *mut u8, self.range.len()) }
+    }
+
+    /// Its content, for code that changes it only by whole words.
+    pub fn words(&self) -> &[std::sync::atomic::AtomicU64] {
+        // SAFETY: the range is this value's own, mapped, and made of whole granules.
+        unsafe { std::slice::from_raw_parts(self.address() as *const _, self.range.len() / DATA_GRANULE) }
+    }
 }
 
 impl Drop for Data {

@@ -17,5 +17,6 @@ impl<T> Lock<T> {
 
 /// Runs code of the embedder's or of the program's. It may wait, fork or use the host, so this thread must hold no lock.
 pub(crate) fn outside<T>(foreign: impl FnOnce() -> T) -> T {
+    debug_assert!(!fork::is_postponed_here(), "foreign code runs under no lock");
     foreign()
 }

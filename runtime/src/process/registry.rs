@@ -1,6 +1,5 @@
 //! Finds the host, and the function, that an address of code belongs to.
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -15,7 +14,7 @@ use super::fork;
 use super::slot::Slot;
 
 /// A host, as the process sees it.
-pub(crate) trait Resident: Any + Send + Sync {
+pub(crate) trait Resident: Send + Sync {
     fn heap(&self) -> &Heap;
 
     fn types(&self) -> &Types;

@@ -24,6 +24,8 @@ pub(crate) struct Slot {
     pub(crate) symbol: SymbolId,
     /// The bytes of arguments that it takes on the stack, rounded to keep the stack aligned.
     pub(crate) stack_bytes: AtomicU32,
+    /// Set once the embedder has been given its address. Calls there then show in a census, even of sealed code.
+    pub(crate) is_lent: AtomicBool,
     /// Set once handles may no longer call it.
     pub(crate) closed: AtomicBool,
     pub(crate) has_safepoints: bool,
@@ -43,6 +45,7 @@ impl Slot {
             host: None,
             symbol: SymbolId::from_u32(0),
             stack_bytes: AtomicU32::new(0),
+            is_lent: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             has_safepoints: false,
             is_ready_for_signals: AtomicBool::new(false),

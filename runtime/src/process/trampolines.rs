@@ -12,6 +12,7 @@ use super::threads::{self, Thread};
 use crate::sys::arch::frames::{self, Cursor};
 use crate::sys::arch::{stubs, trampolines};
 
+const _: () = assert!(offset_of!(Slot, is_lent) == stubs::IS_LENT);
 const _: () = assert!(offset_of!(Thread, participant.state) == 0 && protocol::RUNNING == stubs::RUNNING);
 
 trampolines::assemble!(

@@ -1,166 +1,135 @@
-//! The optimizer threads, and what they work on next.
-//!
-//! Hot code comes first, the hottest for its size before the rest. With nothing hot, a thread compiles the
-//! likely callees of what has just been called. A caller that needs code compiles it itself, so it never
-//! queues behind either.
+//! Decides when code is compiled, in which tier, and on which thread.
 
+mod first_call;
 mod guesses;
 mod optimizer;
-mod profile;
+mod scheduler;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
-use std::thread::{self, JoinHandle, Thread};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
-use crossbeam::queue::ArrayQueue;
-use guesses::Guesses;
-pub(crate) use guesses::{Callee, likely_callees};
-use jit_host_backend::ThreadState;
-pub(crate) use optimizer::optimize_now;
+use jit_host_backend::{Heap, PerCore, ThreadState};
+use jit_host_ir::{Types, parallel};
+pub(crate) use optimizer::Optimizers;
 pub use optimizer::{Hot, Optimizer};
-use parking_lot::Mutex;
-pub(crate) use profile::{Job, Profile};
+use scheduler::Scheduler;
 
-use crate::error::contain;
-use crate::host::Shared;
+use crate::code::{Definition, Engine, Monitor, Profile, Resources, Settings, Tier};
+use crate::operations::{Callbacks, Core, Hold};
+use crate::process::error::{Error, Result};
+use crate::process::registry::{self, Resident};
+use crate::process::slot::Slot;
+use crate::process::{fork, signals};
+use crate::sys::arch::trampolines;
 use crate::sys::os::BlockedSignals;
-use crate::{Error, Result, compile, fork};
 
-const MAX_DEFAULT_THREADS: usize = 4;
-const WORKER_STACK: usize = 32 << 20;
-/// Code that turns hot while this many reports are unread reports again later.
-const REPORTS: usize = 256;
+/// Fewer than this are compiled sooner than a thread starts.
+const BASELINE_FUNCTIONS_PER_THREAD: usize = 8;
 
-/// How much work goes into a function's code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tier {
-    /// Compiled quickly.
-    Baseline,
-    /// Compiled well, after the optimizer's passes.
-    Optimized,
+/// A host, as its own threads and its code see it.
+pub(crate) struct Runtime {
+    pub(crate) core: Arc<Core>,
+    holds: PerCore<Hold>,
+    optimizers: Optimizers,
+    scheduler: Scheduler,
 }
 
-pub(crate) struct Scheduler {
-    /// Running code reports here without locking or allocating.
-    reports: ArrayQueue<Arc<Profile>>,
-    hot: Mutex<Vec<Arc<Profile>>>,
-    guesses: Mutex<Guesses>,
-    workers: OnceLock<Vec<Thread>>,
-    joins: Mutex<Vec<JoinHandle<()>>>,
-    has_workers: AtomicBool,
-    is_stopping: AtomicBool,
-}
-
-impl Scheduler {
-    pub(crate) fn new() -> Self {
-        Self {
-            reports: ArrayQueue::new(REPORTS),
-            hot: Mutex::default(),
-            guesses: Mutex::default(),
-            workers: OnceLock::new(),
-            joins: Mutex::default(),
-            has_workers: AtomicBool::new(false),
-            is_stopping: AtomicBool::new(false),
-        }
+impl Runtime {
+    pub(crate) fn new(settings: Settings, callbacks: Callbacks, optimizers: Optimizers) -> Result<Arc<Self>> {
+        let _busy = fork::postpone();
+        signals::install();
+        trampolines::prepare();
+        let resources = Resources::acquire(&settings)?;
+        let runtime = Arc::new_cyclic(|this: &Weak<Self>| {
+            let core = Arc::new(Core::new(Engine::new(settings, resources, this), callbacks));
+            Self {
+                holds: PerCore::counted(|| Arc::clone(&core)),
+                core,
+                optimizers,
+                scheduler: Scheduler::new(),
+            }
+        });
+        registry::add_host(&(Arc::clone(&runtime) as _), runtime.core.engine.code_index.clone());
+        Ok(runtime)
     }
 
-    pub(crate) fn start(host: &Arc<Shared>) -> Result<()> {
-        let spare_cores = || thread::available_parallelism().map_or(1, |cores| cores.get() - 1);
-        let count = host.config.threads.unwrap_or_else(|| spare_cores().clamp(1, MAX_DEFAULT_THREADS));
-        // Threads inherit these, so neither the program's signals nor its floating-point modes reach them.
-        let (_state, _signals) = (ThreadState::set_aside(), BlockedSignals::new());
-        let mut joins = host.scheduler.joins.lock();
-        for number in 1..=count {
-            let (builder, host) =
-                (thread::Builder::new().name(format!("optimizer {number}")), Arc::clone(host));
-            let spawned = builder.stack_size(WORKER_STACK).spawn(move || work(&host));
-            joins.push(spawned.map_err(|cause| Error::System(format!("cannot start a thread: {cause}")))?);
+    pub(crate) fn hold(&self) -> &Hold {
+        self.holds.here()
+    }
+
+    /// Ends the optimizer threads. Each gives up its work at the next pass, or before it compiles.
+    pub(crate) fn stop(&self) {
+        self.core.is_ending.store(true, Relaxed);
+        self.scheduler.join();
+    }
+
+    /// Gives a definition code of at least this tier, and sends its calls there.
+    pub(crate) fn compile(&self, definition: &Arc<Definition>, tier: Tier) -> Result<()> {
+        let _state = ThreadState::set_aside();
+        let is_optimized =
+            self.core.read(|program| program.get(definition.id).is_some_and(|it| it.optimized().is_some()));
+        match tier {
+            _ if is_optimized => {}
+            Tier::Baseline => self.core.compile_ahead(definition)?,
+            Tier::Optimized => return self.optimize_now(definition),
         }
-        host.scheduler.workers.get_or_init(|| joins.iter().map(|join| join.thread().clone()).collect());
-        host.scheduler.has_workers.store(count > 0, Relaxed);
+        self.scheduler.compile_ahead(&self.core.activate(definition)?);
         Ok(())
     }
 
-    pub(crate) fn has_workers(&self) -> bool {
-        self.has_workers.load(Relaxed)
-    }
-
-    /// Is the host being dropped, so that it waits for this thread, and has no use for its work?
-    pub(crate) fn awaits_this_thread(&self) -> bool {
-        let is_worker =
-            || self.workers.get().into_iter().flatten().any(|worker| worker.id() == thread::current().id());
-        self.is_stopping.load(Relaxed) && is_worker()
-    }
-
-    /// In a forked child, which has no threads but its own.
-    pub(crate) fn lose_workers(&self) {
-        self.has_workers.store(false, Relaxed);
-        std::mem::forget(std::mem::take(&mut *self.joins.lock()));
-        std::iter::from_fn(|| self.take_hottest()).for_each(|profile| profile.cool_down());
-    }
-
-    /// Ends the threads. Each gives up its work at the next pass, or before it compiles.
-    pub(crate) fn stop(&self) {
-        self.is_stopping.store(true, Relaxed);
-        let joins = std::mem::take(&mut *self.joins.lock());
-        for join in joins.into_iter().filter(|join| join.thread().id() != thread::current().id()) {
-            join.thread().unpark();
-            _ = join.join();
-        }
-        self.has_workers.store(false, Relaxed);
-    }
-
-    fn wake(&self) {
-        self.workers.get().into_iter().flatten().for_each(Thread::unpark);
-    }
-
-    /// Called by running code that has turned hot.
-    fn report(host: &Arc<Shared>, profile: Arc<Profile>) {
-        if !host.scheduler.has_workers() {
-            _ = compile::on_borrowed_thread(|| {
-                optimizer::serve(host, profile);
-                Ok(())
+    /// Compiles every function, on all cores.
+    pub(crate) fn compile_all(&self, tier: Tier) -> Result<()> {
+        let entries: Vec<_> = self.core.read(|program| {
+            let functions = program.module().defined_functions();
+            functions.filter_map(|id| program.record(id).place.entry().cloned()).collect()
+        });
+        let compile = |entry: &_| {
+            let outcome = self.core.with_definition(entry, |definition| {
+                self.compile(definition, tier).map(|()| self.core.check_callees(definition))
             });
-        } else if let Err(profile) = host.scheduler.reports.push(profile) {
-            profile.cool_down();
-        } else {
-            host.scheduler.wake();
-        }
-    }
-
-    pub(crate) fn compile_ahead(&self, callees: &[Callee]) {
-        if self.has_workers() && !callees.is_empty() {
-            self.guesses.lock().add(1.0, callees);
-            self.wake();
-        }
-    }
-
-    fn take_hottest(&self) -> Option<Arc<Profile>> {
-        let _busy = fork::postpone();
-        let mut hot = self.hot.lock();
-        hot.extend(std::iter::from_fn(|| self.reports.pop()));
-        let (hottest, _) = hot.iter().enumerate().max_by_key(|(_, profile)| profile.heat())?;
-        Some(hot.swap_remove(hottest))
-    }
-
-    fn take_guess(&self) -> Option<Callee> {
-        let _busy = fork::postpone();
-        self.guesses.lock().take()
+            if let Err(Error::Unloaded) = outcome { Ok(Ok(())) } else { outcome }
+        };
+        // The threads inherit these.
+        let (_state, _signals) = (ThreadState::set_aside(), BlockedSignals::new());
+        let share = if tier == Tier::Baseline { BASELINE_FUNCTIONS_PER_THREAD } else { 1 };
+        parallel::try_map(&entries, share, compile)?.into_iter().collect()
     }
 }
 
-fn work(host: &Arc<Shared>) {
-    let scheduler = &host.scheduler;
-    while !scheduler.is_stopping.load(Relaxed) {
-        if let Some(profile) = scheduler.take_hottest() {
-            optimizer::serve(host, profile);
-        } else if let Some((guess, chance)) = scheduler.take_guess() {
-            // If the function is ever called, its caller will meet the same error.
-            let callees = contain(|| compile::guess(host, guess)).unwrap_or_default();
-            let _busy = fork::postpone();
-            scheduler.guesses.lock().add(chance, &callees);
-        } else {
-            thread::park();
+impl Resident for Runtime {
+    fn heap(&self) -> &Heap {
+        &self.core.engine.heap
+    }
+
+    fn types(&self) -> &Types {
+        &self.core.types
+    }
+
+    fn code_for(&self, slot: &Slot) -> Result<usize> {
+        self.code_behind(slot)
+    }
+
+    fn prepare_handler(&self, address: usize) {
+        self.compile_handler(address);
+    }
+
+    fn lose_threads(&self) {
+        self.scheduler.lose_workers();
+    }
+}
+
+impl Monitor for Runtime {
+    fn turned_hot(&self, profile: Arc<Profile>) {
+        if self.scheduler.has_workers() {
+            return self.scheduler.report(profile);
         }
+        _ = first_call::on_borrowed_thread(|| {
+            self.serve(profile, false);
+            Ok(())
+        });
+    }
+
+    fn entered_loop(&self) {
+        self.core.engine.counters.here().loop_entries.add(1);
     }
 }

@@ -3,12 +3,22 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use super::Profile;
-use super::profile::Job;
-use crate::error::contain;
-use crate::host::Shared;
-use crate::program::Entry;
-use crate::{Change, Error, Event, Result, SymbolName, Version, WorkingModule};
+use jit_host_ir::SymbolId;
+
+use super::Runtime;
+use crate::code::{Definition, Job, Profile};
+use crate::operations::{Change, Event, Version, WorkingModule};
+use crate::process::error::{Error, Result, contain};
+use crate::process::locks;
+use crate::program::SymbolName;
+
+/// Those of a host.
+pub(crate) struct Optimizers {
+    pub(crate) custom: Vec<Box<dyn Optimizer>>,
+    pub(crate) has_builtin: bool,
+    /// Whether a failure ends the process.
+    pub(crate) is_strict: bool,
+}
 
 /// Makes hot code faster. A host's optimizer threads call it with an empty working module.
 ///
@@ -39,14 +49,15 @@ impl<F: Fn(&mut WorkingModule, &Hot) -> Result<()> + Send + Sync> Optimizer for 
 
 /// A function that has turned hot, or one of its loops that is running now.
 pub struct Hot {
-    pub(crate) profile: Arc<Profile>,
-    pub(crate) job: Job,
+    function: SymbolName,
+    profile: Arc<Profile>,
+    job: Job,
 }
 
 impl Hot {
     /// The function.
     pub fn function(&self) -> &SymbolName {
-        &self.profile.name
+        &self.function
     }
 
     /// How often it has been called in the baseline tier.
@@ -60,62 +71,75 @@ impl Hot {
     }
 }
 
+impl WorkingModule {
+    /// Copies hot code here, with its profile. For a loop, that is a new function which finishes the running
+    /// call; [`Self::publish_optimized`] hands it to that call.
+    pub fn check_out_hot(&mut self, hot: &Hot) -> Result<SymbolId> {
+        self.check_out_job(&hot.profile, hot.job)
+    }
+}
+
 fn builtin(working: &mut WorkingModule, hot: &Hot) -> Result<()> {
+    working.is_builtin = true;
     let function = working.check_out_hot(hot)?;
     working.optimize(function)?;
     working.publish_optimized(&[function])
 }
 
-/// Optimizes a function on this thread, unless it has optimized code.
-pub(crate) fn optimize_now(host: &Shared, entry: &Entry) -> Result<()> {
-    loop {
-        let turn = entry.extra().compiling.lock();
-        if host.program().behind(entry)?.optimized.is_some() {
-            return Ok(());
-        }
-        let mut working = WorkingModule::builtin(&host.hold());
-        let outcome = working.check_out_entry(entry, Version::Profiled).and_then(|function| {
-            working.optimize(function)?;
-            working.prepare(Change::Optimization, &[function])?.commit_and_release(turn)
-        });
-        if !matches!(outcome, Err(Error::Stale(_))) {
-            return outcome;
-        }
+impl Runtime {
+    /// Optimizes a definition on this thread.
+    pub(super) fn optimize_now(&self, definition: &Arc<Definition>) -> Result<()> {
+        let mut working = WorkingModule::new(self.hold());
+        working.is_builtin = true;
+        let function = working.check_out_definition(definition, Version::Profiled)?;
+        working.optimize(function)?;
+        working.prepare(Change::Optimization, &[function])?.commit()
     }
-}
 
-/// Offers one piece of hot code to each optimizer in turn.
-pub(super) fn serve(host: &Arc<Shared>, profile: Arc<Profile>) {
-    let Some(job) = profile.take_job() else { return profile.cool_down() };
-    let hot = Hot { profile, job };
-    let function = &hot.function().name;
-    let _span = tracing::info_span!("optimize", function = &**function, is_loop = hot.is_loop()).entered();
-    let is_wanted =
-        || match host.program().live(hot.profile.symbol).filter(|live| live.version == hot.profile.version) {
-            Some(live) if job == Job::Function => live.optimized.is_none(),
-            Some(_) => !hot.profile.has_offer(job),
-            None => false,
-        };
-    let attempt =
-        |optimizer: &dyn Optimizer, mut working| match contain(|| optimizer.optimize(&mut working, &hot)) {
-            Ok(()) | Err(Error::Unloaded) => {}
-            Err(Error::Stale(_)) => hot.profile.reopen(job),
-            Err(error) if host.config.strict => abort(function, &error),
-            Err(error) => {
-                host.counters.here().optimizer_failures.add(1);
-                _ = contain(|| {
-                    host.announce(|| Event::OptimizerFailed { function: function.clone(), error });
-                    Ok(())
-                });
+    /// Offers one piece of hot code to each optimizer in turn, until one has published.
+    pub(super) fn serve(&self, profile: Arc<Profile>, is_in_background: bool) {
+        let Some(job) = profile.take_job() else { return profile.cool_down() };
+        let hot =
+            Hot { function: SymbolName { unit: profile.scope, name: profile.name.clone() }, profile, job };
+        let _span = tracing::info_span!("optimize", function = &*hot.function.name, is_loop = hot.is_loop())
+            .entered();
+        let custom = self.optimizers.custom.iter().map(|optimizer| &**optimizer);
+        for optimizer in custom.chain(self.optimizers.has_builtin.then_some(&builtin as &dyn Optimizer)) {
+            if !self.is_wanted(&hot) {
+                break;
             }
-        };
-    for optimizer in host.config.optimizers.iter().filter(|_| is_wanted()) {
-        attempt(&**optimizer, WorkingModule::new(&host.hold()));
+            let mut working = WorkingModule::new(self.hold());
+            working.is_in_background = is_in_background;
+            match contain(|| locks::outside(|| optimizer.optimize(&mut working, &hot))) {
+                Ok(()) | Err(Error::Unloaded) => {}
+                Err(Error::Stale(_)) => hot.profile.reopen(job),
+                Err(error) => self.report_failure(&hot, error),
+            }
+        }
+        hot.profile.cool_down();
     }
-    if host.config.builtin_optimizer && is_wanted() {
-        attempt(&builtin, WorkingModule::builtin(&host.hold()));
+
+    fn is_wanted(&self, Hot { profile, job, .. }: &Hot) -> bool {
+        self.core.read(|program| {
+            match program.get(profile.id).filter(|record| record.revision == profile.revision) {
+                Some(record) if *job == Job::Function => record.optimized().is_none(),
+                Some(_) => !profile.has_offer(*job),
+                None => false,
+            }
+        })
     }
-    hot.profile.cool_down();
+
+    fn report_failure(&self, hot: &Hot, error: Error) {
+        let function = hot.function.name.clone();
+        if self.optimizers.is_strict {
+            abort(&function, &error);
+        }
+        self.core.engine.counters.here().optimizer_failures.add(1);
+        _ = contain(|| {
+            self.core.announce(&Event::OptimizerFailed { function, error });
+            Ok(())
+        });
+    }
 }
 
 fn abort(function: &str, error: &Error) -> ! {

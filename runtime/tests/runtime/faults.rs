@@ -84,7 +84,7 @@ fn names(fault: &Fault) -> Vec<&str> {
 }
 
 #[test]
-fn x3_x5_every_fault_is_a_typed_error_in_every_mode() {
+fn every_fault_is_a_typed_error_in_every_mode() {
     let cases = [
         ("trap", FaultKind::Trap),
         ("divide", FaultKind::Division),
@@ -280,7 +280,7 @@ leaf:
 }";
 
 #[test]
-fn x6_a_loop_without_calls_stops_and_is_one_frame_in_any_tier() {
+fn a_loop_without_calls_stops_and_is_one_frame_in_any_tier() {
     for (mode, config) in every_mode() {
         let host = start(config.interruptible(true), ENDLESS);
         let (interrupter, started) = (host.interrupter().unwrap(), AtomicU64::new(0));

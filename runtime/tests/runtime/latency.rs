@@ -13,7 +13,7 @@ const COUNT: &str = "entry: br label %again; again: %n = phi i64 [0, %entry], [%
                      %goes_on = or i1 %is_held, %is_short; br i1 %goes_on, label %again, label %done; done: ret i64 %next";
 
 #[test]
-fn r7_x8_no_caller_waits_for_the_optimizer() {
+fn no_caller_waits_for_the_optimizer() {
     let stall = &*Box::leak(Box::new(Door { is_shut: true.into(), ..Door::default() }));
     let config = Config::new().threads(1).hot_threshold(10).on_hot(move |_, _| {
         wait(stall);
@@ -30,7 +30,7 @@ fn r7_x8_no_caller_waits_for_the_optimizer() {
 }
 
 #[test]
-fn x7_a_hot_loop_moves_up_while_it_runs() {
+fn a_hot_loop_moves_up_while_it_runs() {
     let host = Fixture::with(Config::new(), &define("count", COUNT));
     thread::scope(|threads| {
         let running = threads.spawn(|| host.call("count", 50_000_000));
@@ -57,7 +57,7 @@ fn an_indirect_call_may_share_its_block_with_a_poll() {
 }
 
 #[test]
-fn r8_an_audio_thread_neither_compiles_nor_allocates() {
+fn an_audio_thread_neither_compiles_nor_allocates() {
     let version = |gain| {
         let helper = constant("helper", gain).replace("define", "define internal");
         define(
@@ -93,7 +93,7 @@ fn r8_an_audio_thread_neither_compiles_nor_allocates() {
 }
 
 #[test]
-fn m8_a_working_module_costs_the_same_however_big_the_program_is() {
+fn a_working_module_costs_the_same_however_big_the_program_is() {
     let cost = |functions| {
         let program: String = (0..functions).map(|number| forward(&format!("f{number}"), "f0")).collect();
         let host = Fixture::new(&program);

@@ -17,7 +17,7 @@ pub const THREADS: &str =
     "declare i32 @pthread_create(ptr, ptr, ptr, ptr)\ndeclare i32 @pthread_join(i64, ptr)\n";
 
 #[test]
-fn r2_code_is_reused_after_its_last_frame_ends_and_never_before() {
+fn code_is_reused_after_its_last_frame_ends_and_never_before() {
     let host = Fixture::new(&define("f", &format!("{WAIT}; ret i64 1")));
     let result = host.while_inside("f", || {
         host.publish(&constant("f", 2)).unwrap();
@@ -211,7 +211,7 @@ fn a_guard_or_coroutines_keep_all_code() {
 }
 
 #[test]
-fn r4_reported_bytes_are_those_of_the_code() {
+fn reported_bytes_are_those_of_the_code() {
     let published = Arc::new(AtomicU64::new(0));
     let total = Arc::clone(&published);
     let config = Config::new().threads(0).observer(move |event| {
@@ -241,7 +241,7 @@ fn assert_flat(mut round: impl FnMut(i64), settle: impl Fn()) {
 }
 
 #[test]
-fn r3_replacing_a_function_leaves_memory_flat_unasked() {
+fn replacing_a_function_leaves_memory_flat_unasked() {
     isolated(|| {
         let host = Fixture::with(Config::new().threads(0), &constant("f", 0));
         let round = |version| {
@@ -267,7 +267,7 @@ fn with_companions(version: i64, table: &str) -> String {
 }
 
 #[test]
-fn r3_edited_text_leaves_no_copies_behind() {
+fn edited_text_leaves_no_copies_behind() {
     isolated(|| {
         for table in ["internal", ""] {
             let host = Fixture::with(Config::new().threads(0), &with_companions(0, table));
@@ -313,7 +313,7 @@ fn what_came_along_stays_for_old_frames_pointers_and_prepared_work() {
 }
 
 #[test]
-fn r3_units_that_come_and_go_leave_memory_flat() {
+fn units_that_come_and_go_leave_memory_flat() {
     isolated(|| {
         let host = Fixture::with(Config::new().threads(0), &define("shared", "ret i64 %x"));
         let round = |number| {
@@ -334,7 +334,7 @@ fn r3_units_that_come_and_go_leave_memory_flat() {
 }
 
 #[test]
-fn r3_dropping_a_host_frees_everything() {
+fn dropping_a_host_frees_everything() {
     isolated(|| {
         let imports = format!("{THREADS}declare ptr @signal(i32, ptr)\ndeclare i32 @atexit(ptr)\n");
         let usage_after = |hosts| {

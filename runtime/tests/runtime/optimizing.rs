@@ -39,7 +39,7 @@ fn mark(_: &mut WorkingModule, body: &mut Body) -> jit_host::Result<()> {
 }
 
 #[test]
-fn x9_a_helper_is_inlined_into_built_code_and_can_still_be_redefined() {
+fn a_helper_is_inlined_into_built_code_and_can_still_be_redefined() {
     let host = start(Config::new().threads(0), PROGRAM);
     let mut working = host.working_module();
     let built = working.try_define("twice", Type::I64, &[Type::I64], |build, working| {

@@ -31,7 +31,7 @@ fn swap_under_callers(config: Config, last: i64, text: impl Fn(i64) -> String) {
 }
 
 #[test]
-fn r1_each_call_runs_one_whole_version() {
+fn each_call_runs_one_whole_version() {
     // Only the parts of one version cancel out.
     let body = |version| {
         format!(
@@ -222,7 +222,7 @@ fn a_label_table_goes_with_its_body_and_a_stale_label_faults() {
 }
 
 #[test]
-fn r5_native_symbols_may_be_anywhere() {
+fn native_symbols_may_be_anywhere() {
     extern "C" fn double(x: i64) -> i64 {
         2 * x
     }
@@ -245,7 +245,7 @@ fn r5_native_symbols_may_be_anywhere() {
 }
 
 #[test]
-fn r6_any_thread_loads_and_publishes_through_a_shared_host() {
+fn any_thread_loads_and_publishes_through_a_shared_host() {
     for _ in 0..20 {
         let (host, start) = (Fixture::empty(Config::new().threads(0)), Barrier::new(4));
         let work = |number| {

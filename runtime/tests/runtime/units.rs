@@ -155,7 +155,7 @@ fn it_stays_while_other_ir_refers_to_it() {
 }
 
 #[test]
-fn whoever_ends_its_last_use_unloads_it_before_returning() {
+fn its_exit_handlers_run_on_the_thread_that_drops_or_finishes_it() {
     let host = Fixture::new(&(constant("f", 0) + &constant("busy", 0)));
     let note_thread = define("leave", "%id = call i64 @pthread_self(); store i64 %id, ptr @word; ret i64 0");
     let text = note_thread
@@ -167,6 +167,9 @@ fn whoever_ends_its_last_use_unloads_it_before_returning() {
             connect(&host, "f", unit.symbol("register"));
             drop(unit);
             host.publish(&constant("f", 0)).unwrap();
+            assert_eq!(host.word.load(SeqCst), 0, "a publication runs no code");
+            // SAFETY: the exit handler only stores a word.
+            unsafe { host.finish_unloading() };
         },
         &|unit| {
             let user = load(&host, &constant("g", 0));

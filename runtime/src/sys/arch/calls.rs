@@ -18,15 +18,6 @@ impl SlotArgument {
     }
 }
 
-/// # Safety
-///
-/// `code` must be a C function that is safe to call with these integers.
-pub(crate) unsafe fn call_address(code: usize, [a, b, c]: [usize; 3]) -> usize {
-    type Code = unsafe extern "C-unwind" fn(usize, usize, usize) -> usize;
-    // SAFETY: a callee ignores the registers that it has no use for, as the caller does a missing result.
-    unsafe { std::mem::transmute::<usize, Code>(code)(a, b, c) }
-}
-
 /// The most arguments of a call whose signature is known only at run time.
 pub(crate) const MAX_ARGUMENTS: usize = 32;
 

@@ -12,7 +12,8 @@
 //! ```
 //!
 //! Some conventions have a use for every register, so the routines find the caller's `r11` in the red zone. In a
-//! host without safepoints, `stable` is only `jmp [slot]`. A table of stubs starts with the addresses of the two routines.
+//! host without safepoints, `stable` takes the way to `native` only if the embedder has been given the function's
+//! address. A table of stubs starts with the addresses of the two routines.
 
 use super::trampolines;
 
@@ -29,6 +30,9 @@ pub(crate) const DETOUR: usize = NATIVE + 13;
 
 /// What the first word of a thread's record holds while the thread is in JIT code.
 pub(crate) const RUNNING: usize = 1;
+
+/// Where in a slot the byte is that says whether the embedder has the address of a sealed function.
+pub(crate) const IS_LENT: usize = 56;
 
 /// `mov [rsp - 24], r11`
 const SAVE_R11: [u8; 5] = [0x4c, 0x89, 0x5c, 0x24, 0xe8];
@@ -54,7 +58,12 @@ pub(crate) fn write_table(
             table.put(&[0x4c, 0x8b, 0x5c, 0x24, 0xe8]);
             table.put(&[0x75, (NATIVE - JUMP) as u8]);
         } else {
+            // cmp byte [is_lent], 0; jne +6; jmp [slot]; ...; jmp native. A distance counts from after the 0.
+            table.put_relative(&[0x80, 0x3d], slot + IS_LENT - 1);
+            table.put(&[0, 0x75, 6]);
             table.put_relative(&[0xff, 0x25], slot);
+            table.put(&SAVE_R11);
+            table.put(&[0xeb, (start + NATIVE - table.at - 2) as u8]);
         }
         table.at = start + JUMP;
         table.put_relative(&[0xff, 0x25], slot);

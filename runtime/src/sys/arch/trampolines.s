@@ -280,6 +280,8 @@ ROUTINE jit_host_enter_from_native
     ATTACH
     push qword ptr [r10 + {STATE}]
     pop qword ptr [rbp - 8]
+    cmp byte ptr [r11 + {HAS_SAFEPOINTS}], 0
+    je 5f
     mov qword ptr [r10 + {STATE}], {RUNNING}
     cmp qword ptr [r10 + {ATTENTION}], 0
     je 3f
@@ -292,7 +294,7 @@ ROUTINE jit_host_enter_from_native
     REPEAT_ALIGNED_ARGUMENTS
     RESTORE_SCRATCH
     call qword ptr [rbp + TARGET]
-    SAVE_SCRATCH
+6:  SAVE_SCRATCH
     RESTORE_STATE
     RESTORE_SCRATCH
     .cfi_remember_state
@@ -304,6 +306,18 @@ ROUTINE jit_host_enter_from_native
     # Nobody knows how many arguments to repeat, so the thread counts as running from here on.
 4:  RESTORE_SCRATCH
     JUMP_TO_TARGET
+    # Sealed code never polls. So the thread counts as parked at this frame, where a census finds TARGET.
+    # A tail call from a function that came this way has such a frame already.
+5:  push rax
+    lea rax, [rip + 6b]
+    cmp rax, qword ptr [rbp + 8]
+    pop rax
+    je 41f
+    mov qword ptr [r10 + {STATE}], rsp
+    jmp 3b
+41: mov r11, qword ptr [r11]
+    mov qword ptr [rbp + TARGET], r11
+    jmp 4b
     .cfi_endproc
 
 # The unwinder calls this for each entry that an exception passes, and passes on whatever the phase.

@@ -1,0 +1,11 @@
+//! The handles that an embedder holds.
+
+mod config;
+mod handles;
+mod host;
+mod unit;
+
+pub use config::Config;
+pub use handles::{DynamicFunction, HostFunction, Passable, Scalar, Signature, TypedFunction};
+pub use host::Host;
+pub use unit::LoadedUnit;

@@ -1,0 +1,220 @@
+//! From a body and its imports to installed code.
+
+use std::mem::offset_of;
+use std::ops::Range;
+use std::sync::Arc;
+
+use jit_host_backend::{Code, Compiled, DebuggerEntry, Effort, Source, ThreadState};
+use jit_host_ir::{Access, Align, Body, Constant, IntPredicate, Name, Op, Symbol, SymbolId, Type, Types};
+use jit_host_optimizers::passes::complete_calls;
+use jit_host_optimizers::tiering::{SafepointHooks, insert_safepoints, resolve_guards};
+
+use super::callees::likely_callees;
+use super::definition::lazy_definition;
+use super::imports::Uses;
+use super::{Definition, Engine, Imports, LikelyCallee, Profile, Tier};
+use crate::process::error::Result;
+use crate::process::registry::NamedCode;
+use crate::process::slot::Slot;
+use crate::process::{fork, threads};
+use crate::sys::arch::trampolines;
+
+/// One function's machine code, in the heap.
+pub(crate) struct Installed {
+    code: NamedCode,
+    pub(super) uses: Uses,
+    /// What its counters and ticks belong to.
+    pub(crate) profile: Option<Arc<Profile>>,
+    /// The functions that it is likely to call first.
+    pub(crate) callees: Box<[LikelyCallee]>,
+    /// The functions that it calls, and that nothing had defined.
+    pub(crate) undefined_callees: Box<[Name]>,
+}
+
+impl Installed {
+    pub(crate) fn address(&self) -> usize {
+        self.range().start
+    }
+
+    pub(crate) fn range(&self) -> Range<usize> {
+        self.code.range()
+    }
+
+    /// Says that it finishes a call which baseline code began.
+    pub(crate) fn mark_as_continuation(&self) {
+        self.code.mark_as_continuation();
+    }
+}
+
+impl Engine {
+    /// Gives a definition its baseline code, unless it has some. `body` is a copy of its body.
+    pub(crate) fn compile_baseline<'a>(
+        &self,
+        definition: &'a Definition,
+        mut body: Body,
+        imports: &Imports,
+    ) -> Result<&'a Installed> {
+        let (_state, _busy) = (ThreadState::set_aside(), fork::postpone());
+        let _turn = definition.compiling.lock();
+        if let Some(code) = definition.baseline() {
+            return Ok(code);
+        }
+        let Definition { id, symbol, .. } = definition;
+        let _span = tracing::info_span!("baseline", function = &*symbol.name).entered();
+        imports.prepare(symbol, &mut body)?;
+        let callees = if self.settings.guesses { likely_callees(&body) } else { Vec::new() };
+        let prepared = body.finish();
+        let profile =
+            self.settings.profiles.then(|| Profile::plan(self, definition, &prepared)).transpose()?;
+        let mut body = Arc::unwrap_or_clone(prepared);
+        self.add_runtime_checks(imports, &mut body);
+        if let Some(profile) = &profile {
+            profile.instrument(&mut body);
+        }
+        let code = self.install(*id, symbol, &body, imports, Tier::Baseline)?;
+        Ok(definition.baseline.get_or_init(|| Installed { profile, callees: callees.into(), ..code }))
+    }
+
+    /// Compiles a symbol whose body has been optimized, as code for the function `id`.
+    pub(crate) fn compile_optimized(
+        &self,
+        id: SymbolId,
+        symbol: &Symbol,
+        imports: &Imports,
+    ) -> Result<Installed> {
+        let _span = tracing::info_span!("compile optimized", function = &*symbol.name).entered();
+        let (_state, _busy) = (ThreadState::set_aside(), fork::postpone());
+        let mut body = lazy_definition(symbol)?.1.copy()?;
+        imports.complete(symbol, &mut body)?;
+        self.add_runtime_checks(imports, &mut body);
+        self.install(id, symbol, &body, imports, Tier::Optimized)
+    }
+
+    /// Finds out whether a prepared body of a definition compiles, and keeps no code.
+    pub(crate) fn try_out(&self, definition: &Definition, body: &Body, imports: &Imports) -> Result<()> {
+        let (source, _busy) = (source(definition.id, &definition.symbol, body, imports)?, fork::postpone());
+        self.compiler.compile(&source, imports, &self.heap, Effort::Fast)?;
+        Ok(())
+    }
+
+    /// Compiles a body of a definition into code that is only to be looked at.
+    pub(crate) fn compile_listed(
+        &self,
+        definition: &Definition,
+        mut body: Body,
+        imports: &Imports,
+        tier: Tier,
+    ) -> Result<(Compiled, Code)> {
+        self.add_runtime_checks(imports, &mut body);
+        let source = source(definition.id, &definition.symbol, &body, imports)?;
+        let compiled = self.compiler.compile_listed(&source, imports, &self.heap, effort(tier))?;
+        let code = self.heap.install(&compiled)?;
+        Ok((compiled, code))
+    }
+
+    /// Adds what the runtime needs in every tier: version checks and safepoints.
+    fn add_runtime_checks(&self, imports: &Imports, body: &mut Body) {
+        resolve_guards(imports.types(), body, |build, callee, version| {
+            let Some(slot) = callee.and_then(|id| imports.slot(id)) else {
+                return build.constant(Constant::bool(false));
+            };
+            let word = build.constant(Constant::bits(Type::PTR, (slot + offset_of!(Slot, version)) as u64));
+            let access = Access { volatile: true, ..Access::plain(Align::EIGHT) };
+            let current = build.inst(Op::Load(access), Type::I64, &[word]).into();
+            build.icmp(IntPredicate::Eq, current, version)
+        });
+        insert_safepoints(imports.types(), body, &self.safepoint_hooks(), |callee| imports.kind(callee));
+    }
+
+    fn safepoint_hooks(&self) -> SafepointHooks {
+        let (heap, settings) = (self.heap.range(), &self.settings);
+        SafepointHooks {
+            poll: settings
+                .has_polls()
+                .then(|| (threads::POLLS_WANTED.as_ptr() as usize, trampolines::poll())),
+            parking: (!settings.sealed).then(|| (trampolines::park(), trampolines::unpark())),
+            check_stack: settings.stack_checks.then(trampolines::check_stack),
+            before_trap: trampolines::allow_trap(),
+            heap: heap.start,
+            heap_size: heap.len(),
+        }
+    }
+
+    /// Compiles and installs a body that has its runtime checks.
+    fn install(
+        &self,
+        id: SymbolId,
+        symbol: &Symbol,
+        body: &Body,
+        imports: &Imports,
+        tier: Tier,
+    ) -> Result<Installed> {
+        let (name, counters) = (&symbol.name, self.counters.here());
+        let compiled =
+            self.compiler.compile(&source(id, symbol, body, imports)?, imports, &self.heap, effort(tier))?;
+        let code = self.making_room(|| self.heap.install(&compiled))?;
+        counters.functions_compiled.add(1);
+        if compiled.is_over_budget() {
+            counters.over_budget.add(1);
+        }
+        if let Some(map) = &self.perf_map {
+            map.add(code.range(), name, tier);
+        }
+        let description =
+            self.settings.debugger.then(|| DebuggerEntry::new(name, &compiled, &code)).transpose()?;
+        let mut code = NamedCode::new(self.code_index.here(), name.clone(), code);
+        code.description = description;
+        let mut uses = Uses::default();
+        // Sealed code is never freed alone.
+        if !self.settings.sealed {
+            imports.note_uses(body.constants(), &mut uses);
+        }
+        let undefined_callees = undefined_callees(body, imports);
+        Ok(Installed { code, uses, profile: None, callees: Box::default(), undefined_callees })
+    }
+}
+
+impl Imports {
+    /// Completes the calls in a body of this function, and fails if it has what the back end must refuse unseen.
+    pub(crate) fn complete(&self, symbol: &Symbol, body: &mut Body) -> Result<()> {
+        complete_calls(self.types(), lazy_definition(symbol)?.0, body, |callee| self.demands(callee));
+        screen(self.types(), symbol, Some(body))
+    }
+
+    /// Makes a function's pristine body what the baseline tier takes.
+    pub(crate) fn prepare(&self, symbol: &Symbol, body: &mut Body) -> Result<()> {
+        self.complete(symbol, body)?;
+        jit_host_optimizers::prepare(self.types(), body);
+        Ok(())
+    }
+}
+
+/// Fails with the first thing that the back end refuses in a definition that no pass has seen.
+pub(crate) fn screen(types: &Types, symbol: &Symbol, body: Option<&Body>) -> Result<()> {
+    jit_host_backend::screen(types, symbol, body).into_iter().next().map_or(Ok(()), |error| Err(error.into()))
+}
+
+fn source<'a>(id: SymbolId, symbol: &'a Symbol, body: &'a Body, imports: &'a Imports) -> Result<Source<'a>> {
+    Ok(Source {
+        name: &symbol.name,
+        symbol: id,
+        types: imports.types(),
+        function: lazy_definition(symbol)?.0,
+        body,
+    })
+}
+
+fn effort(tier: Tier) -> Effort {
+    match tier {
+        Tier::Baseline => Effort::Fast,
+        Tier::Optimized => Effort::Best,
+    }
+}
+
+fn undefined_callees(body: &Body, imports: &Imports) -> Box<[Name]> {
+    if !imports.has_undefined_functions() {
+        return Box::default();
+    }
+    let callees = body.all_insts().filter_map(|inst| body.direct_callee(inst));
+    callees.filter_map(|callee| imports.undefined_function(callee)).cloned().collect()
+}

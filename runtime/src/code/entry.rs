@@ -1,0 +1,156 @@
+//! A function's permanent front: its slot, and the stub that gives it a stable address.
+
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use jit_host_backend::{Code, Data, Target, stack_argument_bytes};
+use jit_host_ir::{Align, Function, Symbol, SymbolId, Types};
+
+use super::Engine;
+use crate::process::error::Result;
+use crate::process::fork;
+use crate::process::gate::Switch;
+use crate::process::locks::Lock;
+use crate::process::slot::Slot;
+use crate::sys::arch::stubs;
+
+/// The slots and stubs of functions that arrived together.
+struct Table {
+    slots: Data,
+    count: usize,
+    _stubs: Code,
+    /// Where the table of stubs starts in that code.
+    start: usize,
+    bridges: Lock<Vec<Code>>,
+}
+
+/// A handle to one function's slot and stub, which it keeps alive.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    table: Arc<Table>,
+    index: usize,
+}
+
+impl Engine {
+    /// An entry without code for each of these functions.
+    pub(crate) fn entries(&self, types: &Types, functions: &[(SymbolId, &Symbol)]) -> Result<Vec<Entry>> {
+        let is_usual = |symbol: &Symbol| alignment_of(symbol) <= stubs::ALIGN;
+        let mut entries = Vec::with_capacity(functions.len());
+        for together in functions.chunk_by(|(_, a), (_, b)| is_usual(a) && is_usual(b)) {
+            let table = self.table(together)?;
+            for (index, (_, symbol)) in together.iter().enumerate() {
+                entries.push_mut(Entry { table: Arc::clone(&table), index }).set_signature(types, symbol);
+            }
+        }
+        Ok(entries)
+    }
+
+    /// The first function gets its alignment, and the others that of any stub.
+    fn table(&self, functions: &[(SymbolId, &Symbol)]) -> Result<Arc<Table>> {
+        let (count, has_safepoints) = (functions.len(), !self.settings.sealed);
+        let slots = self.data(count * size_of::<Slot>(), align_of::<Slot>())?;
+        let addresses = (0..count).map(|index| slots.address() + index * size_of::<Slot>());
+        let align = alignment_of(functions[0].1).max(stubs::ALIGN);
+        let size = (count + 1) * stubs::SIZE + align - stubs::ALIGN;
+        let start_in = |code: usize| (code + stubs::SIZE).next_multiple_of(align) - stubs::SIZE;
+        let write = |code, bytes: &mut [u8]| {
+            let start = start_in(code);
+            stubs::write_table(start, &mut bytes[start - code..], has_safepoints, addresses.clone())
+        };
+        let stubs = self.making_room(|| self.heap.raw_code(size, write))?;
+        let (start, host) = (start_in(stubs.address()), self.host.here());
+        for ((address, &(symbol, _)), number) in addresses.zip(functions).zip(1..) {
+            let detour = start + number * stubs::SIZE + stubs::DETOUR;
+            let slot =
+                Slot { host: Some(Arc::clone(host)), symbol, has_safepoints, ..Slot::leading_to(detour) };
+            // SAFETY: there is room for this slot, aligned, and nobody else knows of it yet.
+            unsafe { (address as *mut Slot).write(slot) };
+        }
+        Ok(Arc::new(Table { slots, count, _stubs: stubs, start, bridges: Lock::default() }))
+    }
+
+    /// What a slot must hold for calls to reach this address, which may be that of native code.
+    pub(crate) fn way_to(&self, entry: &Entry, address: usize, stack_bytes: u32) -> Result<usize> {
+        if !entry.has_safepoints || self.heap.code_range().contains(&address) {
+            return Ok(address);
+        }
+        let (bytes, _busy) = (stubs::bridge(address, stack_bytes), fork::postpone());
+        let bridge =
+            self.making_room(|| self.heap.raw_code(bytes.len(), |_, to| to.copy_from_slice(&bytes)))?;
+        Ok(entry.table.bridges.with(|bridges| bridges.push_mut(bridge).address()))
+    }
+}
+
+fn alignment_of(symbol: &Symbol) -> usize {
+    symbol.align.unwrap_or(Align::ONE).bytes() as usize
+}
+
+impl Entry {
+    /// Notes what its callers pass on the stack.
+    pub(crate) fn set_signature(&self, types: &Types, symbol: &Symbol) {
+        let bytes = match symbol.as_function() {
+            Some(function) => stack_argument_bytes(types, function),
+            None => stack_argument_bytes(types, &Function::new(symbol.value_type())),
+        };
+        self.stack_bytes.store(bytes.map_or(Slot::VARIADIC, |bytes| bytes.next_multiple_of(16)), Relaxed);
+    }
+
+    /// Could it be the entry of this symbol too?
+    pub(crate) fn is_aligned_for(&self, symbol: &Symbol) -> bool {
+        self.address().is_multiple_of(alignment_of(symbol))
+    }
+
+    pub(crate) fn slot_address(&self) -> usize {
+        self.table.slots.address() + self.index * size_of::<Slot>()
+    }
+
+    /// The addresses of its stub, which code that refers to the function uses, and of its slot, which is all
+    /// that a thread holds while it waits for the function's first code.
+    pub(super) fn ranges(&self) -> [Range<usize>; 2] {
+        [(self.address(), stubs::SIZE), (self.slot_address(), size_of::<Slot>())]
+            .map(|(at, size)| at..at + size)
+    }
+
+    /// The function's value as a pointer, which is the address of its stub.
+    pub(crate) fn address(&self) -> usize {
+        self.table.start + (self.index + 1) * stubs::SIZE
+    }
+
+    pub(super) fn target(&self) -> Target {
+        let address = self.address();
+        Target::Function { address, slot: self.slot_address(), jump: address + stubs::JUMP }
+    }
+
+    /// Its part in a switch to this code.
+    pub(crate) fn switch_to(&self, code: usize) -> Switch<'_> {
+        Switch { gate: &self.gate, code, detour: self.detour() }
+    }
+
+    /// What its slot holds while it has no settled code.
+    pub(crate) fn detour(&self) -> usize {
+        self.address() + stubs::DETOUR
+    }
+
+    pub(crate) fn is(&self, slot: &Slot) -> bool {
+        std::ptr::eq(&**self, slot)
+    }
+}
+
+impl Deref for Entry {
+    type Target = Slot;
+
+    #[inline]
+    fn deref(&self) -> &Slot {
+        // SAFETY: the slot was written before the table was made, and the table keeps its memory.
+        unsafe { &*(self.slot_address() as *const Slot) }
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        let slots = std::ptr::slice_from_raw_parts_mut(self.slots.address() as *mut Slot, self.count);
+        // SAFETY: each slot was written, and no entry is left to reach one.
+        unsafe { slots.drop_in_place() };
+    }
+}

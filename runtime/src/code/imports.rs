@@ -1,0 +1,284 @@
+//! What a compiler is told about the symbols that a body names: a copy, so that it never looks at the program.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use jit_host_backend::{self as backend, Linker, Target};
+use jit_host_ir::{
+    Attributes, Block, Body, Constant, ConstantKind, Name, Op, Symbol, SymbolId, SymbolKind, Type, Types,
+};
+use jit_host_optimizers::passes::makes_demands;
+use jit_host_optimizers::tiering::CalleeKind;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{Definition, Engine, Place};
+use crate::sys::arch::trampolines;
+
+/// Functions of the C library that neither block nor call back, and so are not worth parking for.
+#[rustfmt::skip]
+const BRIEF: &[&str] = &[
+    "__ctype_b_loc", "__ctype_tolower_loc", "__ctype_toupper_loc", "__errno_location", "bcmp", "calloc", "ceil",
+    "cos", "exp", "floor", "fmod", "free", "log", "malloc", "malloc_usable_size", "memchr", "memcmp", "memcpy",
+    "memmove", "memset", "pow", "realloc", "sin", "sqrt", "strchr", "strcmp", "strcpy", "strlen", "strncmp",
+    "strrchr",
+];
+
+/// Symbols that imports are copied from: the program's, or those on their way into it.
+pub(crate) trait Scope {
+    fn symbol(&self, id: SymbolId) -> Option<(&Symbol, &Place)>;
+
+    fn definition(&self, id: SymbolId) -> Option<&Arc<Definition>>;
+}
+
+#[derive(Clone)]
+pub(crate) struct Imports {
+    types: Types,
+    symbols: FxHashMap<SymbolId, Import>,
+    /// The functions whose labels may be asked for, and the first label that no function has.
+    labelled: FxHashMap<SymbolId, Arc<Definition>>,
+    next_label: Option<Arc<AtomicU64>>,
+    has_stack_checks: bool,
+}
+
+#[derive(Clone)]
+struct Import {
+    link: Link,
+    kind: CalleeKind,
+    /// The type and the attributes of a function, if those concern its callers.
+    demands: Option<(Type, Attributes)>,
+    /// The name of a function that nothing has defined so far.
+    undefined: Option<Name>,
+    switches_stacks: bool,
+}
+
+#[derive(Clone)]
+enum Link {
+    Placed(Target),
+    Alias(Constant),
+    /// A variable that nothing defined when it was declared.
+    Missing {
+        name: Name,
+        is_thread_local: bool,
+    },
+}
+
+/// What some code or data refers to.
+#[derive(Default)]
+pub(crate) struct Uses {
+    pub(super) addresses: Vec<usize>,
+    /// Whether that includes a way to suspend a coroutine, whose stack no census sees.
+    pub(super) switches_stacks: bool,
+}
+
+impl Imports {
+    pub(crate) fn new(engine: &Engine, types: &Types) -> Self {
+        let (symbols, labelled, next_label) = Default::default();
+        Self {
+            types: types.clone(),
+            symbols,
+            labelled,
+            next_label,
+            has_stack_checks: engine.settings.stack_checks,
+        }
+    }
+
+    /// Those of a body of this function.
+    pub(crate) fn of(
+        engine: &Engine,
+        scope: &impl Scope,
+        function: &Definition,
+        constants: &[Constant],
+    ) -> Self {
+        let mut imports = Self::new(engine, &function.types);
+        imports.symbols.reserve(constants.len() / 2);
+        imports.add(engine, scope, constants);
+        imports
+    }
+
+    /// Copies what the scope has of the symbols that these constants name, and that are not known yet.
+    pub(crate) fn add(&mut self, engine: &Engine, scope: &impl Scope, constants: &[Constant]) {
+        let mut pending = SmallVec::<[&[Constant]; 8]>::from_slice(&[constants]);
+        while let Some(constants) = pending.pop() {
+            for constant in constants {
+                match constant.kind {
+                    ConstantKind::Symbol(id) if !self.symbols.contains_key(&id) => {
+                        let Some((symbol, place)) = scope.symbol(id) else { continue };
+                        self.symbols.insert(id, Import::new(symbol, place));
+                        if let SymbolKind::Alias(alias) = &symbol.kind {
+                            pending.push(std::slice::from_ref(&alias.target));
+                        }
+                    }
+                    ConstantKind::BlockAddress(id, _) => {
+                        if let Some(function) = scope.definition(id) {
+                            self.add_labels(engine, function);
+                        }
+                    }
+                    _ if constant.parts().is_empty() => {}
+                    _ => pending.push(constant.parts()),
+                }
+            }
+        }
+    }
+
+    /// A body that jumps to its own labels needs their numbers, even if it takes the address of none.
+    pub(crate) fn add_own_labels(&mut self, engine: &Engine, function: &Arc<Definition>, body: &Body) {
+        if body.labels().next().is_some() || body.blocks().any(|block| ends_in_indirect_branch(body, block)) {
+            self.add_labels(engine, function);
+        }
+    }
+
+    fn add_labels(&mut self, engine: &Engine, function: &Arc<Definition>) {
+        self.next_label.get_or_insert_with(|| Arc::clone(&engine.next_label));
+        self.labelled.insert(function.id, Arc::clone(function));
+    }
+
+    /// Takes a symbol from this scope in place of what is known of it.
+    pub(crate) fn replace(&mut self, engine: &Engine, scope: &impl Scope, id: SymbolId) {
+        if self.symbols.remove(&id).is_some() {
+            self.add(engine, scope, &[Constant::symbol(id)]);
+        }
+        if self.labelled.remove(&id).is_some()
+            && let Some(function) = scope.definition(id)
+        {
+            self.add_labels(engine, function);
+        }
+    }
+
+    /// Looks again for the variables that were missing.
+    pub(crate) fn find_missing(&mut self, find: impl Fn(&str) -> Option<usize>) {
+        for import in self.symbols.values_mut() {
+            if let Link::Missing { name, is_thread_local: false } = &import.link
+                && let Some(address) = find(name)
+            {
+                import.link = Link::Placed(Target::Address(address));
+            }
+        }
+    }
+
+    pub(crate) fn types(&self) -> &Types {
+        &self.types
+    }
+
+    /// The import at the end of a chain of plain aliases.
+    fn unaliased(&self, id: SymbolId) -> Option<&Import> {
+        let mut import = self.symbols.get(&id)?;
+        while let Link::Alias(target) = &import.link
+            && let Some(next) = target.as_symbol()
+        {
+            import = self.symbols.get(&next)?;
+        }
+        Some(import)
+    }
+
+    pub(super) fn demands(&self, id: SymbolId) -> Option<(Type, Attributes)> {
+        self.symbols.get(&id)?.demands.clone()
+    }
+
+    pub(super) fn kind(&self, id: SymbolId) -> CalleeKind {
+        self.unaliased(id).map_or(CalleeKind::Native, |import| import.kind)
+    }
+
+    pub(super) fn has_undefined_functions(&self) -> bool {
+        self.symbols.values().any(|import| import.undefined.is_some())
+    }
+
+    pub(super) fn undefined_function(&self, id: SymbolId) -> Option<&Name> {
+        self.unaliased(id)?.undefined.as_ref()
+    }
+
+    /// The address of a function's slot.
+    pub(super) fn slot(&self, id: SymbolId) -> Option<usize> {
+        match self.unaliased(id)?.link {
+            Link::Placed(Target::Function { slot, .. }) => Some(slot),
+            _ => None,
+        }
+    }
+
+    /// The value of a constant pointer.
+    pub(crate) fn evaluate(&self, pointer: &Constant) -> backend::Result<usize> {
+        let mut bytes = [0; size_of::<usize>()];
+        backend::write_constant(&self.types, pointer, &mut bytes, self)?;
+        Ok(usize::from_le_bytes(bytes))
+    }
+
+    /// Adds what these constants refer to.
+    pub(crate) fn note_uses(&self, constants: &[Constant], uses: &mut Uses) {
+        for constant in constants {
+            constant.for_each_symbol(&mut |id| {
+                let Some(import) = self.unaliased(id) else { return };
+                uses.switches_stacks |= import.switches_stacks;
+                match import.link {
+                    Link::Placed(Target::Address(address) | Target::Function { address, .. }) => {
+                        uses.addresses.push(address);
+                    }
+                    Link::Alias(ref target) => uses.addresses.extend(self.evaluate(target)),
+                    _ => {}
+                }
+            });
+        }
+    }
+}
+
+fn ends_in_indirect_branch(body: &Body, block: Block) -> bool {
+    body.terminator(block).is_some_and(|end| body[end].op == Op::IndirectBr)
+}
+
+impl Import {
+    fn new(symbol: &Symbol, place: &Place) -> Self {
+        let name = &symbol.name;
+        let (link, kind) = match (place, &symbol.kind) {
+            (Place::Function(entry), _) => (Link::Placed(entry.target()), CalleeKind::Compiled),
+            (Place::Data(data), _) => (Link::Placed(Target::Address(data.address())), CalleeKind::Native),
+            (Place::ThreadLocal(variable), _) => {
+                (Link::Placed(Target::ThreadLocal(variable.clone())), CalleeKind::Native)
+            }
+            (&Place::Native { address, is_custom }, _) => {
+                let is_brief = !is_custom && BRIEF.binary_search(&&**name).is_ok();
+                let kind = if is_brief { CalleeKind::Brief } else { CalleeKind::Native };
+                (Link::Placed(Target::Address(address)), kind)
+            }
+            (Place::Derived, SymbolKind::Alias(alias)) => {
+                (Link::Alias(alias.target.clone()), CalleeKind::Native)
+            }
+            (Place::Derived, SymbolKind::Function(_)) => {
+                (Link::Placed(Target::Intrinsic(name.clone())), CalleeKind::Inline)
+            }
+            (Place::Derived, _) => {
+                let is_thread_local = symbol.thread_local.is_some();
+                (Link::Missing { name: name.clone(), is_thread_local }, CalleeKind::Native)
+            }
+        };
+        let demanding = symbol.as_function().filter(|function| makes_demands(&function.attributes));
+        Self {
+            link,
+            kind,
+            demands: demanding.map(|function| (function.ty, function.attributes.clone())),
+            undefined: (kind == CalleeKind::Compiled && !symbol.is_defined()).then(|| name.clone()),
+            switches_stacks: super::reclaim::switches_stacks(symbol),
+        }
+    }
+}
+
+impl Linker for Imports {
+    fn symbol(&self, id: SymbolId) -> backend::Result<Target> {
+        match self.unaliased(id).map(|import| &import.link) {
+            Some(Link::Placed(target)) => Ok(target.clone()),
+            Some(Link::Alias(target)) => self.evaluate(target).map(Target::Address),
+            Some(Link::Missing { name, .. }) => Err(backend::Error::UndefinedSymbol(name.clone())),
+            None => Err(backend::Error::UndefinedSymbol(id.to_string().into())),
+        }
+    }
+
+    fn stack_check(&self) -> Option<usize> {
+        self.has_stack_checks.then(trampolines::check_stack)
+    }
+
+    fn label_base(&self, function: SymbolId) -> backend::Result<u64> {
+        let refusal =
+            "a block address of a function that has no body here, or more than 2^31 block addresses";
+        let known = self.labelled.get(&function).zip(self.next_label.as_ref());
+        let base = known.and_then(|(function, next)| function.label_base(next));
+        base.ok_or_else(|| backend::Error::UnsupportedConstant(refusal.into()))
+    }
+}

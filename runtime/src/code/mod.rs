@@ -1,0 +1,103 @@
+//! Machine code: making it of definitions, and freeing it. Nothing here knows which definitions are current.
+
+mod callees;
+mod compile;
+mod definition;
+mod entry;
+mod imports;
+mod perf_map;
+mod profile;
+mod reclaim;
+mod retired;
+mod settings;
+mod stats;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+
+pub(crate) use callees::LikelyCallee;
+pub(crate) use compile::{Installed, screen};
+use crossbeam::utils::CachePadded;
+pub(crate) use definition::{Definition, Place, Revision, function_and_body};
+pub(crate) use entry::Entry;
+pub(crate) use imports::{Imports, Scope};
+use jit_host_backend::{Compiler, CoreRef, Heap, PerCore};
+use perf_map::PerfMap;
+pub(crate) use profile::{Job, Monitor, Profile};
+pub use reclaim::KeepCode;
+use reclaim::Reclaimer;
+pub(crate) use reclaim::switches_stacks;
+pub(crate) use retired::{Retired, Uncompiled};
+pub(crate) use settings::Settings;
+pub use settings::{Tier, Tiering};
+use stats::Counters;
+pub use stats::Stats;
+
+use crate::process::error::Result;
+use crate::process::registry::{CodeIndex, Resident};
+use crate::process::slot::HostLink;
+
+/// One host's compiler and the memory that it fills.
+pub(crate) struct Engine {
+    pub(crate) settings: Settings,
+    pub(crate) counters: PerCore<Counters>,
+    pub(crate) code_index: PerCore<CoreRef<CodeIndex>>,
+    /// Set once the program is seen to make threads.
+    pub(crate) expects_threads: AtomicBool,
+    host: PerCore<HostLink>,
+    monitor: PerCore<CoreRef<Weak<dyn Monitor>>>,
+    next_revision: CachePadded<AtomicU64>,
+    next_label: Arc<AtomicU64>,
+    reclaimer: Reclaimer,
+    compiler: Compiler,
+    perf_map: Option<PerfMap>,
+    pub(crate) heap: Heap,
+}
+
+/// What an engine has to get from the system. Unlike the rest, that can fail.
+pub(crate) struct Resources {
+    heap: Heap,
+    compiler: Compiler,
+    perf_map: Option<PerfMap>,
+}
+
+impl Resources {
+    pub(crate) fn acquire(settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            heap: Heap::new(settings.code_limit)?,
+            compiler: Compiler::for_cpu(settings.cpu)?,
+            perf_map: settings.perf_map.then(PerfMap::open).transpose()?,
+        })
+    }
+}
+
+impl Engine {
+    /// Its code turns to `host` for first calls, and when it is hot.
+    pub(crate) fn new(
+        settings: Settings,
+        resources: Resources,
+        host: &Weak<impl Resident + Monitor + 'static>,
+    ) -> Self {
+        let Resources { heap, compiler, perf_map } = resources;
+        Self {
+            settings,
+            counters: PerCore::default(),
+            code_index: PerCore::default(),
+            expects_threads: AtomicBool::new(false),
+            host: PerCore::counted(|| host.clone() as _),
+            monitor: PerCore::counted(|| host.clone() as _),
+            next_revision: AtomicU64::new(1).into(),
+            next_label: AtomicU64::new(1).into(),
+            reclaimer: Reclaimer::default(),
+            compiler,
+            perf_map,
+            heap,
+        }
+    }
+
+    /// So many revisions that nothing has had before.
+    pub(crate) fn fresh_revisions(&self, count: usize) -> impl Iterator<Item = Revision> + use<> {
+        (self.next_revision.fetch_add(count as u64, Relaxed)..).take(count).map(Revision)
+    }
+}

@@ -1,0 +1,142 @@
+//! Gives the program's functions their baseline code.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use jit_host_ir::{Body, SymbolId};
+
+use super::Core;
+use crate::code::{Definition, Entry, Imports, LikelyCallee, Profile};
+use crate::process::error::{Error, Result};
+use crate::process::fork;
+use crate::program::{Read, SymbolName};
+
+impl Core {
+    /// Works on the definition behind an entry, and again on its successor if that overtakes the work.
+    pub(crate) fn with_definition<T>(
+        &self,
+        entry: &Entry,
+        work: impl Fn(&Arc<Definition>) -> Result<T>,
+    ) -> Result<T> {
+        loop {
+            let definition = self.read(|program| program.behind(entry).cloned())?;
+            match work(&definition) {
+                Err(Error::Stale(_)) => {}
+                // Work that has been overtaken may fail in any way.
+                Err(_) if !self.is_current(&definition) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// The same for the function with a name, whose successor may have another entry.
+    pub(crate) fn with_function<T>(
+        &self,
+        name: &SymbolName,
+        work: impl Fn(&Arc<Definition>) -> Result<T>,
+    ) -> Result<T> {
+        loop {
+            let entry =
+                self.read(|program| Ok::<_, Error>(program.function(program.find(name)?)?.entry.clone()))?;
+            match self.with_definition(&entry, &work) {
+                Err(Error::Unloaded) if entry.is_closed() => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub(crate) fn is_current(&self, definition: &Definition) -> bool {
+        self.read(|program| {
+            program.get(definition.id).is_some_and(|record| record.revision == definition.revision)
+        })
+    }
+
+    /// A copy of a definition's body, with what a compiler needs to know about the symbols that it names.
+    fn body_and_imports(&self, definition: &Arc<Definition>) -> Result<(Body, Imports)> {
+        let body = definition.copy_body()?;
+        let mut imports = self.read(|program| program.imports(&self.engine, definition, &body))?;
+        imports.find_missing(|name| self.native_address(name));
+        Ok((body, imports))
+    }
+
+    /// The same, with the body as the baseline tier takes it.
+    pub(super) fn prepared(&self, definition: &Arc<Definition>) -> Result<(Body, Imports)> {
+        let (mut body, imports) = self.body_and_imports(definition)?;
+        imports.prepare(&definition.symbol, &mut body)?;
+        Ok((body, imports))
+    }
+
+    /// Gives a definition baseline code. Its slot does not learn of that yet, so its first call still comes by and
+    /// has its own callees compiled ahead.
+    pub(crate) fn compile_ahead(&self, definition: &Arc<Definition>) -> Result<()> {
+        if definition.baseline().is_some() {
+            return Ok(());
+        }
+        definition.is_wanted.store(true, Relaxed);
+        let (body, imports) = self.body_and_imports(definition)?;
+        self.engine.compile_baseline(definition, body, &imports).map(drop)
+    }
+
+    /// Sends a definition's calls to its best code. Returns those of its likely callees that lack code.
+    pub(crate) fn activate(&self, definition: &Definition) -> Result<Vec<LikelyCallee>> {
+        self.commit(&[Read::of(definition)], |change| {
+            change.activate(definition.id);
+            Ok(change.callees_lacking_code(definition))
+        })
+    }
+
+    /// Sends a function back to its baseline code.
+    pub(crate) fn revert(&self, definition: &Arc<Definition>) -> Result<()> {
+        self.compile_ahead(definition)?;
+        self.commit(&[Read::of(definition)], |change| {
+            change.withdraw(definition.id);
+            change.activate(definition.id);
+            Ok(())
+        })
+    }
+
+    /// Fails if a function's code calls something that nothing could supply.
+    pub(crate) fn check_callees(&self, definition: &Definition) -> Result<()> {
+        let undefined: Vec<_> = self.read(|program| {
+            let code = program.get(definition.id).and_then(|record| record.best_code());
+            let names = code.into_iter().flat_map(|code| &code.undefined_callees);
+            let is_undefined = |id| !program.module()[id].is_defined();
+            names
+                .filter(|name| program.module().lookup(None, name).is_some_and(is_undefined))
+                .cloned()
+                .collect()
+        });
+        undefined
+            .into_iter()
+            .find(|name| self.lacks_name(name))
+            .map_or(Ok(()), |name| Err(Error::UndefinedSymbol(name)))
+    }
+
+    /// A profile's body, with its frequencies and with direct paths to its steady callees.
+    pub(super) fn annotated(&self, profile: &Profile) -> Body {
+        profile.annotated(|address| self.callee_at(address as usize, profile.id))
+    }
+
+    fn callee_at(&self, address: usize, caller: SymbolId) -> Option<SymbolId> {
+        self.read(|program| {
+            let callee = program.function_at(address)?;
+            // A pointer that happened to pass by must not keep another unit loaded.
+            let home = program.record(callee).home();
+            (home.is_none() || home == program.get(caller)?.home()).then_some(callee)
+        })
+    }
+
+    /// Completes the graph of references, which takes loading every body of the first module.
+    pub(super) fn index(&self) -> Result<()> {
+        let bodies: Vec<_> = self.read(|program| {
+            let symbols = program.module().symbols().take_while(|_| !program.is_indexed());
+            symbols.filter_map(|(_, symbol)| symbol.as_function()?.body.clone()).collect()
+        });
+        for body in &bodies {
+            let _busy = fork::postpone();
+            body.load()?;
+        }
+        self.apply(|change| change.index());
+        Ok(())
+    }
+}

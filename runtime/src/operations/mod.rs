@@ -1,0 +1,112 @@
+//! What can be done to a program: loading, publishing, reloading, compiling and unloading.
+//!
+//! Each operation reads, does its slow work with no lock held, commits, and only then runs any foreign code.
+
+mod admission;
+mod checkout;
+mod compile;
+mod constructors;
+mod events;
+mod inspect;
+pub(crate) mod lifecycle;
+pub(crate) mod load;
+mod natives;
+mod optimization;
+mod placement;
+mod prepared;
+mod redefinition;
+mod reload;
+mod rewrite;
+mod sections;
+mod snapshot;
+mod spelling;
+mod staging;
+pub(crate) mod unload;
+mod working;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+pub use events::Event;
+pub use inspect::{Listing, Problem};
+use jit_host_backend::{CoreRef, Libraries};
+use jit_host_ir::Types;
+pub use prepared::{Change, Prepared};
+pub(crate) use reload::reload;
+pub use working::{Version, WorkingModule};
+
+use crate::code::Engine;
+use crate::process::error::Result;
+use crate::process::{lending, locks};
+use crate::program::{Pin, Program, Read, Store, Transaction};
+
+/// One host's program, with the means to compile it.
+pub(crate) struct Core {
+    pub(crate) types: Types,
+    pub(crate) callbacks: Callbacks,
+    /// Set once the host waits for its optimizer threads to end.
+    pub(crate) is_ending: AtomicBool,
+    /// Set once the embedder has been given the address of a function.
+    pub(crate) has_lent_function: AtomicBool,
+    pub(crate) store: Store,
+    pub(crate) libraries: Libraries,
+    pub(crate) engine: Engine,
+}
+
+/// Keeps a core alive for some work. Each publication takes several, so each processor counts its own.
+pub(crate) type Hold = CoreRef<Arc<Core>>;
+
+type Resolver = dyn Fn(&str) -> Option<usize> + Send + Sync;
+type Generator = dyn Fn(&mut WorkingModule, &str) -> Result<()> + Send + Sync;
+type Observer = dyn Fn(&Event) + Send + Sync;
+
+/// The embedder's, as [`Config`](crate::Config) explains them.
+#[derive(Default)]
+pub(crate) struct Callbacks {
+    pub(crate) resolver: Option<Box<Resolver>>,
+    pub(crate) generator: Option<Box<Generator>>,
+    pub(crate) observer: Option<Box<Observer>>,
+}
+
+impl Core {
+    pub(crate) fn new(engine: Engine, callbacks: Callbacks) -> Self {
+        let (types, libraries) = (Types::new(), Libraries::with_stand_ins(lending::stand_in));
+        Self {
+            store: Store::new(&types),
+            types,
+            callbacks,
+            is_ending: AtomicBool::new(false),
+            has_lent_function: AtomicBool::new(false),
+            libraries,
+            engine,
+        }
+    }
+
+    pub(crate) fn read<T>(&self, look: impl FnOnce(&Program) -> T) -> T {
+        self.store.read(look)
+    }
+
+    pub(crate) fn commit<T>(
+        &self,
+        reads: &[Read],
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.store.commit(&self.engine, reads, change)
+    }
+
+    pub(crate) fn apply<T>(&self, change: impl FnOnce(&mut Transaction<'_>) -> T) -> T {
+        self.store.apply(&self.engine, change)
+    }
+
+    fn unpin(&self, pins: Vec<Pin>) {
+        if !pins.is_empty() {
+            self.apply(|change| change.unpin(pins));
+        }
+    }
+
+    pub(crate) fn announce(&self, event: &Event) {
+        if let Some(observe) = &self.callbacks.observer {
+            locks::outside(|| observe(event));
+        }
+    }
+}

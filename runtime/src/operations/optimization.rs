@@ -1,0 +1,118 @@
+//! Prepares faster code for definitions that stay as they are.
+
+use std::sync::Arc;
+
+use jit_host_ir::SymbolId;
+use jit_host_ir::mover::{BringAlong, Materializer, Mover, Plan, Reference, ValueMap};
+
+use super::prepared::verify_moved;
+use super::staging::{Incoming, Staged};
+use super::{Change, Event, WorkingModule};
+use crate::code::function_and_body;
+use crate::process::error::{Error, Result};
+use crate::program::{Fact, Optimization, Optimized, Program, signature};
+
+/// Returns the event for each function.
+pub(super) fn prepare(
+    working: &WorkingModule,
+    roots: &[SymbolId],
+    staged: &mut Staged,
+) -> Result<Vec<Event>> {
+    let core = &working.core;
+    if working.is_cancelled() {
+        return Err(Error::Unloaded);
+    }
+    // A module's own later redefinition outdates its optimizations as much as anybody else's does.
+    for read in &mut staged.reads {
+        read.successor = None;
+    }
+    let (reads, mut roots) = (staged.reads.clone(), roots.to_vec());
+    roots.sort_unstable();
+    roots.dedup();
+    let (plan, definitions, home, may_be_withdrawn) = core.read(|program| {
+        program.check(&reads)?;
+        let plan = plan(working, program, &roots, staged)?;
+        staged.note(program, &plan, |_| true)?;
+        let definitions =
+            plan.roots().iter().map(|&id| program.function(id).cloned()).collect::<Result<Vec<_>>>()?;
+        let home = plan.roots().first().and_then(|&root| program.record(root).home());
+        let is_replaceable = |id| !program.record(id).is_sealed && plan.roots() != [id];
+        let may_be_withdrawn =
+            reads.iter().any(|read| matches!(read.fact, Fact::Definition(id) if is_replaceable(id)));
+        Ok::<_, Error>((plan, definitions, home, may_be_withdrawn))
+    })?;
+    verify_moved(working, &plan)?;
+    let (added, replaced, _) = plan.into_parts();
+    if let Some((_, other)) = replaced.get(roots.len()) {
+        return Err(Error::refused(&other.name, "an optimization cannot give it a definition"));
+    }
+    let incoming = added.into_iter().map(|(id, symbol)| Incoming {
+        id,
+        owner: staged.owner_of_needed(&symbol, home),
+        symbol,
+        predecessor: None,
+    });
+    staged.stage(incoming.collect(), None)?;
+    staged.compile(&[])?;
+
+    let mut events = Vec::new();
+    for ((root, definition), (function, symbol)) in roots.iter().zip(definitions).zip(replaced) {
+        // Going back must not wait for a compiler.
+        if may_be_withdrawn {
+            core.compile_ahead(&definition)?;
+        }
+        let body = Arc::clone(function_and_body(&symbol)?.1);
+        staged.add_imports(&definition, &body);
+        // The built-in passes let no address out that the definition kept.
+        if !working.is_builtin {
+            staged.note_escapes_in(&body);
+        }
+        let code = core.engine.compile_optimized(function, &symbol, &staged.imports)?;
+        let continues = working.continuations.get(root).map(|&(_, site)| site);
+        if continues.is_some() {
+            code.mark_as_continuation();
+        }
+        let (change, enters_loop, code_bytes) =
+            (Change::Optimization, continues.is_some(), code.range().len());
+        events.push(Event::Published { function: symbol.name, change, enters_loop, code_bytes });
+        let (loops, reads) = (working.loops.get(root).cloned().unwrap_or_default(), reads.clone());
+        let optimized = Optimized { code, body, loops, reads, continues, is_builtin: working.is_builtin };
+        staged.publication.optimizations.push(Optimization { function, optimized });
+    }
+    Ok(events)
+}
+
+fn plan(working: &WorkingModule, program: &Program, roots: &[SymbolId], staged: &mut Staged) -> Result<Plan> {
+    let mut values = ValueMap::default();
+    for &root in roots {
+        values.insert(root, program.module().address_of(target_of(working, program, root)?));
+    }
+    // A constant that the passes looked into is the program's own, and stays one thing.
+    let policy = |reference: &Reference<'_>| match reference.counterpart {
+        Some(id) if reference.symbol.unit != working.unit() => reference.matched_with(id),
+        _ => BringAlong.materialize(reference),
+    };
+    Ok(Mover::new(working)
+        .values(values)
+        .materializer(policy)
+        .handles(staged.ids())
+        .plan(program.module(), roots)?)
+}
+
+/// The function of the main module that a root is faster code for.
+fn target_of(working: &WorkingModule, program: &Program, root: SymbolId) -> Result<SymbolId> {
+    let symbol =
+        working.get(root).ok_or(jit_host_ir::Error::BadMapping("a handle names no symbol of the source"))?;
+    let (function, _) = function_and_body(symbol)?;
+    if let Some(&(continued, _)) = working.continuations.get(&root) {
+        return Ok(continued);
+    }
+    let id = program.module().lookup(symbol.scope(), &symbol.name).filter(|&id| working.has_read(id));
+    let id = id.ok_or_else(|| {
+        Error::refused(&symbol.name, "only a function that was checked out can be optimized")
+    })?;
+    match program.module()[id].as_function() {
+        Some(old) if signature::is_passed_alike(working.types(), old, function) => Ok(id),
+        _ => Err(Error::refused(&symbol.name, "an optimization cannot change its signature")),
+    }
+}

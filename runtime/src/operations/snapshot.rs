@@ -1,0 +1,130 @@
+//! Copies of a running program, as plain IR.
+
+use jit_host_ir::mover::{Mover, ValueMap};
+use jit_host_ir::{Body, Constant, Intrinsic, Linkage, Module, Op, Symbol, SymbolId, Type};
+use jit_host_optimizers::tiering::resolve_guards;
+
+use super::{Core, Version};
+use crate::process::error::Result;
+use crate::program::{Fact, Lifecycle, Optimized, Program};
+
+/// Pairs each function whose body has inlined what may yet be redefined with a copy of its definition.
+const DEFINITIONS: &str = "llvm.jit_host.definitions";
+
+impl Core {
+    pub(crate) fn snapshot(&self, version: Version) -> Result<Module> {
+        self.read(|program| snapshot(program, version))
+    }
+}
+
+fn snapshot(program: &Program, version: Version) -> Result<Module> {
+    let mut module = program.module().clone();
+    if version == Version::Current {
+        put_in_optimized_bodies(program, &mut module)?;
+    }
+    share_imports(program, &mut module)?;
+    Lifecycle::restore(program.lifecycles(), &mut module)?;
+    let is_current =
+        |callee, revision| program.get(callee).is_some_and(|record| record.revision.0 == revision);
+    settle_guards(&mut module, is_current)?;
+    Ok(module)
+}
+
+fn put_in_optimized_bodies(program: &Program, module: &mut Module) -> Result<()> {
+    let mut pairs = Vec::new();
+    for id in program.module().defined_functions() {
+        let Some(optimized) = program.record(id).optimized() else { continue };
+        if rests_on_replaceable(program, id, optimized) {
+            // A label belongs to one function, so a body that has any cannot be copied.
+            if module.body(id)?.labels().next().is_some() {
+                continue;
+            }
+            let mut name = format!("{}.definition", module[id].name);
+            while module.lookup(Some(module[id].unit), &name).is_some() {
+                name.push('.');
+            }
+            let copy = Symbol::new(name, module[id].unit, module[id].kind.clone());
+            let copy = module.add(Symbol { linkage: Linkage::Private, ..copy })?;
+            pairs.extend([id, copy].map(Constant::symbol));
+        }
+        module.set_body(id, optimized.body.clone())?;
+    }
+    if !pairs.is_empty() {
+        let ty = module.types().array(Type::PTR, pairs.len() as u64);
+        let list =
+            module.add_global(DEFINITIONS, ty, Some(Constant::aggregate(module.types(), ty, pairs)))?;
+        module.edit(list, |list| {
+            (list.linkage, list.section) = (Linkage::Appending, Some("llvm.metadata".into()))
+        })?;
+    }
+    Ok(())
+}
+
+fn rests_on_replaceable(program: &Program, function: SymbolId, optimized: &Optimized) -> bool {
+    let mut facts = optimized.reads.iter().map(|read| read.fact);
+    facts.any(|fact| matches!(fact, Fact::Definition(id) if id != function && !program.record(id).is_sealed))
+}
+
+/// Takes the list of definitions out of a snapshot. If its functions `are_replaceable`, they get them back, so that
+/// they follow what they had inlined.
+pub(super) fn restore_definitions(module: &mut Module, are_replaceable: bool) -> Result<()> {
+    let Some(list) = module.lookup(None, DEFINITIONS).and_then(|list| module.remove(list)) else {
+        return Ok(());
+    };
+    let members = list.constants()?.iter().flat_map(Constant::parts);
+    let members: Vec<_> = members.filter_map(Constant::as_symbol).collect();
+    for &[function, copy] in members.as_chunks().0 {
+        let is_copy = module.get(function).zip(module.get(copy)).is_some_and(|(function, copy)| {
+            function.as_function().is_some() && function.value_type() == copy.value_type()
+        });
+        let body = module.get(copy).and_then(Symbol::as_function).and_then(|copy| copy.body.clone());
+        if let Some(body) = body.filter(|_| is_copy && are_replaceable) {
+            module.set_body(function, body)?;
+        }
+    }
+    Ok(())
+}
+
+/// A private unit has some imports to itself, such as `atexit`, and a shadowed import has a made-up name. Plain IR has
+/// one declaration of each.
+fn share_imports(program: &Program, module: &mut Module) -> Result<()> {
+    let is_own = |id, symbol: &Symbol| {
+        !symbol.is_defined() && (symbol.linkage.is_local() || program.record(id).is_shadowed)
+    };
+    let own: Vec<_> = module.symbols().filter(|&(id, symbol)| is_own(id, symbol)).map(|(id, _)| id).collect();
+    if own.is_empty() {
+        return Ok(());
+    }
+    let mut values = ValueMap::default();
+    for &id in &own {
+        let linkage = if module[id].linkage.is_local() { Linkage::External } else { module[id].linkage };
+        let plain = Symbol { name: program.declared_name(id).into(), linkage, ..module[id].clone() };
+        let shared = module.lookup(None, &plain.name).map_or_else(|| module.add(plain), Ok)?;
+        values.insert(id, module.address_of(shared));
+    }
+    let users: Vec<_> =
+        module.symbols().filter(|(_, symbol)| symbol.is_defined()).map(|(id, _)| id).collect();
+    Mover::new(&module.clone()).values(values).plan(module, &users)?.commit(module);
+    for id in own {
+        module.remove(id);
+    }
+    Ok(())
+}
+
+/// Replaces each check of an inlined callee's version with its answer.
+pub(super) fn settle_guards(module: &mut Module, is_current: impl Fn(SymbolId, u64) -> bool) -> Result<()> {
+    for id in module.defined_functions().collect::<Vec<_>>() {
+        let body = module.body(id)?;
+        if body.all_insts().any(|inst| body[inst].op == Op::Intrinsic(Intrinsic::IsCurrent)) {
+            let mut body = Body::clone(body);
+            resolve_guards(module.types(), &mut body, |build, callee, version| {
+                let answer = callee
+                    .zip(build.body.as_u64(version))
+                    .is_some_and(|(callee, version)| is_current(callee, version));
+                build.constant(Constant::bool(answer))
+            });
+            module.set_body(id, body)?;
+        }
+    }
+    Ok(())
+}

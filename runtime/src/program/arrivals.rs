@@ -1,0 +1,276 @@
+//! Takes in new symbols, new definitions and optimized code.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use jit_host_ir::{Name, Symbol, SymbolId};
+use rustc_hash::FxHashSet;
+
+use super::references::{calls, lets_out};
+use super::signature::{self, Fit};
+use super::{Optimization, Owner, Program, Record, Transaction};
+use crate::code::{Place, Retired, Revision};
+use crate::process::error::{Error, Result};
+
+/// All that one load or one publication brings. It has its memory and its code already.
+#[derive(Default)]
+pub(crate) struct Publication {
+    pub(crate) arrivals: Vec<Arrival>,
+    pub(crate) optimizations: Vec<Optimization>,
+    /// The symbols that it refers to or replaces, and that may lead to a private unit.
+    pub(crate) perishable: Vec<SymbolId>,
+    /// The symbols whose addresses it lets out, as far as that decides how long they stay.
+    pub(crate) escapes: Vec<SymbolId>,
+    /// Whether it imports something through which native code may keep its addresses for good.
+    pub(crate) lends_code: bool,
+    /// Whether its references are left out of the graph until they are needed.
+    pub(crate) is_unindexed: bool,
+}
+
+/// A symbol that is new, or that replaces the one with its id.
+pub(crate) struct Arrival {
+    pub(crate) id: SymbolId,
+    pub(crate) symbol: Symbol,
+    pub(crate) record: Record,
+    /// The revision that it was planned to follow.
+    pub(crate) replaces: Option<Revision>,
+}
+
+impl Program {
+    /// Fails unless the program can take a publication whose reads still hold.
+    pub(crate) fn check_publication(&self, publication: &Publication) -> Result<()> {
+        let Publication { arrivals, optimizations, perishable, .. } = publication;
+        let group = std::cell::LazyCell::new(|| arrivals.iter().map(|arrival| arrival.id).collect());
+        for arrival in arrivals {
+            let Arrival { id, symbol, record, replaces } = arrival;
+            if let Place::Native { address, .. } = record.place
+                && !symbol.is_defined()
+                && !symbol.linkage.is_local()
+            {
+                self.check_native(&symbol.name, address)?;
+            }
+            if symbol.is_defined() {
+                self.check_available(
+                    perishable,
+                    replaces.map_or(&record.owner, |_| &self.record(*id).owner),
+                )?;
+            }
+            if let Some(planned) = *replaces {
+                self.check_successor(arrival, planned)?;
+                if record.generation != self.record(*id).generation {
+                    self.check_users(arrival, &group)?;
+                }
+            }
+        }
+        optimizations
+            .iter()
+            .try_for_each(|it| self.check_available(perishable, &self.record(it.function).owner))
+    }
+
+    /// The last of two redefinitions wins, provided that it serves the callers of the first.
+    fn check_successor(&self, Arrival { id, symbol, record, .. }: &Arrival, planned: Revision) -> Result<()> {
+        let (old_symbol, old) = (&self.module[*id], self.record(*id));
+        if old.is_sealed {
+            return Err(Error::Sealed(old_symbol.name.clone()));
+        }
+        if old.revision == planned
+            || old.generation == record.generation
+                && signature::fit(&record.types, old_symbol, symbol) == Fit::Same
+        {
+            return Ok(());
+        }
+        Err(Error::Stale(old_symbol.name.clone()))
+    }
+
+    /// Fails if IR that stays relies on what a symbol has been so far.
+    fn check_users(&self, Arrival { id, record, .. }: &Arrival, group: &FxHashSet<SymbolId>) -> Result<()> {
+        let (old, name) = (self.record(*id), &self.module[*id].name);
+        let mut users = self.users(*id).map(|user| (user, &self.module[user]));
+        if self.is_bound_import(*id) {
+            return match users.find(|(_, user)| user.as_function().is_none()) {
+                Some((_, user)) => Err(held_by_data(name, &user.name)),
+                None => Ok(()),
+            };
+        }
+        let Some(entry) = old.place.entry() else { return Ok(()) };
+        let refuse = |reason: String| {
+            let reason =
+                format!("its signature, or an attribute that callers rely on, differs, and {reason}");
+            Err(Error::refused(name, reason))
+        };
+        let moves = record.place.entry().is_none_or(|new| !new.is(entry));
+        for (user_id, user) in users {
+            if moves && lets_out(user, *id) {
+                return refuse(format!("@{} takes its address", user.name));
+            }
+            if !group.contains(&user_id) && calls(user, *id) {
+                return refuse(format!("its caller @{} is not in the group", user.name));
+            }
+        }
+        if moves && old.is_exposed { refuse("its address has been taken".into()) } else { Ok(()) }
+    }
+}
+
+fn held_by_data(import: &Name, variable: &Name) -> Error {
+    Error::refused(import, format!("@{variable} has been given the address of its native namesake"))
+}
+
+impl Transaction<'_> {
+    /// Takes in a publication, and leaves it empty. Returns whether each optimization took effect.
+    pub(crate) fn publish(&mut self, publication: &mut Publication) -> Result<Vec<bool>> {
+        self.check_publication(publication)?;
+        let Publication { arrivals, optimizations, perishable, escapes, lends_code, is_unindexed } =
+            std::mem::take(publication);
+        let ids: Vec<_> = arrivals.iter().map(|arrival| arrival.id).collect();
+        let (mut outgoing, mut moved_tables, mut rebound) = (Retired::default(), Vec::new(), Vec::new());
+        for arrival in arrivals.iter().filter(|arrival| arrival.replaces.is_some()) {
+            self.part_with(arrival, &mut outgoing);
+            if self.is_bound_import(arrival.id) {
+                rebound.push(arrival.id);
+            }
+        }
+        // Code has the old address of an import in it, and so has to be made again.
+        let mut renewed: Vec<_> = rebound.iter().flat_map(|&import| self.users(import)).collect();
+        renewed.sort_unstable();
+        renewed.dedup();
+
+        self.program.module.reserve(arrivals.len());
+        for arrival in arrivals {
+            if lends_code && let Some(unit) = arrival.record.home() {
+                self.private_unit_mut(unit).lends_code = true;
+            }
+            match arrival.replaces {
+                Some(_) => moved_tables.extend(self.replace(arrival, &mut outgoing)),
+                None => self.add(arrival),
+            }
+        }
+        self.program.is_indexed &= !is_unindexed;
+        if !is_unindexed {
+            for &id in &ids {
+                self.relink(id);
+                self.suspect(id);
+            }
+        }
+        if !renewed.is_empty() || !moved_tables.is_empty() {
+            let group = FxHashSet::from_iter(ids);
+            for user in renewed.into_iter().filter(|user| !group.contains(user)) {
+                self.renew(user);
+            }
+            for (table, place) in moved_tables {
+                self.dispose_of_table(table, place, &group);
+            }
+        }
+        if !outgoing.is_empty() {
+            self.retired.push(outgoing);
+        }
+        for id in escapes {
+            self.expose(id);
+        }
+        if lends_code {
+            self.note_lending(&perishable);
+        }
+        Ok(optimizations.into_iter().map(|optimization| self.install(optimization)).collect())
+    }
+
+    /// Does for a symbol that is about to be replaced whatever needs the program as it was.
+    fn part_with(&mut self, Arrival { id, record: new, .. }: &Arrival, outgoing: &mut Retired) {
+        self.withdraw(*id);
+        self.note_escapes_of(*id);
+        let old = self.record(*id);
+        match old.place.entry().zip(new.place.entry()) {
+            Some((before, after)) if before.is(after) => {
+                outgoing.definitions.extend(old.definition.get().cloned())
+            }
+            // Old frames go on calling the old function.
+            Some(_) => self.close(*id, outgoing),
+            None => {}
+        }
+    }
+
+    fn add(&mut self, Arrival { id, symbol, record, .. }: Arrival) {
+        if let Owner::Unit(unit) = record.owner {
+            self.private_unit_mut(unit).symbols.push(id);
+        }
+        if let Some(entry) = record.place.entry() {
+            self.program.by_address.insert(entry.address(), id);
+            entry.version.store(record.revision.0, Relaxed);
+        }
+        let (index, has_code) = (id.as_u32() as usize, record.baseline().is_some());
+        if index >= self.records.len() {
+            self.program.records.resize_with(index + 1, || None);
+        }
+        self.program.records[index] = Some(record);
+        self.program.module.fill(id, symbol).expect("its name was read to be free");
+        if has_code {
+            self.activate(id);
+        }
+    }
+
+    /// Returns the memory that a variable has moved out of.
+    fn replace(&mut self, arrival: Arrival, outgoing: &mut Retired) -> Option<(SymbolId, Place)> {
+        let Arrival { id, symbol, record, .. } = arrival;
+        let was_defined = self.module[id].is_defined();
+        if let Some(entry) = record.place.entry().filter(|_| !was_defined) {
+            // Nothing holds a declaration to the signature of the definition that it gets.
+            entry.set_signature(&record.types, &symbol);
+        }
+        self.program.module.edit(id, |old| *old = symbol).expect("it keeps its name");
+        let new = self.program.record_mut(id);
+        let old = std::mem::replace(new, record);
+        (new.referents, new.former, new.is_exposed) = (old.referents, old.former, old.is_exposed);
+        if was_defined || matches!(old.owner, Owner::Unit(_)) {
+            new.owner = old.owner;
+        }
+        let (generation, address) = (new.generation, new.place.entry().map(|entry| entry.address()));
+        self.expire(old.revision);
+        if old.generation != generation {
+            self.expire(old.generation);
+        }
+        self.activate(id);
+        let old_address = old.place.entry().map(|entry| entry.address());
+        if old_address != address {
+            self.program.by_address.extend(address.map(|address| (address, id)));
+            if let Some(old_address) = old_address {
+                self.program.by_address.remove(&old_address);
+                outgoing.places.push(old.place);
+                return None;
+            }
+        }
+        matches!(old.place, Place::Data(_)).then_some((id, old.place))
+    }
+
+    /// A table of labels is written anew with its function. Its old memory goes unless it may still be read.
+    fn dispose_of_table(&mut self, table: SymbolId, place: Place, group: &FxHashSet<SymbolId>) {
+        let is_constant = self.module[table].as_global().is_some_and(|global| global.constant);
+        let is_private = self.is_indexed && self.users(table).all(|user| group.contains(&user));
+        if is_constant && is_private && !self.record(table).is_exposed {
+            self.retired.push(Retired { places: vec![place], ..Retired::default() });
+        } else {
+            self.program.record_mut(table).former.push(place);
+        }
+    }
+
+    /// Takes all code from a function, which keeps its body.
+    fn renew(&mut self, id: SymbolId) {
+        self.withdraw(id);
+        let revision = self.fresh_revision();
+        let record = self.program.record_mut(id);
+        let Some(old) = record.definition.take() else { return };
+        (record.revision, record.definition) = (revision, OnceLock::from(Arc::new(old.renewed(revision))));
+        self.expire(old.revision);
+        self.activate(id);
+        self.retired.push(Retired { definitions: [old].into(), ..Retired::default() });
+    }
+
+    /// A publication may lend whatever it refers to.
+    fn note_lending(&mut self, referents: &[SymbolId]) {
+        self.program.lends_code = true;
+        for &id in referents {
+            if let Some(unit) =
+                self.record(id).home().and_then(|unit| self.program.private_units.get_mut(&unit))
+            {
+                unit.lends_code = true;
+            }
+        }
+    }
+}

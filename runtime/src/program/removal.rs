@@ -1,0 +1,101 @@
+//! Takes what nothing uses out of the program. Calls under way can still finish in it, so it is only retired.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use jit_host_ir::SymbolId;
+
+use super::graph::Node;
+use super::{Transaction, for_each_escape};
+use crate::code::{Imports, Retired, Scope, Uncompiled};
+use crate::process::gate::NO_CODE;
+
+impl Transaction<'_> {
+    pub(super) fn collect_garbage(&mut self) {
+        while !self.suspects.is_empty() {
+            let suspects = std::mem::take(&mut self.suspects);
+            let garbage = self.find_garbage(suspects);
+            if !self.send_off(&garbage) {
+                self.remove(&garbage);
+            }
+        }
+    }
+
+    /// Removes nodes that only each other refer to.
+    pub(super) fn remove(&mut self, nodes: &[Node]) {
+        let members: Vec<Vec<SymbolId>> = nodes.iter().map(|&node| self.members(node).collect()).collect();
+        let mut items: Vec<_> = nodes.iter().map(|_| Retired::default()).collect();
+        // These look at the symbols that they refer to, so none may have gone yet.
+        for (ids, item) in members.iter().zip(&mut items) {
+            for &id in ids {
+                self.withdraw(id);
+                self.note_escapes_of(id);
+                self.close(id, item);
+            }
+        }
+        for ((node, ids), mut item) in nodes.iter().zip(&members).zip(items) {
+            for &id in ids {
+                self.take_out(id, &mut item);
+            }
+            if let Node::Unit(unit) = node
+                && let Some(unit) = self.program.private_units.remove(unit)
+            {
+                (item.libraries, item.is_pinned) = (unit.exit_handlers, unit.lends_code);
+            }
+            self.retired.push(item);
+        }
+        self.ids.release(members.into_iter().flatten());
+    }
+
+    /// Copies of the addresses that a definition lets out may outlive it.
+    pub(super) fn note_escapes_of(&mut self, id: SymbolId) {
+        let program = &mut *self.program;
+        for_each_escape(&program.module[id], |escaped| {
+            if let Some(Some(record)) = program.records.get_mut(escaped.as_u32() as usize) {
+                record.is_exposed = true;
+            }
+        });
+    }
+
+    /// Makes a symbol's handles fail, and gives `item` what calls under way may need of it.
+    pub(super) fn close(&mut self, id: SymbolId, item: &mut Retired) {
+        let (program, engine) = (&*self.program, self.engine);
+        let constants = || program.module[id].constants().unwrap_or_default();
+        let Some(definition) = program.definition(id).cloned() else {
+            if !constants().is_empty() {
+                let mut imports = Imports::new(engine, &program.record(id).types);
+                imports.add(engine, program, constants());
+                imports.note_uses(constants(), &mut item.uses);
+            }
+            return;
+        };
+        definition.entry.closed.store(true, Relaxed);
+        if let Some(code) = definition.baseline() {
+            self.redirect(&definition.entry, code.address(), None);
+            item.definitions.push(definition);
+            return;
+        }
+        let mut imports = Imports::of(engine, program, &definition, constants());
+        imports.note_uses(constants(), &mut item.uses);
+        if let Ok(body) = definition.body() {
+            imports.add_own_labels(engine, &definition, body);
+            self.redirect(&definition.entry, NO_CODE, None);
+        }
+        item.uncompiled.push(Arc::new(Uncompiled { definition, imports }));
+    }
+
+    fn take_out(&mut self, id: SymbolId, item: &mut Retired) {
+        let record = self.program.records[id.as_u32() as usize].take().expect("each symbol has a record");
+        self.program.module.take(id);
+        for &used in &record.referents {
+            self.unlink(used, id);
+        }
+        if let Some(entry) = record.place.entry() {
+            self.program.by_address.remove(&entry.address());
+        }
+        self.expire(record.generation);
+        self.expire(record.revision);
+        item.places.push(record.place);
+        item.places.extend(record.former);
+    }
+}

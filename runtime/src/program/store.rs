@@ -1,0 +1,125 @@
+//! The two doors to the program. Only this file takes its lock.
+
+use std::ops::Deref;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Release;
+
+use jit_host_ir::Types;
+use parking_lot::RwLock;
+use smallvec::SmallVec;
+
+use super::graph::Node;
+use super::ids::Ids;
+use super::{Program, Read};
+use crate::code::{Engine, Entry, Retired, Revision};
+use crate::process::error::Result;
+use crate::process::slot::Slot;
+use crate::process::{fork, gate};
+
+pub(crate) struct Store {
+    hot: Hot,
+    pub(crate) ids: Ids,
+}
+
+/// The words that every commit writes, on a cache line that has nothing else.
+#[repr(align(128))]
+struct Hot {
+    program: RwLock<Box<Program>>,
+    /// The word by which [gates](gate) switch.
+    epoch: AtomicU64,
+}
+
+/// A change under way. Each of its methods checks before it changes anything, so that one which fails has done nothing.
+pub(crate) struct Transaction<'a> {
+    pub(super) program: &'a mut Program,
+    pub(super) engine: &'a Engine,
+    pub(super) ids: &'a Ids,
+    /// What may have lost its last user.
+    pub(super) suspects: Vec<Node>,
+    pub(super) retired: SmallVec<[Retired; 1]>,
+    /// Where calls are to go. Of several for one entry, the last counts.
+    redirections: SmallVec<[Redirection; 2]>,
+}
+
+struct Redirection {
+    entry: Entry,
+    code: usize,
+    revision: Option<Revision>,
+}
+
+impl Store {
+    pub(crate) fn new(types: &Types) -> Self {
+        let program = RwLock::new(Box::new(Program::new(types)));
+        Self { hot: Hot { program, epoch: AtomicU64::new(0) }, ids: Ids::default() }
+    }
+
+    /// Looks at the program while no commit is under way.
+    pub(crate) fn read<T>(&self, look: impl FnOnce(&Program) -> T) -> T {
+        let _busy = fork::postpone();
+        look(&self.hot.program.read())
+    }
+
+    /// Makes a change, unless something that was read for it is no longer so. Whatever the change leaves unused goes,
+    /// and all the calls that it redirects switch at once. It neither compiles nor runs foreign code: what is left
+    /// to do, `change` returns.
+    pub(crate) fn commit<T>(
+        &self,
+        engine: &Engine,
+        reads: &[Read],
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let _busy = fork::postpone();
+        let mut program = self.hot.program.write();
+        program.check(reads)?;
+        let (suspects, retired, redirections) = Default::default();
+        let mut transaction =
+            Transaction { program: &mut program, engine, ids: &self.ids, suspects, retired, redirections };
+        let outcome = change(&mut transaction);
+        transaction.collect_garbage();
+        switch(&self.hot.epoch, &mut transaction.redirections);
+        if !transaction.retired.is_empty() {
+            engine.retire(transaction.retired);
+        }
+        outcome
+    }
+
+    /// Makes a change that rests on nothing and cannot fail.
+    pub(crate) fn apply<T>(&self, engine: &Engine, change: impl FnOnce(&mut Transaction<'_>) -> T) -> T {
+        self.commit(engine, &[], |transaction| Ok(change(transaction))).expect("it has read nothing")
+    }
+
+    /// The code that a call through this slot should run now. It takes no lock.
+    pub(crate) fn code_behind(&self, slot: &Slot) -> usize {
+        slot.gate.current(&self.hot.epoch)
+    }
+}
+
+impl Transaction<'_> {
+    /// Sends an entry's calls to this code, which is made of this revision unless it has left the program.
+    pub(crate) fn redirect(&mut self, entry: &Entry, code: usize, revision: Option<Revision>) {
+        self.redirections.push(Redirection { entry: entry.clone(), code, revision });
+    }
+}
+
+impl Deref for Transaction<'_> {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        self.program
+    }
+}
+
+fn switch(epoch: &AtomicU64, redirections: &mut [Redirection]) {
+    if redirections.is_empty() {
+        return;
+    }
+    redirections.sort_by_key(|redirection| redirection.entry.address());
+    let latest = || redirections.chunk_by(|a, b| a.entry.is(&b.entry)).filter_map(<[_]>::last);
+    let switches: SmallVec<[_; 2]> = latest().map(|it| it.entry.switch_to(it.code)).collect();
+    // Inlined copies fall back to the slot, which gives the old code until the commit.
+    gate::switch(epoch, &switches, || {
+        for Redirection { entry, revision, .. } in latest() {
+            entry.version.store(revision.map_or(0, |revision| revision.0), Release);
+        }
+    });
+}

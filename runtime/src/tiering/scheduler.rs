@@ -1,0 +1,144 @@
+//! The optimizer threads, and what they work on next.
+//!
+//! Hot code comes first, the hottest for its size before the rest. With nothing hot, a thread compiles the
+//! likely callees of what has just been called. A caller that needs code compiles it itself, so it never
+//! queues behind either.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle, Thread};
+
+use crossbeam::queue::ArrayQueue;
+use jit_host_backend::ThreadState;
+use jit_host_ir::SymbolId;
+
+use super::Runtime;
+use super::guesses::Guesses;
+use crate::code::{LikelyCallee, Profile};
+use crate::process::error::{Error, Result, contain};
+use crate::process::locks::Lock;
+use crate::sys::os::BlockedSignals;
+
+const MAX_DEFAULT_THREADS: usize = 4;
+const WORKER_STACK: usize = 32 << 20;
+/// Code that turns hot while this many reports are unread reports again later.
+const REPORTS: usize = 256;
+
+pub(super) struct Scheduler {
+    /// Running code reports here without locking or allocating.
+    reports: ArrayQueue<Arc<Profile>>,
+    hot: Lock<Vec<Arc<Profile>>>,
+    guesses: Lock<Guesses>,
+    workers: OnceLock<Vec<Thread>>,
+    joins: Lock<Vec<JoinHandle<()>>>,
+    has_workers: AtomicBool,
+}
+
+impl Scheduler {
+    pub(super) fn new() -> Self {
+        let (hot, guesses, workers, joins, has_workers) = Default::default();
+        Self { reports: ArrayQueue::new(REPORTS), hot, guesses, workers, joins, has_workers }
+    }
+
+    pub(super) fn has_workers(&self) -> bool {
+        self.has_workers.load(Relaxed)
+    }
+
+    /// In a forked child, which has no threads but its own.
+    pub(super) fn lose_workers(&self) {
+        self.has_workers.store(false, Relaxed);
+        std::mem::forget(self.joins.with(std::mem::take));
+        while let Some(profile) = self.take_hottest() {
+            profile.cool_down();
+        }
+    }
+
+    /// Waits for the threads, which have been told to end.
+    pub(super) fn join(&self) {
+        for join in self.joins.with(std::mem::take) {
+            if join.thread().id() != thread::current().id() {
+                join.thread().unpark();
+                _ = join.join();
+            }
+        }
+        self.has_workers.store(false, Relaxed);
+    }
+
+    fn wake(&self) {
+        for worker in self.workers.get().into_iter().flatten() {
+            worker.unpark();
+        }
+    }
+
+    /// Called by running code that has turned hot.
+    pub(super) fn report(&self, profile: Arc<Profile>) {
+        match self.reports.push(profile) {
+            Ok(()) => self.wake(),
+            Err(profile) => profile.cool_down(),
+        }
+    }
+
+    pub(super) fn compile_ahead(&self, callees: &[LikelyCallee]) {
+        if self.has_workers() && !callees.is_empty() {
+            self.guesses.with(|guesses| guesses.add(1.0, callees));
+            self.wake();
+        }
+    }
+
+    fn take_hottest(&self) -> Option<Arc<Profile>> {
+        self.hot.with(|hot| {
+            hot.extend(std::iter::from_fn(|| self.reports.pop()));
+            let (hottest, _) = hot.iter().enumerate().max_by_key(|(_, profile)| profile.heat())?;
+            Some(hot.swap_remove(hottest))
+        })
+    }
+}
+
+impl Runtime {
+    /// Starts so many optimizer threads, or by default one for each spare core.
+    pub(crate) fn start_threads(self: &Arc<Self>, count: Option<usize>) -> Result<()> {
+        let spare_cores = || thread::available_parallelism().map_or(1, |cores| cores.get() - 1);
+        let (count, scheduler) =
+            (count.unwrap_or_else(|| spare_cores().clamp(1, MAX_DEFAULT_THREADS)), &self.scheduler);
+        // Threads inherit these, so neither the program's signals nor its floating-point modes reach them.
+        let (_state, _signals) = (ThreadState::set_aside(), BlockedSignals::new());
+        scheduler.joins.with(|joins| {
+            for number in 1..=count {
+                let (builder, runtime) =
+                    (thread::Builder::new().name(format!("optimizer {number}")), Arc::clone(self));
+                let spawned = builder.stack_size(WORKER_STACK).spawn(move || runtime.work());
+                joins
+                    .push(spawned.map_err(|cause| Error::System(format!("cannot start a thread: {cause}")))?);
+            }
+            scheduler.workers.get_or_init(|| joins.iter().map(|join| join.thread().clone()).collect());
+            scheduler.has_workers.store(count > 0, Relaxed);
+            Ok(())
+        })
+    }
+
+    fn work(&self) {
+        let scheduler = &self.scheduler;
+        while !self.core.is_ending.load(Relaxed) {
+            if let Some(profile) = scheduler.take_hottest() {
+                self.serve(profile, true);
+            } else if let Some((guess, chance)) = scheduler.guesses.with(Guesses::take) {
+                // If the function is ever called, its caller will meet the same error.
+                let callees = contain(|| self.compile_guess(guess)).unwrap_or_default();
+                scheduler.guesses.with(|guesses| guesses.add(chance, &callees));
+            } else {
+                thread::park();
+            }
+        }
+    }
+
+    /// Compiles a function that may be called soon, and returns those of its likely callees that lack code.
+    fn compile_guess(&self, id: SymbolId) -> Result<Vec<LikelyCallee>> {
+        let definition =
+            self.core.read(|program| program.lacks_code(id).then(|| program.function(id).cloned()));
+        let Some(definition) = definition.transpose()?.filter(|it| !it.is_wanted.load(Relaxed)) else {
+            return Ok(Vec::new());
+        };
+        self.core.compile_ahead(&definition)?;
+        Ok(self.core.read(|program| program.callees_lacking_code(&definition)))
+    }
+}
