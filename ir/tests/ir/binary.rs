@@ -127,7 +127,7 @@ fn saving_replaces_a_file_whole_or_not_at_all() {
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 2, "no draft is left behind");
 }
 
-/// M1: equal named types are one handle in any order of loading.
+/// Equal named types are one handle in any order of loading.
 #[test]
 fn files_saved_apart_share_their_types_in_any_order_and_thread() {
     let file = |index| {

@@ -134,7 +134,7 @@ fn an_impossible_move_is_an_error_that_changes_nothing() {
     assert!(matches!(foreign, Err(Error::ContextMismatch)));
 }
 
-/// M2: distinct names survive a move.
+/// Distinct names survive a move.
 #[test]
 fn structs_of_one_shape_keep_their_names() {
     let source = parse(&Types::new(), "%kuid = type { i32 }\ndefine %kuid @f() { ret %kuid undef }");
@@ -146,7 +146,7 @@ fn structs_of_one_shape_keep_their_names() {
     }
 }
 
-/// M3: the source is borrowed, and the copy outlives it.
+/// The source is borrowed, and the copy outlives it.
 #[test]
 fn a_clone_has_everything_and_outlives_its_source() {
     let (source, other) = (parse(&Types::new(), EVERYTHING), Types::new());
@@ -188,7 +188,7 @@ fn contents(module: &Module) -> Vec<String> {
     all
 }
 
-/// M4 and M5: no reference to the source survives, and every order of loading and moving gives one module.
+/// No reference to the source survives, and every order of loading and moving gives one module.
 #[test]
 fn block_addresses_arrive_in_every_order() {
     let original = parse(&Types::new(), LABELS);
@@ -257,7 +257,7 @@ fn in_spaces(layout: &str, [a, b, c, d]: [u32; 4]) -> String {
     )
 }
 
-/// M6: type maps reach attributes, constants and signatures.
+/// Type maps reach attributes, constants and signatures.
 #[test]
 fn renumbering_reaches_everything_and_does_not_chain() {
     let source = parse(&Types::new(), &in_spaces("e-p1:32:32-p4:16:16-i64:64-G1-ni:3", [1, 3, 4, 2]));
@@ -347,7 +347,7 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// M7: import or clone, then drop, 10,000 times: no new types, and flat memory.
+/// Import or clone, then drop, 10,000 times: no new types, and flat memory.
 #[test]
 fn importing_and_cloning_leave_nothing_behind() {
     let (source, other) = (parse(&Types::new(), &in_spaces("e", [1, 3, 4, 2])), Types::new());

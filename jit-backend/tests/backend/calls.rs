@@ -4,7 +4,6 @@ use std::ffi::{CStr, c_char};
 
 use crate::program::{each_effort, expect};
 
-/// X1
 #[test]
 fn printf_gets_nine_doubles_and_more_integers_than_registers() {
     let text = r#"
@@ -31,7 +30,6 @@ fn printf_gets_nine_doubles_and_more_integers_than_registers() {
     });
 }
 
-/// X1
 #[test]
 fn a_defined_variadic_function_reads_registers_and_stack() {
     let text = r#"

@@ -43,7 +43,6 @@ fn check_lists_every_unsupported_construct() {
     );
 }
 
-/// X4
 #[test]
 fn limits_are_errors() {
     for (body, construct) in [
@@ -67,7 +66,6 @@ fn an_undefined_symbol_is_named() {
     assert!(matches!(program.compile("test"), Err(Error::UndefinedSymbol(name)) if name == "absent"));
 }
 
-/// X4
 #[test]
 fn compiling_works_on_a_64_kib_stack() {
     let program = Program::new(&interpreter(50), &[]);

@@ -83,7 +83,6 @@ fn allocas_get_any_alignment() {
     expect(text, &[(0, 0), (100, 0)]);
 }
 
-/// X2
 #[test]
 fn dynamic_allocas_nest_and_are_freed_by_return_restore_and_longjmp() {
     let text = "
@@ -147,7 +146,6 @@ fn a_large_frame_is_probed_page_by_page() {
     );
 }
 
-/// X2
 #[test]
 fn each_thread_has_its_own_variables_and_they_survive_a_swap() {
     let text = "
