@@ -59,7 +59,7 @@ pub struct Expression {
 }
 
 /// An inline assembly expression.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct InlineAsm {
     /// The assembly text.
     pub template: Box<[u8]>,

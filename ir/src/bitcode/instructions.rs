@@ -6,7 +6,9 @@ use super::constants::Entry;
 use super::stream::Fields;
 use super::{Decoded, corrupt, pick, unknown_record};
 use crate::reading::{self, upgrade::Builtin};
-use crate::{Access, Align, Bundle, Constant, Details, Flags, Inst, InstData, Name, Op, RmwOp, Type, limits};
+use crate::{
+    Access, Align, Bundle, Constant, Details, Flags, Inst, InstData, Intrinsic, Name, Op, RmwOp, Type, limits,
+};
 
 impl Decoder<'_> {
     /// Appends one instruction. A marker that means nothing any more gives none.
@@ -261,6 +263,10 @@ impl Decoder<'_> {
                 return Ok(None);
             }
             Some(&Entry::Builtin(builtin)) if code == inst::CALL => fields.next().map(|_| Some(builtin))?,
+            Some(Entry::Builtin(Builtin::Intrinsic(Intrinsic::DoNothing))) if code == inst::INVOKE => {
+                self.code.push_idle_callee();
+                fields.next().map(|_| None)?
+            }
             _ => self.typed_operand(fields).map(|_| None)?,
         };
         for &param in &signature.params {

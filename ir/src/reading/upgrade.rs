@@ -2,8 +2,8 @@
 
 use super::Assembler;
 use crate::{
-    Attribute, AttributeSet, AttributeValue, Attributes, CastOp, Constant, Inst, InstData, Intrinsic, Known,
-    Op, RecordKind, Signature, Type, Value,
+    Attribute, AttributeSet, AttributeValue, Attributes, CastOp, Constant, ConstantKind, InlineAsm, Inst,
+    InstData, Intrinsic, Known, Op, RecordKind, Signature, Type, Value,
 };
 
 /// A declared function that the IR holds as an opcode, and not as a symbol.
@@ -72,6 +72,13 @@ fn retired_argument(intrinsic: Intrinsic) -> Option<usize> {
 }
 
 impl Assembler {
+    /// Gives an `invoke` of `llvm.donothing` its callee. An opcode has no edges, so empty assembly stands in.
+    pub(crate) fn push_idle_callee(&mut self) {
+        let kind = ConstantKind::Asm(InlineAsm::default().into());
+        let callee = self.constant(Constant { ty: Type::PTR, kind });
+        self.operands.insert(0, callee);
+    }
+
     /// Appends a call to a builtin, whose `arguments` are pending. `list` is the length of a leading
     /// `!DIArgList`. A marker that LLVM 22 would drop gives no instruction.
     pub(crate) fn emit_builtin(

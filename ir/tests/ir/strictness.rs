@@ -124,6 +124,10 @@ fn rare_spellings_mean_what_they_do_in_llvm() {
             "declare void @f() #0 memory(none) attributes #0 = { memory(write) }",
             "declare void @f() memory(write)",
         ),
+        (
+            "declare range(i8 s0xF, u0x1F) i8 @f(ptr dereferenceable(u0x10))",
+            "declare range(i8 -1, 31) i8 @f(ptr dereferenceable(16))",
+        ),
         ("declare riscv_vls_cc void @f()", "declare cc 114 void @f()"),
         (
             "@5 = global i8 0 @\"\" = global ptr @6",

@@ -130,3 +130,24 @@ fn an_exception_specification_is_still_there_after_another_search() {
         assert_eq!(call(&with_cpp(config, source), "test", 7).unwrap(), 7, "{mode}");
     }
 }
+
+#[test]
+fn doing_nothing_may_be_invoked() {
+    for declaration in ["declare void @llvm.donothing()", ""] {
+        let source = format!(
+            "{declaration}
+            declare i32 @__gcc_personality_v0(...)
+            define i64 @test(i64 %x) personality ptr @__gcc_personality_v0 {{
+            entry:
+              invoke void @llvm.donothing() to label %done unwind label %pad
+            done:
+              ret i64 %x
+            pad:
+              %status = phi i64 [1, %entry]
+              %exception = landingpad {{ ptr, i32 }} cleanup
+              ret i64 %status
+            }}"
+        );
+        crate::support::assert_gives(&source, 7, 7);
+    }
+}

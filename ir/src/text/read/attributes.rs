@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::Parser;
 use super::cursor::{Parsed, Place, failure, to_name};
+use super::numbers::integer_literal;
 use crate::reading::{self, AttributeName};
 use crate::{Align, Attribute, AttributeSet, AttributeValue, Attributes, Convention, Known, Name, verify};
 
@@ -175,7 +176,7 @@ impl Parser<'_> {
         verify::attribute(&attribute).at(at).map(|()| attribute)
     }
 
-    /// What stands between parentheses, with single spaces and without comments.
+    /// What stands between parentheses, with single spaces, decimal numbers and no comments.
     fn attribute_arguments(&mut self) -> Parsed<AttributeValue> {
         let (at, mut after) = (self.at, **self);
         after.skip_group()?;
@@ -190,7 +191,8 @@ impl Parser<'_> {
                     length
                 }
             };
-            text.extend_from_slice(&self.text[start..start + length]);
+            let token = &self.text[start..start + length];
+            text.extend_from_slice(in_decimal(token).as_ref().map_or(token, String::as_bytes));
             text.extend((self.at > start + length).then_some(b' '));
         }
         let text = text.trim_ascii();
@@ -238,4 +240,11 @@ impl Parser<'_> {
         Convention::from_keyword(format!("riscv_vls_cc({bits})").as_bytes())
             .ok_or_else(|| failure(at, "the length of vectors is a power of two from 32 to 65536"))
     }
+}
+
+/// The usual spelling of a hexadecimal integer, unless finding it would take long.
+fn in_decimal(token: &[u8]) -> Option<String> {
+    const LONGEST: usize = 4096;
+    let is_hexadecimal = matches!(token, [b'u' | b's', b'0', b'x', ..]) && token.len() <= LONGEST;
+    Some(is_hexadecimal.then(|| integer_literal(token))??.to_string())
 }

@@ -37,7 +37,7 @@ impl Parser<'_> {
         let (flags, convention) = (marker | self.flags(), self.convention()?);
         let mut positions: Positions = smallvec![0, self.value_attributes()?];
         let (address, stated) = (self.code_address_space()?, self.ty()?);
-        let (at, callee) = (self.at, self.callee(address, is_plain)?);
+        let (at, callee) = (self.at, self.callee(address, opcode(Type::VOID))?);
 
         let describes_variable =
             matches!(callee, CalledName::Builtin(Builtin::Record(_) | Builtin::RetiredRecord, _))
@@ -110,7 +110,7 @@ impl Parser<'_> {
     }
 
     #[inline]
-    fn callee(&mut self, address: Type, may_be_builtin: bool) -> Parsed<CalledName> {
+    fn callee(&mut self, address: Type, op: Op) -> Parsed<CalledName> {
         let at = self.at;
         if self.peek() == b'@' {
             let name = self.name()?;
@@ -119,8 +119,14 @@ impl Parser<'_> {
                     self.code.push_constant(Constant { ty: address, kind: ConstantKind::Symbol(symbol) });
                     return Ok(CalledName::Operand);
                 }
-                Some(&Target::Builtin(builtin, ty)) if may_be_builtin => {
+                Some(&Target::Builtin(builtin, ty)) if matches!(op, Op::Call(_)) => {
                     return Ok(CalledName::Builtin(builtin, ty));
+                }
+                Some(Target::Builtin(..)) | None
+                    if matches!(op, Op::Invoke(_)) && *name == *Intrinsic::DoNothing.keyword().as_bytes() =>
+                {
+                    self.code.push_idle_callee();
+                    return Ok(CalledName::Operand);
                 }
                 None if Builtin::may_be_named(&name) => {
                     return to_name(&name, at).map(CalledName::Undeclared);

@@ -7,6 +7,20 @@ use rustc_apfloat::{Float, FloatConvert};
 use super::cursor::{Cursor, Parsed, failure, is_in_name};
 use crate::{Constant, FloatKind, Type, limits};
 
+/// The value of an integer in any notation.
+pub(super) fn integer_literal(word: &[u8]) -> Option<BigInt> {
+    match word {
+        _ if word.contains(&b'_') => None,
+        [b'u', b'0', b'x', digits @ ..] => BigUint::parse_bytes(digits, 16).map(BigInt::from),
+        // The highest bit that is set is the sign.
+        [b's', b'0', b'x', digits @ ..] => BigUint::parse_bytes(digits, 16).map(|bits| match bits.bits() {
+            0 => BigInt::ZERO,
+            width => BigInt::from(bits) - (BigInt::from(1) << width),
+        }),
+        _ => BigInt::parse_bytes(word, 10),
+    }
+}
+
 impl Cursor<'_> {
     /// An integer of this type. As in LLVM, one that is too large is cut to the type's width.
     #[inline]
@@ -27,18 +41,7 @@ impl Cursor<'_> {
         if word.len() > limits::INT_BITS as usize / 3 {
             return Err(failure(self.at, "this integer has too many digits"));
         }
-        let value = match word {
-            _ if word.contains(&b'_') => None,
-            [b'u', b'0', b'x', digits @ ..] => BigUint::parse_bytes(digits, 16).map(BigInt::from),
-            // The highest bit that is set is the sign.
-            [b's', b'0', b'x', digits @ ..] => {
-                BigUint::parse_bytes(digits, 16).map(|bits| match bits.bits() {
-                    0 => BigInt::ZERO,
-                    width => BigInt::from(bits) - (BigInt::from(1) << width),
-                })
-            }
-            _ => BigInt::parse_bytes(word, 10),
-        };
+        let value = integer_literal(word);
         let value = value.ok_or_else(|| self.expected(format_args!("an integer of type {ty:?}")))?;
         self.advance(word.len());
         let mask = (BigInt::from(1) << ty.int_bits().unwrap_or(0)) - 1;
