@@ -496,9 +496,7 @@ impl Lowering<'_> {
         let own = self.frame.assignment.as_ref()?;
         let is_placed_alike =
             || call.pieces.iter().map(|it| it.place).eq(own.pieces.iter().map(|it| it.place));
-        if call.is_variadic {
-            Some("that is variadic")
-        } else if self.body.details(inst).convention != self.source.function.convention {
+        if self.body.details(inst).convention != self.source.function.convention {
             Some("of another convention than its caller's")
         } else if call.rules.is_private {
             None

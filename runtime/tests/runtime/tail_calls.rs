@@ -191,3 +191,25 @@ fn native_code_is_never_called_as_tailcc() {
     );
     assert_eq!(fault_of(call(&host, "pointed", 1)).kind, FaultKind::NativeCallee);
 }
+
+#[test]
+fn a_variadic_tail_call_passes_on_the_unnamed_arguments() {
+    let source = r#"
+        @format = constant [34 x i8] c"%ld%ld%ld%ld%ld%.0f%.0f%ld%.0f%ld\00"
+        declare i32 @sprintf(ptr, ptr, ...)
+        declare i64 @atol(ptr)
+        define i32 @thunk(ptr %text, ptr %ignored, ...) {
+          %spoils = call i32 (ptr, ptr, ...) @sprintf(ptr %text, ptr @format,
+            i64 0, i64 0, i64 0, i64 0, i64 0, double 0.0, double 0.0, i64 0, double 0.0, i64 0)
+          %length = musttail call i32 (ptr, ptr, ...) @sprintf(ptr %text, ptr @format, ...)
+          ret i32 %length
+        }
+        define i64 @test(i64 %x) {
+          %text = alloca [64 x i8]
+          call i32 (ptr, ptr, ...) @thunk(ptr %text, ptr null,
+            i64 1, i64 2, i64 3, i64 4, i64 5, double 6.0, double 7.0, i64 8, double 9.0, i64 %x)
+          %number = call i64 @atol(ptr %text)
+          ret i64 %number
+        }"#;
+    crate::support::assert_gives(source, 1, 1234567891);
+}

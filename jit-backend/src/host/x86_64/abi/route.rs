@@ -47,9 +47,10 @@ pub(crate) mod image {
 impl Assignment {
     /// The way into a function.
     pub fn route_in(&self, makes_tail_calls: bool) -> Route {
+        // The image keeps the unnamed arguments that a variadic tail call passes on.
         let is_framed = !self.rules.keeps.is_empty()
             || self.exceeds_cranelift()
-            || makes_tail_calls && self.route_on() == Route::Framed;
+            || makes_tail_calls && (self.is_variadic || self.route_on() == Route::Framed);
         match self.ferries(None) {
             Some(ferries) if !is_framed && ferries.is_empty() => Route::Direct,
             // `va_start` needs every register that could be a seat.

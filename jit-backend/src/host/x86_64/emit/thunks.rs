@@ -70,7 +70,9 @@ pub(crate) fn frame_in(own: &Assignment, kept_vector_bytes: u32, makes_tail_call
     };
     let mut arguments = Registers::arguments(own).with(kept);
     if own.is_variadic {
-        let (general, vectors) = (set_of(&abi::C_ARGUMENTS), abi::VECTOR_ARGUMENTS);
+        // A tail call passes on the count of vector registers too.
+        let count = if makes_tail_calls { set_of(&[RAX]) } else { 0 };
+        let (general, vectors) = (set_of(&abi::C_ARGUMENTS) | count, abi::VECTOR_ARGUMENTS);
         arguments = arguments.with(Registers { general, vectors, vector_bytes: 16 });
     }
     let results = Registers::results(own).with(kept);
