@@ -16,7 +16,7 @@ use crate::host::{self, CallSite, Cpu, Features, SavedRegisters};
 use crate::legalize::{Generator, Legal, Refusal, Statements, legalize};
 use crate::lower::{self, Lowered, Sliding};
 use crate::outline;
-use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal, constant};
+use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal, Trap, constant};
 
 /// Cranelift needs this much stack, and a first call may come from a thread that has far less.
 const STACK_NEEDED: usize = if cfg!(debug_assertions) { 2 << 20 } else { 512 << 10 };
@@ -279,6 +279,10 @@ impl Job<'_> {
             if marks == [lower::SETS_OVERFLOW, lower::TESTS_OVERFLOW] && first.end == second.start {
                 host::overflow::branch_on_flag(&mut bytes, second.start as usize);
             }
+        }
+        let sites = code.buffer.traps().iter();
+        for trap in sites.filter(|trap| lower::trap_of(trap.code) == Some(Trap::Division)) {
+            host::overflow::fault_as_division(&mut bytes, trap.offset as usize);
         }
         let Lowered { handlers, locations, sliding, entry, has_framed_calls, has_framed_entry, .. } = lowered;
 

@@ -134,7 +134,7 @@ impl KnownBits {
             },
             BinaryOp::AShr => left.signed(width, shift()?),
             BinaryOp::UDiv => Bits::at_most(left.possible() / right.ones.max(1)),
-            BinaryOp::URem => Bits::at_most(left.possible().min(right.possible())),
+            BinaryOp::URem if right.possible() != 0 => Bits::at_most(left.possible().min(right.possible())),
             _ => return None,
         })
     }

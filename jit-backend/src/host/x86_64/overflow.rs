@@ -1,6 +1,6 @@
-//! Makes Cranelift's overflow checks branch on the flag itself.
+//! Mends Cranelift's checks of integer arithmetic.
 //!
-//! It has no such instruction, and writes `seto`, `test` and `jne`. Where lowering has marked the arithmetic and a
+//! It has no branch on the overflow flag, and writes `seto`, `test` and `jne`. Where lowering has marked the arithmetic and a
 //! branch that alone reads its flag, and nothing has come between them, the first two become padding.
 
 use super::emit::NOPS;
@@ -20,4 +20,12 @@ pub(crate) fn branch_on_flag(code: &mut [u8], test: usize) -> Option<()> {
     code[start..jump].copy_from_slice(NOPS[jump - start - 1]);
     code[jump + 1] = 0x80 | set & 0x0f | u8::from(zero == 0x84);
     Some(())
+}
+
+/// Cranelift tests a signed divisor itself, and goes to `ud2`. A program's own handler expects `SIGFPE`, which
+/// `div ah` raises whatever the registers hold: the divisor is 0, or else the quotient exceeds a byte.
+pub(crate) fn fault_as_division(code: &mut [u8], at: usize) {
+    if let [first @ 0x0f, second @ 0x0b, ..] = &mut code[at..] {
+        (*first, *second) = (0xf6, 0xf4);
+    }
 }

@@ -8,6 +8,7 @@ const LIBC: &str = "
     declare void @exit(i32)
     declare i32 @usleep(i32)
     declare i32 @fork()
+    declare ptr @signal(i32, ptr)
     declare i32 @wait(ptr)
     declare i32 @pthread_create(ptr, ptr, ptr, ptr)
     declare void @pthread_exit(ptr)
@@ -251,4 +252,17 @@ fn show_says_what_became_of_each_loop() {
     let lines: Vec<_> = loops.lines().collect();
     assert!(lines.len() == 2 && lines[0].starts_with("; loop %fill: vectorized, 4 lanes"), "{loops}");
     assert!(lines[1].starts_with("; loop %talk: not vectorized: "), "{loops}");
+}
+
+#[test]
+fn a_programs_own_handler_sees_a_division_by_zero_as_sigfpe() {
+    for division in ["sdiv i32 %count, 0", "sdiv i32 %count, %zero", "urem i32 %count, 0"] {
+        let folder = program(&format!(
+            "call ptr @signal(i32 4, ptr @exit); call ptr @signal(i32 8, ptr @exit); %zero = sub i32 %count, 1
+             %result = {division}; ret i32 %result"
+        ));
+        for tier in ["baseline", "optimized"] {
+            assert_ends(&folder, &format!("--tier {tier} main.ll"), 8, "");
+        }
+    }
 }
