@@ -4,7 +4,6 @@ mod files;
 mod folding;
 mod profile;
 mod random;
-mod scaling;
 
 use jit_host_ir::{Module, Types, verify};
 use jit_host_optimizers::Pipeline;

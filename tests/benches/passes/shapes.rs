@@ -1,13 +1,10 @@
-//! The pipeline's time grows with a function's size, and not with its square.
+//! Functions of any size, named `@run`, in shapes that tempt a pass into quadratic work.
 
 use std::fmt::Write;
-use std::time::{Duration, Instant};
-
-use crate::{optimized, parse};
 
 /// An interpreter as clang writes one: a loop around a switch, in which every handler has its own local,
 /// calls a helper, tests its result, and may leave through one shared exit.
-fn interpreter(handlers: usize) -> String {
+pub fn interpreter(handlers: usize) -> String {
     let (mut locals, mut cases, mut blocks) = (String::new(), String::new(), String::new());
     for n in 0..handlers {
         writeln!(locals, "%local{n} = alloca i64").unwrap();
@@ -57,7 +54,7 @@ fn interpreter(handlers: usize) -> String {
 }
 
 /// A chain of `else if`, whose joins nest as deeply as it is long.
-fn ladder(rungs: usize) -> String {
+pub fn ladder(rungs: usize) -> String {
     let mut text = String::from("define i64 @run(i64 %x, ptr %p) {\n%result = alloca i64\nbr label %test0\n");
     for n in 0..rungs {
         let next = n + 1;
@@ -76,22 +73,4 @@ fn ladder(rungs: usize) -> String {
         .unwrap();
     }
     text + &format!("test{rungs}:\nbr label %join{rungs}\njoin0:\n%r = load i64, ptr %result\nret i64 %r\n}}")
-}
-
-fn best_time(text: &str) -> Duration {
-    let module = parse(text);
-    let run = |_| {
-        let start = Instant::now();
-        optimized(module.clone(), "");
-        start.elapsed()
-    };
-    (0..3).map(run).min().unwrap()
-}
-
-#[test]
-fn ten_times_the_function_takes_far_less_than_a_hundred_times_as_long() {
-    for shape in [interpreter, ladder] {
-        let (small, large) = (best_time(&shape(300)), best_time(&shape(3000)));
-        assert!(large < 30 * small, "{small:?} grew to {large:?}");
-    }
 }
