@@ -283,6 +283,21 @@ pub fn effects(module: &Module, body: &Body, inst: Inst) -> Effects {
     effects
 }
 
+/// Is it a call that promises, or whose callee does, to write nothing but `errno`?
+pub(crate) fn writes_only_errno(module: &Module, body: &Body, inst: Inst) -> bool {
+    let promises = |attributes: &Attributes| match attributes.function().get(Known::Memory) {
+        Some(AttributeValue::Arguments(text)) => {
+            text.split(',').all(|item| !item.contains("write") || item.trim().starts_with("errnomem"))
+        }
+        _ => false,
+    };
+    let (details, callee) = (body.details(inst), body.direct_callee(inst));
+    let declared = callee.and_then(|callee| module[callee].as_function()).map(|callee| &callee.attributes);
+    matches!(body[inst].op, Op::Call(_))
+        && details.bundles.is_empty()
+        && declared.into_iter().chain([&details.attributes]).any(promises)
+}
+
 /// What may still be done through a pointer operand once its instruction has ended.
 fn access_kept(body: &Body, inst: Inst, operand: usize) -> Effects {
     let is_call = matches!(body[inst].op, Op::Call(_) | Op::Invoke(_));

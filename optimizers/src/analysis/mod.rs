@@ -10,6 +10,7 @@ mod simple_loop;
 mod tbaa;
 
 pub(crate) use affine::{Affine, Term};
+pub(crate) use alias::writes_only_errno;
 pub use alias::{Aliases, Location, effects};
 pub(crate) use conditions::{Fact, comparable_mask, edge_frequency, facts_on_edge, implied};
 use jit_host_ir::{Body, Inst, Intrinsic, Known, Module, Name, Op, Type, Types, Value};

@@ -5,8 +5,8 @@
 //!   end move the stack pointer.
 
 use jit_host_ir::{
-    Attribute, Attributes, Block, Body, Builder, Constant, Details, FloatPredicate, Inst, InstData,
-    IntPredicate, Intrinsic, Known, Op, Type, Value,
+    Attribute, AttributeValue, Attributes, Block, Body, Builder, Constant, Details, FloatPredicate, Inst,
+    InstData, IntPredicate, Intrinsic, Known, Op, Type, Value,
 };
 
 use crate::Program;
@@ -60,7 +60,7 @@ fn is_square_root(program: &dyn Program, body: &Body, call: Inst) -> bool {
 fn square_root(build: &mut Builder<'_>, call: Inst) {
     let (ty, argument) = (build.body[call].ty, build.body.arguments(call)[0]);
     let zero = build.constant(Constant::zero(ty));
-    promise_to_return(build.body, call);
+    promise_only_errno(build.body, call);
     add_fast_path(
         build,
         call,
@@ -70,12 +70,15 @@ fn square_root(build: &mut Builder<'_>, call: Inst) {
     );
 }
 
-/// Front ends leave it to the optimizer to know this of the C library.
-fn promise_to_return(body: &mut Body, call: Inst) {
+/// Says that a call returns, and writes `errno` at most. Front ends leave it to the optimizer to know this of the
+/// C library.
+fn promise_only_errno(body: &mut Body, call: Inst) {
     let details = body.details(call);
     let (old, promises) = (&details.attributes, [Known::NoUnwind, Known::WillReturn]);
     let missing = promises.into_iter().filter(|&promise| !old.function().has(promise));
-    let function = old.function().iter().cloned().chain(missing.map(Attribute::from)).collect();
+    let memory = Attribute::new(Known::Memory, AttributeValue::Arguments("errnomem: write".into()));
+    let added = missing.map(Attribute::from).chain((!old.function().has(Known::Memory)).then_some(memory));
+    let function = old.function().iter().cloned().chain(added).collect();
     let attributes = Attributes::new(function, old.result().clone(), old.params().iter().cloned());
     body[call].details = body.add_details(Details { attributes, ..details.clone() });
 }

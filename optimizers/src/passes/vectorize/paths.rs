@@ -3,10 +3,10 @@
 //! It has no exits, and avoids the blocks that it cannot do. So each branch to one of those must be decided by a
 //! counter, be a check of an inlined function's version, or be so rare that the scalar loop can take over.
 
-use jit_host_ir::{Block, Body, Effects, Inst, Intrinsic, Module, Op, SymbolId};
+use jit_host_ir::{Block, Body, Effects, Inst, Intrinsic, Module, Op};
 
 use super::Obstacle;
-use crate::analysis::{SimpleLoop, effects};
+use crate::analysis::{SimpleLoop, effects, writes_only_errno};
 use crate::edit::{Omitted, last};
 
 /// A set of a loop's blocks, by their positions.
@@ -159,10 +159,7 @@ fn only_calls_with_numbers(body: &Body, block: Block) -> bool {
 
 /// May an instruction write more than `errno`?
 fn writes_data(module: &Module, body: &Body, inst: Inst) -> bool {
-    let is_root = |callee: SymbolId| {
-        !module[callee].is_defined() && matches!(module[callee].name.as_bytes(), b"sqrt" | b"sqrtf")
-    };
-    effects(module, body, inst).contains(Effects::WRITES) && !body.direct_callee(inst).is_some_and(is_root)
+    effects(module, body, inst).contains(Effects::WRITES) && !writes_only_errno(module, body, inst)
 }
 
 /// Why vector code cannot stand in for an instruction, whether or not its result is used.
