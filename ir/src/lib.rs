@@ -22,6 +22,7 @@ pub mod fold;
 mod input;
 mod intrinsic;
 pub mod limits;
+mod machine;
 pub mod metadata;
 mod module;
 pub mod mover;
@@ -43,6 +44,7 @@ pub use constant::{Constant, ConstantKind, Expression, InlineAsm};
 pub use error::{Error, Result};
 pub use input::{Finding, locate, locate_all, locate_in};
 pub use intrinsic::{Intrinsic, Overload};
+pub use machine::VectorUnit;
 pub use metadata::{Attachments, Metadata};
 pub use module::{
     Comdat, ComdatKind, Function, Global, Indirect, LazyBody, Linkage, Module, Symbol, SymbolId, SymbolKind,

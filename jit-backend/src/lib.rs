@@ -34,9 +34,7 @@ pub use constant::write_constant;
 pub use error::{Error, Result};
 pub use heap::{Code, Data, ForkGuard, Heap};
 pub use host::x87::is_in_float_routine;
-pub use host::{
-    Cpu, DebuggerEntry, Libraries, ThreadState, VectorUnit, passes_vectors_alike, stack_argument_bytes,
-};
+pub use host::{Cpu, DebuggerEntry, Libraries, ThreadState, passes_vectors_alike, stack_argument_bytes};
 pub use link::{Linker, Target};
 pub use per_core::{CoreRef, PerCore};
 pub use screen::screen;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use jit_host_ir::{Body, Module, Op, Substitution, SymbolId, Types, verify};
+use jit_host_ir::{Body, Module, Substitution, SymbolId, Types, verify};
 
 use crate::Program;
 use crate::analysis::returns_twice;
@@ -221,7 +221,7 @@ impl Pipeline {
         let functions: Vec<_> = module.defined_functions().collect();
         let mut bodies = functions.iter().filter_map(|&function| module.body(function).ok());
         if self.0.iter().any(|pass| pass.needs_host_layout)
-            && bodies.any(|body| may_have_short_pointers(module.types(), body))
+            && bodies.any(|body| body.may_have_short_pointers(module.types()))
         {
             return Self(self.0.iter().copied().filter(|pass| !pass.needs_host_layout).collect())
                 .run_on_module(module);
@@ -237,17 +237,6 @@ impl Pipeline {
         }
         Ok(())
     }
-}
-
-/// On x86-64, pointers into two of the highest address spaces have 32 bits, which no pass reckons with.
-fn may_have_short_pointers(types: &Types, body: &Body) -> bool {
-    const FIRST_SHORT_SPACE: u32 = 270;
-    let named = |inst| if let Op::Gep(ty) | Op::Alloca(ty, _) = body[inst].op { ty } else { body[inst].ty };
-    let of_insts = body.all_insts().flat_map(|inst| [body[inst].ty, named(inst)]);
-    let mut all = of_insts
-        .chain(body.constants().iter().map(|constant| constant.ty))
-        .chain(body.params().iter().copied());
-    all.any(|ty| types.highest_address_space(ty) >= FIRST_SHORT_SPACE)
 }
 
 impl Default for Pipeline {

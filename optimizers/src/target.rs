@@ -1,38 +1,17 @@
 //! What passes may assume of the processor.
 
-use jit_host_ir::{Attributes, BinaryOp, Body, CastOp, Constant, Inst, Intrinsic, Op, Type, Types};
+use jit_host_ir::{BinaryOp, Body, CastOp, Constant, Inst, Intrinsic, Op, Type, Types, VectorUnit};
 use rustc_hash::FxHashSet;
 
 use crate::edit::bits_of;
 
-/// The processor's vector instructions. The default has only what every processor with vectors has.
-#[derive(Clone, Copy, Debug)]
+/// What the code is for.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Target {
-    /// The width of the vectors that loops should use.
-    pub vector_bits: u32,
-    /// The narrowest lanes that one instruction loads or stores under a mask.
-    pub masked_bits: Option<u32>,
-    /// Whether each lane can be shifted by an amount of its own.
-    pub shifts_each_lane: bool,
-    /// Whether lanes of 64 bits can be multiplied, ordered and converted like the others.
-    pub has_all_for_64_bits: bool,
-    /// Whether `llvm.fmuladd` rounds once in a function with these attributes. `None` without such an instruction.
-    pub fuses: Option<fn(&Attributes) -> bool>,
+    /// The processor's vector instructions.
+    pub vectors: VectorUnit,
     /// Whether loops will get polls, at which they can be interrupted.
     pub has_polls: bool,
-}
-
-impl Default for Target {
-    fn default() -> Self {
-        Self {
-            vector_bits: 128,
-            masked_bits: None,
-            shifts_each_lane: false,
-            has_all_for_64_bits: false,
-            fuses: None,
-            has_polls: false,
-        }
-    }
 }
 
 /// What it costs to take a lane out of a vector, work on it and put it back.
@@ -40,7 +19,7 @@ const BY_LANE: u32 = 4;
 
 impl Target {
     pub(crate) fn can_mask(&self, lane: Type) -> bool {
-        self.masked_bits.is_some_and(|least| lane.scalar_bits() >= Some(least))
+        self.vectors.masked_bits.is_some_and(|least| lane.scalar_bits() >= Some(least))
     }
 
     /// About how many simple instructions one takes the time of, on scalars or on vectors.
@@ -54,22 +33,24 @@ impl Target {
         let Some((lane, lanes)) = types.lanes(widest).or_else(|| types.lanes(first)) else {
             return scalar_cost(body, inst);
         };
-        let (registers, bits) = (bits_of(types, widest).div_ceil(self.vector_bits), bits_of(types, lane));
-        let (by_lane, is_short_of_64) = (BY_LANE * lanes, bits == 64 && !self.has_all_for_64_bits);
+        let (registers, bits) = (bits_of(types, widest).div_ceil(self.vectors.bits), bits_of(types, lane));
+        let (by_lane, is_short_of_64) = (BY_LANE * lanes, bits == 64 && !self.vectors.has_all_for_64_bits);
         let registers =
             if op == Op::ShuffleVector { self.permutations(types, body, inst) } else { registers };
         let each = match op {
             Op::Cast(CastOp::Bitcast) | Op::Phi | Op::Freeze => 0,
             Op::ExtractElement | Op::InsertElement => return 1,
-            Op::ShuffleVector if bits < 32 && !self.has_all_for_64_bits => 3,
-            Op::ShuffleVector | Op::Cast(CastOp::Trunc) if !self.has_all_for_64_bits => 2,
+            Op::ShuffleVector if bits < 32 && !self.vectors.has_all_for_64_bits => 3,
+            Op::ShuffleVector | Op::Cast(CastOp::Trunc) if !self.vectors.has_all_for_64_bits => 2,
             Op::Intrinsic(MaskedLoad | MaskedStore) if !self.can_mask(lane) => return by_lane,
             Op::Cast(CastOp::SiToFp | CastOp::UiToFp)
                 if is_short_of_64 && bits_of(types, types.lane_type(first)) == 64 =>
             {
                 return by_lane;
             }
-            Op::Cast(CastOp::FpToUi) | Op::Intrinsic(Ctlz | FpToUiSat) if !self.has_all_for_64_bits => {
+            Op::Cast(CastOp::FpToUi) | Op::Intrinsic(Ctlz | FpToUiSat)
+                if !self.vectors.has_all_for_64_bits =>
+            {
                 return by_lane;
             }
             Op::Cast(CastOp::FpToSi) | Op::Intrinsic(FpToSiSat)
@@ -78,14 +59,14 @@ impl Target {
                 return by_lane;
             }
             Op::Binary(Shl | LShr | AShr) | Op::Intrinsic(Ctpop | Bswap)
-                if !operands[operands.len() - 1].is_constant() && !self.shifts_each_lane =>
+                if !operands[operands.len() - 1].is_constant() && !self.vectors.shifts_each_lane =>
             {
                 return by_lane;
             }
-            Op::Intrinsic(Cttz | BitReverse) if !self.shifts_each_lane => return by_lane,
+            Op::Intrinsic(Cttz | BitReverse) if !self.vectors.shifts_each_lane => return by_lane,
             Op::Intrinsic(Cttz | Round) => 6,
             Op::Intrinsic(BitReverse) => 16,
-            Op::Intrinsic(Fma) if self.fuses.is_none() => return 4 * by_lane,
+            Op::Intrinsic(Fma) if self.vectors.fuses.is_none() => return 4 * by_lane,
             Op::Binary(Mul) if is_short_of_64 => 4,
             Op::Binary(AShr) | Op::Intrinsic(SMin | SMax | UMin | UMax | Abs) if is_short_of_64 => 3,
             Op::Binary(op) if op.is_division() => 10,
@@ -105,7 +86,7 @@ impl Target {
             return 1;
         };
         let (lanes, per_register) =
-            (u64::from(lanes), u64::from(self.vector_bits / bits_of(types, lane).max(8)));
+            (u64::from(lanes), u64::from(self.vectors.bits / bits_of(types, lane).max(8)));
         let of_register = |picks: &[Constant]| {
             let picks = || picks.iter().filter_map(Constant::as_u64);
             let sources: FxHashSet<_> =

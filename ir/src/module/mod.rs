@@ -112,23 +112,6 @@ impl Module {
         Self { is_as_read: true, ..self }
     }
 
-    /// Do [`Types::layout`] and [`Types::field_offsets`] describe this module's memory?
-    pub fn has_host_layout(&self) -> bool {
-        let Some(layout) = &self.data_layout else { return true };
-        let agrees = |rule: &str| match rule.split(':').collect::<Vec<_>>()[..] {
-            ["E"] => false,
-            ["p270" | "p271" | "p272", ..] => true,
-            [pointer, size, align, ..] if pointer.starts_with('p') => size == "64" && align == "64",
-            ["f80", align, ..] => align == "128",
-            ["i1", align, ..] => align == "8",
-            ["a", align, ..] => align == "0",
-            [ty, align, ..] if ty.starts_with(['i', 'f', 'v']) => ty[1..] == *align,
-            _ => true,
-        };
-        // Unless the layout says otherwise, LLVM aligns `i64` to four bytes.
-        layout.is_empty() || layout.split('-').all(agrees) && layout.contains("i64:64")
-    }
-
     /// Adds a symbol, unless its identity is taken.
     pub fn add(&mut self, symbol: Symbol) -> Result<SymbolId> {
         let id = self.claim_handle();

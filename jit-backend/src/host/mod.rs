@@ -7,8 +7,8 @@ mod x86_64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use arch::abi::{passes_vectors_alike, stack_argument_bytes};
+pub use arch::cpu::Cpu;
 pub(crate) use arch::cpu::Features;
-pub use arch::cpu::{Cpu, VectorUnit};
 pub(crate) use arch::emit::{computes, emit, sliding, thunks};
 pub(crate) use arch::*;
 pub use os::debugger::DebuggerEntry;

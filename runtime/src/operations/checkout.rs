@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jit_host_backend::VectorUnit;
 use jit_host_ir::mover::{DeclareOnly, Materializer, Mover, Reference, Resolution};
 use jit_host_ir::{
     Attributes, Body, Constant, Function, Known, Linkage, Module, Symbol, SymbolId, SymbolKind,
@@ -213,14 +212,8 @@ impl optimizers::Program for WorkingModule {
     }
 
     fn target(&self) -> Target {
-        let VectorUnit { bits, masked_bits, shifts_each_lane, has_all_for_64_bits, fuses, .. } =
-            self.core.engine.settings.cpu.vector_unit();
         Target {
-            vector_bits: bits,
-            masked_bits,
-            shifts_each_lane,
-            has_all_for_64_bits,
-            fuses,
+            vectors: self.core.engine.settings.cpu.vector_unit(),
             has_polls: self.core.engine.settings.has_polls(),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 
-use jit_host_ir::Attributes;
+use jit_host_ir::{Attributes, VectorUnit};
 
 use crate::{Error, Result};
 
@@ -31,22 +31,6 @@ pub(crate) struct Features {
     pub level: u8,
     /// AVX-512's permutations of bytes and counts of bits, which no level includes.
     pub has_vbmi: bool,
-}
-
-/// What a vectorizer needs to know of a processor.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct VectorUnit {
-    /// The width at which loops run fastest.
-    pub bits: u32,
-    /// The narrowest lanes that one instruction loads or stores under a mask.
-    pub masked_bits: Option<u32>,
-    /// Whether each lane can be shifted by an amount of its own.
-    pub shifts_each_lane: bool,
-    /// Whether lanes of 64 bits can be multiplied, ordered and converted like the others.
-    pub has_all_for_64_bits: bool,
-    /// Whether `llvm.fmuladd` rounds once in a function with these attributes. `None` without such an instruction.
-    pub fuses: Option<fn(&Attributes) -> bool>,
 }
 
 impl Cpu {

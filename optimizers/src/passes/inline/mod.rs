@@ -268,7 +268,7 @@ impl Inlinable {
         let mut definition = program.definition(symbol)?;
         let rounds_once = |function: SymbolId| {
             let attributes = &program.module()[function].as_function()?.attributes;
-            program.target().fuses.map(|fuses| fuses(attributes))
+            program.target().vectors.fuses.map(|fuses| fuses(attributes))
         };
         if rounds_once(symbol) != rounds_once(caller) {
             settle_fusion(Arc::make_mut(&mut definition.body), rounds_once(symbol) == Some(true));

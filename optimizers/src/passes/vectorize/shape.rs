@@ -70,7 +70,7 @@ pub(super) fn choose(
         candidate.groups.iter().filter_map(|group| group.element.scalar_bits()).min().unwrap_or(32);
     let totals = candidate.roles.iter().filter(|role| !matches!(role, Role::Counter(_))).count();
     let (mut best, mut least, mut obstacle) = (None, scalar * trips, Obstacle::Unprofitable);
-    for lanes in (1..=(target.vector_bits / narrowest).ilog2()).map(|power| 1 << power) {
+    for lanes in (1..=(target.vectors.bits / narrowest).ilog2()).map(|power| 1 << power) {
         let Trial { cost, registers, has_counters } = try_strip((types, target), body, candidate, lanes)?;
         let hazards = match dependences.hazards(lanes) {
             Ok(_) if registers > MOST_REGISTERS => break,
@@ -166,7 +166,7 @@ fn try_strip(
     let widest = values.map(|&inst| bits_of(types, body[inst].ty)).max().unwrap_or(0);
     let counts = |(role, held): (&Role, &Option<Value>)| matches!(role, Role::Counter(_)) && held.is_some();
     let has_counters = !candidate.choices.is_empty() || candidate.roles.iter().zip(&state).any(counts);
-    Ok(Trial { cost: cost.max(1), registers: widest.div_ceil(target.vector_bits).max(1), has_counters })
+    Ok(Trial { cost: cost.max(1), registers: widest.div_ceil(target.vectors.bits).max(1), has_counters })
 }
 
 /// What an iteration costs on average.

@@ -72,13 +72,16 @@ impl Reduction {
         lanes: u32,
     ) -> Option<Folding> {
         let narrowest = |term: &Term| match term.factors(graph, widths, to) {
-            Some(_) if target.shifts_each_lane || to < 64 => to / 2,
-            None if target.has_all_for_64_bits || to < 64 || !widths.is_negative(term.addend(graph)) => {
+            Some(_) if target.vectors.shifts_each_lane || to < 64 => to / 2,
+            None if target.vectors.has_all_for_64_bits
+                || to < 64
+                || !widths.is_negative(term.addend(graph)) =>
+            {
                 widths.natural(term.addend(graph))
             }
             _ => to,
         };
-        let from = self.terms.iter().map(narrowest).max()?.max(target.vector_bits / lanes).max(8);
+        let from = self.terms.iter().map(narrowest).max()?.max(target.vectors.bits / lanes).max(8);
         (from < to).then_some(Folding { from, to })
     }
 }
