@@ -173,24 +173,26 @@ impl Probes {
             Builder::insert_at(types, body, place, |build| watch(build, number, Value::param(position)));
         }
 
-        let [one, mask] =
-            [1, hooks.period as i64 - 1].map(|number| body.push_constant(Constant::int(Type::I64, number)));
+        let [zero, one, mask] = [0, 1, hooks.period as i64 - 1]
+            .map(|number| body.push_constant(Constant::int(Type::I64, number)));
         let buffer = LoopEntry::add_buffer(body, &self.entries);
         let mut diversions = Diversions::default();
         for (index, block) in self.counts.blocks().enumerate() {
-            let count = |build: &mut Builder<'_>| {
-                let counter = word(build, index);
-                increase(build, counter, one)
-            };
             if block != Block::ENTRY && self.headers.binary_search(&block).is_err() {
                 let position = insertion_point(body, block);
-                Builder::insert_at(types, body, (block, position), count);
+                Builder::insert_at(types, body, (block, position), |build| {
+                    let counter = word(build, index);
+                    increase(build, counter, one)
+                });
                 continue;
             }
             let (mut build, rest) = diversions.at_start(types, body, block, |build| {
-                let count = count(build);
-                let phase = build.and(count, mask);
-                build.icmp(IntPredicate::Eq, phase, mask)
+                let counter = word(build, index);
+                let count = build.load(Type::I64, counter);
+                let next = build.add(count, one);
+                build.store(next, counter);
+                let phase = build.and(next, mask);
+                build.icmp(IntPredicate::Eq, phase, zero)
             });
             let site = self.entries.iter().position(|entry| entry.header() == block);
             let (tick, context) = (address(&mut build, hooks.tick), address(&mut build, hooks.context));
@@ -298,11 +300,11 @@ fn forget_the_future(body: &mut Body) {
     }
 }
 
-/// Returns the count from before. The back end takes this ordering, which IR text cannot have, to mean a plain
+/// The back end takes this ordering, which IR text cannot have, to mean a plain
 /// addition to memory.
-fn increase(build: &mut Builder<'_>, counter: Value, amount: Value) -> Value {
+fn increase(build: &mut Builder<'_>, counter: Value, amount: Value) {
     let access = Access { ordering: Some(Ordering::Unordered), ..Access::plain(Align::EIGHT) };
-    build.inst(Op::AtomicRmw(RmwOp::Add, access), Type::I64, &[counter, amount]).into()
+    build.inst(Op::AtomicRmw(RmwOp::Add, access), Type::I64, &[counter, amount]);
 }
 
 /// Turns `call` into `target == callee ? callee(...) : target(...)`.

@@ -159,6 +159,8 @@ impl Profile {
         if ticks >= self.next_look.load(Relaxed)
             && let Some((monitor, this)) = self.monitor.upgrade().zip(self.this.upgrade())
         {
+            // Most ticks end before this, having touched nothing that a program can see.
+            let _state = ThreadState::set_aside();
             self.next_look.store(ticks + 1 + ticks / 8, Relaxed);
             if self.heat() + 1 >= self.hot_threshold && !self.is_reported.swap(true, Acquire) {
                 monitor.turned_hot(this);
@@ -246,6 +248,5 @@ impl Profile {
 }
 
 extern "C" fn on_tick(profile: &Profile, site: u32) -> usize {
-    let _state = ThreadState::set_aside();
     profile.tick(site as usize)
 }

@@ -3,6 +3,9 @@
 //! Every address becomes a chain of byte offsets with the constant one last: `(base + index * 8) + 16`.
 //! That is the shape of an addressing mode, it lets neighbouring fields share their variable part, and
 //! it makes two addresses comparable at a glance.
+//!
+//! The baseline tier, which simplifies without a program, has no step that would find an addressing mode's scale
+//! again. There an index keeps its scale, as an element type.
 
 use jit_host_ir::fold::{self, GepTerm};
 use jit_host_ir::{BinaryOp, CastOp, Flags, Inst, Op, Type, Value};
@@ -34,19 +37,27 @@ impl Simplifier<'_> {
             }
             return None;
         }
-        let is_canonical = element == Type::I8
-            && sum == base
-            && matches!(scaled[..], [(index, _)] if self.is_plain_offset(index));
+        let is_canonical = sum == base
+            && matches!(scaled[..], [(index, stride)] if self.is_plain_offset(index)
+                && (element == Type::I8 || self.scale(stride) == Some(element)));
         if is_canonical {
             return None;
         }
         for (index, stride) in scaled {
             let (index, constant) = self.split_index(index);
             bytes = bytes.wrapping_add(constant.wrapping_mul(stride as i64));
-            let offset = self.binary_with(BinaryOp::Mul, index, stride);
-            sum = self.emit(Op::Gep(Type::I8), Type::PTR, Flags::empty(), &[sum, offset]);
+            let (element, index) = match self.scale(stride) {
+                Some(element) => (element, index),
+                None => (Type::I8, self.binary_with(BinaryOp::Mul, index, stride)),
+            };
+            sum = self.emit(Op::Gep(element), Type::PTR, Flags::empty(), &[sum, index]);
         }
         Some(self.displace(sum, bytes))
+    }
+
+    /// The element type that stands for a stride, if that is to stay a scale.
+    fn scale(&self, stride: u64) -> Option<Type> {
+        (self.program.is_none() && matches!(stride, 2 | 4 | 8)).then(|| Type::int(8 * stride as u32))
     }
 
     /// Reuses the instruction, since most addresses are a field of what another one points to.

@@ -176,7 +176,7 @@ impl Analysis<'_> {
         let body = self.body;
         for &inst in cfg.reverse_postorder().iter().flat_map(|&block| body.insts(block)) {
             let address = match body[inst].op {
-                Op::Load(_) => 0,
+                Op::Load(_) | Op::AtomicRmw(..) => 0,
                 Op::Store(_) => 1,
                 op if is_annotation(op) => continue,
                 _ => usize::MAX,

@@ -300,7 +300,8 @@ impl Emitter<'_> {
 
     /// Copies a few bytes. May change `rax`.
     pub(super) fn copy(&mut self, to: Operand, from: Operand, length: u32) {
-        for (at, bits) in pieces(length, 16) {
+        // A small object has often just been stored field by field, and a wider load would wait for those stores.
+        for (at, bits) in pieces(length, if length <= 32 { 8 } else { 16 }) {
             let (to, from) = (displaced(to, at), displaced(from, at));
             if bits < 128 {
                 self.load_part(Place::General(RAX), bits, from);

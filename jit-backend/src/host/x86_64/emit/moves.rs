@@ -179,8 +179,10 @@ impl Emitter<'_> {
         };
         let reads_rax = moves.iter().skip(1).any(|&(_, from)| from == Place::General(RAX));
         if !moves.spilled() && !reads_rax && !moves.iter().enumerate().any(is_in_the_way) {
-            return moves.iter().for_each(|&(to, from)| self.transfer_part(to, from));
+            return moves.iter().for_each(|&(to, from)| self.transfer_among(to, from, true));
         }
+        let is_rax_free =
+            moves.iter().all(|&(to, from)| to != Place::General(RAX) && from != Place::General(RAX));
         // Numbers and addresses read no place, so they wait. The one for `rax` waits for those that pass through it.
         let is_computed = |from: Place| matches!(from, Place::Number(_) | Place::Frame(_));
         moves.sort_unstable_by_key(|&(to, from)| {
@@ -189,14 +191,23 @@ impl Emitter<'_> {
         let (copies, computed) = moves.split_at(moves.partition_point(|&(_, from)| !is_computed(from)));
         match *copies {
             [] => {}
-            [(to, from)] => self.transfer_part(to, from),
-            _ => self.permute(copies),
+            [(to, from)] => self.transfer_among(to, from, is_rax_free),
+            _ => self.permute(copies, is_rax_free),
         }
         computed.iter().for_each(|&(to, from)| self.transfer_part(to, from));
     }
 
+    /// A word goes from slot to slot several cycles sooner through a general register than through a vector one.
+    #[inline]
+    fn transfer_among(&mut self, to: Place, mut from: Place, is_rax_free: bool) {
+        if let (Place::Slot(_), Place::Slot(_), true) = (to, from, is_rax_free) {
+            from = Place::General(self.in_register(from, RAX));
+        }
+        self.transfer_part(to, from);
+    }
+
     /// Makes each of these moves, which are sorted by destination, once no other needs to read that.
-    fn permute(&mut self, moves: &[(Place, Place)]) {
+    fn permute(&mut self, moves: &[(Place, Place)], is_rax_free: bool) {
         const MADE: u32 = u32::MAX;
         let overwriter = |at: usize| moves.binary_search_by_key(&moves[at].1, |&(to, _)| to).ok();
         let mut readers = SmallVec::<[u32; 8]>::from_elem(0, moves.len());
@@ -204,7 +215,7 @@ impl Emitter<'_> {
         for first in 0..moves.len() {
             let mut next = Some(first);
             while let Some(at) = next.filter(|&at| readers[at] == 0) {
-                self.transfer_part(moves[at].0, moves[at].1);
+                self.transfer_among(moves[at].0, moves[at].1, is_rax_free);
                 readers[at] = MADE;
                 next = overwriter(at).inspect(|&freed| readers[freed] -= 1);
             }
