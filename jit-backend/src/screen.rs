@@ -2,6 +2,7 @@
 //!
 //! A pass may fold away or inline what it does not understand, so this has to see a body before any pass does.
 
+use cranelift_entity::EntityRef;
 use jit_host_ir::{
     AttributeValue, Attributes, Body, Convention, Details, Inst, Known, Op, Symbol, SymbolKind, Type,
     TypeKind, Types,
@@ -47,17 +48,17 @@ struct Screen<'a> {
 impl Screen<'_> {
     fn body(&mut self, body: &Body) {
         // Most calls have the attributes of one before them.
-        let mut accepted = FxHashSet::default();
+        let mut is_accepted = vec![false; body.all_details().len()];
         for inst in body.all_insts() {
             let data = &body[inst];
             self.inst = Some(inst);
             self.ty(data.ty);
             match data.op {
                 Op::Gep(ty) | Op::Alloca(ty, _) => self.ty(ty),
-                Op::Call(_) | Op::Invoke(_) | Op::CallBr(_) if !accepted.contains(&data.details) => {
+                Op::Call(_) | Op::Invoke(_) | Op::CallBr(_) if !is_accepted[data.details.index()] => {
                     let known = self.errors.len();
                     self.call(body.details(inst));
-                    accepted.extend((self.errors.len() == known).then_some(data.details));
+                    is_accepted[data.details.index()] = self.errors.len() == known;
                 }
                 _ => {}
             }

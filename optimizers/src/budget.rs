@@ -14,9 +14,9 @@ impl Budget {
         Self { left: 1_000_000 + 32 * body.size() }
     }
 
-    /// For a whole pipeline, in which each pass pays the body's [`weight`].
-    pub(crate) fn for_pipeline(body: &Body) -> Self {
-        Self { left: (2_000_000 + 200 * weight(body)).min(40_000_000) }
+    /// For a whole pipeline, in which each pass pays the body's weight.
+    pub(crate) fn for_pipeline(weight: &Weight) -> Self {
+        Self { left: (2_000_000 + 200 * weight.steps).min(40_000_000) }
     }
 
     /// Takes the steps, and says whether there were as many. Once there were not, there never are.
@@ -32,7 +32,30 @@ impl Budget {
     }
 }
 
-/// The steps of one sweep over a body.
-pub(crate) fn weight(body: &Body) -> usize {
-    body.all_insts().map(|inst| 1 + body.operands(inst).len()).sum()
+/// The steps of one sweep over a body. Counting them is a sweep too, so the count is kept while the body grows little.
+pub(crate) struct Weight {
+    steps: usize,
+    /// What the body stored when they were counted.
+    stored: usize,
+}
+
+impl Weight {
+    pub(crate) fn of(body: &Body) -> Self {
+        Self { steps: body.all_insts().map(|inst| 1 + body.operands(inst).len()).sum(), stored: stored(body) }
+    }
+
+    /// The steps now, or more.
+    pub(crate) fn update(&mut self, body: &Body) -> usize {
+        match stored(body).checked_sub(self.stored) {
+            Some(growth) if growth <= self.steps / 2 => self.steps + growth,
+            _ => {
+                *self = Self::of(body);
+                self.steps
+            }
+        }
+    }
+}
+
+fn stored(body: &Body) -> usize {
+    body.inst_bound() + body.operand_bound()
 }

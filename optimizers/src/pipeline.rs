@@ -6,7 +6,7 @@ use jit_host_ir::{Body, Module, Substitution, SymbolId, Types, verify};
 
 use crate::Program;
 use crate::analysis::returns_twice;
-use crate::budget::{Budget, weight};
+use crate::budget::{Budget, Weight};
 use crate::edit::{forget_scopes, prune};
 use crate::passes::*;
 
@@ -18,14 +18,14 @@ pub const PASSES: &[Pass] = &[
     Pass::host("simplify",    |job, body| simplify(&job.types, Some(job.program), body)),
     Pass::any("dead-code",    |_, body| remove_dead_code(body)),
     Pass::any("merge-blocks", |_, body| merge_blocks(body)),
-    Pass::host("tidy",        |job, body| job.tidy_if(true, body)),
+    Pass::host("tidy",        |job, body| job.tidy(Tidying::WHOLE, body)),
     Pass::any("estimate",     |_, body| estimate_frequencies(body)),
     Pass::host("inline",      inline),
     Pass::host("number",      |job, body| number_values(job.program.module(), job.function, body)),
     Pass::host("dead-stores", |job, body| remove_dead_stores(job.program.module(), job.function, body)),
     Pass::host("orderings",   |job, body| branch_on_orderings(&job.types, body)),
-    Pass::host("thread",      |job, body| job.tidy_if(thread_jumps(&job.types, body, 8), body)),
-    Pass::host("rotate",      |job, body| job.tidy_if(rotate_loops(body), body)),
+    Pass::host("thread",      |job, body| job.tidy_paths_if(thread_jumps(&job.types, body, 8), body)),
+    Pass::host("rotate",      |job, body| job.tidy_paths_if(rotate_loops(body), body)),
     Pass::host("unroll",      |job, body| job.tidy_if(unroll_loops(&job.types, body), body)),
     Pass::host("hoist",       hoist),
     Pass::host("vectorize",   vectorize),
@@ -49,15 +49,32 @@ const INLINING_LEVELS: usize = 8;
 
 /// Readies a body with [complete calls](complete_calls) for the baseline tier, at a fraction of what compiling it costs.
 pub fn prepare(types: &Types, body: &mut Body) {
-    tidy(types, None, body, !returns_twice(None, body));
+    tidy(types, None, body, Tidying { promotes: !returns_twice(None, body), ..Tidying::WHOLE });
     compact(body);
 }
 
+/// How much to [`tidy`].
+#[derive(Clone, Copy)]
+pub(crate) struct Tidying {
+    promotes: bool,
+    /// How many of the instructions have been simplified before.
+    settled: usize,
+}
+
+impl Tidying {
+    pub(crate) const WHOLE: Self = Self { promotes: true, settled: 0 };
+
+    /// For what is added to a body that is tidy now.
+    pub(crate) fn since(body: &Body) -> Self {
+        Self { promotes: true, settled: body.inst_bound() }
+    }
+}
+
 /// `promote`, `simplify`, `dead-code` and `merge-blocks`, sharing one graph.
-pub(crate) fn tidy(types: &Types, program: Option<&mut dyn Program>, body: &mut Body, promotes: bool) {
+pub(crate) fn tidy(types: &Types, program: Option<&mut dyn Program>, body: &mut Body, extent: Tidying) {
     let cfg = prune(body);
-    let substitution = if promotes { promote_in(types, body, &cfg) } else { Substitution::default() };
-    let cfg = simplify_in(types, program, body, cfg, substitution);
+    let substitution = if extent.promotes { promote_in(types, body, &cfg) } else { Substitution::default() };
+    let cfg = simplify_in(types, program, body, cfg, substitution, extent.settled);
     remove_dead_code(body);
     merge_in(body, cfg);
 }
@@ -65,6 +82,7 @@ pub(crate) fn tidy(types: &Types, program: Option<&mut dyn Program>, body: &mut 
 fn complete_and_prepare(job: &mut Job, body: &mut Body) {
     complete_calls_in(job.program.module(), job.function, body);
     prepare(&job.types, body);
+    job.untidy = Tidying::WHOLE;
 }
 
 /// Inlines level by level, and folds each level's arguments before the next is judged.
@@ -130,18 +148,34 @@ struct Job<'a> {
     function: SymbolId,
     types: Types,
     budget: Budget,
+    weight: Weight,
+    /// What has changed since the body was last tidied.
+    untidy: Tidying,
 }
 
 impl Job<'_> {
     /// Pays for one sweep over the body, and says whether it may be made.
     fn may_sweep(&mut self, body: &Body) -> bool {
-        !self.program.is_cancelled() && !self.budget.is_spent() && self.budget.charge(weight(body))
+        !self.program.is_cancelled()
+            && !self.budget.is_spent()
+            && self.budget.charge(self.weight.update(body))
     }
 
     fn tidy_if(&mut self, has_changed: bool, body: &mut Body) {
         if has_changed && self.may_sweep(body) {
-            tidy(&self.types, Some(self.program), body, true);
+            self.tidy(self.untidy, body);
         }
+    }
+
+    /// For passes that only copy and redirect paths, which frees no local.
+    fn tidy_paths_if(&mut self, has_changed: bool, body: &mut Body) {
+        self.untidy.promotes &= !has_changed;
+        self.tidy_if(has_changed, body);
+    }
+
+    fn tidy(&mut self, extent: Tidying, body: &mut Body) {
+        tidy(&self.types, Some(self.program), body, extent);
+        self.untidy = Tidying::since(body);
     }
 
     /// For passes that leave folding and sharing to others.
@@ -153,6 +187,7 @@ impl Job<'_> {
     fn number_if(&mut self, has_changed: bool, body: &mut Body) {
         if has_changed && self.may_sweep(body) {
             number_values(self.program.module(), self.function, body);
+            self.untidy = Tidying::WHOLE;
             self.tidy_if(true, body);
         }
     }
@@ -198,8 +233,9 @@ impl Pipeline {
         }
         forget_scopes(body);
         let has_host_layout = module.has_host_layout();
-        let mut job =
-            Job { types: module.types().clone(), program, function, budget: Budget::for_pipeline(body) };
+        let (types, weight) = (module.types().clone(), Weight::of(body));
+        let budget = Budget::for_pipeline(&weight);
+        let mut job = Job { types, program, function, budget, weight, untidy: Tidying::WHOLE };
         for pass in self.0.iter().filter(|pass| has_host_layout || !pass.needs_host_layout) {
             if !job.may_sweep(body) {
                 break;

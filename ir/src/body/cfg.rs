@@ -30,6 +30,18 @@ impl Adjacency {
         Self { starts, blocks }
     }
 
+    fn retain(&mut self, keep: impl Fn(Block) -> bool) {
+        let (mut start, mut kept) = (0, 0);
+        for end in &mut self.starts[1..] {
+            for at in start..*end as usize {
+                self.blocks[kept] = self.blocks[at];
+                kept += usize::from(keep(self.blocks[at]));
+            }
+            start = std::mem::replace(end, kept as u32) as usize;
+        }
+        self.blocks.truncate(kept);
+    }
+
     #[inline]
     pub(super) fn of(&self, block: Block) -> &[Block] {
         &self.blocks[self.starts[index(block)] as usize..self.starts[index(block) + 1] as usize]
@@ -86,6 +98,11 @@ impl Cfg {
         order.reverse();
         order.iter().zip(0..).for_each(|(&block, position)| positions[index(block)] = position);
         Self { predecessors: Adjacency::new(count, &edges), order, positions, search_tree }
+    }
+
+    /// Makes it the graph of the same body with its unreachable blocks emptied.
+    pub fn forget_unreachable_edges(&mut self) {
+        self.predecessors.retain(|from| self.positions[index(from)] != UNREACHABLE);
     }
 
     pub(super) fn block_count(&self) -> usize {

@@ -421,6 +421,12 @@ impl Body {
         self.code.insts.len()
     }
 
+    /// The number of operands that it stores, with those that edits have left behind.
+    #[inline]
+    pub fn operand_bound(&self) -> usize {
+        self.code.operands.len()
+    }
+
     /// Makes an instruction that is not yet in any block.
     #[inline]
     pub fn create(&mut self, mut data: InstData, operands: &[Value]) -> Inst {

@@ -33,7 +33,7 @@ pub fn prune(body: &mut Body) -> Cfg {
         }
     }
     if had_edges {
-        cfg = Cfg::new(body);
+        cfg.forget_unreachable_edges();
     }
     let mut edges = None;
     for &block in cfg.reverse_postorder() {

@@ -1,10 +1,10 @@
 //! Cleans up the control-flow graph: blocks that only pass control on go, and straight lines merge.
 
-use jit_host_ir::{Block, Body, Cfg, Op, Substitution, Value};
+use jit_host_ir::{Block, Body, Cfg, Inst, Op, Substitution, Value};
 
 use crate::budget::Budget;
 use crate::edit::{last, prune, rename_blocks, rename_predecessors};
-use crate::table::{Table, per_block, per_inst};
+use crate::table::{Table, per_block};
 
 /// Removes unreachable blocks, merges straight lines, and bypasses blocks that hold only phis and a jump.
 pub fn merge_blocks(body: &mut Body) {
@@ -59,8 +59,12 @@ fn merge_lines(body: &mut Body, cfg: &Cfg) -> bool {
 /// Each block takes over the edges into the tree of forwarders that lead to it.
 fn bypass_forwarders(body: &mut Body, cfg: &Cfg) {
     let (mut forwards, phi_homes) = find_forwarders(body, cfg);
-    let mut roots: Vec<Block> =
-        cfg.reverse_postorder().iter().copied().filter(|&block| !forwards[block]).collect();
+    let is_root =
+        |&block: &Block| !forwards[block] && cfg.predecessors(block).iter().any(|&from| forwards[from]);
+    let mut roots: Vec<Block> = cfg.reverse_postorder().iter().copied().filter(is_root).collect();
+    if roots.is_empty() {
+        return;
+    }
     let mut absorber = per_block(body, None);
     let mut leads_to = per_block(body, None);
     let (mut candidates, mut sources) = (Vec::<Block>::new(), Vec::new());
@@ -115,31 +119,24 @@ fn bypass_forwarders(body: &mut Body, cfg: &Cfg) {
 }
 
 /// The blocks that hold a jump and only such phis as feed their target's, and the block of each such phi.
-fn find_forwarders(body: &Body, cfg: &Cfg) -> (Table<Block, bool>, Table<jit_host_ir::Inst, Option<Block>>) {
+fn find_forwarders(body: &Body, cfg: &Cfg) -> (Table<Block, bool>, Table<Inst, Option<Block>>) {
     let (mut forwards, mut phi_homes) = (per_block(body, false), Table::new());
-    let mut has_phis = false;
     for &block in &cfg.reverse_postorder()[1..] {
-        let phis = body.phis(block);
-        if body.insts(block).len() == phis.len() + 1
-            && jump_target(body, block).is_some()
-            && body.label(block).is_none()
-        {
-            forwards[block] = true;
-            if !phis.is_empty() && !std::mem::replace(&mut has_phis, true) {
-                phi_homes = per_inst(body, None);
-            }
-            phis.iter().for_each(|&phi| phi_homes[phi] = Some(block));
-        }
-    }
-    for user in body.all_insts().take_while(|_| has_phis) {
-        let operands = body.operands(user);
-        for (position, operand) in operands.iter().enumerate() {
-            if let Some(home) = operand.as_inst().and_then(|phi| phi_homes[phi])
-                && (!matches!(body[user].op, Op::Phi) || operands[position + 1] != home.into())
-            {
-                forwards[home] = false;
-            }
+        let Some(target) = jump_target(body, block).filter(|_| body.label(block).is_none()) else { continue };
+        let (_, others) = body.insts(block).split_last().expect("it has a jump");
+        // Nothing but the target's phis can use those of a block that dominates no other.
+        forwards[block] = others
+            .last()
+            .is_none_or(|&last| matches!(body[last].op, Op::Phi) && !may_dominate(cfg, block, target));
+        if forwards[block] {
+            others.iter().for_each(|&phi| phi_homes[phi] = Some(block));
         }
     }
     (forwards, phi_homes)
+}
+
+/// May every path to a block's only successor lead through that block?
+fn may_dominate(cfg: &Cfg, block: Block, successor: Block) -> bool {
+    cfg.position(block).map(|position| position + 1) == cfg.position(successor)
+        && cfg.predecessors(successor).iter().all(|&from| from == block || cfg.is_back_edge(from, successor))
 }

@@ -25,7 +25,8 @@ const PASSING: [Known; 8] = [
 pub const PROCESSOR_ATTRIBUTES: [&str; 5] =
     ["target-features", "target-cpu", "tune-cpu", "prefer-vector-width", "min-legal-vector-width"];
 
-/// Completes the calls in a body of `function`. `declaration` gives the type and the attributes of a function.
+/// Completes the calls in a body of `function`. `declaration` gives the type and the attributes of a function, and
+/// saves time by leaving out those that [make no demands](makes_demands).
 ///
 /// Afterwards a call has its callee's attributes for passing arguments and for returning twice, and its caller's
 /// processor if it passes wide vectors. One that [must reuse the frame](Body::must_reuse_frame) is followed by `ret`.
@@ -42,9 +43,8 @@ pub fn complete_calls(
             position += 1;
             let (Op::Call(ty) | Op::Invoke(ty)) = body[call].op else { continue };
             if let Some(callee) = body.direct_callee(call)
-                && let Some((declared, attributes)) = demanding.entry(callee).or_insert_with(|| {
-                    declaration(callee).filter(|(_, attributes)| makes_demands(attributes))
-                })
+                && let Some((declared, attributes)) =
+                    demanding.entry(callee).or_insert_with(|| declaration(callee))
                 && *declared == ty
             {
                 inherit(body, call, attributes);
@@ -61,7 +61,10 @@ pub fn complete_calls(
 
 /// [`complete_calls`] for a function of a module.
 pub fn complete_calls_in(module: &Module, function: SymbolId, body: &mut Body) {
-    let declaration = |id| module[id].as_function().map(|callee| (callee.ty, callee.attributes.clone()));
+    let declaration = |id| {
+        let callee = module[id].as_function().filter(|callee| makes_demands(&callee.attributes))?;
+        Some((callee.ty, callee.attributes.clone()))
+    };
     module[function]
         .as_function()
         .inspect(|function| complete_calls(module.types(), function, body, declaration));

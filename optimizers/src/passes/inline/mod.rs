@@ -11,7 +11,7 @@ mod splice;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use jit_host_ir::{BinaryOp, Block, Body, Inst, Intrinsic, Known, Module, Op, SymbolId, Value};
+use jit_host_ir::{BinaryOp, Block, Body, Inst, Intrinsic, Known, Module, Op, SymbolId, Value, ValueKind};
 use pointers::{Uses, uses_of_pointers};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 use super::{compact, estimate_frequencies};
 use crate::analysis::{alloca_size, call_has, is_local, returns_twice, split_offset};
 use crate::edit::location_only;
-use crate::pipeline::tidy;
+use crate::pipeline::{Tidying, tidy};
 use crate::table::operands;
 use crate::{Definition, Program};
 
@@ -42,6 +42,8 @@ const OUTSTANDING: f32 = 8.0;
 const LARGEST: usize = 600;
 /// The share of a function's running time that inlining must save to justify doubling its size.
 const PRICE: f32 = 0.04;
+/// A larger caller gets no more for its size: while it is being optimized, all other hot code waits.
+const LARGE_CALLER: usize = 3000;
 /// What compiling any function costs, in instructions.
 const FIXED_SIZE: usize = 100;
 /// The most bytes of locals that a callee may add to a frame, and that all callees may.
@@ -51,6 +53,7 @@ const FRAME_LIMITS: (u64, u64) = (512, 2048);
 pub struct Inliner {
     function: SymbolId,
     callees: FxHashMap<SymbolId, Option<Arc<Inlinable>>>,
+    size_hints: FxHashMap<SymbolId, Option<usize>>,
     /// The size that the function may reach, once its first size is known.
     size_limit: Option<usize>,
     added_frame: u64,
@@ -71,7 +74,8 @@ struct Inlinable {
 impl Inliner {
     /// An inliner for a function's body.
     pub fn new(function: SymbolId) -> Self {
-        Self { function, callees: FxHashMap::default(), size_limit: None, added_frame: 0 }
+        let (callees, size_hints) = Default::default();
+        Self { function, callees, size_hints, size_limit: None, added_frame: 0 }
     }
 
     /// Inlines the calls that are worth it, best first, and says whether there were any.
@@ -81,9 +85,9 @@ impl Inliner {
         // One level of recursion saves half of its calls, or more. Each further one saves less.
         let may_recurse = self.size_limit.is_none();
         let size_limit = *self.size_limit.get_or_insert(2 * size + 2 * LARGEST);
-        let pointers = uses_of_pointers(body, |call| {
-            let callee = callee_of(program.module(), body, call).filter(|&callee| !program.is_native(callee));
-            callee.is_some_and(|callee| program.size_hint(callee).is_none_or(|size| size <= LARGEST))
+        let pointers = uses_of_pointers(body, is_local, |call| {
+            callee_of(program.module(), body, call)
+                .is_some_and(|callee| self.size_hint(program, callee).is_none_or(|size| size <= LARGEST))
                 && !call_has(program.module(), body, call, Known::NoInline)
         });
         let mut candidates = Vec::new();
@@ -97,7 +101,7 @@ impl Inliner {
                 // Fetching a body is dear, so the most that it could be worth is judged first.
                 let is_hopeless =
                     |size| size > WRAPPER && site.merit(size, 0.0, &[size as f32 / 2.0; 4], false) < 1.0;
-                if !site.has_prospects() || program.size_hint(symbol).is_some_and(is_hopeless) {
+                if !site.has_prospects() || self.size_hint(program, symbol).is_some_and(is_hopeless) {
                     continue;
                 }
                 let Some(callee) = self.fetch(program, symbol, 0) else { continue };
@@ -124,6 +128,12 @@ impl Inliner {
         !sites.is_empty()
     }
 
+    /// A function's size, if that is known without fetching it. Native code is beyond any limit.
+    fn size_hint(&mut self, program: &dyn Program, symbol: SymbolId) -> Option<usize> {
+        let ask = || if program.is_native(symbol) { Some(usize::MAX) } else { program.size_hint(symbol) };
+        *self.size_hints.entry(symbol).or_insert_with(ask)
+    }
+
     fn fetch(&mut self, program: &mut dyn Program, symbol: SymbolId, depth: usize) -> Option<Arc<Inlinable>> {
         // While a callee is being fetched it counts as unavailable, which ends any recursion.
         match self.callees.entry(symbol) {
@@ -135,7 +145,7 @@ impl Inliner {
         if !wrappers.is_empty() {
             let body = Arc::make_mut(&mut callee.definition.body);
             splice::splice_all(program.module(), body, &wrappers);
-            tidy(&program.module().types().clone(), Some(program), body, true);
+            tidy(&program.module().types().clone(), Some(program), body, Tidying::WHOLE);
             compact(body);
             callee = Inlinable::measure(program.module(), symbol, callee.definition)?;
         }
@@ -153,7 +163,7 @@ impl Inliner {
             body.blocks().filter(|&block| depth < DEEPEST_WRAPPER && body.frequency(block) != Some(0.0));
         let wrapper = |&call: &Inst| {
             let symbol = callee_of(program.module(), body, call)?;
-            program.size_hint(symbol).is_none_or(|size| size <= WRAPPER).then_some(())?;
+            self.size_hint(program, symbol).is_none_or(|size| size <= WRAPPER).then_some(())?;
             let callee = self.fetch(program, symbol, depth + 1)?;
             let is_plain = callee.frame == 0 && callee.definition.body.personality().is_none();
             (is_plain && callee.size <= TINY + body.arguments(call).len()).then_some((call, callee))
@@ -223,9 +233,9 @@ impl Site {
         }
     }
 
-    /// A call that never ran matters only to the locals that it takes.
+    /// A call that never ran matters only to the locals that it keeps in memory, and that are in use.
     fn has_prospects(&self) -> bool {
-        self.frequency > 0.0 || self.locals > 0
+        self.frequency > 0.0 || self.accesses > 0.0
     }
 
     /// What inlining a [callee](Inlinable) with these measures gains over what it costs. At 1 the two are even.
@@ -244,7 +254,7 @@ impl Site {
         let promoted = if is_guarded { 0.0 } else { self.accesses + frequency * in_callee };
         let gain = (frequency * saved + ACCESS_COST * promoted)
             / (own_work + frequency * work).max(f32::MIN_POSITIVE);
-        let merit = gain / (PRICE * size as f32 / (own_size + FIXED_SIZE) as f32);
+        let merit = gain / (PRICE * size as f32 / (own_size.min(LARGE_CALLER) + FIXED_SIZE) as f32);
         if self.is_forced && frequency > 0.0 { merit.max(1.0) } else { merit }
     }
 }
@@ -299,7 +309,7 @@ impl Inlinable {
             definition.body = Arc::new(estimated);
         }
         let (body, calls) = (&definition.body, definition.body.frequency(Block::ENTRY)?);
-        let pointers = uses_of_pointers(body, |call| callee_of(module, body, call).is_some());
+        let pointers = uses_of_pointers(body, is_parameter, |call| callee_of(module, body, call).is_some());
         let uses = (0..body.params().len() as u32).map(|at| pointers.get(&Value::param(at)));
         let accesses = uses
             .map(|uses| uses.filter(|uses| !uses.escapes).map_or(0.0, |uses| uses.accesses / calls))
@@ -351,6 +361,10 @@ fn frame_size(module: &Module, body: &Body) -> Option<u64> {
         }
     }
     Some(frame)
+}
+
+fn is_parameter(_: &Body, value: Value) -> bool {
+    matches!(value.kind(), ValueKind::Param(_))
 }
 
 fn total_work(body: &Body) -> f32 {

@@ -6,7 +6,8 @@
 use jit_host_ir::{Body, Inst, Intrinsic, Op, Value, ValueKind};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::{is_local, split_offset};
+use crate::analysis::split_offset;
+use crate::table::per_inst;
 
 /// The uses of one pointer, and of the addresses at constant offsets from it.
 #[derive(Clone, Copy, Default)]
@@ -19,21 +20,29 @@ pub(super) struct Uses {
     pub(super) escapes: bool,
 }
 
+/// The uses of the parameters and the locals that `is_wanted` picks.
 pub(super) fn uses_of_pointers(
     body: &Body,
+    is_wanted: impl Fn(&Body, Value) -> bool,
     mut may_inline: impl FnMut(Inst) -> bool,
 ) -> FxHashMap<Value, Uses> {
     use Intrinsic::*;
     let mut all = FxHashMap::<Value, Uses>::default();
+    let mut bases = per_inst(body, None);
+    for inst in body.all_insts().filter(|&inst| matches!(body[inst].op, Op::Alloca(..) | Op::Gep(_))) {
+        bases[inst] = Some(split_offset(body, inst.into()).0).filter(|&base| is_wanted(body, base));
+    }
+    let base_of = |value: Value| match value.kind() {
+        ValueKind::Inst(inst) => bases[inst],
+        ValueKind::Param(_) => is_wanted(body, value).then_some(value),
+        ValueKind::Constant(_) | ValueKind::Block(_) => None,
+    };
     for block in body.blocks() {
         let frequency = body.frequency(block).unwrap_or(0.0);
         for &inst in body.insts(block) {
             let mut is_candidate = None;
             for (position, &operand) in body.operands(inst).iter().enumerate() {
-                let base = split_offset(body, operand).0;
-                if !is_local(body, base) && !matches!(base.kind(), ValueKind::Param(_)) {
-                    continue;
-                }
+                let Some(base) = base_of(operand) else { continue };
                 let uses = all.entry(base).or_default();
                 match (body[inst].op, position) {
                     (Op::Load(_), 0) | (Op::Store(_), 1) => uses.accesses += frequency,

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use crate::analysis::{Fact, Range, effects, facts_on_edge, implied};
 use crate::edit::{Fate, prune, revise_claims};
 
-/// Removes redundant computations, comparisons and loads.
+/// Removes redundant computations, comparisons and loads, in blocks that run.
 pub fn number_values(module: &Module, function: SymbolId, body: &mut Body) {
     let cfg = prune(body);
     let dominators = Dominators::new(&cfg);
@@ -33,6 +33,10 @@ pub fn number_values(module: &Module, function: SymbolId, body: &mut Body) {
         pending.extend(dominators.children(block).iter().rev());
         if let &[from] = cfg.predecessors(block) {
             facts_on_edge(body, from, block, &mut |fact| known.learn(fact, block));
+        }
+        // Sharing saves nothing where nothing runs, and keeps values alive for longer.
+        if body.frequency(block) == Some(0.0) {
+            continue;
         }
         for inst in body.take_insts(block) {
             body.operands_mut(inst).iter_mut().for_each(|operand| *operand = substitution.resolve(*operand));

@@ -13,6 +13,7 @@ mod comparisons;
 mod control;
 mod memory;
 
+use cranelift_entity::EntityRef;
 use jit_host_ir::{
     BinaryOp, Block, Body, CastOp, Cfg, Constant, Flags, Inst, InstData, IntPredicate, Op, Substitution,
     Type, Types, Value, fold,
@@ -31,16 +32,20 @@ const DEEPEST_REWRITE: u32 = 12;
 /// constant globals and knows the C library.
 pub fn simplify(types: &Types, program: Option<&mut dyn Program>, body: &mut Body) {
     let cfg = prune(body);
-    simplify_in(types, program, body, cfg, Substitution::default());
+    simplify_in(types, program, body, cfg, Substitution::default(), 0);
 }
 
 /// Simplifies while making the replacements that an earlier pass left, and returns the new graph.
+///
+/// The first `settled` instructions have been through here before. They are looked at again only if something that
+/// they are computed from is new.
 pub(crate) fn simplify_in(
     types: &Types,
     program: Option<&mut dyn Program>,
     body: &mut Body,
     cfg: Cfg,
     substitution: Substitution,
+    settled: usize,
 ) -> Cfg {
     let (known, edges) = (KnownBits::new(body), per_block(body, Edges::Unvisited));
     let program = program.map(|program| program as &mut dyn Program);
@@ -51,6 +56,7 @@ pub(crate) fn simplify_in(
         known,
         substitution,
         edges,
+        is_settled: vec![true; settled],
         kept: Vec::with_capacity(64),
         depth: 0,
     };
@@ -92,6 +98,8 @@ struct Simplifier<'a> {
     known: KnownBits,
     substitution: Substitution,
     edges: Table<Block, Edges>,
+    /// For each instruction that has been simplified before, whether that still holds.
+    is_settled: Vec<bool>,
     /// The instructions of the current block so far.
     kept: Vec<Inst>,
     depth: u32,
@@ -103,6 +111,10 @@ impl Simplifier<'_> {
         let mut insts = self.body.take_insts(block);
         let terminator = insts.pop().expect("a reachable block is finished");
         for inst in insts.drain(..) {
+            if self.stays_settled(inst) {
+                self.kept.push(inst);
+                continue;
+            }
             self.resolve_operands(inst);
             let is_phi = matches!(self.body[inst].op, Op::Phi);
             match if is_phi { self.visit_phi(inst, block) } else { self.visit(inst) } {
@@ -117,6 +129,21 @@ impl Simplifier<'_> {
         insts.push(terminator);
         *self.body.insts_mut(block) = insts;
         self.body.operands(terminator).len() != edge_count
+    }
+
+    #[inline]
+    fn stays_settled(&mut self, inst: Inst) -> bool {
+        if inst.index() >= self.is_settled.len() || matches!(self.body[inst].op, Op::Phi) {
+            return false;
+        }
+        let is_settled = |used: Inst| self.is_settled.get(used.index()) == Some(&true);
+        let stays = self.body.operands(inst).iter().all(|&operand| {
+            operand
+                .as_inst()
+                .is_none_or(|used| is_settled(used) && self.substitution.resolve(operand) == operand)
+        });
+        self.is_settled[inst.index()] = stays;
+        stays
     }
 
     #[inline]

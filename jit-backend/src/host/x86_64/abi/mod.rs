@@ -155,8 +155,11 @@ impl Assignment {
         enclosing: &AttributeSet,
     ) -> Result<Self, Unassignable> {
         let rules = Rules::of(convention, signature.variadic).ok_or(Unassignable::Convention)?;
-        let holds_vector =
-            |ty: Type| !ty.is_scalar() && parts::leaves(types, ty).iter().any(|leaf| leaf.0.is_vector());
+        let holds_vector = |ty: Type| {
+            ty != Type::VOID
+                && !ty.is_scalar()
+                && parts::leaves(types, ty).iter().any(|leaf| leaf.0.is_vector())
+        };
         let has_vectors = || arguments.clone().chain([signature.result]).any(holds_vector);
         // A call that has been inlined names the processor of the function that it came from.
         let processor = || Some(attributes.function()).filter(|own| own.text_of("target-features").is_some());
@@ -179,7 +182,8 @@ impl Assignment {
             stack_bytes: 0,
             stack_align: Align::EIGHT,
         };
-        if this.assign_result(types, signature.result, attributes).is_none() {
+        if signature.result != Type::VOID && this.assign_result(types, signature.result, attributes).is_none()
+        {
             (this.results, this.vector_bytes) = (SmallVec::new(), 16);
             (this.result_address, this.returns_address) = (this.take_general(rules.arguments), true);
         }
@@ -242,6 +246,13 @@ impl Assignment {
     ) -> Option<()> {
         let attributes = all.param(argument as usize);
         self.returns_address |= argument < 2 && attributes.has(Known::StructRet) && self.results.is_empty();
+        // Nearly every argument is a word that takes the next register.
+        if let Some(part) = only_part(ty).filter(|_| !ty.is_float() && !attributes.has(Known::ByVal))
+            && let Some(register) = self.take_general(self.general_registers_for(&part, attributes))
+        {
+            self.pieces.push(Piece { argument, part, place: Place::General(register) });
+            return Some(());
+        }
         self.for_each_group(types, ty, |this, group| {
             let first = group.parts[0];
             if let Some((size, align)) = copied_layout(types, attributes) {
@@ -313,8 +324,8 @@ impl Assignment {
         ty: Type,
         mut visit: impl FnMut(&mut Self, Group) -> Option<()>,
     ) -> Option<()> {
-        if let Some((register, bits @ ..=64)) = parts::register(ty).zip(ty.scalar_bits()) {
-            return visit(self, Group { parts: &[Part { register, ty, offset: 0, bits }], bytes: 8 });
+        if let Some(part) = only_part(ty) {
+            return visit(self, Group { parts: &[part], bytes: 8 });
         }
         for (leaf, _) in parts::leaves(types, ty) {
             let form = Form::of(types, leaf, self.widest);
@@ -329,6 +340,13 @@ impl Assignment {
         }
         Some(())
     }
+}
+
+/// The part of a scalar that fits in a word.
+#[inline]
+fn only_part(ty: Type) -> Option<Part> {
+    let bits = ty.scalar_bits().filter(|&bits| bits <= 64)?;
+    Some(Part { register: parts::register(ty)?, ty, offset: 0, bits })
 }
 
 fn in_vector_register(argument: u32, parts: &[Part], register: Register) -> impl Iterator<Item = Piece> {
