@@ -1,8 +1,8 @@
 ; `llvm.donothing` may be invoked, which keeps a landing pad that nothing reaches.
 declare void @llvm.donothing()
-declare i32 @__gxx_personality_v0(...)
+declare i32 @__gcc_personality_v0(...)
 
-define i32 @main() personality ptr @__gxx_personality_v0 {
+define i32 @main() personality ptr @__gcc_personality_v0 {
 entry:
   invoke void @llvm.donothing() to label %done unwind label %pad
 done:
