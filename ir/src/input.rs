@@ -47,8 +47,8 @@ impl Module {
                 let units: Vec<_> = content.as_chunks().0.iter().map(|&unit| decode(unit)).collect();
                 read_text(types, name, String::from_utf16_lossy(&units).as_bytes())
             }
-            Form::Bitcode => bitcode::module(types, name, content),
-            Form::Binary => binary::open(types, name.into(), content),
+            Form::Bitcode => bitcode::module(&types.for_reading(), name, content),
+            Form::Binary => binary::open(&types.for_reading(), name.into(), content),
             Form::Native(what) => refuse(format!(
                 "this is {what}, not LLVM IR; make IR from the source with `clang -O2 -c -emit-llvm FILE.c` \
                  or `rustc -O --emit=llvm-bc FILE.rs`"

@@ -12,7 +12,7 @@ pub const INT_BITS: u32 = 1 << 16;
 /// The lanes of a vector.
 pub const LANES: u32 = 1 << 12;
 /// The compound types of one context.
-pub const TYPES: usize = 16_000_000;
+pub const TYPES: usize = 8_000_000;
 /// The bytes that one function takes in its file.
 pub const BODY_BYTES: usize = 1 << 28;
 /// The parts that one table of bitcode grows to once what it shares is spelled out at every use.

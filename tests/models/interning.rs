@@ -21,7 +21,8 @@ impl Borrow<char> for Description {
 }
 
 fn intern(interner: &Interner<char, Description>, key: char) -> usize {
-    let index = interner.intern(key, |&key| Description(UnsafeCell::new(key)));
+    let index =
+        interner.find(&key).unwrap_or_else(|| interner.intern(key, |&key| Description(UnsafeCell::new(key))));
     assert_eq!(interner.get(index).map(Borrow::borrow), Some(&key));
     index
 }

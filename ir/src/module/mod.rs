@@ -80,6 +80,22 @@ impl Module {
         &self.types
     }
 
+    /// Stops keeping the types that it has looked at, for an owner that keeps those of each symbol by itself.
+    pub fn release_types(&mut self) {
+        if self.types.keeps_any() {
+            self.types = self.types.scoped();
+        }
+    }
+
+    /// The same module with a handle of its own, which keeps what these do.
+    pub fn keeping<'a>(self, handles: impl IntoIterator<Item = &'a Types>) -> Self {
+        let types = self.types.scoped();
+        for handle in handles {
+            types.keep(handle);
+        }
+        Self { types, ..self }
+    }
+
     /// The unit that its own symbols belong to. Those moved in from elsewhere keep theirs.
     pub fn unit(&self) -> Unit {
         self.unit

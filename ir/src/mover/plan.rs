@@ -11,7 +11,9 @@ use smol_str::format_smolstr;
 
 use super::mapper::Mapper;
 use super::{Materializer, Mover, Reference, Resolution, TypeMap, ValueMap, arguments};
-use crate::{Constant, ConstantKind, Error, Module, Name, Result, Symbol, SymbolId, SymbolKind, Type, Unit};
+use crate::{
+    Constant, ConstantKind, Error, Module, Name, Result, Symbol, SymbolId, SymbolKind, Type, Types, Unit,
+};
 
 /// Tables of tables are matched by content to this depth, and copied beyond it.
 const MAX_MERGE_DEPTH: usize = 16;
@@ -25,6 +27,7 @@ pub struct Plan {
     added: Vec<(SymbolId, Symbol)>,
     replaced: Vec<(SymbolId, Symbol)>,
     values: ValueMap,
+    source_types: Types,
 }
 
 impl Plan {
@@ -61,6 +64,7 @@ impl Plan {
     /// If symbols were added to the destination, or removed from it, since the plan was made.
     pub fn commit(self, destination: &mut Module) -> ValueMap {
         const OUTDATED: &str = "the destination changed since the plan was made";
+        destination.types().keep(&self.source_types);
         destination.reserve(self.added.len());
         for (id, symbol) in self.added {
             assert_eq!(destination.add(symbol).ok(), Some(id), "{OUTDATED}");
@@ -347,6 +351,12 @@ impl<'a> Planner<'a> {
             }
             replaced.push((task.to, symbol));
         }
-        Ok(Plan { roots, added, replaced, values: self.mapper.values })
+        Ok(Plan {
+            roots,
+            added,
+            replaced,
+            values: self.mapper.values,
+            source_types: self.source.types().clone(),
+        })
     }
 }

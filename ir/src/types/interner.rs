@@ -30,24 +30,20 @@ impl<K: Hash + Eq, V: Borrow<K>> Interner<K, V> {
         Self { indices: RwLock::new(FxHashMap::default()).into(), entries: boxcar::Vec::new(), hints }
     }
 
-    /// The index for `key`. `describe` runs only if the key is new, and may read earlier entries.
-    pub(crate) fn intern(&self, key: K, describe: impl FnOnce(&K) -> V) -> usize {
-        let hint = &self.hints[FxBuildHasher.hash_one(&key) as usize % HINTS];
+    pub(crate) fn find(&self, key: &K) -> Option<usize> {
+        let hint = &self.hints[FxBuildHasher.hash_one(key) as usize % HINTS];
         let hinted = hint.load(Acquire);
-        if hinted != NO_HINT && self.get(hinted).is_some_and(|entry| *entry.borrow() == key) {
-            return hinted;
+        if hinted != NO_HINT && self.get(hinted).is_some_and(|entry| entry.borrow() == key) {
+            return Some(hinted);
         }
-        let index = self.find_or_add(key, describe);
+        let index = *self.indices.read().unwrap_or_else(PoisonError::into_inner).get(key)?;
         hint.store(index, Release);
-        index
+        Some(index)
     }
 
-    fn find_or_add(&self, key: K, describe: impl FnOnce(&K) -> V) -> usize {
-        if let Some(&index) = self.indices.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
-            return index;
-        }
-        // Another thread may have added the key between the two locks. The entry is complete before
-        // its index becomes visible, so whoever holds an index can read it.
+    /// The index for `key`. `describe` runs only if the key is new.
+    pub(crate) fn intern(&self, key: K, describe: impl FnOnce(&K) -> V) -> usize {
+        // The entry is complete before its index becomes visible, so whoever holds an index can read it.
         *self.lock().entry(key).or_insert_with_key(|key| self.entries.push(describe(key)))
     }
 

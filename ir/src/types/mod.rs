@@ -9,11 +9,12 @@ mod interner;
 mod layout;
 mod soundness;
 mod spelling;
+mod transient;
 
 use std::borrow::Borrow;
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use handle::{FloatKind, Type};
 use handle::{STAMPS, Tag};
@@ -21,10 +22,17 @@ use interner::{Exclusive, Interner};
 pub use layout::Layout;
 use soundness::Soundness;
 pub(crate) use spelling::{write_name, write_string};
+use transient::{FIRST_INDEX, Held, Table};
 
 use crate::Name;
 
+/// The types of so many modules stay for good, since reading those is quicker.
+const PERMANENT_MODULES: usize = 64;
+
 /// A type context. Clones are handles to the same context, and any thread may add or read types.
+///
+/// A type that is asked for here lasts as long as the context. One that has only come with modules that were read, or
+/// through such a module's [handle](crate::Module::types), may go with the last module that uses it.
 ///
 /// ```
 /// use jit_host_ir::{Type, Types};
@@ -35,10 +43,21 @@ use crate::Name;
 /// assert_eq!(types.field_offsets(pair), [0, 8]);
 /// ```
 #[derive(Clone)]
-pub struct Types(Arc<Context>);
+pub struct Types(Arc<Handle>);
+
+struct Handle {
+    context: Arc<Context>,
+    /// Whether the new types that it makes are [transient].
+    makes_transients: bool,
+    held: Held,
+}
 
 struct Context {
     interner: Interner<TypeKind, Entry>,
+    /// Its lock is held for adding any type, and for adding to what a handle holds.
+    transients: Mutex<Table>,
+    transient_count: AtomicUsize,
+    modules_read: AtomicUsize,
     /// Carried by every interned handle, so that most strays from other contexts are noticed.
     stamp: u32,
 }
@@ -142,27 +161,89 @@ impl TypeKind {
 /// While this lives, no thread is adding a type to its context. See [`Types::pause`].
 #[must_use]
 pub struct PausedTypes<'a> {
-    _lock: Exclusive<'a, TypeKind>,
+    _locks: (MutexGuard<'a, Table>, Exclusive<'a, TypeKind>),
 }
 
 impl Types {
     /// An empty context.
     pub fn new() -> Self {
         static CONTEXTS: AtomicU32 = AtomicU32::new(0);
-        Self(Arc::new(Context { interner: Interner::new(), stamp: CONTEXTS.fetch_add(1, Relaxed) % STAMPS }))
+        let (transients, transient_count, modules_read) = Default::default();
+        let (interner, stamp) = (Interner::new(), CONTEXTS.fetch_add(1, Relaxed) % STAMPS);
+        Self::handle(Arc::new(Context { interner, transients, transient_count, modules_read, stamp }), false)
+    }
+
+    fn handle(context: Arc<Context>, makes_transients: bool) -> Self {
+        Self(Arc::new(Handle { context, makes_transients, held: Held::default() }))
+    }
+
+    /// Another handle to the same context. The types of other modules that it looks at stay only while it, or a clone, does.
+    pub fn scoped(&self) -> Self {
+        Self::handle(Arc::clone(&self.0.context), false)
+    }
+
+    /// The handle for a module that is about to be read.
+    pub(crate) fn for_reading(&self) -> Self {
+        let context = Arc::clone(&self.0.context);
+        let makes_transients = context.modules_read.fetch_add(1, Relaxed) >= PERMANENT_MODULES;
+        Self::handle(context, makes_transients)
+    }
+
+    /// Keeps the types that another handle of this context keeps, for IR that has been taken from its module.
+    pub fn keep(&self, other: &Self) {
+        if !other.0.held.is_empty() && !self.is_clone_of(other) && self == other {
+            let _turn = self.transients();
+            self.0.held.insert_all(&other.0.held);
+        }
+    }
+
+    /// Does it keep just what another handle keeps, now and later?
+    pub fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Does it keep any type that would go without it?
+    pub fn keeps_any(&self) -> bool {
+        !self.0.held.is_empty()
+    }
+
+    fn transients(&self) -> MutexGuard<'_, Table> {
+        self.0.context.transients.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Holds up every thread that asks for a new type, this one included. A `fork` meanwhile leaves the context
     /// usable in the child. Types can still be read.
     pub fn pause(&self) -> PausedTypes<'_> {
-        PausedTypes { _lock: self.0.interner.lock() }
+        PausedTypes { _locks: (self.transients(), self.0.context.interner.lock()) }
     }
 
-    /// The handle for this content. A context holds at most 2^24 such types.
+    /// The handle for this content. A context holds at most 2^23 such types.
     pub fn intern(&self, kind: TypeKind) -> Type {
         let tag = kind.tag();
-        let index = self.0.interner.intern(kind, |kind| self.describe(kind.clone()));
-        Type::pack(tag, self.0.stamp, index as u32)
+        let index = self.0.context.interner.find(&kind).map_or_else(|| self.add(kind), |index| index as u32);
+        Type::pack(tag, self.0.context.stamp, index)
+    }
+
+    /// The index for content that no permanent type had.
+    fn add(&self, kind: TypeKind) -> u32 {
+        let Handle { context, makes_transients, held } = &*self.0;
+        // Describing a type makes this handle hold its parts.
+        let (mut entry, mut parts) = (self.describe(kind.clone()), Vec::new());
+        entry.kind.for_each_part(|part| {
+            parts.extend(held.get(part.payload()).filter(|_| part.is_interned()).cloned())
+        });
+        let is_permanent = !makes_transients && parts.is_empty();
+        let mut table = self.transients();
+        if let Some(index) = context.interner.find(&kind) {
+            return index as u32;
+        }
+        let transient = match table.find(&kind) {
+            Some(known) => known,
+            None if is_permanent => return context.interner.intern(kind, |_| entry) as u32,
+            None => table.add(entry, parts),
+        };
+        context.transient_count.store(table.len(), Relaxed);
+        if is_permanent { &table.kept } else { held }.insert(&transient).index
     }
 
     fn describe(&self, mut kind: TypeKind) -> Entry {
@@ -216,11 +297,22 @@ impl Types {
 
     #[inline]
     fn entry(&self, ty: Type) -> Option<&Entry> {
-        if ty.is_interned() && ty.stamp() == self.0.stamp {
-            self.0.interner.get(ty.payload() as usize)
-        } else {
-            None
+        let context = &*self.0.context;
+        match ty.payload() {
+            _ if !ty.is_interned() || ty.stamp() != context.stamp => None,
+            index @ ..FIRST_INDEX => context.interner.get(index as usize),
+            index => self.transient_entry(index),
         }
+    }
+
+    #[inline(never)]
+    fn transient_entry(&self, index: u32) -> Option<&Entry> {
+        let held = &self.0.held;
+        let transient = held.get(index).or_else(|| {
+            let table = self.transients();
+            Some(held.insert(&table.get(index)?))
+        });
+        Some(&transient?.entry)
     }
 
     /// The content of an interned type, or `None` for a scalar.
@@ -314,7 +406,7 @@ impl Types {
 
     /// The number of interned types.
     pub fn count(&self) -> usize {
-        self.0.interner.len()
+        self.0.context.interner.len() + self.0.context.transient_count.load(Relaxed)
     }
 }
 
@@ -327,7 +419,7 @@ impl Default for Types {
 /// Two handles are equal when they are the same context.
 impl PartialEq for Types {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0.context, &other.0.context)
     }
 }
 

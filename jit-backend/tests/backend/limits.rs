@@ -93,7 +93,7 @@ fn interpreter(cases: usize) -> String {
     text + &format!("join:\n %next = phi i64 {}\n br label %loop\nexit: ret i64 %sum }}", edges.join(", "))
 }
 
-/// X4: only Cranelift's code has a listing, so that shows which way a function took.
+/// Only Cranelift's code has a listing, so that shows which way a function took.
 #[test]
 fn a_huge_web_of_phis_bypasses_cranelift() {
     for (cases, is_cranelifts) in [(1000, true), (6000, false)] {

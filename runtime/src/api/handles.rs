@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use jit_host_ir::{Convention, Known, Name, Type};
+use jit_host_ir::{Convention, Known, Name, Type, Types};
 
 use super::Host;
 use crate::code::Entry;
@@ -29,10 +29,12 @@ pub struct DynamicFunction {
     callee: SlotArgument,
     name: Name,
     ty: Type,
+    /// It keeps that type.
+    types: Types,
     /// For each parameter, whether a narrow integer goes in with its sign.
     sign_extends: Box<[bool]>,
     _entry: Entry,
-    host: Host,
+    _host: Host,
 }
 
 /// An argument or a result of a [`DynamicFunction`].
@@ -92,24 +94,25 @@ impl DynamicFunction {
             callee: SlotArgument::new(definition.entry.slot_address()),
             name: symbol.name.clone(),
             ty,
+            types: types.clone(),
             sign_extends: (0..signature.params.len())
                 .map(|at| declared.attributes.param(at).has(Known::SignExt))
                 .collect(),
             _entry: definition.entry.clone(),
-            host: host.clone(),
+            _host: host.clone(),
         })
     }
 
     /// The types of its parameters and its result.
     pub fn signature(&self) -> &jit_host_ir::Signature {
-        self.host.types().signature(self.ty).expect("a handle is made only for a function")
+        self.types.signature(self.ty).expect("a handle is made only for a function")
     }
 
     /// The same function, checked once and for all.
     pub fn typed<S: Signature>(self) -> Result<TypedFunction<S>> {
-        let wanted = self.host.types().function(S::RESULT, S::PARAMS);
+        let wanted = self.types.function(S::RESULT, S::PARAMS);
         if wanted != self.ty {
-            return Err(self.mismatch(self.host.types().display(wanted).to_string()));
+            return Err(self.mismatch(self.types.display(wanted).to_string()));
         }
         Ok(TypedFunction { function: self, signature: PhantomData })
     }
@@ -117,7 +120,7 @@ impl DynamicFunction {
     fn mismatch(&self, wanted: String) -> Error {
         Error::Signature {
             function: self.name.clone(),
-            actual: self.host.types().display(self.ty).to_string(),
+            actual: self.types.display(self.ty).to_string(),
             wanted,
         }
     }
@@ -156,7 +159,7 @@ impl DynamicFunction {
 
 impl fmt::Debug for DynamicFunction {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "@{}: {}", self.name, self.host.types().display(self.ty))
+        write!(out, "@{}: {}", self.name, self.types.display(self.ty))
     }
 }
 

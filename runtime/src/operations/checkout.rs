@@ -94,6 +94,9 @@ impl WorkingModule {
             let read = Read::of(definition);
             program.check(std::slice::from_ref(&read))?;
             let running = if body.is_none() { program.record(definition.id).optimized() } else { None };
+            if let Some(optimized) = running {
+                self.module.types().keep(&optimized.types);
+            }
             let fetched =
                 self.fetch(program, definition.id, body.or(running.map(|it| Arc::clone(&it.body))))?;
             for read in
@@ -112,6 +115,7 @@ impl WorkingModule {
             function.body = Some(body.into());
         }
         let here = self.declare(program, id)?;
+        self.keep_types_of(program, id);
         // Declared under a name of its own, an alias would pass for another object than its target.
         let policy = |reference: &Reference<'_>| match reference.symbol.kind {
             SymbolKind::Alias(_) => Ok(Resolution::Aliasee),
@@ -134,12 +138,20 @@ impl WorkingModule {
     fn add_import(&mut self, program: &Program, declaration: Symbol) -> Result<SymbolId> {
         let here = self.module.add(declaration)?;
         let Some(id) = self.counterpart(program, here) else { return Ok(here) };
+        self.keep_types_of(program, id);
         self.pins.1.extend(program.pin(id));
         // Nothing that a variable of the program's is declared with can change.
         if matches!(program.record(id).place, Place::Function(_) | Place::Native { .. }) {
             self.imports.push((here, program.note(Fact::Binding, id)));
         }
         Ok(here)
+    }
+
+    fn keep_types_of(&mut self, program: &Program, id: SymbolId) {
+        let types = &program.record(id).types;
+        if types.keeps_any() && !self.kept_types.iter().rev().any(|kept| kept.is_clone_of(types)) {
+            self.module.types().keep(self.kept_types.push_mut(types.clone()));
+        }
     }
 
     /// The main module's id for a symbol of this one.

@@ -100,7 +100,7 @@ impl Core {
         let undefined: Vec<_> = self.read(|program| {
             let code = program.get(definition.id).and_then(|record| record.best_code());
             let names = code.into_iter().flat_map(|code| &code.undefined_callees);
-            let is_undefined = |id| !program.module()[id].is_defined();
+            let is_undefined = |id| !program.module()[id].is_defined() && !program.record(id).is_shadowed;
             names
                 .filter(|name| program.module().lookup(None, name).is_some_and(is_undefined))
                 .cloned()

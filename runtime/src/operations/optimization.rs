@@ -76,7 +76,15 @@ pub(super) fn prepare(
             (Change::Optimization, continues.is_some(), code.range().len());
         events.push(Event::Published { function: symbol.name, change, enters_loop, code_bytes });
         let (loops, reads) = (working.loops.get(root).cloned().unwrap_or_default(), reads.clone());
-        let optimized = Optimized { code, body, loops, reads, continues, is_builtin: working.is_builtin };
+        let optimized = Optimized {
+            code,
+            body,
+            types: working.types().clone(),
+            loops,
+            reads,
+            continues,
+            is_builtin: working.is_builtin,
+        };
         staged.publication.optimizations.push(Optimization { function, optimized });
     }
     Ok(events)

@@ -40,6 +40,7 @@ pub(super) fn prepare(
                 staged.reads.push(program.note(Fact::Definition, id));
             }
             if symbol.as_global().is_some() {
+                source.types().keep(&old.types);
                 staged.imports.add(&core.engine, program, symbol.constants()?);
             }
             disturbs_users |= predecessor.generation.is_none()

@@ -18,7 +18,9 @@ impl Core {
 }
 
 fn snapshot(program: &Program, version: Version) -> Result<Module> {
-    let mut module = program.module().clone();
+    let mut handles: Vec<_> = program.module().symbols().map(|(id, _)| &program.record(id).types).collect();
+    handles.dedup_by(|a, b| a.is_clone_of(b));
+    let mut module = program.module().clone().keeping(handles);
     if version == Version::Current {
         put_in_optimized_bodies(program, &mut module)?;
     }
@@ -47,6 +49,7 @@ fn put_in_optimized_bodies(program: &Program, module: &mut Module) -> Result<()>
             let copy = module.add(Symbol { linkage: Linkage::Private, ..copy })?;
             pairs.extend([id, copy].map(Constant::symbol));
         }
+        module.types().keep(&optimized.types);
         module.set_body(id, optimized.body.clone())?;
     }
     if !pairs.is_empty() {

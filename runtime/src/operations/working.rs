@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use jit_host_ir::{Body, Builder, Module, Name, SymbolId, Type, Value, verify};
+use jit_host_ir::{Body, Builder, Module, Name, SymbolId, Type, Types, Value, verify};
 use jit_host_optimizers::Pipeline;
 use jit_host_optimizers::passes::LoopRemark;
 use rustc_hash::FxHashMap;
@@ -55,6 +55,8 @@ pub struct WorkingModule {
     /// The declarations that were copied here, each with what calls and passes rely on.
     pub(super) imports: Vec<(SymbolId, Read)>,
     pub(super) pins: Pins,
+    /// The handles whose types the module has been made to keep.
+    pub(super) kept_types: Vec<Types>,
     /// The functions here that continue a loop, each with the program's function and the loop's entry.
     pub(super) continuations: FxHashMap<SymbolId, (SymbolId, usize)>,
     /// What the passes last made of each function's loops.
@@ -86,7 +88,7 @@ impl Drop for Pins {
 
 impl WorkingModule {
     pub(crate) fn new(core: &Hold) -> Self {
-        Self::around(core, Module::new(&core.types, "working module"))
+        Self::around(core, Module::new(&core.types.scoped(), "working module"))
     }
 
     fn around(core: &Hold, module: Module) -> Self {
@@ -96,6 +98,7 @@ impl WorkingModule {
             reads: Vec::new(),
             imports: Vec::new(),
             pins: Pins(Arc::clone(core), Vec::new()),
+            kept_types: Vec::new(),
             continuations: FxHashMap::default(),
             loops: FxHashMap::default(),
             callees: Callees::default(),

@@ -157,7 +157,7 @@ impl Record {
 impl Program {
     fn new(types: &Types) -> Self {
         Self {
-            module: Module::new(types, "main"),
+            module: Module::new(&types.scoped(), "main"),
             records: Vec::new(),
             by_address: FxHashMap::default(),
             natives: FxHashMap::default(),

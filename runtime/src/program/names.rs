@@ -97,8 +97,12 @@ impl Transaction<'_> {
     pub(crate) fn define_native(&mut self, name: &str, address: usize) {
         self.program.natives.insert(name.into(), address);
         for spelling in [name, &format!("{MARK}{name}")] {
-            if let Some(import) = self.module.lookup(None, spelling) {
-                self.shadow_unless_at(import, address);
+            let Some(id) = self.module.lookup(None, spelling) else { continue };
+            let symbol = &self.module[id];
+            let is_variable = symbol.as_global().is_some() && symbol.thread_local.is_none();
+            match &mut self.program.record_mut(id).place {
+                place @ Place::Derived if is_variable => *place = Place::Native { address, is_custom: true },
+                _ => self.shadow_unless_at(id, address),
             }
         }
     }

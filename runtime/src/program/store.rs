@@ -76,6 +76,7 @@ impl Store {
             Transaction { program: &mut program, engine, ids: &self.ids, suspects, retired, redirections };
         let outcome = change(&mut transaction);
         transaction.collect_garbage();
+        transaction.program.module.release_types();
         switch(&self.hot.epoch, &mut transaction.redirections);
         if !transaction.retired.is_empty() {
             engine.retire(transaction.retired);

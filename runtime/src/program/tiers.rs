@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jit_host_ir::{Body, SymbolId};
+use jit_host_ir::{Body, SymbolId, Types};
 use jit_host_optimizers::passes::LoopRemark;
 
 use super::{Read, Record, Transaction};
@@ -14,6 +14,8 @@ use crate::process::gate::NO_CODE;
 pub(crate) struct Optimized {
     pub(crate) code: Installed,
     pub(crate) body: Arc<Body>,
+    /// It keeps the types that the body uses.
+    pub(crate) types: Types,
     pub(crate) loops: Vec<LoopRemark>,
     /// It is withdrawn as soon as one of these is no longer so.
     pub(crate) reads: Vec<Read>,

@@ -14,14 +14,14 @@ const TRAP: &str =
     "define i64 @trap(i64 %x) { call void @llvm.trap() \n ret i64 0 } \n declare void @llvm.trap() \n";
 
 /// The text of LLVM's list of `ctors` or `dtors`.
-fn list(kind: &str, functions: &[&str]) -> String {
+pub fn list(kind: &str, functions: &[&str]) -> String {
     let entries: Vec<_> =
         functions.iter().map(|name| format!("{{i32, ptr, ptr}} {{i32 1, ptr @{name}, ptr null}}")).collect();
     let (count, entries) = (entries.len(), entries.join(", "));
     format!("@llvm.global_{kind} = appending global [{count} x {{i32, ptr, ptr}}] [{entries}]\n")
 }
 
-fn counting(name: &str) -> String {
+pub fn counting(name: &str) -> String {
     define(name, "atomicrmw add ptr @word, i64 1 seq_cst; ret i64 0")
 }
 
@@ -29,12 +29,12 @@ fn waiting(name: &str) -> String {
     define(name, &format!("{WAIT}; ret i64 0"))
 }
 
-fn construct(host: &Host) -> Result<()> {
+pub fn construct(host: &Host) -> Result<()> {
     // SAFETY: the tests' programs are sound.
     unsafe { host.run_constructors() }
 }
 
-fn constructed(host: &Fixture, text: &str) -> LoadedUnit {
+pub fn constructed(host: &Fixture, text: &str) -> LoadedUnit {
     let unit = load(host, text);
     // SAFETY: the tests' programs are sound.
     unsafe { unit.run_constructors() }.unwrap();

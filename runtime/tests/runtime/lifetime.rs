@@ -8,6 +8,7 @@ use std::thread;
 use jit_host::{Config, Event, Tier};
 
 use crate::fixture::*;
+use crate::leaks::assert_flat;
 
 /// `@main` calls `@f` until `@word` is negative, and counts the rounds there.
 const ENDLESS: &str = "br label %again; again: call i64 @f(i64 0); %old = atomicrmw add ptr @word, i64 1 seq_cst
@@ -227,17 +228,6 @@ fn reported_bytes_are_those_of_the_code() {
     assert!((published / 100..published / 100 + 64).contains(&one), "{stats:?} after {published} bytes");
     host.frees_beyond(98 * one);
     assert_eq!((host.stats().code_bytes_live, host.stats().code_bytes_freed), (stubs + one, 99 * one));
-}
-
-/// Checks that many more rounds need no more memory than the first ones.
-fn assert_flat(mut round: impl FnMut(i64), settle: impl Fn()) {
-    let mut usage_after = |rounds: std::ops::Range<i64>| {
-        rounds.for_each(&mut round);
-        settle();
-        (heap_in_use(), mappings().len())
-    };
-    let (before, after) = (usage_after(0..600), usage_after(600..2400));
-    assert!(after.0 - before.0 < 8 * 1800 && after.1 <= before.1, "from {before:?} to {after:?}");
 }
 
 #[test]

@@ -38,6 +38,7 @@ use crate::{
 
 /// Reads and verifies a module. Messages call it `name`.
 pub(crate) fn module(types: &Types, name: &str, text: &[u8]) -> Result<Module> {
+    let types = &types.for_reading();
     let read = with_symbols(types, name, text, |scope, mut module, openings| {
         read_bodies(scope, &mut module, openings).map(|()| module)
     });

@@ -74,9 +74,16 @@ impl Watcher {
         if module.find("main").is_err() {
             return Err(format!("{} has no @main; it may be half written", module.name).into());
         }
-        let changed = host.reload(unit, module)?;
+        let (old, changed) = (host.pristine_module()?, host.reload(unit, module.clone())?);
+        let type_in = |module: &Module, name: &str| Some(module[module.find(name).ok()?].value_type());
         let describe = |name: &Name| match &**name {
             "main" => "@main (whose running call goes on in its old code)".into(),
+            _ if type_in(&old, name).is_some_and(|before| Some(before) != type_in(&module, name)) => {
+                format!(
+                    "@{} (with another signature, so calls under way go on calling the old one)",
+                    name.escape_debug()
+                )
+            }
             _ => format!("@{}", name.escape_debug()),
         };
         Ok(changed.iter().map(describe).collect::<Vec<_>>().join(", "))
