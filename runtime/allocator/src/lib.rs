@@ -23,6 +23,9 @@ extern "C" fn configure() {
     const ARENA_RESERVE: c_int = 23;
     const ONE_SEGMENT: c_long = 32 << 10;
     mi_option_set_default(ARENA_RESERVE, ONE_SEGMENT);
+    /// `mi_option_eager_commit_delay`. A segment that is committed late gets no huge pages, which short runs feel.
+    const EAGER_COMMIT_DELAY: c_int = 14;
+    mi_option_set_default(EAGER_COMMIT_DELAY, 0);
     /// `mi_option_purge_delay`, in milliseconds. After the default of 10, a compilation faults in again what the
     /// one before it freed.
     const PURGE_DELAY: c_int = 15;

@@ -20,7 +20,7 @@ use crate::process::locks::Lock;
 use crate::sys::os::BlockedSignals;
 
 const MAX_DEFAULT_THREADS: usize = 4;
-const WORKER_STACK: usize = 32 << 20;
+const WORKER_STACK: usize = 8 << 20;
 /// Code that turns hot while this many reports are unread reports again later.
 const REPORTS: usize = 256;
 

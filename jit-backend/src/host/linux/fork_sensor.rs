@@ -3,6 +3,7 @@
 
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
 use super::mapping::{self, Mapping, PAGE};
@@ -18,13 +19,13 @@ pub(crate) enum Access {
     Overwrite,
 }
 
-/// Two private pages. The kernel zeroes the first in a child, which so finds [`Access::Read`] there. In the parent it
-/// write-protects the second, so that the next store to that is a page fault.
+/// Three private pages. The kernel zeroes the first in a child, which so finds [`Access::Read`] there. In the parent it
+/// write-protects the others, so that the next store to each is a page fault.
 pub(super) struct ForkSensor(Mapping);
 
 impl ForkSensor {
     pub fn new() -> io::Result<Self> {
-        let sensor = Self(Mapping::new(2 * PAGE)?);
+        let sensor = Self(Mapping::new(3 * PAGE)?);
         let start = sensor.0.range().start;
         // SAFETY: the page is the sensor's own. Without the advice, only forks that run handlers are noticed.
         _ = unsafe { mapping::advise(start..start + PAGE, libc::MADV_WIPEONFORK) };
@@ -53,6 +54,14 @@ impl ForkSensor {
 
     /// Only one thread may look at a time. A page fault for another reason costs just a needless copy.
     pub fn look_for_children(&self) {
+        /// Just entering and leaving the kernel's fault handler takes longer.
+        const TOO_QUICK_FOR_A_FAULT: Duration = Duration::from_nanos(120);
+        // Counting faults takes system calls, which the clock mostly spares. One that stands still tells nothing.
+        let start = Instant::now();
+        self.byte(1).store(1, SeqCst);
+        if (Duration::from_nanos(1)..TOO_QUICK_FOR_A_FAULT).contains(&start.elapsed()) {
+            return;
+        }
         let before = page_faults();
         self.rearm();
         if page_faults() != before {
@@ -63,6 +72,7 @@ impl ForkSensor {
     /// Forgets the forks so far.
     pub fn rearm(&self) {
         self.byte(1).store(1, SeqCst);
+        self.byte(2).store(1, SeqCst);
     }
 }
 
