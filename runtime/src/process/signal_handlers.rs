@@ -2,11 +2,13 @@
 //! have interrupted `malloc`.
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use jit_host_backend::ThreadState;
 use libc::sighandler_t;
 
 use super::{fork, registry};
+use crate::sys::arch::frames;
 
 unsafe extern "C" {
     /// What `signal` means in strict ISO C.
@@ -57,6 +59,14 @@ fn ready(handler: usize) {
     }
     let _state = ThreadState::set_aside();
     if let Some(host) = registry::host_at(handler) {
+        HAS_JIT_HANDLERS.store(true, Relaxed);
         host.prepare_handler(handler);
     }
+}
+
+static HAS_JIT_HANDLERS: AtomicBool = AtomicBool::new(false);
+
+/// May this thread be in a program's handler, and so be unable to allocate?
+pub(crate) fn is_handling() -> bool {
+    HAS_JIT_HANDLERS.load(Relaxed) && frames::has_signal_frame()
 }

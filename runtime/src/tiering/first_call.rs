@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_backend::with_stack;
-use jit_host_ir::{Name, SymbolKind};
+use jit_host_ir::{Name, Op, SymbolKind, Type};
 use rustc_hash::FxHashSet;
 
 use super::Runtime;
@@ -135,17 +135,19 @@ impl Runtime {
         self.core.engine.way_to(entry, address, stack_bytes)
     }
 
-    /// Compiles a signal handler with all that it calls directly. It allocates only for a new one.
+    /// Compiles a signal handler with all that it may call. It allocates only for a new one.
     pub(super) fn compile_handler(&self, address: usize) {
         let entry =
             self.core.read(|program| program.record(program.function_at(address)?).place.entry().cloned());
         let Some(entry) = entry.filter(|entry| !entry.is_ready_for_signals.load(Relaxed)) else { return };
         _ = on_borrowed_thread(|| {
             let (mut met, mut waiting) = (FxHashSet::from_iter([address]), vec![entry.clone()]);
+            let (tier, mut signatures) = (self.core.engine.settings.first_tier(), FxHashSet::default());
             while let Some(entry) = waiting.pop() {
                 // What does not compile is an error only if it is called.
-                let callees =
-                    self.core.with_definition(&entry, |it| self.compile_with_callees(it)).unwrap_or_default();
+                let compile = |it: &Arc<Definition>| self.compile(it, tier).map(|()| Arc::clone(it));
+                let Ok(definition) = self.core.with_definition(&entry, compile) else { continue };
+                let callees = self.possible_callees(&definition, &mut signatures).unwrap_or_default();
                 waiting.extend(callees.into_iter().filter(|callee| met.insert(callee.address())));
             }
             Ok(())
@@ -153,16 +155,29 @@ impl Runtime {
         entry.is_ready_for_signals.store(true, Relaxed);
     }
 
-    /// Compiles a definition, and returns the functions that it calls directly.
-    fn compile_with_callees(&self, definition: &Arc<Definition>) -> Result<Vec<Entry>> {
-        self.compile(definition, self.core.engine.settings.first_tier())?;
-        let body = definition.body()?;
+    /// The functions that a definition calls by name, and for each new signature that it calls through a pointer, all that have it.
+    fn possible_callees(
+        &self,
+        definition: &Definition,
+        signatures: &mut FxHashSet<Type>,
+    ) -> Result<Vec<Entry>> {
+        let (body, mut callees, mut unseen) = (definition.body()?, Vec::new(), Vec::new());
+        for inst in body.all_insts() {
+            match (body[inst].op, body.direct_callee(inst)) {
+                (_, Some(callee)) => callees.push(callee),
+                (Op::Call(ty) | Op::Invoke(ty), None) if signatures.insert(ty) => unseen.push(ty),
+                _ => {}
+            }
+        }
         self.core.read(|program| {
             program.check(&[Read::of(definition)])?;
-            let callees = body.all_insts().filter_map(|inst| body.direct_callee(inst));
-            Ok(callees
-                .filter_map(|callee| program.symbol(program.unaliased(callee))?.1.entry().cloned())
-                .collect())
+            if !unseen.is_empty() {
+                let module = program.module();
+                let fits = |&id: &_| module[id].as_function().is_some_and(|it| unseen.contains(&it.ty));
+                callees.extend(module.defined_functions().filter(fits));
+            }
+            let entry = |callee| program.symbol(program.unaliased(callee))?.1.entry().cloned();
+            Ok(callees.into_iter().filter_map(entry).collect())
         })
     }
 }

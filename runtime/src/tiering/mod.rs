@@ -19,7 +19,7 @@ use crate::operations::{Callbacks, Core, Hold};
 use crate::process::error::{Error, Result};
 use crate::process::registry::{self, Resident};
 use crate::process::slot::Slot;
-use crate::process::{fork, signals};
+use crate::process::{fork, signal_handlers, signals};
 use crate::sys::arch::trampolines;
 use crate::sys::os::BlockedSignals;
 
@@ -122,6 +122,9 @@ impl Monitor for Runtime {
     fn turned_hot(&self, profile: Arc<Profile>) {
         if self.scheduler.has_workers() {
             return self.scheduler.report(profile);
+        }
+        if signal_handlers::is_handling() {
+            return profile.cool_down();
         }
         _ = first_call::on_borrowed_thread(|| {
             self.serve(profile, false);

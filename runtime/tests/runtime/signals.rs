@@ -155,3 +155,27 @@ fn a_loop_made_with_longjmp_can_be_interrupted() {
         assert_eq!(fault_of(call(&host.handle("spin"), 0)).kind, FaultKind::Interrupted, "{mode}");
     }
 }
+
+#[test]
+fn a_handler_allocates_nothing_when_it_calls_through_a_pointer_or_turns_hot() {
+    let program = define("install", "call ptr @signal(i32 10, ptr @handle); ret i64 0")
+        + &define(
+            "handle",
+            "%callee = load volatile ptr, ptr @pointer; %y = call i64 %callee(i64 0); ret i64 %y",
+        )
+        + &define("count", "atomicrmw add ptr @word, i64 1 seq_cst; ret i64 0")
+        + "@pointer = global ptr @count \n declare ptr @signal(i32, ptr)";
+    isolated(|| {
+        for (mode, config) in every_mode() {
+            let host = Fixture::with(config, &program);
+            host.call("install", 0);
+            let raise_often = || {
+                for _ in 0..500 {
+                    // SAFETY: the handler only counts.
+                    unsafe { libc::raise(libc::SIGUSR1) };
+                }
+            };
+            assert_eq!((allocated_by(raise_often), host.word.load(SeqCst)), (0, 500), "{mode}");
+        }
+    });
+}

@@ -133,6 +133,13 @@ pub(crate) fn trace(mut visit: impl FnMut(usize, bool)) {
     });
 }
 
+/// Is a signal handler running on this thread?
+pub(crate) fn has_signal_frame() -> bool {
+    let mut is_found = false;
+    trace(|_, returns| is_found |= !returns);
+    is_found
+}
+
 /// The innermost address on this thread's stack at which such code is running.
 pub(crate) fn innermost(is_wanted: impl Fn(usize) -> bool) -> Option<usize> {
     let mut found = None;
