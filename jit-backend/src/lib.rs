@@ -7,6 +7,8 @@
 //!
 //! This crate knows nothing of tiers, versions or scheduling.
 
+#![deny(unsafe_code)]
+
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
 compile_error!("jit-host generates code only for x86-64 Linux");
 
@@ -15,7 +17,9 @@ mod compiled;
 mod compiler;
 mod constant;
 mod error;
+#[allow(unsafe_code, reason = "it knows who owns which bytes")]
 mod heap;
+#[allow(unsafe_code, reason = "it speaks to the processor and the system")]
 mod host;
 mod landing;
 mod legalize;
@@ -26,6 +30,7 @@ mod parts;
 mod per_core;
 mod screen;
 mod stack;
+#[allow(unsafe_code, reason = "compiled code calls it with raw memory")]
 mod support;
 
 pub use compiled::{CodeMap, Compiled, Listing, Trap};

@@ -10,9 +10,6 @@ use crate::host::assembly::Request;
 use crate::host::intrinsics::{self, Expansion};
 use crate::{Target, host};
 
-/// Room for the C library's `jmp_buf`, in words.
-const JUMP_BUFFER_WORDS: u64 = 64;
-
 impl Legalizer<'_> {
     /// Rewrites a `call`, an `invoke` or a `callbr` that was in `block`.
     pub(super) fn special_call(&self, block: Block, inst: Inst) -> Value {
@@ -114,7 +111,7 @@ impl Legalizer<'_> {
     /// `__builtin_setjmp` has only five words, so it keeps the address of a whole `jmp_buf` in the second.
     pub(super) fn builtin_setjmp(&self, words: Value) -> Option<Value> {
         let buffer =
-            self.scratch(self.types.array(Type::I64, JUMP_BUFFER_WORDS), self.current.get()?.as_u32());
+            self.scratch(self.types.array(Type::I64, host::JUMP_BUFFER_WORDS), self.current.get()?.as_u32());
         self.store(buffer, self.offset(words, 8));
         let attributes =
             Attributes::new([Known::ReturnsTwice].into_iter().collect(), AttributeSet::default(), []);

@@ -27,6 +27,7 @@ mod limbs;
 mod memory;
 mod segments;
 mod strict;
+mod system_v;
 mod thread_local;
 mod vector;
 

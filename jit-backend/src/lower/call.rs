@@ -13,7 +13,7 @@ use super::values::{Held, Recent, Values};
 use super::{HEAP, Lowering, THUNKS, trap_code};
 use crate::compiled::Appended;
 use crate::host::abi::{self, Assignment, Place, Register, Route, image};
-use crate::host::{thunks, x87};
+use crate::host::{C_CONVENTION, thunks, x87};
 use crate::legalize::Statements;
 use crate::{Effort, Target, Trap, parts};
 
@@ -76,7 +76,7 @@ impl Lowering<'_> {
             // Only in these two cases does Cranelift expect a callee to keep no register.
             _ if call.rules.changes_all && invoke_in.is_some() => CallConv::Tail,
             _ if call.rules.changes_all => CallConv::Winch,
-            _ => CallConv::SystemV,
+            _ => C_CONVENTION,
         };
         let (mut results, mut image) = (result_registers(&call), None);
         let callee = match &route {
@@ -208,7 +208,7 @@ impl Lowering<'_> {
         results: &[clif::Type],
     ) -> Values {
         let signature = self.signature(
-            CallConv::SystemV,
+            C_CONVENTION,
             &Arguments { registers: arguments.into(), ..Arguments::default() },
             results,
         );
@@ -282,7 +282,7 @@ impl Lowering<'_> {
         results: &[clif::Type],
     ) -> Values {
         let registers = Arguments { registers: arguments.into(), ..Arguments::default() };
-        let (thunk, signature) = (self.thunk(thunk), self.signature(CallConv::SystemV, &registers, results));
+        let (thunk, signature) = (self.thunk(thunk), self.signature(C_CONVENTION, &registers, results));
         self.emit_call(thunk, signature, arguments)
     }
 

@@ -16,6 +16,7 @@ mod scalar;
 mod signature;
 mod stack;
 mod switch;
+mod system_v;
 mod uses;
 mod values;
 mod vector;

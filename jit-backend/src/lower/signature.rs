@@ -1,4 +1,4 @@
-//! The function's own side of the calling convention: its parameters, its results and `va_start`.
+//! The function's own side of the calling convention: its parameters and its results.
 //!
 //! Cranelift is told only of what travels in registers. Arguments on the stack are read where the
 //! [`Assignment`] says that they are, unless the function has to free them.
@@ -12,10 +12,11 @@ use smallvec::SmallVec;
 
 use super::memory::ACCESS;
 use super::pieces::carrier;
+use super::system_v::as_tail_results;
 use super::values::{Held, Values};
 use super::{Lowering, is_annotation};
-use crate::host::abi::{self, Assignment, Piece, Place, Route, Rules, Unassignable, Widest, image, va_list};
-use crate::host::{thunks, x87};
+use crate::host::abi::{self, Assignment, Piece, Place, Route, Rules, Unassignable, Widest, image};
+use crate::host::{C_CONVENTION, thunks, x87};
 
 pub(super) type Registers = SmallVec<[clif::Type; 4]>;
 
@@ -31,7 +32,7 @@ pub(super) struct Frame {
     /// The slot with the address at which the caller wants its result. A register would not survive `longjmp`.
     result_address: Option<Held>,
     /// Where `va_start` finds the registers that held arguments.
-    register_area: Option<Held>,
+    pub register_area: Option<Held>,
     /// A copy of the arguments on the stack, which Cranelift moves if the function is to free them.
     stack_arguments: Option<Held>,
     /// Whether a tail call has ended the current block.
@@ -139,7 +140,7 @@ impl Lowering<'_> {
     fn declare_results(&mut self, own: &Assignment) {
         let makes_tail_calls = !self.frame.tail_calls.is_empty();
         let mut convention =
-            if makes_tail_calls || own.rules.is_private { CallConv::Tail } else { CallConv::SystemV };
+            if makes_tail_calls || own.rules.is_private { CallConv::Tail } else { C_CONVENTION };
         let mut results = result_registers(own);
         if convention == CallConv::Tail && !own.rules.is_private {
             as_tail_results(&mut results, types::I64, clif::Type::is_int);
@@ -153,7 +154,7 @@ impl Lowering<'_> {
                 self.out.entry =
                     thunks::frame_in(own, own.rules.keeps_vector_bytes.min(widest), makes_tail_calls);
                 (convention, results) =
-                    (CallConv::SystemV, makes_tail_calls.then_some(types::I64).into_iter().collect());
+                    (C_CONVENTION, makes_tail_calls.then_some(types::I64).into_iter().collect());
             }
         }
         let signature = &mut self.cursor.func.signature;
@@ -187,7 +188,7 @@ impl Lowering<'_> {
     }
 
     /// What the next register of its class holds on entry.
-    fn arrive(&mut self, place: Place, ty: clif::Type) -> clif::Value {
+    pub(super) fn arrive(&mut self, place: Place, ty: clif::Type) -> clif::Value {
         if self.frame.route != Route::Framed {
             return self.add_param(ty);
         }
@@ -229,7 +230,7 @@ impl Lowering<'_> {
         (base, start + offset as i32)
     }
 
-    fn stack_argument_address(&mut self, offset: u32) -> clif::Value {
+    pub(super) fn stack_argument_address(&mut self, offset: u32) -> clif::Value {
         let (base, offset) = self.stack_argument(offset);
         self.ins().iadd_imm_s(base, i64::from(offset))
     }
@@ -255,37 +256,6 @@ impl Lowering<'_> {
         let room = self.materialize(room, Type::PTR);
         let beyond = self.ins().iadd_imm_s(room, align.bytes() as i64 - 1);
         Held::One(self.ins().band_imm_s(beyond, -(align.bytes() as i64)))
-    }
-
-    fn save_argument_registers(&mut self, named: &Assignment) {
-        let area = self.reserve(va_list::VECTOR_END.into(), Align::SIXTEEN);
-        let (base, start) = self.base_and_offset(area);
-        let general = (named.general()..abi::GENERAL_ARGUMENTS)
-            .map(|index| (Place::General(abi::C_ARGUMENTS[index as usize]), types::I64, 8 * index));
-        let vector = (named.vector..abi::VECTOR_ARGUMENTS)
-            .map(|index| (Place::Vector(index as u8), types::I8X16, va_list::GENERAL_END + 16 * index));
-        for (place, register, offset) in general.chain(vector) {
-            let value = self.arrive(place, register);
-            self.ins().store(ACCESS, value, base, start + offset as i32);
-        }
-        self.frame.register_area = Some(area);
-    }
-
-    pub(super) fn va_start(&mut self, list: Value) {
-        let (Some(area), Some(named)) = (self.frame.register_area, &self.frame.assignment) else {
-            return self.refuse("`llvm.va_start` without being variadic");
-        };
-        let (general, vector, stack) =
-            (8 * named.general(), va_list::GENERAL_END + 16 * named.vector, named.stack_bytes);
-        let list = self.value(list);
-        for (value, field) in [
-            (self.number(types::I32, general.into()), va_list::GENERAL_OFFSET),
-            (self.number(types::I32, vector.into()), va_list::VECTOR_OFFSET),
-            (self.stack_argument_address(stack), va_list::STACK_AREA),
-            (self.materialize(area, Type::PTR), va_list::REGISTER_AREA),
-        ] {
-            self.ins().store(ACCESS, value, list, field);
-        }
     }
 
     /// Where the caller wants a result that is `sret`, or too large for registers.
@@ -347,15 +317,4 @@ pub(super) fn result_places(call: &Assignment) -> impl Iterator<Item = (Place, c
 
 pub(super) fn result_registers(call: &Assignment) -> Registers {
     result_places(call).map(|(_, ty)| ty).collect()
-}
-
-/// Orders results so that Cranelift's tail convention puts them where System V does. With no arguments on
-/// the stack, the two differ only in that the second and third integer results change places.
-fn as_tail_results<T: Copy>(results: &mut SmallVec<[T; 4]>, filler: T, is_integer: impl Fn(T) -> bool) {
-    let integers: SmallVec<[usize; 3]> = (0..results.len()).filter(|&at| is_integer(results[at])).collect();
-    match *integers {
-        [_, second] => results.insert(second, filler),
-        [_, second, third] => results.swap(second, third),
-        _ => {}
-    }
 }

@@ -9,41 +9,45 @@ use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::LazyLock;
 
-use super::thread_local::Instance;
-
-pub(super) struct PerThread {
-    pub variables: Vec<Instance>,
+/// One thread's copy of a variable.
+#[derive(Default)]
+pub(super) struct Instance {
+    pub serial: u64,
+    pub address: usize,
+    pub _memory: Option<Allocation>,
 }
-
-const EMPTY: PerThread = PerThread { variables: Vec::new() };
 
 thread_local! {
-    static STATE: ManuallyDrop<UnsafeCell<PerThread>> = const { ManuallyDrop::new(UnsafeCell::new(EMPTY)) };
+    static TABLE: ManuallyDrop<UnsafeCell<Vec<Instance>>> = const { ManuallyDrop::new(UnsafeCell::new(Vec::new())) };
 }
 
-/// Works on the calling thread's state.
-///
-/// # Safety
-///
-/// `work` must not come back here, nor run compiled code.
+/// The address of this thread's copy at a place in the table, if that is of the variable with this serial number.
 #[inline]
-pub(super) unsafe fn with<T>(work: impl FnOnce(&mut PerThread) -> T) -> T {
-    // SAFETY: the state is this thread's, and the caller makes no second reference to it.
-    STATE.with(|state| work(unsafe { &mut *state.get() }))
+pub(super) fn find(index: usize, serial: u64) -> Option<usize> {
+    // SAFETY: the table is this thread's, and no reference to it outlives a function of this module.
+    TABLE.with(|table| {
+        unsafe { &*table.get() }.get(index).filter(|copy| copy.serial == serial).map(|copy| copy.address)
+    })
 }
 
-/// Has the state freed when the thread ends.
-pub(super) fn free_at_exit() {
+pub(super) fn keep(index: usize, instance: Instance) {
+    TABLE.with(|table| {
+        // SAFETY: as in `find`.
+        let table = unsafe { &mut *table.get() };
+        table.resize_with(table.len().max(index + 1), Instance::default);
+        table[index] = instance;
+    });
     free_in_round(1);
 }
 
+/// Has the table freed when the thread ends.
 fn free_in_round(round: usize) {
     /// The least `PTHREAD_DESTRUCTOR_ITERATIONS` that POSIX allows.
     const ROUNDS: usize = 4;
     extern "C" fn on_exit(round: *mut c_void) {
         match round.addr() {
-            // SAFETY: dropping the state only frees memory.
-            ROUNDS => unsafe { with(|state| *state = EMPTY) },
+            // SAFETY: as in `find`.
+            ROUNDS => TABLE.with(|table| unsafe { *table.get() = Vec::new() }),
             earlier => free_in_round(earlier + 1),
         }
     }

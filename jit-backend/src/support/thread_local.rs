@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::per_thread::{self, Allocation, PerThread};
+use super::per_thread::{self, Allocation, Instance};
 use crate::host::{Import, ThreadState};
 use crate::{Error, Result};
 
@@ -82,24 +82,8 @@ impl Drop for Variable {
     }
 }
 
-/// One thread's copy of a variable.
-#[derive(Default)]
-pub(super) struct Instance {
-    serial: u64,
-    address: usize,
-    _memory: Option<Allocation>,
-}
-
 extern "C" fn address(variable: &Variable) -> usize {
-    let find = |state: &mut PerThread| {
-        state
-            .variables
-            .get(variable.index)
-            .filter(|copy| copy.serial == variable.serial)
-            .map(|copy| copy.address)
-    };
-    // SAFETY: `find` only reads.
-    unsafe { per_thread::with(find) }.unwrap_or_else(|| instantiate(variable))
+    per_thread::find(variable.index, variable.serial).unwrap_or_else(|| instantiate(variable))
 }
 
 #[cold]
@@ -114,12 +98,6 @@ fn instantiate(variable: &Variable) -> usize {
             (memory.address(), Some(memory))
         }
     };
-    let keep = |PerThread { variables }: &mut PerThread| {
-        variables.resize_with(variables.len().max(variable.index + 1), Instance::default);
-        variables[variable.index] = Instance { serial: variable.serial, address, _memory: memory };
-    };
-    // SAFETY: `keep` only allocates and frees.
-    unsafe { per_thread::with(keep) };
-    per_thread::free_at_exit();
+    per_thread::keep(variable.index, Instance { serial: variable.serial, address, _memory: memory });
     address
 }

@@ -12,6 +12,7 @@ pub(crate) mod support_table;
 pub(crate) mod x87;
 
 use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::isa::CallConv;
 
 /// Code starts at a multiple of this, and takes up a multiple of it.
 pub(crate) const CODE_GRANULE: usize = 32;
@@ -21,3 +22,9 @@ pub(crate) const TRAP_BYTE: u8 = 0xcc;
 
 /// How code refers to a place in its heap.
 pub(crate) const NEAR_RELOCATION: Reloc = Reloc::X86PCRel4;
+
+/// Room for the C library's `jmp_buf`, in words.
+pub(crate) const JUMP_BUFFER_WORDS: u64 = 64;
+
+/// Cranelift's name for the C convention.
+pub(crate) const C_CONVENTION: CallConv = CallConv::SystemV;
