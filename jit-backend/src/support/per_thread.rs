@@ -24,8 +24,8 @@ thread_local! {
 /// The address of this thread's copy at a place in the table, if that is of the variable with this serial number.
 #[inline]
 pub(super) fn find(index: usize, serial: u64) -> Option<usize> {
-    // SAFETY: the table is this thread's, and no reference to it outlives a function of this module.
     TABLE.with(|table| {
+        // SAFETY: the table is this thread's, and no reference to it outlives a function of this module.
         unsafe { &*table.get() }.get(index).filter(|copy| copy.serial == serial).map(|copy| copy.address)
     })
 }

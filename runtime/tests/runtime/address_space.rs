@@ -17,11 +17,9 @@ fn kilobytes_mapped() -> usize {
 
 fn limit_to_another(bytes: u64) {
     let limit = (kilobytes_mapped() as u64) * 1024 + bytes;
+    let limit = libc::rlimit { rlim_cur: limit, rlim_max: limit };
     // SAFETY: the structure is readable.
-    assert_eq!(
-        unsafe { libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) },
-        0
-    );
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
 }
 
 fn array(megabytes: usize) -> String {

@@ -33,10 +33,8 @@ impl Mapping {
     pub(super) fn twins(size: usize) -> io::Result<[Self; 2]> {
         let first = Self::map(0, size, WRITABLE, libc::MAP_SHARED | MAP_NORESERVE)?;
         // SAFETY: remapping none of a shared mapping's bytes maps the same pages again, at a free address.
-        match Self::adopt(
-            unsafe { libc::mremap(pointer(first.0.start), 0, size, libc::MREMAP_MAYMOVE) },
-            size,
-        ) {
+        let second = unsafe { libc::mremap(pointer(first.0.start), 0, size, libc::MREMAP_MAYMOVE) };
+        match Self::adopt(second, size) {
             Ok(second) => Ok([first, second]),
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Self::attached_twice(size),
             Err(error) => Err(error),
