@@ -52,14 +52,16 @@ fn a_child_works_whatever_the_other_threads_were_doing() {
         let program = forward("f", "g") + &constant("g", 1) + &define("fresh", "ret i64 %x");
         let host = Fixture::with(Config::new().threads(2).hot_threshold(5), &program);
         let (f, versions) = (host.handle("f"), [1, 2].map(|value| host.module(&constant("g", value))));
-        // However early a child is forked, it has code of `@g` to retire.
         assert_eq!(call(&f, 0).unwrap(), 1);
         let child = || {
             let before = host.stats();
             (0..2000).for_each(|x| assert_eq!(host.call("fresh", x), x));
             assert!(host.stats().optimizations > before.optimizations, "the child optimizes for itself");
-            host.publish(&constant("g", 3)).unwrap();
-            assert_eq!(call(&f, 0).unwrap(), 3);
+            // A thread that did not come along may hold the inherited definition for good.
+            for version in [3, 4] {
+                host.publish(&constant("g", version)).unwrap();
+                assert_eq!(call(&f, 0).unwrap(), version);
+            }
             host.frees_beyond(before.code_bytes_freed);
         };
         let goes_on = || host.word.load(SeqCst) == 0;
