@@ -284,16 +284,11 @@ fn with_thread_local(destructor: &str) -> String {
 fn a_unit_takes_its_thread_local_variables_along() {
     isolated(|| {
         let host = Fixture::new("");
-        let rounds = |count| {
-            for _ in 0..count {
-                drop(constructed(&host, &with_thread_local("count")));
-            }
-            host.reclaim();
-            heap_in_use()
+        let round = |number| {
+            drop(constructed(&host, &with_thread_local("count")));
+            assert_eq!(host.word.load(SeqCst), number + 1);
         };
-        let (before, after) = (rounds(200), rounds(500));
-        assert_eq!(host.word.load(SeqCst), 700);
-        assert!(after - before < 500 * 100, "{before} grew to {after}");
+        crate::leaks::assert_flat(round, || host.reclaim());
     });
 }
 
