@@ -55,6 +55,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    run::process::share_one_arena();
     let outcome = match Arguments::try_parse() {
         Ok(arguments) => arguments.command.run(),
         Err(misuse) if misuse.use_stderr() => misuse.exit(),

@@ -91,7 +91,6 @@ static SESSION: OnceLock<Session> = OnceLock::new();
 /// Returns only if the program cannot start.
 pub fn start(options: Options) -> Result {
     let Options { modules, arguments, .. } = &options;
-    process::share_one_arena();
     let reports = Reports::begin(options.reports.clone())?;
     let host = options.config().build()?;
     for library in &options.libraries {

@@ -266,3 +266,22 @@ fn a_programs_own_handler_sees_a_division_by_zero_as_sigfpe() {
         }
     }
 }
+
+#[test]
+fn a_run_and_a_stress_run_fit_in_a_gigabyte_of_address_space() {
+    use std::os::unix::process::CommandExt;
+    let folder = Folder::with(&[("a.ll", "define i32 @main() { ret i32 0 }")]);
+    for arguments in ["run a.ll --threads 4", "stress --seconds 1"] {
+        let (mut command, limit) =
+            (folder.command(arguments), libc::rlimit { rlim_cur: 1 << 30, rlim_max: 1 << 30 });
+        // SAFETY: the child only lowers a limit.
+        unsafe {
+            command.pre_exec(move || {
+                libc::setrlimit(libc::RLIMIT_AS, &limit);
+                Ok(())
+            })
+        };
+        let done = command.output().unwrap();
+        assert!(done.status.success(), "{arguments}: {done:?}");
+    }
+}
