@@ -37,11 +37,19 @@ enum Tail {
     None,
     Array(Encoding),
     Blob,
+    /// It has a shape that may be defined, but not used.
+    Unusable,
 }
 
 /// The abbreviations that every block of a kind starts with.
 #[derive(Default)]
-pub(super) struct BlockInfo(FxHashMap<u64, Vec<Abbreviation>>);
+pub(super) struct BlockInfo(FxHashMap<u64, Shared>);
+
+struct Shared {
+    /// Where in the file they are given. Blocks are read in any order, and one before that does not get them.
+    start: usize,
+    abbreviations: Vec<Abbreviation>,
+}
 
 /// Where a block lies, so that it can be entered at any time.
 #[derive(Clone, Debug)]
@@ -73,7 +81,8 @@ pub(super) struct Block<'a> {
 
 impl<'a> Block<'a> {
     pub(super) fn enter(file: &'a [u8], span: &Span, info: &'a BlockInfo) -> Self {
-        Self::inheriting(file, span, info.0.get(&span.id).map_or(&[], Vec::as_slice))
+        let shared = info.0.get(&span.id).filter(|shared| shared.start < span.bytes.start);
+        Self::inheriting(file, span, shared.map_or(&[], |shared| &shared.abbreviations))
     }
 
     /// Enters a block of a kind that inherits no abbreviations.
@@ -138,6 +147,7 @@ impl<'a> Block<'a> {
                 fields.extend(singles.iter().map(|&encoding| bits.field(encoding)));
                 match *tail {
                     Tail::None => {}
+                    Tail::Unusable => return Err(malformed()),
                     Tail::Array(encoding) => {
                         let length = bits.length()?;
                         fields.extend((0..length).map(|_| bits.field(encoding)));
@@ -165,7 +175,8 @@ impl BlockInfo {
         loop {
             let code = block.next_record()?;
             if let Some(id) = subject {
-                self.0.entry(id).or_default().append(&mut block.own);
+                let new = Shared { start: span.bytes.start, abbreviations: Vec::new() };
+                self.0.entry(id).or_insert(new).abbreviations.append(&mut block.own);
             }
             match code {
                 Some(SET_BLOCK_ID) => subject = block.fields.first().copied(),
@@ -274,33 +285,39 @@ impl<'a> Bits<'a> {
     #[inline(never)]
     fn abbreviation(&mut self) -> Decoded<Abbreviation> {
         let (count, mut singles, mut tail) = (self.variable(5), Vec::new(), Tail::None);
-        let mut is_array = false;
+        let (mut is_array, mut is_usable) = (false, true);
         for position in 0..if count <= MOST_FIELDS { count } else { return Err(malformed()) } {
             let encoding = match (self.fixed(1) == 0).then(|| self.fixed(3)) {
                 None => Encoding::Literal(self.variable(8)),
                 Some(kind @ (1 | 2)) => match self.variable(5) {
                     0 => Encoding::Literal(0),
                     width @ ..=32 if kind == 1 => Encoding::Fixed(width as u32),
-                    width @ 2..=32 => Encoding::Variable(width as u32),
+                    width @ ..=32 => {
+                        is_usable &= width > 1;
+                        Encoding::Variable(width as u32)
+                    }
                     _ => return Err(malformed()),
                 },
                 Some(4) => Encoding::Char6,
-                Some(3) if position + 2 == count => {
-                    is_array = true;
+                Some(3) => {
+                    (is_array, is_usable) = (true, is_usable && position + 2 == count);
                     continue;
                 }
-                Some(5) if position + 1 == count => {
-                    tail = Tail::Blob;
+                Some(5) => {
+                    (tail, is_usable) = (Tail::Blob, is_usable && !is_array && position + 1 == count);
                     continue;
                 }
                 Some(_) => return Err(malformed()),
             };
             match encoding {
                 // The length of an array is bounded by the bits that it takes.
-                Encoding::Literal(_) if is_array => return Err(malformed()),
+                Encoding::Literal(_) if is_array => is_usable = false,
                 _ if is_array => tail = Tail::Array(encoding),
                 _ => singles.push(encoding),
             }
+        }
+        if !is_usable {
+            (singles, tail) = (vec![Encoding::Literal(0)], Tail::Unusable);
         }
         self.check().map(|()| Abbreviation { singles: singles.into(), tail })
     }

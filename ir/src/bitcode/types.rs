@@ -5,14 +5,14 @@ use super::stream::{Block, Fields};
 use super::{Decoded, corrupt, unknown_record};
 use crate::{FloatKind, Name, Signature, StructType, Type, TypeKind, Types, limits, reading};
 
-/// The types of a file, by their number in it.
+/// The types of a file, by their number in it. One that we refuse is an error only where it is used.
 #[derive(Default)]
-pub(super) struct TypeTable(Vec<Option<Type>>);
+pub(super) struct TypeTable(Vec<Decoded<Type>>);
 
 impl TypeTable {
     #[inline]
     pub(super) fn get(&self, id: u64) -> Decoded<Type> {
-        self.0.get(id as usize).copied().flatten().ok_or_else(|| corrupt("a type is not defined"))
+        self.0.get(id as usize).cloned().unwrap_or_else(|| Err(corrupt("a type is not defined")))
     }
 
     pub(super) fn read(&mut self, types: &Types, mut block: Block<'_>) -> Decoded<()> {
@@ -33,12 +33,12 @@ impl TypeTable {
             if ty.is_err() {
                 postponed.push((self.0.len(), code, block.fields.clone(), name.clone()));
             }
-            self.0.push(ty.ok());
+            self.0.push(ty);
             name = None;
         }
         // With typed pointers, `void (%node)*` may be a field of `%node`, and so come before it.
         for (id, code, fields, name) in postponed {
-            self.0[id] = Some(self.decode(types, code, Fields(&fields), name)?);
+            self.0[id] = self.decode(types, code, Fields(&fields), name);
         }
         Ok(())
     }
