@@ -27,12 +27,16 @@ impl Convention {
     pub const PRESERVE_MOST: Self = Self(14);
     /// `preserve_allcc`
     pub const PRESERVE_ALL: Self = Self(15);
+    /// `swiftcc`
+    pub const SWIFT: Self = Self(16);
     /// `tailcc`
     pub const TAIL: Self = Self(18);
     /// `preserve_nonecc`
     pub const PRESERVE_NONE: Self = Self(21);
     /// `x86_64_sysvcc`
     pub const SYSTEM_V: Self = Self(78);
+    /// `win64cc`
+    pub const WIN64: Self = Self(79);
 
     /// The highest number that LLVM allows.
     pub const MAX: Self = Self(1023);

@@ -1,9 +1,9 @@
 //! What passes and code generators have to agree on about the machine: its layout of memory, and its vectors.
 
-use crate::{Attributes, Body, Module, Op, Types};
+use crate::{Attributes, Module};
 
 impl Module {
-    /// Do [`Types::layout`] and [`Types::field_offsets`] describe this module's memory?
+    /// Do [`Types::layout`](crate::Types::layout) and its like describe this module's memory?
     pub fn has_host_layout(&self) -> bool {
         let Some(layout) = &self.data_layout else { return true };
         let agrees = |rule: &str| match rule.split(':').collect::<Vec<_>>()[..] {
@@ -18,21 +18,6 @@ impl Module {
         };
         // Unless the layout says otherwise, LLVM aligns `i64` to four bytes.
         layout.is_empty() || layout.split('-').all(agrees) && layout.contains("i64:64")
-    }
-}
-
-impl Body {
-    /// May it have pointers of 32 bits? A [host's layout](Module::has_host_layout) allows them in two of the highest
-    /// address spaces, and [`Types::layout`] does not describe them.
-    pub fn may_have_short_pointers(&self, types: &Types) -> bool {
-        const FIRST_SHORT_SPACE: u32 = 270;
-        let named =
-            |inst| if let Op::Gep(ty) | Op::Alloca(ty, _) = self[inst].op { ty } else { self[inst].ty };
-        let of_insts = self.all_insts().flat_map(|inst| [self[inst].ty, named(inst)]);
-        let mut all = of_insts
-            .chain(self.constants().iter().map(|constant| constant.ty))
-            .chain(self.params().iter().copied());
-        all.any(|ty| types.highest_address_space(ty) >= FIRST_SHORT_SPACE)
     }
 }
 

@@ -204,6 +204,8 @@ bitflags::bitflags! {
         const WEAK = 1 << 17;
         /// `cleanup`, on `landingpad`.
         const CLEANUP = 1 << 18;
+        /// `swifterror`, on `alloca`.
+        const SWIFTERROR = 1 << 19;
 
         /// `fast`: every fast-math flag.
         const FAST = 0x7f << 7;

@@ -3,6 +3,7 @@
 use jit_host_ir::{Constant, ConstantKind, Op, Type, Types, fold};
 use num_bigint::BigUint;
 
+use crate::host::support_table::SIGNED_SHORT_SPACE;
 use crate::{Error, Linker, Result, Target, parts};
 
 /// Writes a constant into zeroed memory.
@@ -71,9 +72,11 @@ pub(crate) fn resolve(types: &Types, constant: &Constant, linker: &dyn Linker) -
         ConstantKind::Expression(expression) => {
             let operands = resolved_parts()?;
             let value = match (expression.op, &*operands) {
-                // Every address space is the host's one.
+                // Every address space is the host's one, or a part of it.
                 (Op::Cast(_), [pointer]) if pointer.ty.is_pointer() && constant.ty.is_pointer() => {
-                    Some(Constant { ty: constant.ty, kind: pointer.kind.clone() })
+                    let (bits, is_signed) =
+                        (pointer.as_u64().unwrap_or(0), pointer.ty == Type::pointer(SIGNED_SHORT_SPACE));
+                    Some(Constant::bits(constant.ty, if is_signed { bits as i32 as u64 } else { bits }))
                 }
                 (op @ Op::Gep(_), _) if let Some((pointer, lanes)) = types.lanes(constant.ty) => {
                     let lane = |at: u32| {

@@ -66,7 +66,7 @@ impl Simd {
             // A mask's lanes are as wide as those of the likeliest comparison to have made it.
             Type::I1 => integer_register(CHUNK_BITS / lanes.checked_next_power_of_two()?)?,
             Type::I8 | Type::I16 | Type::I32 | Type::I64 | Type::F32 | Type::F64 => register(lane)?,
-            _ if lane.is_pointer() => types::I64,
+            _ if lane.is_pointer() && !lane.is_short_pointer() => types::I64,
             _ => return None,
         };
         Some(Self { chunk: chunk_of(register), lanes, is_mask: lane == Type::I1 })

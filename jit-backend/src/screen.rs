@@ -4,23 +4,22 @@
 
 use cranelift_entity::EntityRef;
 use jit_host_ir::{
-    AttributeValue, Attributes, Body, Convention, Details, Inst, Known, Op, Symbol, SymbolKind, Type,
-    TypeKind, Types,
+    AttributeValue, Attributes, Body, Convention, Details, Inst, Known, Symbol, SymbolKind, Type, Types,
 };
-use rustc_hash::FxHashSet;
 
 use crate::Error;
-use crate::host::support_table::{GS_SPACE, Subject, Verdict, verdict};
+use crate::host::support_table::{Subject, Verdict, verdict};
 
 /// Lists the attributes, calling conventions, operand bundles, address spaces and sections that keep a symbol
 /// from being defined, perhaps with this body. The [compiler](crate::Compiler) does not look for them again.
-pub fn screen(types: &Types, symbol: &Symbol, body: Option<&Body>) -> Vec<Error> {
-    let mut screen = Screen { types, symbol, inst: None, seen: FxHashSet::default(), errors: Vec::new() };
+pub fn screen(_types: &Types, symbol: &Symbol, body: Option<&Body>) -> Vec<Error> {
+    let mut screen = Screen { symbol, inst: None, errors: Vec::new() };
     if let Some(section) = &symbol.section {
         screen.name(Subject::Section, section);
     }
-    screen.ty(Type::pointer(symbol.address_space));
-    screen.ty(symbol.value_type());
+    if Type::pointer(symbol.address_space).is_short_pointer() {
+        screen.refuse(format!("an address of 32 bits (`addrspace({})`)", symbol.address_space));
+    }
     match &symbol.kind {
         SymbolKind::Function(function) => {
             screen.convention(function.convention);
@@ -37,11 +36,8 @@ pub fn screen(types: &Types, symbol: &Symbol, body: Option<&Body>) -> Vec<Error>
 }
 
 struct Screen<'a> {
-    types: &'a Types,
     symbol: &'a Symbol,
     inst: Option<Inst>,
-    /// The types that have been looked into.
-    seen: FxHashSet<Type>,
     errors: Vec<Error>,
 }
 
@@ -51,20 +47,13 @@ impl Screen<'_> {
         let mut is_accepted = vec![false; body.all_details().len()];
         for inst in body.all_insts() {
             let data = &body[inst];
-            self.inst = Some(inst);
-            self.ty(data.ty);
-            match data.op {
-                Op::Gep(ty) | Op::Alloca(ty, _) => self.ty(ty),
-                Op::Call(_) | Op::Invoke(_) | Op::CallBr(_) if !is_accepted[data.details.index()] => {
-                    let known = self.errors.len();
-                    self.call(body.details(inst));
-                    is_accepted[data.details.index()] = self.errors.len() == known;
-                }
-                _ => {}
+            if data.op.callee_type().is_some() && !is_accepted[data.details.index()] {
+                let known = self.errors.len();
+                self.inst = Some(inst);
+                self.call(body.details(inst));
+                is_accepted[data.details.index()] = self.errors.len() == known;
             }
         }
-        self.inst = None;
-        body.constants().iter().for_each(|constant| self.ty(constant.ty));
     }
 
     fn call(&mut self, details: &Details) {
@@ -89,35 +78,8 @@ impl Screen<'_> {
                     self.refuse("the target feature `soft-float`".into())
                 }
                 (key, AttributeValue::String(_)) => self.name(Subject::StringAttribute, key),
-                (keyword, value) => {
-                    self.name(Subject::Attribute, keyword);
-                    if let AttributeValue::Type(ty) = value {
-                        self.ty(*ty);
-                    }
-                }
+                (keyword, _) => self.name(Subject::Attribute, keyword),
             }
-        }
-    }
-
-    #[inline]
-    fn ty(&mut self, ty: Type) {
-        if ty != Type::PTR
-            && !ty.is_int()
-            && ty != Type::VOID
-            && self.types.highest_address_space(ty) >= GS_SPACE
-        {
-            self.unusual_type(ty);
-        }
-    }
-
-    #[cold]
-    fn unusual_type(&mut self, ty: Type) {
-        if !self.seen.insert(ty) {
-            return;
-        }
-        match self.types.kind(ty).cloned() {
-            Some(mut kind) => TypeKind::for_each_part(&mut kind, |part| self.ty(*part)),
-            None => self.name(Subject::AddressSpace, &self.types.highest_address_space(ty).to_string()),
         }
     }
 
@@ -129,7 +91,6 @@ impl Screen<'_> {
                 Subject::StringAttribute => format!("the attribute {name:?}"),
                 Subject::Convention => format!("the calling convention `{name}`"),
                 Subject::Bundle => format!("the operand bundle {name:?}"),
-                Subject::AddressSpace => format!("a 32-bit pointer (`addrspace({name})`)"),
                 Subject::Section => format!("the section {name:?}"),
             });
         }

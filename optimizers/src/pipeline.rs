@@ -255,13 +255,6 @@ impl Pipeline {
     /// Runs the passes over every function of a module.
     pub fn run_on_module(&self, module: &mut Module) -> jit_host_ir::Result<()> {
         let functions: Vec<_> = module.defined_functions().collect();
-        let mut bodies = functions.iter().filter_map(|&function| module.body(function).ok());
-        if self.0.iter().any(|pass| pass.needs_host_layout)
-            && bodies.any(|body| body.may_have_short_pointers(module.types()))
-        {
-            return Self(self.0.iter().copied().filter(|pass| !pass.needs_host_layout).collect())
-                .run_on_module(module);
-        }
         // The inliner expects its callees prepared, as a runtime's are.
         if module.has_host_layout() && self.0.iter().any(|pass| pass.name == "inline") {
             Self(vec![&PASSES[0]]).run_on_module(module)?;

@@ -141,7 +141,7 @@ def listed() -> Iterator[str]:
     for row in re.findall(r"^    (.*)", TABLE.read_text(), re.MULTILINE):
         word, *names = row.split()
         for choice in re.sub(r"^[^{]*\{?|\}.*", "", word).split(","):
-            yield from (name.replace("*", choice.split("=")[-1]) for name in names)
+            yield from (name.replace("*", choice.split("=")[-1]) for name in names if not name.startswith("llvm."))
 
 
 def can_run(name: str, flags: set[str]) -> bool:

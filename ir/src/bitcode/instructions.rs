@@ -51,7 +51,7 @@ impl Decoder<'_> {
                 flags = codes::flags(op, fields.optional())?;
                 (op, ty)
             }
-            inst::ALLOCA => self.alloca(fields)?,
+            inst::ALLOCA => self.alloca(fields, &mut flags)?,
             _ => self.rarer_instruction(code, fields, &mut flags, &mut sync_scope)?,
         };
         let mut data = InstData::new(op, ty);
@@ -205,18 +205,24 @@ impl Decoder<'_> {
 
     fn scoped_ordering(&self, fields: &mut Fields<'_>, scope: &mut Option<Name>) -> Decoded<crate::Ordering> {
         let [ordering, id] = fields.array()?;
-        *scope = Some(pick(&self.file.sync_scopes, id, "syncscope")?.clone()).filter(|name| !name.is_empty());
+        let name = match (&*self.file.sync_scopes, id) {
+            // A file that names no scopes has the two that LLVM began with.
+            ([], 0) => Name::new_static("singlethread"),
+            ([], 1) => Name::default(),
+            (named, _) => pick(named, id, "syncscope")?.clone(),
+        };
+        *scope = Some(name).filter(|name| !name.is_empty());
         codes::ordering(ordering)
     }
 
-    fn alloca(&mut self, fields: &mut Fields<'_>) -> Decoded<(Op, Type)> {
+    fn alloca(&mut self, fields: &mut Fields<'_>, flags: &mut Flags) -> Decoded<(Op, Type)> {
         const IN_ALLOCA: u64 = 1 << 5;
         const SWIFT_ERROR: u64 = 1 << 7;
         let (ty, [_, count, bits]) = (self.ty(fields)?, fields.array()?);
-        if bits & (IN_ALLOCA | SWIFT_ERROR) != 0 {
-            let word = if bits & IN_ALLOCA != 0 { "inalloca" } else { "swifterror" };
-            return Err(format!("`alloca {word}` is unsupported"));
+        if bits & IN_ALLOCA != 0 {
+            return Err("`alloca inalloca` is unsupported".into());
         }
+        flags.set(Flags::SWIFTERROR, bits & SWIFT_ERROR != 0);
         self.push(count as u32)?;
         // The alignment has five bits below the flags, and three above.
         let align = self.alignment(bits & 31 | (bits >> 8 & 7) << 5, ty)?;

@@ -119,10 +119,17 @@ impl Type {
         self.is_pointer().then(|| self.payload())
     }
 
+    /// Is it a pointer into one of the two address spaces that have 32 bits on the host, as `__ptr32` is?
+    #[inline]
+    pub fn is_short_pointer(self) -> bool {
+        self == Self::pointer(270) || self == Self::pointer(271)
+    }
+
     /// The width, for an integer, a floating-point type or a host pointer.
     #[inline]
     pub fn scalar_bits(self) -> Option<u32> {
-        let pointer = self.is_pointer().then_some(super::layout::POINTER_BITS);
+        let pointer =
+            self.is_pointer().then(|| if self.is_short_pointer() { 32 } else { super::layout::POINTER_BITS });
         self.int_bits().or(pointer).or_else(|| self.float_kind().map(FloatKind::bits))
     }
 

@@ -67,7 +67,6 @@ struct Entry {
     layout: Option<Layout>,
     field_offsets: Box<[u64]>,
     depth: u32,
-    highest_address_space: u32,
     soundness: Soundness,
 }
 
@@ -247,21 +246,11 @@ impl Types {
     }
 
     fn describe(&self, mut kind: TypeKind) -> Entry {
-        let (mut depth, mut highest_address_space) = (1, 0);
-        kind.for_each_part(|part| {
-            depth = depth.max(1 + self.depth(*part));
-            highest_address_space = highest_address_space.max(self.highest_address_space(*part));
-        });
+        let mut depth = 1;
+        kind.for_each_part(|part| depth = depth.max(1 + self.depth(*part)));
         let (layout, field_offsets) = Layout::of_compound(&kind, self).unzip();
         let soundness = Soundness::of(&mut kind, self);
-        Entry {
-            kind,
-            layout,
-            field_offsets: field_offsets.unwrap_or_default(),
-            depth,
-            highest_address_space,
-            soundness,
-        }
+        Entry { kind, layout, field_offsets: field_offsets.unwrap_or_default(), depth, soundness }
     }
 
     /// `<length x element>`
@@ -391,12 +380,6 @@ impl Types {
     /// How deeply the type nests: 0 for a scalar. Readers bound it, so that walks may recurse.
     pub fn depth(&self, ty: Type) -> u32 {
         self.entry(ty).map_or(0, |entry| entry.depth)
-    }
-
-    /// The highest address space of any pointer in the type, or 0.
-    #[inline]
-    pub fn highest_address_space(&self, ty: Type) -> u32 {
-        self.entry(ty).map_or(ty.address_space().unwrap_or(0), |entry| entry.highest_address_space)
     }
 
     /// Could this context have made the handle?

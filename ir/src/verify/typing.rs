@@ -158,6 +158,7 @@ impl<'a> Scope<'a> {
             }
             Op::CmpXchg(..) => Flags::WEAK,
             Op::LandingPad => Flags::CLEANUP,
+            Op::Alloca(..) => Flags::SWIFTERROR,
             _ => Flags::empty(),
         };
         let stray =

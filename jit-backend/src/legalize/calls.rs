@@ -57,10 +57,7 @@ impl Legalizer<'_> {
     }
 
     fn declared_intrinsic(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {
-        let name = name.strip_prefix("llvm.")?;
-        if let Some(name) = name.strip_prefix("x86.") {
-            return self.host_intrinsic(name, ty, arguments);
-        }
+        let (whole, name) = (name, name.strip_prefix("llvm.")?);
         if let Some(name) = name.strip_prefix("experimental.constrained.") {
             return self.constrained(name, ty, arguments);
         }
@@ -81,7 +78,16 @@ impl Legalizer<'_> {
                 arguments[0]
             }
             (Type::I1, _) if is(&["allow.runtime.check", "allow.ubsan.check"]) => self.int(ty, 1),
-            (Type::I64, []) if is(&["readcyclecounter"]) => self.host_intrinsic("rdtsc", ty, arguments)?,
+            (Type::VOID, [Type::PTR, Type::PTR]) if is(&["stackprotector"]) => {
+                self.store(arguments[0], arguments[1])
+            }
+            (Type::VOID, [Type::PTR, Type::PTR, Type::PTR]) if is(&["init.trampoline"]) => {
+                self.call(intrinsics::write_trampoline as _, ty, arguments)
+            }
+            (Type::PTR, [Type::PTR]) if is(&["adjust.trampoline"]) => arguments[0],
+            (_, [Type::METADATA]) if ty.is_int() && is(&["read_register", "read_volatile_register"]) => {
+                self.coerce(self.named_register(arguments[0])?, ty)
+            }
             (Type::PTR, []) if is(&["addressofreturnaddress"]) => self.offset(self.frame(0), 8),
             (Type::PTR, [Type::I32]) if is(&["eh.dwarf.cfa"]) => {
                 self.element(Type::I8, self.offset(self.frame(0), 16), arguments[0])
@@ -104,8 +110,18 @@ impl Legalizer<'_> {
                 );
                 self.resize(self.apply(Intrinsic::Cttz, &[bits, self.int(Type::I1, 0)]), ty, false)
             }
-            _ => return None,
+            _ => return self.host_intrinsic(whole, ty, arguments),
         })
+    }
+
+    /// Only the stack pointer and the frame pointer hold anything that a program can know.
+    fn named_register(&self, name: Value) -> Option<Value> {
+        let ConstantKind::Metadata(name) = self.as_constant(name)?.kind else { return None };
+        match name.node().operands.first()?.as_bytes()? {
+            b"rsp" | b"esp" => Some(self.emit(Op::Intrinsic(Intrinsic::StackSave), Type::PTR, &[])),
+            b"rbp" | b"ebp" => Some(self.frame(0)),
+            _ => None,
+        }
     }
 
     /// `__builtin_setjmp` has only five words, so it keeps the address of a whole `jmp_buf` in the second.

@@ -16,6 +16,7 @@
 //!   address that dynamic `alloca`s may then use. If its second operand is 1, all that was above the old stack
 //!   pointer stays intact.
 
+mod address_spaces;
 mod assembly;
 mod calls;
 mod control;
@@ -25,7 +26,6 @@ mod integer;
 mod legal;
 mod limbs;
 mod memory;
-mod segments;
 mod strict;
 mod system_v;
 mod thread_local;
@@ -79,8 +79,8 @@ pub(crate) fn legalize<'a>(
     let mut body = Cow::Borrowed(source.body);
     let thread_locals = thread_local::compute_addresses(source.types, &mut body, linker);
     let mut survey = Survey::of(source.types, generator, &body, linker);
-    if survey.has_segments {
-        segments::add_bases(source.types, body.to_mut());
+    if survey.has_unusual_pointers {
+        address_spaces::flatten(source.types, body.to_mut());
         survey = Survey::of(source.types, generator, &body, linker);
     }
     if !survey.illegal.is_empty() {
@@ -105,7 +105,7 @@ struct Survey {
     illegal: Vec<Inst>,
     has_vectors: bool,
     has_dynamic_alloca: bool,
-    has_segments: bool,
+    has_unusual_pointers: bool,
     /// The blocks that have such a branch, or such a call.
     indirect_branches: Vec<Block>,
     returning_twice: Vec<Block>,
@@ -115,14 +115,16 @@ impl Survey {
     fn of(types: &Types, generator: Generator, body: &Body, linker: &dyn Linker) -> Self {
         let mut given =
             body.constants().iter().map(|constant| constant.ty).chain(body.params().iter().copied());
-        let mut survey =
-            Self { has_segments: given.any(|ty| segments::is_relative(types, ty)), ..Self::default() };
+        let mut survey = Self {
+            has_unusual_pointers: given.any(|ty| address_spaces::is_unusual(types, ty)),
+            ..Self::default()
+        };
         for block in body.blocks() {
             for &inst in body.insts(block) {
                 let (data, operands) = (&body[inst], body.operands(inst));
                 let mut needs_rule = !is_legal(types, generator, body, data.op, data.ty, operands);
                 survey.has_vectors |= data.ty.is_vector();
-                survey.has_segments |= segments::is_relative(types, data.ty);
+                survey.has_unusual_pointers |= address_spaces::is_unusual(types, data.ty);
                 match data.op {
                     Op::Alloca(..) if !memory::is_static(body, block, inst) => {
                         (needs_rule, survey.has_dynamic_alloca) = (true, true)

@@ -74,8 +74,8 @@ impl Lowering<'_> {
         let mut convention = match details.convention {
             Convention::ANY_REGISTER => CallConv::PreserveAll,
             // Only in these two cases does Cranelift expect a callee to keep no register.
-            _ if call.rules.changes_all && invoke_in.is_some() => CallConv::Tail,
-            _ if call.rules.changes_all => CallConv::Winch,
+            _ if call.changes_all() && invoke_in.is_some() => CallConv::Tail,
+            _ if call.changes_all() => CallConv::Winch,
             _ => C_CONVENTION,
         };
         let (mut results, mut image) = (result_registers(&call), None);
@@ -106,6 +106,16 @@ impl Lowering<'_> {
             let base = self.materialize(image, Type::PTR);
             let load = |(place, ty)| self.ins().load(ty, ACCESS, base, image::offset(place));
             registers = result_places(&call).map(load).collect();
+            if let Some(argument) = call.error {
+                let error = self.ins().load(
+                    types::I64,
+                    ACCESS,
+                    base,
+                    image::offset(Place::General(abi::SWIFT_ERROR)),
+                );
+                let place = self.value(operands[argument as usize]);
+                self.ins().store(ACCESS, error, place, 0);
+            }
         }
         let values = match room {
             Some(room) => {
@@ -306,7 +316,10 @@ impl Lowering<'_> {
     ) {
         for pieces in call.pieces.chunk_by(|a, b| a.argument == b.argument) {
             let (index, operand) = (pieces[0].argument as usize, operands[pieces[0].argument as usize]);
-            let held = self.values(operand);
+            let mut held = self.values(operand);
+            if call.error == Some(index as u32) {
+                held[0] = self.ins().load(types::I64, ACCESS, held[0], 0);
+            }
             for (piece, value) in pieces.iter().zip(self.split(call, self.body.type_of(operand), held)) {
                 let value = self.send(&piece.part, value, attributes.param(index));
                 match piece.place {

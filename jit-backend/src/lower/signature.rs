@@ -85,6 +85,11 @@ impl Lowering<'_> {
             if own.returns_address && result_address.is_none() && attributes.has(Known::StructRet) {
                 result_address = values.first().copied();
             }
+            if own.error == Some(index as u32) {
+                // The thunk returns whatever is then in the register's place.
+                let (image, offset) = (self.own_image(), image::offset(Place::General(abi::SWIFT_ERROR)));
+                values[0] = self.ins().iadd_imm_s(image, i64::from(offset));
+            }
             let values = self.unite(&own, body.params()[index], values);
             self.params[index] = self.hold(&values);
         }
@@ -130,6 +135,9 @@ impl Lowering<'_> {
                     if Rules::of(convention, false).is_some() { " with variadic arguments" } else { "" };
                 self.refuse(format!("the calling convention `{convention}`{variadic}"))
             }
+            Err(Unassignable::Indirect) => self.refuse(format!(
+                "the calling convention `{convention}` with a vector, `byval`, `x86_fp80` or `fp128` argument"
+            )),
             Err(Unassignable::Size) => self.give_up("1 GB of arguments"),
             Ok(_) => {}
         }

@@ -90,12 +90,11 @@ impl Gains<'_> {
         match body.as_constant(body.operands(inst)[0]).map(|callee| &callee.kind) {
             Some(ConstantKind::Asm(assembly)) if is_idle(&assembly.template) => Callee::Inline,
             Some(ConstantKind::Asm(_)) => Callee::Assembly,
-            Some(&ConstantKind::Symbol(symbol))
-                if let Ok(Target::Intrinsic(name)) = self.linker.symbol(symbol)
-                    && let Some(name) = name.strip_prefix("llvm.x86.") =>
-            {
-                if intrinsics::expansion(name).is_some() { Callee::Inline } else { Callee::Assembly }
-            }
+            Some(&ConstantKind::Symbol(symbol)) => match self.linker.symbol(symbol) {
+                Ok(Target::Intrinsic(name)) if intrinsics::expansion(&name).is_some() => Callee::Inline,
+                Ok(Target::Intrinsic(name)) if intrinsics::is_listed(&name) => Callee::Assembly,
+                _ => Callee::Other,
+            },
             _ => Callee::Other,
         }
     }

@@ -22,7 +22,7 @@ fn check_lists_every_unsupported_construct() {
           call void asm "cpuid %eax", ""()
           call void @llvm.made.up()
           %sum = fadd ppc_fp128 %x, %x
-          call win64cc void %p()
+          call x86_regcallcc void %p()
           br i1 %more, label %next, label %done
         next:
           call ghccc void (...) %p(ptr %p)
@@ -34,7 +34,7 @@ fn check_lists_every_unsupported_construct() {
         "inline assembly with the instruction `cpuid %eax`",
         "the intrinsic @llvm.made.up",
         "`fadd` on ppc_fp128",
-        "the calling convention `win64cc`",
+        "the calling convention `x86_regcallcc`",
         "the calling convention `ghccc` with variadic arguments",
     ];
     assert_eq!(

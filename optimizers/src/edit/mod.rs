@@ -124,8 +124,10 @@ pub(crate) fn bits_of(types: &Types, ty: Type) -> u32 {
 /// The low bits of a scalar or a vector as another such type, padded with zeros if there are too few.
 pub(crate) fn reinterpret(build: &mut Builder, mut value: Value, to: Type) -> Value {
     let (types, from) = (build.types, build.body.type_of(value));
-    let integral =
-        |ty| if types.lane_type(ty).is_pointer() { types.with_lane_type(ty, Type::I64) } else { ty };
+    let integral = |ty| match types.lane_type(ty) {
+        lane if lane.is_pointer() => types.with_lane_type(ty, Type::int(bits_of(types, lane))),
+        _ => ty,
+    };
     let mut step = |op, ty| {
         if build.body.type_of(value) != ty {
             value = build.cast(op, value, ty);

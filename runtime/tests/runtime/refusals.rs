@@ -23,10 +23,7 @@ const REFUSED: &[(&str, &str)] = &[
         "declare void @labs(ptr swiftasync)\n define void @f(ptr %p) { call void @labs(ptr %p)\n ret void }",
         "swiftasync",
     ),
-    (
-        "define void @f(ptr %p) { %after = getelementptr {ptr addrspace(270), i32}, ptr %p, i32 0, i32 1\n ret void }",
-        "a 32-bit pointer (`addrspace(270)`)",
-    ),
+    ("define void @f(ptr %p) { call swifttailcc void %p()\n ret void }", "`swifttailcc`"),
     (r#"define void @f(ptr %p) { call void asm sideeffect "call g", ""() ret void }"#, "the symbol `g`"),
     (r#"define void @f(ptr %p) "stackrealign" { ret void }"#, "stackrealign"),
     ("define void @f(ptr %p) alignstack(16) { ret void }", "`alignstack` on a function"),
@@ -94,7 +91,7 @@ fn a_refused_variable_is_an_error_when_it_is_loaded() {
     let host = Config::new().build().unwrap();
     for (variable, words) in [
         (r#"@v = global i8 0, section ".eh_frame""#, ".eh_frame"),
-        ("@v = global {ptr addrspace(271), i32} zeroinitializer", "addrspace(271)"),
+        ("@v = addrspace(271) global i32 0", "addrspace(271)"),
     ] {
         assert_eq!(Problem::unsupported_in(&parse(&host, variable)).unwrap().len(), 1);
         assert!(host.load(parse(&host, variable)).unwrap_err().to_string().contains(words));

@@ -58,7 +58,7 @@ impl Writer<'_> {
     #[inline]
     pub(super) fn opcode(&mut self, op: Op, flags: Flags) {
         put!(self, op.keyword(), " ");
-        let mut left = flags & (Flags::PROMISES | Flags::WEAK);
+        let mut left = flags & (Flags::PROMISES | Flags::WEAK | Flags::SWIFTERROR);
         if left.contains(Flags::INBOUNDS) {
             left -= Flags::NSW;
         }
@@ -73,6 +73,7 @@ impl Writer<'_> {
             (Flags::NNEG, "nneg "),
             (Flags::SAMESIGN, "samesign "),
             (Flags::WEAK, "weak "),
+            (Flags::SWIFTERROR, "swifterror "),
             (Flags::FAST, "fast "),
             (Flags::REASSOC, "reassoc "),
             (Flags::NNAN, "nnan "),

@@ -55,7 +55,10 @@ impl<'a> Parser<'a> {
                 flags = self.flags();
                 (Op::ICmp(self.int_predicate()?), types.with_lane_type(self.operand_pair()?, Type::I1))
             }
-            b"alloca" => self.alloca()?,
+            b"alloca" => {
+                flags.set(Flags::SWIFTERROR, self.eat_word("swifterror"));
+                self.alloca()?
+            }
             b"phi" => {
                 flags = self.flags();
                 (Op::Phi, self.phi()?)
@@ -288,8 +291,8 @@ impl<'a> Parser<'a> {
     }
 
     fn alloca(&mut self) -> Parsed<(Op, Type)> {
-        if self.sees("inalloca") || self.sees("swifterror") {
-            return Err(failure(self.at, format!("`alloca {}` is unsupported", shown(self.peek_word()))));
+        if self.sees("inalloca") {
+            return Err(failure(self.at, "`alloca inalloca` is unsupported"));
         }
         let (ty, mut align, mut address) = (self.ty()?, None, Type::PTR);
         while self.eat_operand_comma() {

@@ -1,8 +1,8 @@
-//! What becomes of each attribute, calling convention, operand bundle, address space and section name.
+//! What becomes of each attribute, calling convention, operand bundle and section name.
 //!
-//! Whatever is not listed is refused. The exceptions are the three kinds of name that a program may make up, and
-//! that mean nothing to LLVM or the linker unless they are listed: keys of string attributes, section names, and
-//! numbers of address spaces. docs/supported.md repeats the table, and a test holds it to that.
+//! Whatever is not listed is refused. The exceptions are the two kinds of name that a program may make up, and
+//! that mean nothing to LLVM or the linker unless they are listed: keys of string attributes, and section names.
+//! docs/supported.md repeats the table, and a test holds it to that.
 
 use std::sync::LazyLock;
 
@@ -25,7 +25,6 @@ pub(crate) enum Subject {
     StringAttribute,
     Convention,
     Bundle,
-    AddressSpace,
     /// A name stands for those that go on after a dot too.
     Section,
 }
@@ -36,7 +35,7 @@ use Verdict::*;
 #[rustfmt::skip]
 const TABLE: &[(Subject, Verdict, &str)] = &[
     (Attribute, Honoured, "align alignstack byval elementtype inreg nest nobuiltin null_pointer_is_valid \
-        returns_twice signext sret strictfp uwtable zeroext"),
+        returns_twice signext sret strictfp swifterror swiftself uwtable zeroext"),
     (Attribute, Harmless, "allocalign allockind allocptr allocsize alwaysinline argmemonly builtin byref \
         captures cold convergent coro_elide_safe coro_only_destroy_when_complete dead_on_return \
         dead_on_unwind dereferenceable dereferenceable_or_null disable_sanitizer_instrumentation \
@@ -49,8 +48,7 @@ const TABLE: &[(Subject, Verdict, &str)] = &[
         sanitize_memtag sanitize_numerical_stability sanitize_realtime sanitize_realtime_blocking \
         sanitize_thread sanitize_type shadowcallstack skipprofile speculatable speculative_load_hardening \
         ssp sspreq sspstrong vscale_range willreturn writable writeonly"),
-    (Attribute, Refused, "hybrid_patchable inalloca naked preallocated presplitcoroutine swiftasync \
-        swifterror swiftself"),
+    (Attribute, Refused, "hybrid_patchable inalloca naked preallocated presplitcoroutine swiftasync"),
 
     (StringAttribute, Honoured, "frame-pointer min-legal-vector-width prefer-vector-width probe-stack \
         target-cpu target-features tune-cpu"),
@@ -63,13 +61,10 @@ const TABLE: &[(Subject, Verdict, &str)] = &[
         patchable-function patchable-function-entry patchable-function-prefix relro-section rodata-section \
         split-stack stackrealign trap-func-name use-soft-float xray-instruction-threshold"),
 
-    (Convention, Honoured, "ccc coldcc fastcc ghccc preserve_allcc preserve_mostcc preserve_nonecc tailcc \
-        x86_64_sysvcc"),
+    (Convention, Honoured, "ccc coldcc fastcc ghccc preserve_allcc preserve_mostcc preserve_nonecc swiftcc \
+        tailcc win64cc x86_64_sysvcc"),
 
     (Bundle, Harmless, "convergencectrl deopt kcfi"),
-
-    (AddressSpace, Honoured, "0 256 257"),
-    (AddressSpace, Refused, "270 271"),
 
     (Section, Honoured, ".ctors .dtors .fini_array .init_array .preinit_array"),
     (Section, Refused, ".dynamic .dynstr .dynsym .eh_frame .eh_frame_hdr .fini .gnu.hash .got .hash .init \
@@ -79,6 +74,8 @@ const TABLE: &[(Subject, Verdict, &str)] = &[
 /// The address spaces whose pointers count from the base of a segment register.
 pub(crate) const GS_SPACE: u32 = 256;
 pub(crate) const FS_SPACE: u32 = 257;
+/// Of the two whose pointers have 32 bits, the one that is widened by its sign.
+pub(crate) const SIGNED_SHORT_SPACE: u32 = 270;
 
 #[inline]
 pub(crate) fn verdict(subject: Subject, name: &str) -> Verdict {
@@ -92,7 +89,7 @@ pub(crate) fn verdict(subject: Subject, name: &str) -> Verdict {
     let listed = |name| INDEX[subject as usize].get(name).copied();
     match subject {
         Attribute | Convention | Bundle => listed(name).unwrap_or(Refused),
-        StringAttribute | AddressSpace => listed(name).unwrap_or(Harmless),
+        StringAttribute => listed(name).unwrap_or(Harmless),
         Section => {
             let stems = name.match_indices('.').map(|(end, _)| &name[..end]);
             stems.chain([name]).find_map(listed).unwrap_or(Harmless)

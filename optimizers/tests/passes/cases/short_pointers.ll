@@ -1,6 +1,6 @@
 ; passes:
 
-; The first field takes four bytes, so the offset must not be folded as if it took eight.
+; The first field takes four bytes, not eight.
 define ptr @second(ptr %pair) {
   %address = getelementptr {ptr addrspace(270), i32}, ptr %pair, i32 0, i32 1
   ret ptr %address
@@ -8,6 +8,6 @@ define ptr @second(ptr %pair) {
 
 ; expected:
 ; define ptr @second(ptr %pair) {
-;   %address = getelementptr { ptr addrspace(270), i32 }, ptr %pair, i32 0, i32 1
+;   %address = getelementptr i8, ptr %pair, i64 4
 ;   ret ptr %address
 ; }

@@ -82,7 +82,7 @@ fn check_lists_all_that_is_unsupported_and_running_minds_only_what_is_called() {
     let text = r#"declare void @llvm.made.up()
         define void @first(ptr %callee) {
           call void asm sideeffect ".rept 2; cpuid; .endr", ""()
-          call win64cc void %callee()
+          call x86_regcallcc void %callee()
           ret void
         }
         define void @second() {
@@ -100,7 +100,7 @@ fn check_lists_all_that_is_unsupported_and_running_minds_only_what_is_called() {
     let listed: Vec<_> = outcome.messages.lines().filter_map(|line| line.strip_prefix("error: ")).collect();
     let expected = [
         "mixed.ll:3:11: @first uses inline assembly with an assembler macro (`.rept`), which is unsupported",
-        "mixed.ll:4:11: @first uses the calling convention `win64cc`, which is unsupported",
+        "mixed.ll:4:11: @first uses the calling convention `x86_regcallcc`, which is unsupported",
         "mixed.ll:8:11: @second uses the intrinsic @llvm.made.up, which is unsupported",
         "absent.ll: cannot read it: No such file or directory (os error 2)",
     ];

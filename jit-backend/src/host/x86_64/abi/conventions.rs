@@ -18,7 +18,9 @@ pub(crate) const C_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, 8, 9];
 #[derive(Debug)]
 pub(crate) struct Rules {
     pub arguments: &'static [Register],
-    pub results: [Register; 3],
+    pub results: &'static [Register],
+    /// Where the address of a result in memory goes, if not among the arguments.
+    pub result_address: Option<Register>,
     /// How many vector registers carry `float` and `double` results. Two more go on the x87 stack.
     pub float_results: u8,
     /// The general registers that a callee keeps for its caller beyond System V's. No caller here relies on them.
@@ -30,16 +32,20 @@ pub(crate) struct Rules {
     /// Whether it is Cranelift's convention for tail calls, in which the callee frees its arguments on the stack.
     /// Native code has other ideas of it.
     pub is_private: bool,
+    /// Whether each of the first arguments has a register of both classes and a word of the stack, as on Windows.
+    pub is_positional: bool,
 }
 
 const C: Rules = Rules {
     arguments: &C_ARGUMENTS,
-    results: [RAX, RDX, RCX],
+    results: &[RAX, RDX, RCX],
+    result_address: None,
     float_results: 2,
     keeps: &[],
     keeps_vector_bytes: 0,
     changes_all: false,
     is_private: false,
+    is_positional: false,
 };
 const FAST: Rules = Rules { float_results: 3, ..C };
 const MOST: Rules = Rules { keeps: &[RAX, RCX, RDX, RSI, RDI, 8, 9, 10], ..C };
@@ -61,8 +67,18 @@ impl Rules {
                 changes_all: true,
                 ..C
             },
+            (Convention::SWIFT, _) => {
+                &Rules { results: &[RAX, RDX, RCX, 8], result_address: Some(RAX), float_results: 4, ..C }
+            }
+            (Convention::WIN64, false) => &Rules {
+                arguments: &[RCX, RDX, 8, 9],
+                keeps: &[RSI, RDI],
+                keeps_vector_bytes: 16,
+                is_positional: true,
+                ..C
+            },
             (Convention::TAIL | Convention::GHC, false) => {
-                &Rules { results: [RAX, RCX, RDX], float_results: 8, is_private: true, ..C }
+                &Rules { results: &[RAX, RCX, RDX], float_results: 8, is_private: true, ..C }
             }
             // Only the caller knows how many arguments there are to free.
             (Convention::TAIL, true) => &FAST,

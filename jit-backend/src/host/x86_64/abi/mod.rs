@@ -24,6 +24,9 @@ pub(crate) const VECTOR_ARGUMENTS: u32 = 8;
 const X87_RESULTS: u32 = 2;
 /// Where a `nest` argument goes.
 const STATIC_CHAIN: Register = 10;
+/// Where a `swiftself` argument goes, and where what a `swifterror` argument points to goes and comes back.
+const SWIFT_SELF: Register = 13;
+pub(crate) const SWIFT_ERROR: Register = 12;
 
 /// How far above the frame pointer the arguments on the stack start.
 pub(crate) const STACK_ARGUMENTS: i32 = 16;
@@ -107,6 +110,8 @@ pub(crate) struct Assignment {
     pub returns_address: bool,
     /// Whether the pieces of some value are not just its [parts](crate::parts).
     pub is_reshaped: bool,
+    /// The argument whose pointee travels in [`SWIFT_ERROR`].
+    pub error: Option<u32>,
     /// A bit for each general register that holds an argument.
     pub general_registers: u16,
     /// How many vector registers do.
@@ -121,6 +126,8 @@ pub(crate) struct Assignment {
 #[derive(Debug)]
 pub(crate) enum Unassignable {
     Convention,
+    /// The convention passes a copy of an argument by its address.
+    Indirect,
     /// The arguments take 1 GB or more.
     Size,
 }
@@ -176,6 +183,7 @@ impl Assignment {
             result_address: None,
             returns_address: false,
             is_reshaped: false,
+            error: None,
             general_registers: 0,
             vector: 0,
             vector_bytes: 16,
@@ -185,7 +193,15 @@ impl Assignment {
         if signature.result != Type::VOID && this.assign_result(types, signature.result, attributes).is_none()
         {
             (this.results, this.vector_bytes) = (SmallVec::new(), 16);
-            (this.result_address, this.returns_address) = (this.take_general(rules.arguments), true);
+            let registers = if rules.result_address.is_some() {
+                rules.result_address.as_slice()
+            } else {
+                rules.arguments
+            };
+            (this.result_address, this.returns_address) = (this.take_general(registers), true);
+        }
+        if rules.is_positional {
+            return this.assign_by_position(types, arguments, attributes).map(|()| this);
         }
         for (ty, argument) in arguments.zip(0..) {
             this.assign_argument(types, (ty, argument), attributes).ok_or(Unassignable::Size)?;
@@ -193,7 +209,12 @@ impl Assignment {
         Ok(this)
     }
 
-    /// How many of [`C_ARGUMENTS`] are in use. Every convention takes those in order.
+    /// Must a caller expect to lose even the registers that System V has a callee keep?
+    pub fn changes_all(&self) -> bool {
+        self.rules.changes_all || self.general_registers & (1 << SWIFT_SELF | 1 << SWIFT_ERROR) != 0
+    }
+
+    /// How many of [`C_ARGUMENTS`] are in use. Every convention but a positional one takes those in order.
     pub fn general(&self) -> u32 {
         C_ARGUMENTS.iter().take_while(|&&register| self.general_registers >> register & 1 != 0).count() as u32
     }
@@ -207,6 +228,7 @@ impl Assignment {
                     this.rules.float_results.max(3)
                 }
                 types::F32 | types::F64 => this.rules.float_results,
+                types::I128 if this.rules.result_address.is_some() => 4,
                 types::I128 => 2,
                 types::I16 => 3,
                 _ => 4,
@@ -246,6 +268,9 @@ impl Assignment {
     ) -> Option<()> {
         let attributes = all.param(argument as usize);
         self.returns_address |= argument < 2 && attributes.has(Known::StructRet) && self.results.is_empty();
+        if attributes.has(Known::SwiftError) && !self.rules.is_private {
+            self.error = Some(argument);
+        }
         // Nearly every argument is a word that takes the next register.
         if let Some(part) = only_part(ty).filter(|_| !ty.is_float() && !attributes.has(Known::ByVal))
             && let Some(register) = self.take_general(self.general_registers_for(&part, attributes))
@@ -290,13 +315,49 @@ impl Assignment {
 
     #[inline]
     fn general_registers_for(&self, part: &Part, attributes: &AttributeSet) -> &'static [Register] {
-        if self.rules.changes_all && part.register.bits() > 16 {
-            self.rules.arguments
-        } else if attributes.has(Known::Nest) && !self.rules.is_private {
-            &[STATIC_CHAIN]
-        } else {
-            &C_ARGUMENTS
+        match self.rules {
+            Rules { changes_all: true, arguments, .. }
+                if part.register.bits() > 16 && !attributes.has(Known::SwiftError) =>
+            {
+                arguments
+            }
+            rules => own_register(rules, attributes).unwrap_or(&C_ARGUMENTS),
         }
+    }
+
+    fn assign_by_position(
+        &mut self,
+        types: &Types,
+        arguments: impl Iterator<Item = Type>,
+        all: &Attributes,
+    ) -> Result<(), Unassignable> {
+        let (rules, mut position) = (self.rules, u32::from(self.result_address.is_some()));
+        for (ty, argument) in arguments.zip(0..) {
+            let attributes = all.param(argument as usize);
+            self.returns_address |=
+                argument < 2 && attributes.has(Known::StructRet) && self.results.is_empty();
+            self.error = self.error.or(attributes.has(Known::SwiftError).then_some(argument));
+            let assigned = self.for_each_group(types, ty, |this, group| {
+                for &part in group.parts {
+                    (part.register.bits() <= 64 && !attributes.has(Known::ByVal)).then_some(())?;
+                    let own = own_register(rules, attributes);
+                    let place = match (
+                        own.or(rules.arguments.get(position as usize..=position as usize)),
+                        Class::of(&part).0,
+                    ) {
+                        (Some(register), Class::General) => Place::General(this.take_general(register)?),
+                        (Some(_), _) => Place::Vector(position as Register),
+                        (None, _) => Place::Stack(8 * position),
+                    };
+                    position += u32::from(own.is_none());
+                    this.pieces.push(Piece { argument, part, place });
+                }
+                Some(())
+            });
+            assigned.ok_or(Unassignable::Indirect)?;
+        }
+        self.stack_bytes = 8 * position.max(rules.arguments.len() as u32);
+        Ok(())
     }
 
     #[inline]
@@ -347,6 +408,19 @@ impl Assignment {
 fn only_part(ty: Type) -> Option<Part> {
     let bits = ty.scalar_bits().filter(|&bits| bits <= 64)?;
     Some(Part { register: parts::register(ty)?, ty, offset: 0, bits })
+}
+
+/// The one register of an argument that has a role.
+#[inline]
+fn own_register(rules: &'static Rules, attributes: &AttributeSet) -> Option<&'static [Register]> {
+    Some(match () {
+        _ if attributes.is_empty() || rules.is_private => return None,
+        _ if attributes.has(Known::Nest) => &[STATIC_CHAIN],
+        _ if attributes.has(Known::SwiftSelf) => &[SWIFT_SELF],
+        _ if attributes.has(Known::SwiftError) => &[SWIFT_ERROR],
+        _ if attributes.has(Known::StructRet) => std::slice::from_ref(rules.result_address.as_ref()?),
+        _ => return None,
+    })
 }
 
 fn in_vector_register(argument: u32, parts: &[Part], register: Register) -> impl Iterator<Item = Piece> {

@@ -64,7 +64,7 @@ impl Assignment {
         // The unwinder cannot know how tail calls have moved the stack pointer.
         let loses_stack_pointer = self.rules.is_private && has_landing_pad;
         // Cranelift's convention that keeps no register has only one for results, and none for exceptions.
-        let lacks_results = self.rules.changes_all && (self.results.len() > 1 || has_landing_pad);
+        let lacks_results = self.changes_all() && (self.results.len() > 1 || has_landing_pad);
         if loses_stack_pointer || lacks_results || self.stack_align.bytes() > 16 {
             return Route::Framed;
         }
@@ -82,8 +82,10 @@ impl Assignment {
     }
 
     fn exceeds_cranelift(&self) -> bool {
-        let has_third_vector = || self.results.iter().any(|piece| piece.place == Place::Vector(2));
-        !self.rules.is_private && (self.vector_bytes > 16 || has_third_vector())
+        let has_far_result =
+            || self.results.iter().any(|piece| matches!(piece.place, Place::Vector(2) | Place::General(8)));
+        let is_foreign = self.rules.is_positional || self.error.is_some();
+        !self.rules.is_private && (self.vector_bytes > 16 || is_foreign || has_far_result())
     }
 
     fn unusual_registers(&self) -> impl Iterator<Item = Register> {

@@ -59,7 +59,10 @@ fn passes_words(call: &Assignment) -> bool {
             && (!part.ty.is_float() || part.register.is_float())
             && *place != abi::Place::X87
     };
-    let is_usual = !call.rules.is_private && !call.rules.changes_all && !call.is_reshaped;
+    let is_usual = !call.rules.is_private
+        && !call.changes_all()
+        && call.general_registers & 1 << RAX == 0
+        && !call.is_reshaped;
     is_usual && call.result_address.is_none() && call.results.iter().chain(&call.pieces).all(is_word)
 }
 

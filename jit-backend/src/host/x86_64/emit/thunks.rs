@@ -149,7 +149,11 @@ impl Registers {
     }
 
     fn results(call: &Assignment) -> Self {
-        Self::of(&call.results, u16::from(call.returns_address) << RAX, call)
+        Self::of(
+            &call.results,
+            u16::from(call.returns_address) << RAX | u16::from(call.error.is_some()) << abi::SWIFT_ERROR,
+            call,
+        )
     }
 
     fn of(pieces: &[Piece], general: u16, call: &Assignment) -> Self {
@@ -157,7 +161,7 @@ impl Registers {
         for piece in pieces {
             match piece.place {
                 Place::General(register) => all.general |= 1 << register,
-                Place::Vector(_) => all.vectors += 1,
+                Place::Vector(register) => all.vectors = all.vectors.max(u32::from(register) + 1),
                 Place::Upper { .. } => all.vector_bytes = call.vector_bytes,
                 _ => {}
             }

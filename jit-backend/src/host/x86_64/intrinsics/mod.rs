@@ -7,7 +7,9 @@ use jit_host_ir::{BinaryOp, InlineAsm};
 use rustc_hash::FxHashMap;
 
 use super::assembly::{Constraint, Given, Known, Role};
-use crate::host::Features;
+use crate::host::{Features, ThreadState};
+
+const PREFIX: &str = "llvm.x86.";
 
 /// An intrinsic that is better spelled out in plain IR.
 pub(crate) enum Expansion {
@@ -21,9 +23,9 @@ pub(crate) enum Expansion {
     Nothing,
 }
 
-/// How to spell out the intrinsic with this name after `llvm.x86.`.
+/// How to spell out the intrinsic with this name.
 pub(crate) fn expansion(name: &str) -> Option<Expansion> {
-    let mut words = name.split('.');
+    let mut words = name.strip_prefix(PREFIX)?.split('.');
     Some(match (words.next()?, words.next()?) {
         ("sse2" | "avx2" | "avx512", "pslli") => Expansion::Shift(BinaryOp::Shl),
         ("sse2" | "avx2" | "avx512", "psrli") => Expansion::Shift(BinaryOp::LShr),
@@ -36,6 +38,33 @@ pub(crate) fn expansion(name: &str) -> Option<Expansion> {
     })
 }
 
+/// `llvm.init.trampoline`, which writes `mov r11, function; mov r10, chain; jmp r11`.
+/// A native program has an executable stack for that, and here just its pages become so.
+pub(crate) unsafe extern "C" fn write_trampoline(place: *mut u8, function: u64, chain: u64) {
+    const PAGE: usize = 4096;
+    let code = [
+        &[0x49, 0xbb][..],
+        &function.to_le_bytes(),
+        &[0x49, 0xba],
+        &chain.to_le_bytes(),
+        &[0x49, 0xff, 0xe3],
+    ];
+    let (mut end, page) = (place, place.map_addr(|address| address / PAGE * PAGE));
+    // SAFETY: the program gives room for a trampoline, and its pages only gain a right.
+    unsafe {
+        for piece in code {
+            end.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
+            end = end.add(piece.len());
+        }
+        let _state = ThreadState::set_aside();
+        libc::mprotect(
+            page.cast(),
+            end.addr() - page.addr(),
+            libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC,
+        );
+    }
+}
+
 struct Row {
     /// What stands for `OP`.
     word: String,
@@ -43,7 +72,12 @@ struct Row {
     form: &'static str,
 }
 
-/// The assembly for the intrinsic with this name after `llvm.x86.`, if the table has it for such arguments.
+/// Does the table have the intrinsic with this name?
+pub(crate) fn is_listed(name: &str) -> bool {
+    row(name).is_some()
+}
+
+/// The assembly for that intrinsic, if the table has it for such arguments.
 pub(crate) fn assembly(
     name: &str,
     features: Features,
@@ -51,6 +85,7 @@ pub(crate) fn assembly(
     arguments: &[Given],
 ) -> Option<InlineAsm> {
     let Row { word, form } = row(name)?;
+    let name = name.trim_start_matches(PREFIX);
     let is_sse =
         ["sse", "ssse3", "aesni", "pclmulqdq", "vgf2p8"].iter().any(|family| name.starts_with(family));
     let is_legacy = is_sse && !features.has_avx2() && !name.ends_with("256") && !name.ends_with("512");
@@ -99,6 +134,7 @@ fn read_table() -> FxHashMap<String, Row> {
         for choice in choices.split(',') {
             let (in_word, in_name) = choice.split_once('=').unwrap_or((choice, choice));
             for name in names.split_whitespace() {
+                let name = if name.starts_with("llvm.") { name.into() } else { format!("{PREFIX}{name}") };
                 rows.insert(
                     name.replace('*', in_name),
                     Row { word: format!("{stem}{in_word}{ending}"), form },
