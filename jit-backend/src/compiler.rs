@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex};
 
@@ -95,6 +96,11 @@ impl Compiler {
         effort: Effort,
     ) -> Result<Compiled> {
         self.run(&Job { source, linker, heap, cpu: self.cpu, effort, listed: true })
+    }
+
+    /// Lists all that keeps a function from compiling.
+    pub fn refusals(&self, source: &Source, linker: &dyn Linker, heap: &Heap) -> Vec<Error> {
+        refusals(source, linker, heap.range(), self.features)
     }
 
     fn run(&self, job: &Job) -> Result<Compiled> {
@@ -192,15 +198,18 @@ impl Compiler {
 /// Lists what keeps a function of `module` from compiling, without making any code or needing any
 /// symbol to be defined.
 pub fn check(source: &Source, module: &Module) -> Vec<Error> {
-    let (linker, features) = (Unlinked(module), Cpu::Native.features());
+    refusals(source, &Unlinked(module), 0..0, Cpu::Native.features())
+}
+
+fn refusals(source: &Source, linker: &dyn Linker, heap: Range<usize>, features: Features) -> Vec<Error> {
     let refused_in_lowering = |body: &Body| {
         let mut function = cranelift_codegen::ir::Function::new();
-        lower::lower(source, body, &linker, 0..0, (features, Effort::Fast), &mut function)
+        lower::lower(source, body, linker, heap.clone(), (features, Effort::Fast), &mut function)
             .err()
             .unwrap_or_default()
     };
     let checked = guarded(source, || {
-        Ok(match legalize(source, &linker, Generator::Cranelift(features), &mut Statements::default()) {
+        Ok(match legalize(source, linker, Generator::Cranelift(features), &mut Statements::default()) {
             Ok(Legal { body, .. }) => refused_in_lowering(&body),
             Err(Refusal { mut errors, rest }) => {
                 errors.extend(rest.iter().flat_map(|rest| refused_in_lowering(rest)));

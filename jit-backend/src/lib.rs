@@ -16,6 +16,7 @@ mod budget;
 mod compiled;
 mod compiler;
 mod constant;
+mod defer;
 mod error;
 #[allow(unsafe_code, reason = "it knows who owns which bytes")]
 mod heap;
@@ -36,6 +37,7 @@ mod support;
 pub use compiled::{CodeMap, Compiled, Listing, Trap};
 pub use compiler::{Compiler, Effort, Source, check, check_constant};
 pub use constant::write_constant;
+pub use defer::{defer, deferred_error};
 pub use error::{Error, Result};
 pub use heap::{Code, Data, ForkGuard, Heap};
 pub use host::x87::is_in_float_routine;

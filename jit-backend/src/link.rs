@@ -16,6 +16,12 @@ pub trait Linker {
     fn stack_check(&self) -> Option<usize> {
         None
     }
+
+    /// A C function that takes the address and the length of a text, and does not return. Code calls it on reaching
+    /// something that was [deferred](crate::defer). Without one, such code is refused.
+    fn refusal(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// What a symbol stands for.

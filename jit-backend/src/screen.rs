@@ -4,15 +4,15 @@
 
 use cranelift_entity::EntityRef;
 use jit_host_ir::{
-    AttributeValue, Attributes, Body, Convention, Details, Inst, Known, Symbol, SymbolKind, Type, Types,
+    AttributeValue, Attributes, Body, Convention, Details, Inst, Known, Symbol, SymbolKind, Type,
 };
 
 use crate::Error;
 use crate::host::support_table::{Subject, Verdict, verdict};
 
-/// Lists the attributes, calling conventions, operand bundles, address spaces and sections that keep a symbol
+/// Lists the attributes, calling conventions, operand bundles and sections that keep a symbol
 /// from being defined, perhaps with this body. The [compiler](crate::Compiler) does not look for them again.
-pub fn screen(_types: &Types, symbol: &Symbol, body: Option<&Body>) -> Vec<Error> {
+pub fn screen(symbol: &Symbol, body: Option<&Body>) -> Vec<Error> {
     let mut screen = Screen { symbol, inst: None, errors: Vec::new() };
     if let Some(section) = &symbol.section {
         screen.name(Subject::Section, section);

@@ -6,6 +6,7 @@ use jit_host_ir::{
 };
 
 use super::Legalizer;
+use crate::defer::marked_text;
 use crate::host::assembly::Request;
 use crate::host::intrinsics::{self, Expansion};
 use crate::{Target, host};
@@ -22,6 +23,12 @@ impl Legalizer<'_> {
         drop(body);
         let mut target = None;
         let result = match callee {
+            Some(ConstantKind::Asm(ref assembly))
+                if let Some((text, routine)) = marked_text(assembly).zip(self.linker.refusal()) =>
+            {
+                self.report(text, routine);
+                self.poison(ty)
+            }
             Some(ConstantKind::Asm(assembly)) => {
                 match self.assembly(&assembly, ty, &arguments, &attributes) {
                     Ok(outcome) => {
@@ -54,6 +61,16 @@ impl Legalizer<'_> {
             (None, _) => {}
         }
         result
+    }
+
+    /// The text is written to the frame, so that the code needs no data.
+    fn report(&self, text: &[u8], routine: usize) {
+        let buffer = self.scratch(self.types.array(Type::I8, text.len().next_multiple_of(8) as u64), 0);
+        for (bytes, offset) in text.chunks(8).zip((0..).step_by(8)) {
+            let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | i64::from(byte));
+            self.store(self.int(Type::I64, word), self.offset(buffer, offset));
+        }
+        self.call(routine as _, Type::VOID, &[buffer, self.int(Type::I64, text.len() as i64)]);
     }
 
     fn declared_intrinsic(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {

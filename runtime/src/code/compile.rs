@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use jit_host_backend::{Code, Compiled, DebuggerEntry, Effort, Source, ThreadState};
-use jit_host_ir::{Access, Align, Body, Constant, IntPredicate, Name, Op, Symbol, SymbolId, Type, Types};
+use jit_host_ir::{Access, Align, Body, Constant, IntPredicate, Name, Op, Symbol, SymbolId, Type};
 use jit_host_optimizers::passes::complete_calls;
 use jit_host_optimizers::tiering::{SafepointHooks, insert_safepoints, resolve_guards};
 
@@ -13,7 +13,7 @@ use super::callees::likely_callees;
 use super::definition::lazy_definition;
 use super::imports::Uses;
 use super::{Definition, Engine, Imports, LikelyCallee, Profile, Tier};
-use crate::process::error::Result;
+use crate::process::error::{Error, Result};
 use crate::process::registry::NamedCode;
 use crate::process::slot::Slot;
 use crate::process::{fork, threads};
@@ -29,6 +29,8 @@ pub(crate) struct Installed {
     pub(crate) callees: Box<[LikelyCallee]>,
     /// The functions that it calls, and that nothing had defined.
     pub(crate) undefined_callees: Box<[Name]>,
+    /// The first thing in it that is an error when it is reached.
+    pub(crate) refusal: Option<Error>,
 }
 
 impl Installed {
@@ -59,11 +61,21 @@ impl Engine {
         if let Some(code) = definition.baseline() {
             return Ok(code);
         }
-        let Definition { id, symbol, .. } = definition;
-        let _span = tracing::info_span!("baseline", function = &*symbol.name).entered();
-        imports.prepare(symbol, &mut body)?;
-        let callees = if self.settings.guesses { likely_callees(&body) } else { Vec::new() };
-        let prepared = body.finish();
+        let _span = tracing::info_span!("baseline", function = &*definition.symbol.name).entered();
+        let refusal = imports.prepare(&definition.symbol, &mut body)?;
+        let code = match self.baseline_code(definition, body, imports) {
+            Err(error @ Error::Unsupported { .. }) => {
+                let body = self.with_refusals_deferred(definition, imports)?;
+                Installed { refusal: Some(error), ..self.baseline_code(definition, body, imports)? }
+            }
+            code => Installed { refusal, ..code? },
+        };
+        Ok(definition.baseline.get_or_init(|| code))
+    }
+
+    fn baseline_code(&self, definition: &Definition, prepared: Body, imports: &Imports) -> Result<Installed> {
+        let callees = if self.settings.guesses { likely_callees(&prepared) } else { Vec::new() };
+        let prepared = prepared.finish();
         let profile =
             self.settings.profiles.then(|| Profile::plan(self, definition, &prepared)).transpose()?;
         let mut body = Arc::unwrap_or_clone(prepared);
@@ -71,8 +83,18 @@ impl Engine {
         if let Some(profile) = &profile {
             profile.instrument(&mut body);
         }
-        let code = self.install(*id, symbol, &body, imports, Tier::Baseline)?;
-        Ok(definition.baseline.get_or_init(|| Installed { profile, callees: callees.into(), ..code }))
+        let code = self.install(definition.id, &definition.symbol, &body, imports, Tier::Baseline)?;
+        Ok(Installed { profile, callees: callees.into(), ..code })
+    }
+
+    /// A prepared body in which what the compiler refuses is an error only when it is reached.
+    fn with_refusals_deferred(&self, definition: &Definition, imports: &Imports) -> Result<Body> {
+        let (Definition { id, symbol, types, .. }, mut body) = (definition, definition.copy_body()?);
+        imports.prepare(symbol, &mut body)?;
+        let refusals = self.compiler.refusals(&source(*id, symbol, &body, imports)?, imports, &self.heap);
+        jit_host_backend::defer(types, &mut body, &refusals)?;
+        jit_host_optimizers::prepare(types, &mut body);
+        Ok(body)
     }
 
     /// Compiles a symbol whose body has been optimized, as code for the function `id`.
@@ -170,28 +192,32 @@ impl Engine {
             imports.note_uses(body.constants(), &mut uses);
         }
         let undefined_callees = undefined_callees(body, imports);
-        Ok(Installed { code, uses, profile: None, callees: Box::default(), undefined_callees })
+        Ok(Installed { code, uses, profile: None, callees: Box::default(), undefined_callees, refusal: None })
     }
 }
 
 impl Imports {
-    /// Completes the calls in a body of this function, and fails if it has what the back end must refuse unseen.
-    pub(crate) fn complete(&self, symbol: &Symbol, body: &mut Body) -> Result<()> {
+    /// Completes the calls in a body of this function, and defers what the back end must refuse unseen. Returns the
+    /// first of that.
+    pub(crate) fn complete(&self, symbol: &Symbol, body: &mut Body) -> Result<Option<Error>> {
         complete_calls(self.types(), lazy_definition(symbol)?.0, body, |callee| self.demands(callee));
-        screen(self.types(), symbol, Some(body))
+        let refusals = jit_host_backend::screen(symbol, Some(body));
+        let Some(first) = refusals.first() else { return Ok(None) };
+        jit_host_backend::defer(self.types(), body, &refusals)?;
+        Ok(Some(first.clone().into()))
     }
 
     /// Makes a function's pristine body what the baseline tier takes.
-    pub(crate) fn prepare(&self, symbol: &Symbol, body: &mut Body) -> Result<()> {
-        self.complete(symbol, body)?;
+    pub(crate) fn prepare(&self, symbol: &Symbol, body: &mut Body) -> Result<Option<Error>> {
+        let refusal = self.complete(symbol, body)?;
         jit_host_optimizers::prepare(self.types(), body);
-        Ok(())
+        Ok(refusal)
     }
 }
 
 /// Fails with the first thing that the back end refuses in a definition that no pass has seen.
-pub(crate) fn screen(types: &Types, symbol: &Symbol, body: Option<&Body>) -> Result<()> {
-    jit_host_backend::screen(types, symbol, body).into_iter().next().map_or(Ok(()), |error| Err(error.into()))
+pub(crate) fn screen(symbol: &Symbol, body: Option<&Body>) -> Result<()> {
+    jit_host_backend::screen(symbol, body).into_iter().next().map_or(Ok(()), |error| Err(error.into()))
 }
 
 fn source<'a>(id: SymbolId, symbol: &'a Symbol, body: &'a Body, imports: &'a Imports) -> Result<Source<'a>> {

@@ -274,6 +274,10 @@ impl Linker for Imports {
         self.has_stack_checks.then(trampolines::check_stack)
     }
 
+    fn refusal(&self) -> Option<usize> {
+        Some(trampolines::refuse())
+    }
+
     fn label_base(&self, function: SymbolId) -> backend::Result<u64> {
         let refusal =
             "a block address of a function that has no body here, or more than 2^31 block addresses";

@@ -164,7 +164,11 @@ impl WorkingModule {
             let id = self.counterpart(program, function)?;
             let (record, definition) =
                 (program.record(id), program.definition(id).filter(|it| it.has_body())?);
-            Some((Arc::clone(definition), record.is_sealed, record.best_code().is_some()))
+            Some((
+                Arc::clone(definition),
+                record.is_sealed,
+                record.best_code().is_some_and(|code| code.refusal.is_none()),
+            ))
         })?;
         // What cannot be compiled is an error only if it is called, and must not spoil its callers.
         let (_, symbol) = self.fetch_profiled(&definition, !has_code).ok()?;

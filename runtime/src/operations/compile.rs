@@ -95,8 +95,11 @@ impl Core {
         })
     }
 
-    /// Fails if a function's code calls something that nothing could supply.
+    /// Fails if a function's code has something unsupported, or calls something that nothing could supply.
     pub(crate) fn check_callees(&self, definition: &Definition) -> Result<()> {
+        if let Some(refusal) = definition.baseline().and_then(|code| code.refusal.clone()) {
+            return Err(refusal);
+        }
         let undefined: Vec<_> = self.read(|program| {
             let code = program.get(definition.id).and_then(|record| record.best_code());
             let names = code.into_iter().flat_map(|code| &code.undefined_callees);

@@ -49,7 +49,7 @@ impl Problem {
             let (name, (function, body)) = (&module[id].name, function_and_body(&module[id])?);
             let mut body = Body::clone(body);
             complete_calls_in(module, id, &mut body);
-            let mut errors = backend::screen(module.types(), &module[id], Some(&body));
+            let mut errors = backend::screen(&module[id], Some(&body));
             let screened: FxHashSet<_> = errors.iter().map(inst_of).collect();
             let source = Source { name, symbol: id, types: module.types(), function, body: &body };
             errors.extend(
@@ -63,7 +63,7 @@ impl Problem {
             module.symbols().filter(|(_, symbol)| symbol.as_global().is_some() && !is_list(symbol))
         {
             let Some(value) = symbol.constants()?.first() else { continue };
-            let refused = backend::screen(module.types(), symbol, None).into_iter().map(Error::from);
+            let refused = backend::screen(symbol, None).into_iter().map(Error::from);
             let unwritable = backend::check_constant(value, module)
                 .err()
                 .map(|it| Error::in_initializer(&symbol.name, it));

@@ -40,7 +40,7 @@ impl Core {
         Ok(match &symbol.kind {
             SymbolKind::Function(_) | SymbolKind::IFunc(_) => None,
             SymbolKind::Global(Global { ty, initializer: Some(_), .. }) => {
-                screen(types, symbol, None)?;
+                screen(symbol, None)?;
                 let layout = types.layout(*ty).ok_or_else(|| Error::refused(name, "it has no size"))?;
                 let (size, align) =
                     (layout.size.max(1) as usize, symbol.align.unwrap_or(layout.align).bytes() as usize);

@@ -206,10 +206,11 @@ impl Staged {
             };
             let body = definition.copy_body()?;
             self.add_imports(&definition, &body);
-            match self.core.engine.compile_baseline(&definition, body, &self.imports) {
+            let code = self.core.engine.compile_baseline(&definition, body, &self.imports);
+            match code.and_then(|code| code.refusal.clone().map_or(Ok(()), Err)) {
                 Err(Error::Unsupported { .. } | Error::UndefinedSymbol(_))
                     if !roots.contains(&definition.id) => {}
-                outcome => _ = outcome?,
+                outcome => outcome?,
             }
         }
         Ok(())

@@ -208,7 +208,7 @@ impl WorkingModule {
         if !self.is_builtin {
             verify::symbol(&self.module, function)?;
             let body = self.module.body(function)?;
-            screen(self.types(), &self.module[function], Some(body))?;
+            screen(&self.module[function], Some(body))?;
         }
         let mut body = Body::clone(self.module.body(function)?);
         passes.run(self, function, &mut body);

@@ -36,6 +36,7 @@ trampolines::assemble!(
     detour = sym detour,
     measure_caller = sym measure_caller,
     overflow = sym overflow,
+    refuse = sym refuse,
 );
 
 /// The frame of a routine that called into Rust. Only the assembly makes one.
@@ -109,6 +110,13 @@ extern "C" fn overflow(frame: Frame) -> Escape {
         let escape = frame.is_near_the_end(thread).then(|| raise(FaultKind::StackOverflow, frame, thread));
         escape.flatten().unwrap_or(GO_ON)
     })
+}
+
+extern "C" fn refuse(text: *const u8, length: usize, frame: Frame) -> Escape {
+    let _state = ThreadState::set_aside();
+    // SAFETY: the code has just written the text to its frame.
+    let text = unsafe { std::slice::from_raw_parts(text, length) };
+    fault::fail(jit_host_backend::deferred_error(text).into(), frame.caller())
 }
 
 fn raise(kind: FaultKind, frame: Frame, thread: &Thread) -> Option<Escape> {

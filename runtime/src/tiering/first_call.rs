@@ -8,7 +8,7 @@ use jit_host_ir::{Name, Op, SymbolKind, Type};
 use rustc_hash::FxHashSet;
 
 use super::Runtime;
-use crate::code::{Definition, Entry, Imports, Scope, Uncompiled};
+use crate::code::{Definition, Entry, Imports, Scope, Tier, Uncompiled};
 use crate::operations::WorkingModule;
 use crate::process::error::{Error, Result, contain};
 use crate::process::gate::NO_CODE;
@@ -49,7 +49,11 @@ impl Runtime {
             return self.call_under_way(&*core.engine.find_uncompiled(slot).ok_or(Error::Unloaded)?);
         };
         let outcome = if definition.has_body() {
-            self.compile(&definition, core.engine.settings.first_tier())
+            match self.compile(&definition, core.engine.settings.first_tier()) {
+                // Only the baseline tier finds out what to defer.
+                Err(Error::Unsupported { .. }) => self.compile(&definition, Tier::Baseline),
+                outcome => outcome,
+            }
         } else {
             self.bind(&definition)
         };

@@ -1,6 +1,6 @@
 //! What the table of supported names refuses, in every tier, and what it lets pass.
 
-use jit_host::{Config, Problem};
+use jit_host::{Config, Problem, Tier};
 
 use crate::support::{call, every_mode, parse, start};
 
@@ -48,6 +48,40 @@ fn a_refused_function_is_an_error_when_it_is_called_and_only_then() {
                 let error = call(&host, "test", 1).expect_err(function).to_string();
                 assert!(error.contains("@f uses") && error.contains(words), "{mode}: {error}");
             }
+        }
+    }
+}
+
+#[test]
+fn a_refused_instruction_is_an_error_when_it_is_reached_and_only_then() {
+    for (instruction, words) in [
+        (r#"call i64 asm ".rept 2; .endr", "=r"()"#, "an assembler macro"),
+        ("call i64 @llvm.made.up()", "@llvm.made.up"),
+        ("fptosi ppc_fp128 0xM00000000000000000000000000000001 to i64", "ppc_fp128"),
+        ("call x86_regcallcc i64 @test(i64 0)", "`x86_regcallcc`"),
+        (r#"call i64 @test(i64 0) ["made-up"()]"#, "made-up"),
+        ("call ghccc i64 (...) @test(i64 0)", "variadic"),
+    ] {
+        let source = format!(
+            "declare i64 @llvm.made.up()
+            define i64 @f(i64 %x) {{
+            entry: %is_reached = icmp eq i64 %x, 1
+              br i1 %is_reached, label %refused, label %done
+            refused: %made = {instruction}
+              br label %done
+            done: %r = phi i64 [7, %entry], [%made, %refused]
+              ret i64 %r }}
+            define i64 @test(i64 %x) {{ %r = call i64 @f(i64 %x)
+              ret i64 %r }}"
+        );
+        for (mode, config) in every_mode() {
+            let host = start(config, &source);
+            for _ in 0..3 {
+                (0..50).for_each(|_| assert_eq!(call(&host, "test", 0).unwrap(), 7, "{instruction}, {mode}"));
+                let error = call(&host, "test", 1).expect_err(instruction).to_string();
+                assert!(error.contains("@f uses") && error.contains(words), "{mode}: {error}");
+            }
+            assert!(host.compile("f", Tier::Baseline).is_err() || host.stats().optimizations > 0, "{mode}");
         }
     }
 }

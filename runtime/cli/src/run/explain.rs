@@ -34,9 +34,10 @@ pub fn error(paths: &[PathBuf], error: Error) -> String {
             .filter_map(|path| Some((path, Module::open(&Types::new(), path).ok()?)))
     };
     let placed = match &error {
-        Error::Unsupported { symbol: function, .. } => modules().find_map(|(path, module)| {
+        Error::Unsupported { .. } => modules().find_map(|(path, module)| {
             let problems = Problem::unsupported_in(&module).ok()?;
-            located(path, problems.iter().find(|problem| problem.symbol == *function)).pop()
+            located(path, problems.iter().find(|problem| problem.error.to_string() == error.to_string()))
+                .pop()
         }),
         Error::UndefinedSymbol(name) => {
             let message = format!("{error}{}", advice(name));

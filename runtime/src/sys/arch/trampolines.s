@@ -376,6 +376,13 @@ ROUTINE jit_host_tick
     jmp qword ptr [rdi]
     .cfi_endproc
 
+ROUTINE jit_host_refuse
+    OPEN_FRAME
+    mov rdx, rbp
+    call {refuse}
+    jmp jit_host_escape
+    .cfi_endproc
+
 # The routines below keep rax in the red zone, so that their return address stays at the stack pointer.
 
 ROUTINE jit_host_park
