@@ -41,7 +41,9 @@ pub use defer::{defer, deferred_error};
 pub use error::{Error, Result};
 pub use heap::{Code, Data, ForkGuard, Heap};
 pub use host::x87::is_in_float_routine;
-pub use host::{Cpu, DebuggerEntry, Libraries, ThreadState, passes_vectors_alike, stack_argument_bytes};
+pub use host::{
+    Cpu, DebuggerEntry, Image, Libraries, ThreadState, passes_vectors_alike, stack_argument_bytes,
+};
 pub use link::{Linker, Target};
 pub use per_core::{CoreRef, PerCore};
 pub use screen::screen;

@@ -14,6 +14,7 @@ pub(crate) use arch::*;
 pub use os::debugger::DebuggerEntry;
 pub(crate) use os::exceptions::{CallSite, Caught, Clause, Handlers, Pad, resume_unwinding};
 pub(crate) use os::fork_sensor::Access;
+pub use os::image::Image;
 pub use os::libraries::Libraries;
 pub(crate) use os::libraries::{Import, returns_twice, system_function};
 pub(crate) use os::mapping::Mapping;

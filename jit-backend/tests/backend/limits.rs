@@ -50,7 +50,7 @@ fn limits_are_errors() {
         ("%a = load volatile [1000000000 x i8], ptr %p", "a value of type [1000000000 x i8]"),
         ("%a = load <4096 x i256>, ptr %p\n %b = mul <4096 x i256> %a, %a", "a value of type <4096 x i256>"),
         ("call void %p(ptr byval([2000000000 x i8]) %p)", "1 GB of arguments"),
-        ("call win64cc void %p()", "calling convention"),
+        ("call win64cc void %p(fp128 0xL00000000000000000000000000000000)", "`win64cc` with a vector"),
     ] {
         let listed = refusals(&format!("define void @test(ptr %p) {{\n {body}\n ret void }}"));
         assert!(listed[0].contains(construct), "{listed:?}");

@@ -9,7 +9,7 @@ use jit_host_ir::{Module, Name, SymbolId, Types, Unit};
 
 use super::{Config, DynamicFunction, HostFunction, LoadedUnit, Signature, TypedFunction};
 use crate::code::{KeepCode, Stats, Tier};
-use crate::operations::{self, Change, Core, Listing, Prepared, Problem, Version, WorkingModule};
+use crate::operations::{self, Change, Core, Listing, Prepared, Problem, Version, WorkingModule, executable};
 use crate::operations::{lifecycle, load, unload};
 use crate::process::census::Census;
 use crate::process::error::{Error, Result};
@@ -71,6 +71,38 @@ impl Host {
     /// definition is weak and gives way.
     pub fn load(&self, module: Module) -> Result<Unit> {
         load::shared(self.runtime().hold(), module)
+    }
+
+    /// Loads the host's first module as the process's program, with the libraries that it would be linked with.
+    ///
+    /// The libraries see its definitions, and each other's. `dlsym`, `dladdr` and conservative collectors find it.
+    /// So the host's memory is never freed. A program that defines `malloc` and `free` is refused.
+    ///
+    /// ```
+    /// use jit_host::{Host, ir::Module};
+    ///
+    /// let host = Host::new()?;
+    /// let source = r#"
+    ///     @name = private constant [11 x i8] c"the_answer\00"
+    ///     declare ptr @dlsym(ptr, ptr)
+    ///     define i32 @the_answer() { ret i32 42 }
+    ///     define i32 @ask() {
+    ///       %found = call ptr @dlsym(ptr null, ptr @name)
+    ///       %answer = call i32 %found()
+    ///       ret i32 %answer
+    ///     }"#;
+    /// unsafe { host.load_program(Module::parse(host.types(), source)?, &["libm.so.6"]) }?;
+    /// assert_eq!(unsafe { host.function::<fn() -> i32>("ask")?.call() }?, 42);
+    /// # Ok::<(), jit_host::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// The libraries' initializers run, and may call the program.
+    pub unsafe fn load_program(&self, module: Module, libraries: &[impl AsRef<Path>]) -> Result<Unit> {
+        let libraries: Vec<&Path> = libraries.iter().map(AsRef::as_ref).collect();
+        // SAFETY: the caller vouches for the libraries.
+        unsafe { executable::load(self.runtime().hold(), module, &libraries) }
     }
 
     /// Adds a module whose definitions have a namespace of their own, until the unit is dropped.

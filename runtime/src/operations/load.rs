@@ -7,6 +7,7 @@ use jit_host_ir::mover::{Mover, Reference, Resolution};
 use jit_host_ir::{Linkage, Module, Symbol, SymbolId, SymbolKind, Unit, Visibility};
 
 use super::Hold;
+use super::executable::Places;
 use super::staging::{Incoming, Predecessor, Staged, is_lent_to, owner_of_definition, owner_of_import};
 use crate::code::Place;
 use crate::process::error::{Error, Result};
@@ -21,7 +22,9 @@ pub(crate) fn shared(core: &Hold, mut module: Module) -> Result<Unit> {
     let _span = tracing::info_span!("load").entered();
     core.admit(&mut module)?;
     let loading = Loading::new(core, &mut module, None);
-    let Some(mut module) = loading.take_whole(module)? else { return Ok(loading.header.unit()) };
+    let Some(mut module) = loading.take_whole(module, Places::default())? else {
+        return Ok(loading.header.unit());
+    };
     loop {
         // Loading the same text twice must not merge its internal symbols.
         while core.read(|program| program.is_permanent(module.unit())) {
@@ -31,6 +34,17 @@ pub(crate) fn shared(core: &Hold, mut module: Module) -> Result<Unit> {
             Err(Error::Stale(_)) => {}
             outcome => return outcome.map(|()| module.unit()),
         }
+    }
+}
+
+/// Loads the host's first module, which has been admitted. Some of its symbols have their places already.
+pub(super) fn first(core: &Hold, mut module: Module, places: Places) -> Result<Unit> {
+    let loading = Loading::new(core, &mut module, None);
+    match loading.take_whole(module, places)? {
+        Some(module) if module.symbols().next().is_some() => {
+            Err(Error::refused(&module.name, "a program must be the first thing that its host loads"))
+        }
+        _ => Ok(loading.header.unit()),
     }
 }
 
@@ -93,7 +107,7 @@ impl<'a> Loading<'a> {
 
     /// The first module can keep its ids, and so needs no move, which would load every lazy body. Any other is
     /// given back.
-    fn take_whole(&self, module: Module) -> Result<Option<Module>> {
+    fn take_whole(&self, module: Module, places: Places) -> Result<Option<Module>> {
         let (ids, bound) =
             (&self.core.store.ids, module.symbols().last().map_or(0, |(id, _)| id.as_u32() + 1));
         if bound == 0 || !ids.claim_first(bound) {
@@ -102,7 +116,7 @@ impl<'a> Loading<'a> {
         let mut staged = Staged::new(self.core, module.types());
         let (used, spare): (Vec<_>, Vec<_>) =
             (0..bound).map(SymbolId::from_u32).partition(|&id| module.get(id).is_some());
-        staged.claimed = used;
+        (staged.claimed, staged.placed) = (used, places);
         ids.release(spare.into_iter());
         staged.reads.push(Read::absent(Fact::Content, &module.name));
         let mut bodies = module.symbols().filter_map(|(_, symbol)| symbol.as_function()?.body.as_ref());

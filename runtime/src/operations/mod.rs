@@ -7,6 +7,7 @@ mod checkout;
 mod compile;
 mod constructors;
 mod events;
+pub(crate) mod executable;
 mod inspect;
 pub(crate) mod lifecycle;
 pub(crate) mod load;

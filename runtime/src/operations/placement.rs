@@ -4,6 +4,7 @@ use jit_host_backend::{Libraries, ThreadLocal, write_constant};
 use jit_host_ir::{Global, Linkage, Symbol, SymbolKind, Types};
 
 use super::Core;
+use super::executable::is_setting;
 use crate::code::{Imports, Place, screen};
 use crate::process::error::{Error, Result};
 use crate::process::fork;
@@ -81,6 +82,12 @@ pub(super) fn initialize(symbol: &Symbol, place: &mut Place, imports: &Imports) 
             .map_err(|error| Error::in_initializer(&symbol.name, error))
     };
     match place {
+        &mut Place::Native { address, is_custom: false } if is_setting(symbol) => {
+            // SAFETY: a definition gets such a place only if the C library has a variable of its size there.
+            let bytes = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size) };
+            bytes.fill(0);
+            write(bytes)?
+        }
         _ if value.is_zero() => {}
         Place::Data(data) => write(&mut data.bytes_mut()[..size])?,
         Place::ThreadLocal(variable) => {

@@ -13,6 +13,7 @@ use jit_host_ir::{Body, Symbol, SymbolId, Types, Unit, UnnamedAddress};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Hold;
+use super::executable::Places;
 use super::placement::initialize;
 use crate::code::{Definition, Entry, Imports, Place, Revision, Scope, switches_stacks};
 use crate::process::error::{Error, Result};
@@ -44,6 +45,8 @@ pub(super) struct Staged {
     pub(super) imports: Imports,
     /// Ids that go back unless this is committed.
     pub(super) claimed: Vec<SymbolId>,
+    /// The places that some symbols have already.
+    pub(super) placed: Places,
     pins: Vec<Pin>,
     /// The helpers that it refers to or brings. Whether their addresses get out decides how long they stay.
     helpers: FxHashSet<SymbolId>,
@@ -53,9 +56,19 @@ pub(super) struct Staged {
 
 impl Staged {
     pub(super) fn new(core: &Hold, types: &Types) -> Self {
-        let (reads, publication, claimed, pins, helpers, positions) = Default::default();
+        let (reads, publication, claimed, placed, pins, helpers, positions) = Default::default();
         let imports = Imports::new(&core.engine, types);
-        Self { core: Arc::clone(core), reads, publication, imports, claimed, pins, helpers, positions }
+        Self {
+            core: Arc::clone(core),
+            reads,
+            publication,
+            imports,
+            claimed,
+            placed,
+            pins,
+            helpers,
+            positions,
+        }
     }
 
     /// The ids for a plan's new symbols.
@@ -122,6 +135,7 @@ impl Staged {
                         "it has an address already, which is not so aligned",
                     ));
                 }
+                None if let Some(place) = self.placed.remove(id) => Some(place),
                 None => self.core.place_of(types, symbol, local_imports)?,
             };
             if places.push_mut(place).is_none() {

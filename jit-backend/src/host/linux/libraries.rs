@@ -1,8 +1,10 @@
 //! Finds symbols in the process and in shared libraries, and supplies those that a native program
 //! gets from the static parts of its C library.
 
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::ptr;
 use std::sync::{LazyLock, OnceLock};
@@ -12,6 +14,7 @@ use object::elf;
 use parking_lot::RwLock;
 
 use super::cpu_features;
+use super::elf::Content;
 use crate::host::ThreadState;
 use crate::{Error, Result, ThreadLocal};
 
@@ -84,6 +87,46 @@ impl Libraries {
         Ok(())
     }
 
+    /// Adds libraries as a linked program has them: each sees the others, and any [image](crate::Image). `link` runs
+    /// once they can be searched, but before their initializers, which may need what it does.
+    ///
+    /// # Safety
+    ///
+    /// The libraries' initializers run.
+    pub unsafe fn open_together<T>(&self, paths: &[&Path], link: impl FnOnce() -> T) -> Result<T> {
+        thread_local!(static WAITING: Cell<Option<*mut dyn FnMut()>> = const { Cell::new(None) });
+        extern "C" fn initializer() {
+            // SAFETY: the closure is on the stack of the call that is opening the object, on this thread.
+            WAITING.take().inspect(|&waiting| unsafe { (*waiting)() });
+        }
+
+        let libraries: Vec<&[u8]> = paths.iter().map(|path| path.as_os_str().as_bytes()).collect();
+        let content = Content { libraries: &libraries, initializer: Some(initializer), ..Content::default() };
+        let is_nameable = |name: &&[u8]| !name.is_empty() && !name.contains(&0);
+        let Some(object) =
+            (!paths.is_empty() && libraries.iter().all(is_nameable)).then(|| content.write().ok()).flatten()
+        else {
+            // SAFETY: the caller vouches for the libraries.
+            return paths.iter().try_for_each(|path| unsafe { self.open(path) }).map(|()| link());
+        };
+        let (mut link, mut outcome) = (Some(link), None);
+        let waiting: &mut dyn FnMut() = &mut || {
+            self.opened.write().push(Library(object.handle().expose_provenance()));
+            // The loader must not be unwound.
+            outcome = link.take().map(|link| panic::catch_unwind(AssertUnwindSafe(link)));
+        };
+        // SAFETY: the caller vouches for the libraries, and the closure is taken back before it ends.
+        let opened = unsafe {
+            WAITING.set(Some(std::mem::transmute::<&mut dyn FnMut(), *mut (dyn FnMut() + 'static)>(waiting)));
+            object.open(c"")
+        };
+        WAITING.set(None);
+        opened.map_err(Error::Library)?;
+        Ok(outcome
+            .expect("the object has been initialized")
+            .unwrap_or_else(|payload| panic::resume_unwind(payload)))
+    }
+
     /// The address of a function or a variable.
     pub fn find(&self, name: &str) -> Option<usize> {
         match name {
@@ -94,6 +137,11 @@ impl Libraries {
             }
             _ => self.import(name).map(|(_, address)| address),
         }
+    }
+
+    /// The address of a variable of exactly this size.
+    pub fn find_variable(&self, name: &str, size: usize) -> Option<usize> {
+        self.import(name).map(|(_, address)| address).filter(|&address| size_at(address) == Some(size))
     }
 
     /// A thread-local variable.

@@ -2,9 +2,11 @@
 
 mod cpu_features;
 pub(super) mod debugger;
+mod elf;
 pub(super) mod exceptions;
 pub(super) mod fork_sensor;
 mod frame_registry;
+pub(super) mod image;
 pub(super) mod libraries;
 pub(super) mod mapping;
 pub(super) mod memory;

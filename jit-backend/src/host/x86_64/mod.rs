@@ -20,6 +20,9 @@ pub(crate) const CODE_GRANULE: usize = 32;
 /// `int3`, which traps wherever it is entered.
 pub(crate) const TRAP_BYTE: u8 = 0xcc;
 
+/// What an ELF file calls this processor.
+pub(crate) const ELF_MACHINE: u16 = object::elf::EM_X86_64;
+
 /// How code refers to a place in its heap.
 pub(crate) const NEAR_RELOCATION: Reloc = Reloc::X86PCRel4;
 

@@ -91,30 +91,31 @@ static SESSION: OnceLock<Session> = OnceLock::new();
 /// Returns only if the program cannot start.
 pub fn start(options: Options) -> Result {
     let Options { modules, arguments, .. } = &options;
+    process::take_name(&modules[0])?;
+    let stack_limit = process::grow_stack();
     let reports = Reports::begin(options.reports.clone())?;
     let host = options.config().build()?;
-    for library in &options.libraries {
-        // SAFETY: the user has asked for this library.
-        unsafe { host.open_library(library) }?;
-    }
+    host.attach_thread();
+    drop(stack_limit);
     let mut watcher = options.watch.then(|| Watcher::new(modules)).transpose()?;
     let program = match &mut watcher {
         Some(watcher) => watcher.read(host.types())?,
         None => link(open_all(host.types(), modules)?)?,
     };
     let explained = |error| explain::error(modules, error);
-    let unit = host.load(program).map_err(explained)?;
+    // SAFETY: the user has asked for these libraries.
+    let unit = unsafe { host.load_program(program, &options.libraries) }.map_err(explained)?;
     explain::undefined_symbols(&host, modules)?;
 
     let session = SESSION.get_or_init(|| Session { host, modules: modules.clone(), reports });
     jit_host::on_fatal_error(|error| fail(error));
     process::at_exit(finish);
     let words = [modules[0].clone().into_os_string()].into_iter().chain(arguments.iter().cloned());
-    let main = process::MainThread::spawn(&session.host, words)?;
+    let main = process::Main::new(&session.host, words)?;
     if let Some(watcher) = watcher {
         process::spawn_helper("watcher", move || watcher.follow(&session.host, unit))?;
     }
-    main.outlive()
+    main.run()
 }
 
 impl Options {

@@ -1,7 +1,8 @@
 //! Makes this process look to a program like its own.
 
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{io, mem, ptr, thread};
@@ -12,10 +13,13 @@ use crate::Result;
 
 /// Baseline frames are larger than a native build's, so `main` gets this many times the usual stack.
 const STACK_FACTOR: u64 = 8;
-const STACK_BOUNDS: (u64, u64) = (1 << 20, 1 << 30);
+/// The kernel keeps 128 MB free below any process's stack.
+const MOST_STACK: u64 = 120 << 20;
 
 unsafe extern "C" {
     static environ: *mut *mut c_char;
+    static mut program_invocation_name: *mut c_char;
+    static mut program_invocation_short_name: *mut c_char;
     static stdout: *mut libc::FILE;
     static stderr: *mut libc::FILE;
     fn ftrylockfile(stream: *mut libc::FILE) -> c_int;
@@ -107,80 +111,122 @@ impl SignalMask {
     }
 }
 
-/// The thread that runs `main`. It is a plain pthread: no Rust frame above the program catches anything, so
-/// an uncaught exception and `pthread_exit` do what they do natively.
-pub struct MainThread(libc::pthread_t, SignalMask);
+/// `err`, `error` and `assert` name the program as its first argument does.
+pub fn take_name(program: &Path) -> Result {
+    let name = CString::new(program.as_os_str().as_bytes())?;
+    let folder = name.as_bytes().iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1);
+    // SAFETY: the name is never freed, and there is no other thread yet.
+    unsafe {
+        program_invocation_name = name.into_raw();
+        program_invocation_short_name = program_invocation_name.add(folder);
+    }
+    Ok(())
+}
 
-struct Start {
+/// While it lives, the limit on the stack says how far that has grown. After that, the program and its children see
+/// the limit that they were given.
+pub struct RaisedLimit(libc::rlimit);
+
+impl Drop for RaisedLimit {
+    fn drop(&mut self) {
+        // SAFETY: the limit came from the kernel.
+        unsafe { libc::setrlimit(libc::RLIMIT_STACK, &self.0) };
+    }
+}
+
+/// Extends the first thread's stack, which the limit only keeps from growing.
+pub fn grow_stack() -> RaisedLimit {
+    /// More than lies between the top of the stack and this frame, apart from the arguments and the environment.
+    const USED: u64 = 64 << 10;
+    // SAFETY: the limit is plain data. The kernel only reads the address, and says so if it cannot.
+    unsafe {
+        let mut limit = mem::zeroed();
+        libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
+        let wanted = limit.rlim_cur.saturating_mul(STACK_FACTOR).min(MOST_STACK).min(limit.rlim_max);
+        // The executable's name is the last thing in the stack.
+        let top = libc::getauxval(libc::AT_EXECFN);
+        if wanted > limit.rlim_cur && top != 0 {
+            libc::setrlimit(libc::RLIMIT_STACK, &libc::rlimit { rlim_cur: wanted, ..limit });
+            libc::access(ptr::with_exposed_provenance((top - wanted + USED) as usize), libc::F_OK);
+        }
+        RaisedLimit(limit)
+    }
+}
+
+/// A program that is ready to run on the process's first thread.
+pub struct Main {
     host: &'static Host,
     /// Ends in null.
     arguments: Vec<*mut c_char>,
-    mask: SignalMask,
 }
 
-impl MainThread {
-    pub fn spawn(host: &'static Host, words: impl Iterator<Item = OsString>) -> Result<Self> {
+impl Main {
+    pub fn new(host: &'static Host, words: impl Iterator<Item = OsString>) -> Result<Self> {
         let words = words.map(|word| CString::new(word.into_vec()).map(CString::into_raw));
-        let arguments = words.chain([Ok(ptr::null_mut())]).collect::<Result<_, _>>()?;
-        // From its first instruction, every signal is the program's.
-        let mask = SignalMask::block_all();
-        let start = Box::into_raw(Box::new(Start { host, arguments, mask }));
-        // SAFETY: the structures are plain data, and `start` is never freed. The C library calls the routine
-        // with the same convention whether or not it unwinds.
+        Ok(Self { host, arguments: words.chain([Ok(ptr::null_mut())]).collect::<Result<_, _>>()? })
+    }
+
+    pub fn run(self) -> ! {
+        // SAFETY: the destructor is static, and any value but null has it called.
         unsafe {
             // Rust ignores this signal; programs expect it.
             libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-            let (mut thread, mut attributes, mut limit) = (0, mem::zeroed(), mem::zeroed());
-            libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
-            libc::pthread_attr_init(&mut attributes);
-            let stack = limit.rlim_cur.saturating_mul(STACK_FACTOR).clamp(STACK_BOUNDS.0, STACK_BOUNDS.1);
-            libc::pthread_attr_setstacksize(&mut attributes, stack as usize);
-            type Unwinding = extern "C-unwind" fn(&Start) -> !;
-            let routine = mem::transmute::<Unwinding, extern "C" fn(*mut c_void) -> *mut c_void>(run);
-            match libc::pthread_create(&mut thread, &attributes, routine, start.cast()) {
-                0 => Ok(Self(thread, mask)),
-                code => {
-                    Err(format!("cannot start the main thread: {}", io::Error::from_raw_os_error(code))
-                        .into())
-                }
+            let mut key = 0;
+            if libc::pthread_key_create(&mut key, Some(outlive)) == 0 {
+                libc::pthread_setspecific(key, ptr::dangling());
             }
         }
+        as_outermost(Box::leak(Box::new(self)), run)
     }
+}
 
-    /// Waits for the program to end the process. If `main` leaves by `pthread_exit`, that is when its last
-    /// thread ends.
-    pub fn outlive(self) -> ! {
-        // SAFETY: the thread is joinable, and nobody else joins it.
-        unsafe { libc::pthread_join(self.0, ptr::null_mut()) };
+/// Calls a function from a frame that an unwinder takes for the last. So nothing of Rust's above it catches anything,
+/// and an uncaught exception and `pthread_exit` do what they do natively.
+#[unsafe(naked)]
+extern "C-unwind" fn as_outermost(main: &Main, run: extern "C-unwind" fn(&Main) -> !) -> ! {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_undefined rip",
+        "xor ebp, ebp",
+        "push rbp",
+        "call rsi",
+        "ud2",
+        ".cfi_endproc"
+    )
+}
+
+/// Runs if `main` leaves by `pthread_exit`. The process is then to end with the program's last thread, though ours
+/// go on.
+extern "C" fn outlive(_: *mut c_void) {
+    let mask = SignalMask::block_all();
+    let wait = move || {
         while has_program_threads() {
             thread::sleep(Duration::from_millis(2));
         }
-        self.1.apply();
+        mask.apply();
         std::process::exit(0)
+    };
+    if spawn_helper::<()>("reaper", wait).is_err() {
+        end_now(1)
     }
 }
 
-/// The program's threads inherit the name of its main thread, unless they choose their own.
+/// The program's threads inherit the name of its first, unless they choose their own. That one stays as a zombie.
 fn has_program_threads() -> bool {
-    let ours = ["optimizer ", "jit-host "];
-    let own_id = std::process::id().to_string();
     let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    let names = tasks
-        .filter(|task| task.file_name() != *own_id)
-        .filter_map(|task| std::fs::read_to_string(task.path().join("comm")).ok());
-    names.into_iter().any(|name| !ours.iter().any(|prefix| name.starts_with(prefix)))
+    let mut states = tasks.filter_map(|task| std::fs::read_to_string(task.path().join("stat")).ok());
+    states.any(|state| ![" (optimizer ", " (jit-host ", ") Z "].iter().any(|mark| state.contains(mark)))
 }
 
-extern "C-unwind" fn run(start: &Start) -> ! {
-    start.mask.apply();
-    match call_main(start) {
+extern "C-unwind" fn run(main: &Main) -> ! {
+    match call_main(main) {
         // SAFETY: this is how a C program ends.
         Ok(status) => unsafe { libc::exit(status) },
         Err(error) => super::fail(&error),
     }
 }
 
-fn call_main(Start { host, arguments, .. }: &Start) -> Result<c_int, Error> {
+fn call_main(Main { host, arguments }: &Main) -> Result<c_int, Error> {
     // SAFETY: the user has asked for the program to run, and it gets the arguments that C promises.
     unsafe {
         host.run_constructors_with(arguments.as_ptr().cast_mut())?;

@@ -190,6 +190,7 @@ fn bad_input_gets_one_clear_message() {
         ("cpp.ll", "declare ptr @_Znwm(i64)\ndefine i32 @main() { call ptr @_Znwm(i64 1) \n ret i32 0 }"),
         ("arm.ll", "target triple = \"aarch64-linux-gnu\"\ndefine i32 @main() { ret i32 0 }"),
         ("asm.ll", "define i32 @main() {\n  call void asm sideeffect \"made_up\", \"\"()\n  ret i32 0\n}"),
+        ("heap.ll", "define ptr @malloc(i64) { ret ptr null }\ndefine void @free(ptr) { ret void }"),
         ("hello.c", "#include <stdio.h>\nint main(void) { return 0; }\n"),
     ]);
     for (arguments, message) in [
@@ -201,6 +202,7 @@ fn bad_input_gets_one_clear_message() {
         ("cpp.ll", "--load libstdc++.so.6"),
         ("arm.ll", "aarch64-linux-gnu, and this host is x86_64"),
         ("asm.ll", "asm.ll:2:"),
+        ("heap.ll", "@malloc: the C library cannot be made to use"),
         ("hello.c", "-emit-llvm"),
         ("missing.ll cpp.ll", "@main"),
         ("--load libabsent.so library.ll", "libabsent.so"),
