@@ -231,10 +231,11 @@ fn link(
         8 => Linkage::Common,
         9 => Linkage::Private,
         12 => Linkage::AvailableExternally,
-        16 => Linkage::Weak,
-        17 => Linkage::WeakOdr,
-        18 => Linkage::LinkOnce,
-        19 => Linkage::LinkOnceOdr,
+        // The lower of two numbers is the older, which Zig still writes.
+        1 | 16 => Linkage::Weak,
+        10 | 17 => Linkage::WeakOdr,
+        4 | 18 => Linkage::LinkOnce,
+        11 | 19 => Linkage::LinkOnceOdr,
         _ => return Err(corrupt(format_args!("there is no linkage {linkage}"))),
     };
     let visibilities = [Visibility::Default, Visibility::Hidden, Visibility::Protected];
