@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use jit_host_ir::{Metadata, Name};
+use jit_host_ir::Place;
 
 use crate::ThreadLocal;
 use crate::host::{self, Handlers, SavedRegisters};
@@ -92,9 +92,10 @@ impl Compiled {
         let (map, more) = (Arc::get_mut(&mut self.map)?, Arc::into_inner(region.map)?);
         let traps = more.traps.into_iter().map(|(offset, trap)| (start + offset, trap));
         map.traps = std::mem::take(&mut map.traps).into_iter().chain(traps).collect();
-        let locations =
-            more.locations.into_iter().map(|(range, node)| (start + range.start..start + range.end, node));
-        map.locations = std::mem::take(&mut map.locations).into_iter().chain(locations).collect();
+        more.places
+            .0
+            .into_iter()
+            .for_each(|(range, place)| map.places.push(start + range.start..start + range.end, place));
         map.thread_locals.extend(more.thread_locals);
         map.regions.push((start..self.bytes.len() as u32, region.saved_registers));
         Some(())
@@ -114,7 +115,8 @@ impl Compiled {
         let shift = |offset: &mut u32| *offset += code.len() as u32;
         let map = Arc::get_mut(&mut self.map).expect("it is new");
         map.traps.iter_mut().map(|(offset, _)| offset).for_each(shift);
-        map.locations.iter_mut().flat_map(|(range, _)| [&mut range.start, &mut range.end]).for_each(shift);
+        let spans = map.places.0.iter_mut().chain(&mut map.loads.0);
+        spans.flat_map(|(range, _)| [&mut range.start, &mut range.end]).for_each(shift);
         map.regions.iter_mut().flat_map(|(range, _)| [&mut range.start, &mut range.end]).for_each(shift);
         self.relocations.iter_mut().map(|relocation| &mut relocation.offset).for_each(shift);
         if let Some(handlers) = &mut self.handlers {
@@ -149,12 +151,14 @@ pub enum Trap {
     NativeCallee,
 }
 
-/// The traps and source locations in one function's code. Looking one up neither locks nor allocates,
+/// The traps and source places in one function's code. Looking one up neither locks nor allocates,
 /// so a signal handler may.
 #[derive(Debug, Default)]
 pub struct CodeMap {
     pub(crate) traps: Box<[(u32, Trap)]>,
-    pub(crate) locations: Box<[(Range<u32>, Metadata)]>,
+    pub(crate) places: Spans,
+    /// The loads that may have been folded into instructions from other places.
+    pub(crate) loads: Spans,
     /// The code holds these by address.
     pub(crate) thread_locals: Vec<ThreadLocal>,
     /// The regions and thunks around the function's own code, each of which has a frame of its own.
@@ -173,24 +177,36 @@ impl CodeMap {
         Some(self.traps[found].1)
     }
 
-    /// The `DILocation` of the instruction that covers this offset. For a return address, subtract 1.
-    pub fn location(&self, offset: usize) -> Option<&Metadata> {
-        let found = self.locations.partition_point(|(range, _)| range.end as usize <= offset);
-        self.locations.get(found).filter(|(range, _)| range.start as usize <= offset).map(|(_, node)| node)
+    /// Where the instruction that covers this offset comes from. For a return address, subtract 1.
+    pub fn place(&self, offset: usize) -> Option<&Place> {
+        self.places.at(offset)
     }
 
-    /// The source line of the instruction that covers this offset.
-    pub fn line(&self, offset: usize) -> Option<u32> {
-        self.location(offset)?.node().field("line")?.as_u64()?.try_into().ok()
+    /// The same for its access to memory, which may have been an instruction of its own.
+    pub fn place_of_access(&self, offset: usize) -> Option<&Place> {
+        self.loads.at(offset).or_else(|| self.place(offset))
+    }
+}
+
+/// Ranges of code in ascending order, each with its place.
+#[derive(Debug, Default)]
+pub(crate) struct Spans(Vec<(Range<u32>, Place)>);
+
+impl Spans {
+    #[inline]
+    pub fn push(&mut self, range: Range<u32>, place: Place) {
+        match self.0.last_mut() {
+            Some((last, same)) if last.end == range.start && *same == place => last.end = range.end,
+            _ => self.0.push((range, place)),
+        }
     }
 
-    /// The name of that line's file. Unlike the other lookups, this allocates.
-    pub fn file(&self, offset: usize) -> Option<Name> {
-        self.file_field(offset, "filename")
+    pub fn iter(&self) -> impl Iterator<Item = &(Range<u32>, Place)> {
+        self.0.iter()
     }
 
-    pub(crate) fn file_field(&self, offset: usize, label: &str) -> Option<Name> {
-        let file = self.location(offset)?.child("scope")?.child("file")?;
-        Some(String::from_utf8_lossy(file.node().field(label)?.as_bytes()?).into())
+    fn at(&self, offset: usize) -> Option<&Place> {
+        let found = self.0.partition_point(|(range, _)| range.end as usize <= offset);
+        self.0.get(found).filter(|(range, _)| range.start as usize <= offset).map(|(_, place)| place)
     }
 }

@@ -25,6 +25,9 @@ const STACK_NEEDED: usize = if cfg!(debug_assertions) { 2 << 20 } else { 512 << 
 /// A context that has compiled a larger function than this holds too much memory to keep.
 const MOST_INSTS_KEPT: usize = 20_000;
 
+/// What Cranelift and its register allocator reuse from one function to the next.
+type Workspace = (Context, regalloc2::Ctx);
+
 /// A verified function to compile.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
@@ -61,7 +64,7 @@ pub enum Effort {
 pub struct Compiler {
     cpu: Cpu,
     features: Features,
-    contexts: Mutex<Vec<Box<Context>>>,
+    contexts: Mutex<Vec<Box<Workspace>>>,
 }
 
 impl Compiler {
@@ -180,12 +183,12 @@ impl Compiler {
         let legal = legal.map_err(|mut refusal| refusal.errors.swap_remove(0))?;
         // Never waiting for the pool also keeps a forked child from waiting for a thread that is gone.
         let pooled = self.contexts.try_lock().ok().and_then(|mut contexts| contexts.pop());
-        let mut context = pooled.unwrap_or_else(|| Box::new(Context::new()));
-        let compiled = job.run(legal, &mut context);
-        if context.func.dfg.num_insts() <= MOST_INSTS_KEPT {
-            context.clear();
+        let mut workspace = pooled.unwrap_or_else(|| Box::new((Context::new(), regalloc2::Ctx::default())));
+        let compiled = job.run(legal, &mut workspace);
+        if workspace.0.func.dfg.num_insts() <= MOST_INSTS_KEPT {
+            workspace.0.clear();
             if let Ok(mut contexts) = self.contexts.try_lock() {
-                contexts.push(context);
+                contexts.push(workspace);
             }
         }
         let mut compiled = compiled?;
@@ -265,20 +268,26 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn run(&self, Legal { body, thread_locals, .. }: Legal, context: &mut Context) -> Result<Compiled> {
+    fn run(
+        &self,
+        Legal { body, thread_locals, .. }: Legal,
+        (context, allocator): &mut Workspace,
+    ) -> Result<Compiled> {
         let Self { source, linker, heap, cpu, effort, listed } = *self;
         let lowered =
             lower::lower(source, &body, linker, heap.range(), (cpu.features(), effort), &mut context.func);
         let mut lowered = lowered.map_err(|mut errors| errors.swap_remove(0))?;
         let cranelift_ir = listed.then(|| context.func.display().to_string());
-        context.set_disasm(listed);
-        if let Err(error) = context.compile(&**cpu.isa()?, &mut ControlPlane::default()) {
-            return Err(self.failure(match error.inner {
-                cranelift_codegen::CodegenError::Verifier(findings) => findings.to_string(),
-                cause => cause.to_string(),
-            }));
-        }
-        let code = context.compiled_code().expect("the function was just compiled");
+        let (isa, control) = (&**cpu.isa()?, &mut ControlPlane::default());
+        let stencil = context.optimize(isa, control).and_then(|()| {
+            lowered.places.note_loads(&mut context.func);
+            isa.compile_function(&context.func, &context.domtree, allocator, listed, control)
+        });
+        let stencil = stencil.map_err(|error| match error {
+            cranelift_codegen::CodegenError::Verifier(findings) => self.failure(findings.to_string()),
+            cause => self.failure(cause.to_string()),
+        })?;
+        let code = &stencil.apply_params(&context.func.params);
         if let Some(thunk) = lowered.thunks.iter_mut().find(|thunk| **thunk == Sliding::THUNK) {
             *thunk = host::sliding::thunk(code);
         }
@@ -293,19 +302,12 @@ impl Job<'_> {
         for trap in sites.filter(|trap| lower::trap_of(trap.code) == Some(Trap::Division)) {
             host::overflow::fault_as_division(&mut bytes, trap.offset as usize);
         }
-        let Lowered { handlers, locations, sliding, entry, has_framed_calls, has_framed_entry, .. } = lowered;
+        let Lowered { handlers, places, sliding, entry, has_framed_calls, has_framed_entry, .. } = lowered;
 
         let traps =
             code.buffer.traps().iter().filter_map(|trap| Some((trap.offset, lower::trap_of(trap.code)?)));
-        let located = code.buffer.get_srclocs_sorted().iter().filter_map(|span| {
-            Some((span.start..span.end, locations.get((span.loc.bits() & lower::LOCATION) as usize)?.clone()))
-        });
-        let map = CodeMap {
-            traps: traps.collect(),
-            locations: located.collect(),
-            thread_locals,
-            ..CodeMap::default()
-        };
+        let [places, loads] = places.in_code(code);
+        let map = CodeMap { traps: traps.collect(), places, loads, thread_locals, ..CodeMap::default() };
         let disassembly = code.vcode.clone().unwrap_or_default();
         let mut compiled = Compiled {
             bytes,

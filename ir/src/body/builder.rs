@@ -260,7 +260,8 @@ impl<'a> Builder<'a> {
     pub fn call_preserving(&mut self, routine: usize) {
         let routine = self.body.push_constant(Constant::bits(Type::PTR, routine as u64));
         let call = self.inst(Op::Call(self.types.function(Type::VOID, [])), Type::VOID, &[routine]);
-        let preserving = crate::Details { convention: crate::Convention::ANY_REGISTER, ..Default::default() };
+        let preserving =
+            Details { convention: crate::Convention::ANY_REGISTER, ..self.body.details(call).clone() };
         self.body[call].details = self.body.add_details(preserving);
     }
 

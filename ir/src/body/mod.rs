@@ -17,6 +17,7 @@ mod dominators;
 mod edit;
 mod effects;
 mod handles;
+mod place;
 
 use std::mem::take;
 use std::ops::{Deref, Index, IndexMut, Range};
@@ -31,6 +32,7 @@ pub use dominators::Dominators;
 pub use edit::Substitution;
 pub use effects::Effects;
 pub use handles::{Block, ConstantId, DetailsId, Inst, Label, Value, ValueKind};
+pub use place::{Inlined, InlinedCall, Origin, Place, Position};
 use rustc_hash::FxHashMap;
 
 use crate::{Attachments, Attributes, Constant, Convention, Flags, Name, Op, SymbolId, Type};
@@ -143,6 +145,8 @@ pub struct Details {
     pub bundles: Box<[Bundle]>,
     /// An atomic operation's `syncscope`.
     pub sync_scope: Option<Name>,
+    /// How it came into its function.
+    pub origin: Origin,
 }
 
 /// An operand bundle. Its inputs are among the call's operands.
@@ -578,6 +582,22 @@ impl Body {
             _ => None,
         });
         attached.map(|(_, node)| node).chain(arguments)
+    }
+
+    /// The details for a new instruction that comes from the same place as this one, and claims nothing.
+    #[inline]
+    pub fn same_place(&mut self, inst: Inst) -> DetailsId {
+        let id = self[inst].details;
+        if id == DetailsId::NONE {
+            return id;
+        }
+        let Details { attachments, attributes, convention, bundles, sync_scope, origin: _ } =
+            self.details(inst);
+        let is_plain = attributes.is_empty() && *convention == Convention::default() && bundles.is_empty();
+        if is_plain && sync_scope.is_none() && attachments.iter().all(|(kind, _)| kind == "dbg") {
+            return id;
+        }
+        self.details(inst).place().map_or(DetailsId::NONE, |place| self.add_details(place.into()))
     }
 
     /// Adds an entry for any number of instructions to share.

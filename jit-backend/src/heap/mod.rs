@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 
 use arena::{Arena, Space, Supply};
 
-use crate::host::{self, Access, CODE_GRANULE, HeapMemory, Mapping, SavedRegisters, Unwinder};
+use crate::host::{self, Access, CODE_GRANULE, HeapMemory, Mapping, SavedRegisters, Sharing, Unwinder};
 use crate::{CodeMap, CoreRef, Error, PerCore, Result};
 
 const DATA_GRANULE: usize = 8;
@@ -49,7 +49,16 @@ struct Shared {
 impl Heap {
     /// An empty heap that holds at most `code_limit` bytes of code at a time, or 512 MB.
     pub fn new(code_limit: Option<usize>) -> Result<Self> {
-        let memory = HeapMemory::new().map_err(Error::system("map the code heap"))?;
+        Self::with_sharing(Sharing::Twins, code_limit)
+    }
+
+    /// The same with code in which a debugger can set breakpoints. It is writable where it runs.
+    pub fn debuggable(code_limit: Option<usize>) -> Result<Self> {
+        Self::with_sharing(Sharing::Private, code_limit)
+    }
+
+    fn with_sharing(sharing: Sharing, code_limit: Option<usize>) -> Result<Self> {
+        let memory = HeapMemory::new(sharing).map_err(Error::system("map the code heap"))?;
         let code_limit = code_limit.unwrap_or(usize::MAX).min(memory.code().len());
         let shared = Arc::new(Shared {
             unwinder: Unwinder::new(&memory),

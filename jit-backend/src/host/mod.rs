@@ -18,7 +18,7 @@ pub use os::image::Image;
 pub use os::libraries::Libraries;
 pub(crate) use os::libraries::{Import, returns_twice, system_function};
 pub(crate) use os::mapping::Mapping;
-pub(crate) use os::memory::HeapMemory;
+pub(crate) use os::memory::{HeapMemory, Sharing};
 pub use os::thread_state::ThreadState;
 pub(crate) use os::threads::{current_core, thread_stack};
 pub(crate) use os::unwind::{SavedRegisters, Unwinder};

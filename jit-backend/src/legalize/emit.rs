@@ -216,9 +216,9 @@ impl Legalizer<'_> {
     /// The call keeps the source location of what it stands for, but not the attributes.
     pub(super) fn call_as_is(&self, details: Details, mut data: InstData, operands: &[Value]) -> Value {
         let mut body = self.body.borrow_mut();
-        let attachments =
-            self.current.get().map(|inst| body.details(inst).attachments.clone()).unwrap_or_default();
-        data.details = body.add_details(Details { attachments, ..details });
+        let place = self.current.get().and_then(|inst| body.details(inst).place());
+        let Details { attachments, origin, .. } = place.unwrap_or_default().into();
+        data.details = body.add_details(Details { attachments, origin, ..details });
         body.push(self.block.get(), data, operands).into()
     }
 

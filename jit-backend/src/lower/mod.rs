@@ -12,6 +12,7 @@ mod division;
 mod intrinsic;
 mod memory;
 mod pieces;
+mod places;
 mod scalar;
 mod signature;
 mod stack;
@@ -27,8 +28,9 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, InstBuilder, SourceLoc, TrapCode};
 use cranelift_entity::{EntityRef, SecondaryMap};
 pub(crate) use intrinsic::is_annotation;
-use jit_host_ir::{Block, Body, Cfg, DetailsId, Inst, Metadata, Op, Type, Types};
+use jit_host_ir::{Block, Body, Cfg, Inst, Op, Type, Types};
 pub(crate) use memory::atomic_operation;
+use places::Places;
 use rustc_hash::FxHashMap;
 pub(crate) use stack::Sliding;
 use uses::Uses;
@@ -43,7 +45,7 @@ use crate::{Effort, Error, Linker, Result, Source, Trap};
 const HEAP: u32 = 0;
 pub(crate) const THUNKS: u32 = 1;
 
-/// The bits of a source location that index [`Lowered::locations`]. The others mark the two halves of an overflow
+/// The bits of a source location that index [`Lowered::places`]. The others mark the two halves of an overflow
 /// check whose flag nothing else reads.
 pub(crate) const LOCATION: u32 = (1 << 29) - 1;
 pub(crate) const SETS_OVERFLOW: u32 = 1 << 29;
@@ -62,7 +64,7 @@ pub(crate) struct Lowered {
     pub entry: Vec<u8>,
     pub has_framed_entry: bool,
     /// What source locations index.
-    pub locations: Vec<Metadata>,
+    pub places: Places,
     pub sliding: Option<Sliding>,
 }
 
@@ -99,7 +101,6 @@ pub(crate) fn lower(
         control: control::State::default(),
         calls: call::State::default(),
         frame: signature::Frame::default(),
-        locations: FxHashMap::default(),
         done: SecondaryMap::with_capacity(body.blocks().len()),
         pads: LandingPads::new(source.types, body, linker),
         out: Lowered { sliding: Sliding::of(body), ..Lowered::default() },
@@ -144,7 +145,6 @@ struct Lowering<'a> {
     control: control::State,
     calls: call::State,
     frame: signature::Frame,
-    locations: FxHashMap<DetailsId, SourceLoc>,
     done: SecondaryMap<Block, bool>,
     pads: LandingPads<'a>,
     out: Lowered,
@@ -206,20 +206,13 @@ impl<'a> Lowering<'a> {
     fn locate(&mut self, inst: Inst) {
         self.current = Some(inst);
         self.recent.age();
-        let (details, located) = (self.body[inst].details, &mut self.out.locations);
-        let location = self.body.details(inst).attachments.get("dbg").map(|node| {
-            *self.locations.entry(details).or_insert_with(|| {
-                located.push(node.clone());
-                SourceLoc::new(located.len() as u32 - 1)
-            })
-        });
-        self.cursor.set_srcloc(location.unwrap_or_default());
+        self.cursor.set_srcloc(self.out.places.of(self.body, inst));
     }
 
     /// Adds a mark to the location of what is emitted for the current instruction from now on.
     fn mark(&mut self, mark: u32) {
-        let known = self.current.and_then(|inst| self.locations.get(&self.body[inst].details));
-        self.cursor.set_srcloc(SourceLoc::new(known.map_or(LOCATION, |location| location.bits()) | mark));
+        let own = self.current.map(|inst| self.out.places.of(self.body, inst)).unwrap_or_default();
+        self.cursor.set_srcloc(SourceLoc::new(own.bits() & LOCATION | mark));
     }
 
     #[inline]

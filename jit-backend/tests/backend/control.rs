@@ -119,8 +119,9 @@ fn the_map_tells_traps_and_lines() {
         !0 = distinct !DISubprogram(name: "test")"#;
     let compiled = Program::new(text, &[]).compile("test").unwrap();
     let map = compiled.map();
-    let found: Vec<_> =
-        (0..compiled.size()).filter_map(|offset| Some((map.trap(offset)?, map.line(offset)))).collect();
+    let found: Vec<_> = (0..compiled.size())
+        .filter_map(|offset| Some((map.trap(offset)?, map.place(offset)?.positions()[0].line())))
+        .collect();
     assert_eq!(found, [(Trap::Division, Some(12)), (Trap::Explicit, Some(34))]);
     let listing = compiled.listing().unwrap();
     assert!(listing.cranelift_ir.contains("udiv") && listing.disassembly.contains("div"));

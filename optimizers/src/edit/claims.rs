@@ -3,9 +3,11 @@
 //!
 //! An instruction that a pass builds anew starts with no claims at all.
 
+use std::sync::Arc;
+
 use jit_host_ir::{
-    AttributeSet, Attributes, Body, Details, DetailsId, Effects, Flags, Inst, Intrinsic, Known, Metadata,
-    Name, Op,
+    AttributeSet, Attributes, Body, Details, Effects, Flags, Inlined, InlinedCall, Inst, Intrinsic, Known,
+    Metadata, Name, Op, Origin, Place,
 };
 
 /// What has happened to an instruction. Its operands have the values that they had.
@@ -89,29 +91,23 @@ pub(crate) fn forget_scopes(body: &mut Body) {
     }
 }
 
-/// The details of an instruction once it is inlined at a call with this source location, unless they stay.
+/// The details of an instruction once it is inlined by a call with this source location.
 pub(crate) fn inlined_details(
-    body: &Body,
-    inst: Inst,
-    location: Option<&(Name, Metadata)>,
-) -> Option<Details> {
-    let details = body.details(inst);
+    details: &Details,
+    call: &Arc<InlinedCall>,
+    location: Option<&Metadata>,
+) -> Details {
     let travels = |(kind, _): &&(Name, Metadata)| {
         kind != "dbg" && Claim::of_metadata(kind).survives(Fate::Moved, |_| false)
     };
-    let kept = details.attachments.iter().filter(travels);
-    let changes = location.is_some() || kept.clone().count() < details.attachments.iter().len();
-    changes.then(|| Details {
-        attachments: location.into_iter().chain(kept).cloned().collect(),
-        ..details.clone()
-    })
-}
-
-/// The details for a new instruction that does the work of this one and of others.
-pub(crate) fn location_only(body: &mut Body, inst: Inst) -> DetailsId {
+    let location = location.map(|node| (Name::new_static("dbg"), node.clone()));
     let attachments =
-        body.details(inst).attachments.iter().filter(|(kind, _)| kind == "dbg").cloned().collect();
-    body.add_details(Details { attachments, ..Details::default() })
+        location.into_iter().chain(details.attachments.iter().filter(travels).cloned()).collect();
+    let origin = match details.place().unwrap_or_default() {
+        Place { origin: Origin::Handover, .. } => Origin::Handover,
+        place => Origin::Inlined(Arc::new(Inlined { call: Arc::clone(call), place })),
+    };
+    Details { attachments, origin, ..details.clone() }
 }
 
 /// The details that survive, unless all do.

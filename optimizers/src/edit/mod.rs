@@ -7,7 +7,7 @@ mod fast_path;
 mod prefix;
 mod ssa;
 
-pub(crate) use claims::{Fate, forget_scopes, inlined_details, location_only, revise_claims};
+pub(crate) use claims::{Fate, forget_scopes, inlined_details, revise_claims};
 pub(crate) use duplicate::{Duplicator, can_duplicate};
 pub(crate) use fast_path::add_fast_path;
 use jit_host_ir::{Block, Body, Builder, CastOp, Cfg, Inst, InstData, Op, Type, Types, Value};

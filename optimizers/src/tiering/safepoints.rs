@@ -5,8 +5,8 @@
 
 use jit_host_ir::metadata::{Metadata, Node};
 use jit_host_ir::{
-    Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Details, Dominators, Inst, IntPredicate,
-    Intrinsic, Name, Op, SymbolId, Type, Types, Value,
+    Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Details, DetailsId, Dominators, Inst,
+    IntPredicate, Intrinsic, Name, Op, SymbolId, Type, Types, Value,
 };
 
 use super::{Diversions, address, divert, insertion_point, int, loop_headers};
@@ -92,6 +92,7 @@ pub fn insert_safepoints(
             let raised = build.inst(Op::Load(access), Type::I32, &[flag]).into();
             build.icmp(IntPredicate::Ne, raised, zero)
         });
+        build.details = build.body.same_place(last(build.body, rest));
         build.call_preserving(routine);
         build.jump(rest);
     }
@@ -103,9 +104,11 @@ const BRIEF: &str = "jit_host.brief";
 
 /// Says that the loop which this block closes ends soon.
 pub(crate) fn mark_brief(body: &mut Body, latch: Block) {
-    let attachments = [(Name::new_static(BRIEF), Metadata::new(Node::tuple([])))].into_iter().collect();
     let branch = last(body, latch);
-    body[branch].details = body.add_details(Details { attachments, ..Details::default() });
+    let place = Details::from(body.details(branch).place().unwrap_or_default());
+    let mark = (Name::new_static(BRIEF), Metadata::new(Node::tuple([])));
+    let attachments = place.attachments.iter().cloned().chain([mark]).collect();
+    body[branch].details = body.add_details(Details { attachments, ..place });
 }
 
 fn is_brief(body: &Body, cfg: &Cfg, header: Block) -> bool {
@@ -191,7 +194,9 @@ impl Pass<'_> {
             placed = position;
             // Most indirect calls stay in JIT code, and pay only for the test.
             let rest = target.map(|target| divert(&mut build, |build| is_native(build, self.hooks, target)));
+            build.details = build.body.same_place(insts[position]);
             build.call_preserving(routine);
+            build.details = DetailsId::NONE;
             if let Some(rest) = rest {
                 build.fall_into(rest);
                 diversions.tails[block] = Some(rest);

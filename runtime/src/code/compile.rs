@@ -182,8 +182,11 @@ impl Engine {
         if let Some(map) = &self.perf_map {
             map.add(code.range(), name, tier);
         }
-        let description =
-            self.settings.debugger.then(|| DebuggerEntry::new(name, &compiled, &code)).transpose()?;
+        let description = self
+            .settings
+            .debugger
+            .then(|| DebuggerEntry::new(name, &compiled, &code, effort(tier)))
+            .transpose()?;
         let mut code = NamedCode::new(self.code_index.here(), name.clone(), code);
         code.description = description;
         let mut uses = Uses::default();

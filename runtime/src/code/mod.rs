@@ -65,7 +65,11 @@ pub(crate) struct Resources {
 impl Resources {
     pub(crate) fn acquire(settings: &Settings) -> Result<Self> {
         Ok(Self {
-            heap: Heap::new(settings.code_limit)?,
+            heap: if settings.debugger {
+                Heap::debuggable(settings.code_limit)
+            } else {
+                Heap::new(settings.code_limit)
+            }?,
             compiler: Compiler::for_cpu(settings.cpu)?,
             perf_map: settings.perf_map.then(PerfMap::open).transpose()?,
         })

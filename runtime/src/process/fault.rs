@@ -6,14 +6,13 @@ use std::sync::OnceLock;
 use jit_host_ir::Name;
 
 use super::error::Error;
+use super::tracer::Tracer;
 use super::{registry, signals, threads};
 use crate::sys::arch::frames::{self, Cursor};
 use crate::sys::os;
 
 /// The stack that describing a fault may need.
 pub(crate) const STACK_FOR_REPORTS: usize = 128 << 10;
-/// A backtrace keeps this many of its innermost frames.
-const MAX_FRAMES: usize = 100;
 
 /// Something that stopped JIT code. No cleanups ran on the way out, and the host is still usable.
 ///
@@ -35,7 +34,7 @@ const MAX_FRAMES: usize = 100;
 pub struct Fault {
     /// What happened.
     pub kind: FaultKind,
-    /// The calls of JIT code that were under way, the innermost first. Inlined calls have no frame.
+    /// The calls of JIT code that were under way, the innermost first. Inlined calls are among them.
     pub backtrace: Vec<Frame>,
     /// How many further frames the backtrace leaves out.
     pub omitted_frames: usize,
@@ -126,34 +125,7 @@ impl Fault {
                 tracer.add_frame(pc, returns);
             }
         });
-        tracer.fault
-    }
-}
-
-/// Turns machine frames, the innermost first, into a backtrace with one frame for each call.
-struct Tracer {
-    fault: Fault,
-    /// How many of the next frames belong to the same call as the last one.
-    shared_frames: usize,
-}
-
-impl Tracer {
-    fn new(kind: FaultKind) -> Self {
-        Self { fault: Fault { kind, backtrace: Vec::new(), omitted_frames: 0 }, shared_frames: 0 }
-    }
-
-    fn add_frame(&mut self, pc: usize, returns: bool) {
-        let pc = pc - usize::from(returns);
-        if self.shared_frames > 0 {
-            self.shared_frames -= 1;
-            return;
-        }
-        let Some(code) = registry::code_at(pc) else { return };
-        self.shared_frames = code.shared_frames(pc);
-        match self.fault.backtrace.len() {
-            MAX_FRAMES => self.fault.omitted_frames += 1,
-            _ => self.fault.backtrace.push(code.frame_at(pc)),
-        }
+        tracer.finish()
     }
 }
 
@@ -198,7 +170,7 @@ pub(crate) fn raise(kind: FaultKind, at: Cursor) -> Option<usize> {
     at.unwind(registry::is_jit_code, |_| ())?;
     let mut tracer = Tracer::new(kind);
     let host_call = at.unwind(registry::is_jit_code, |frame| tracer.add_frame(frame.pc, frame.returns));
-    threads::with_current(|thread| thread.fail_with(Error::Fault(Box::new(tracer.fault))));
+    threads::with_current(|thread| thread.fail_with(Error::Fault(Box::new(tracer.finish()))));
     host_call
 }
 

@@ -16,4 +16,5 @@ pub(crate) mod signal_handlers;
 pub(crate) mod signals;
 pub(crate) mod slot;
 pub(crate) mod threads;
+mod tracer;
 mod trampolines;

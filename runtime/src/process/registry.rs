@@ -5,11 +5,10 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use jit_host_backend::{Code, CodeMap, CoreRef, DebuggerEntry, Heap, PerCore, Trap};
-use jit_host_ir::{Name, Types};
+use jit_host_ir::{Name, Place, Types};
 use parking_lot::{Mutex, RwLock};
 
 use super::error::Result;
-use super::fault::Frame;
 use super::fork;
 use super::slot::Slot;
 
@@ -85,18 +84,17 @@ impl CodeIndex {
 
 #[derive(Clone)]
 pub(crate) struct CodeInfo {
-    name: Name,
+    pub(super) name: Name,
     range: Range<usize>,
     map: Option<Arc<CodeMap>>,
-    /// Whether its caller is the baseline frame of the very same call.
-    is_continuation: bool,
+    /// Whether it finishes what the frame that calls it began.
+    pub(super) is_continuation: bool,
 }
 
 impl CodeInfo {
-    /// How many frames above one at this address belong to the same call.
-    pub(crate) fn shared_frames(&self, pc: usize) -> usize {
-        let is_outlined = self.map.as_ref().is_some_and(|map| map.is_outlined(pc - self.range.start));
-        usize::from(self.is_continuation) + usize::from(is_outlined)
+    /// Does the code at this address run in a frame of its own, beside that of its function?
+    pub(super) fn is_outlined(&self, pc: usize) -> bool {
+        self.map.as_ref().is_some_and(|map| map.is_outlined(pc - self.start()))
     }
 
     pub(crate) fn start(&self) -> usize {
@@ -107,13 +105,10 @@ impl CodeInfo {
         self.map.as_ref()?.trap(pc - self.start())
     }
 
-    pub(crate) fn frame_at(&self, pc: usize) -> Frame {
-        let (map, offset) = (self.map.as_ref(), pc - self.start());
-        Frame {
-            function: self.name.clone(),
-            file: map.and_then(|map| map.file(offset)),
-            line: map.and_then(|map| map.line(offset)).filter(|&line| line != 0),
-        }
+    /// Where the instruction at an address comes from, or else its access to memory.
+    pub(super) fn place_at(&self, pc: usize, of_access: bool) -> Option<&Place> {
+        let (map, offset) = (self.map.as_ref()?, pc - self.start());
+        if of_access { map.place_of_access(offset) } else { map.place(offset) }
     }
 }
 

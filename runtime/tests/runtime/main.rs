@@ -1,6 +1,7 @@
 //! The runtime, through its public API.
 
 mod address_space;
+mod backtraces;
 mod boundary;
 mod budget;
 mod census;

@@ -96,6 +96,7 @@ fn details(source: &mut Source, values: &Values) -> Decoded<Details> {
         convention: Convention(source.narrow()?),
         bundles: source.list(|it| Ok(Bundle { tag: tables.name(it)?.clone(), inputs: it.narrow()? }))?.into(),
         sync_scope: tables.optional_name(source)?.cloned(),
+        ..Details::default()
     })
 }
 

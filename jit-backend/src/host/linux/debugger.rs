@@ -8,15 +8,16 @@ use std::ptr::{self, NonNull};
 use std::sync::Mutex;
 
 use cranelift_codegen::gimli::write::{
-    Address, AttributeValue, CallFrameInstruction, CommonInformationEntry, DwarfUnit, EndianVec,
-    FrameDescriptionEntry, FrameTable, LineProgram, LineString, Sections,
+    Address, CallFrameInstruction, CommonInformationEntry, EndianVec, FrameDescriptionEntry, FrameTable,
+    Sections,
 };
-use cranelift_codegen::gimli::{self, Encoding, Format, LineEncoding, LittleEndian, X86_64};
+use cranelift_codegen::gimli::{self, Encoding, Format, LittleEndian, X86_64};
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
 
+use super::source_info::source_info;
 use crate::host::lock;
-use crate::{Code, CodeMap, Compiled, Error, Result};
+use crate::{Code, Compiled, Effort, Error, Result};
 
 // They are weak, so that a process can also hold another JIT that defines them.
 global_asm!(
@@ -56,27 +57,53 @@ struct Link {
 
 const REGISTER: u32 = 1;
 const UNREGISTER: u32 = 2;
-const ENCODING: Encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 4 };
+pub(super) const ENCODING: Encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 4 };
+const FILE_HEADER: FileHeader = FileHeader {
+    os_abi: 0,
+    abi_version: 0,
+    e_type: elf::ET_EXEC,
+    e_machine: elf::EM_X86_64,
+    e_entry: 0,
+    e_flags: 0,
+};
 
 /// Guards the descriptor and every link.
 static LIST: Mutex<()> = Mutex::new(());
 
 /// One function's place in the debugger's list. Drop it before the code.
-pub struct DebuggerEntry {
+pub struct DebuggerEntry(Option<Listed>);
+
+impl DebuggerEntry {
+    /// Tells a debugger, attached now or later, of code that was installed from `compiled`.
+    pub fn new(name: &str, compiled: &Compiled, code: &Code, effort: Effort) -> Result<Self> {
+        let object =
+            describe(name, compiled, code, effort).map_err(Error::system("describe code to a debugger"))?;
+        Ok(Self(Some(Listed::new(object))))
+    }
+}
+
+impl Drop for DebuggerEntry {
+    fn drop(&mut self) {
+        self.0 = None;
+        // gdb takes its breakpoints out of forgotten code only when it hears of a new object. That must not wait
+        // until other code is there, to get the old bytes.
+        drop(empty_object().map(Listed::new));
+    }
+}
+
+/// An object file that is in the list.
+struct Listed {
     link: NonNull<Link>,
     _object: Vec<u8>,
 }
 
 // SAFETY: the link is touched only under the list's lock.
-unsafe impl Send for DebuggerEntry {}
+unsafe impl Send for Listed {}
 // SAFETY: a shared entry gives access to nothing.
-unsafe impl Sync for DebuggerEntry {}
+unsafe impl Sync for Listed {}
 
-impl DebuggerEntry {
-    /// Tells a debugger, attached now or later, of code that was installed from `compiled`.
-    pub fn new(name: &str, compiled: &Compiled, code: &Code) -> Result<Self> {
-        let object = describe(&without_nul(name), compiled, code)
-            .map_err(Error::system("describe code to a debugger"))?;
+impl Listed {
+    fn new(object: Vec<u8>) -> Self {
         let (_turn, descriptor) = (lock(&LIST), &raw mut __jit_debug_descriptor);
         // SAFETY: the lock is held, and every link in the list is alive.
         unsafe {
@@ -88,12 +115,12 @@ impl DebuggerEntry {
             }
             (*descriptor).first = link.as_ptr();
             announce(REGISTER, link);
-            Ok(Self { link, _object: object })
+            Self { link, _object: object }
         }
     }
 }
 
-impl Drop for DebuggerEntry {
+impl Drop for Listed {
     fn drop(&mut self) {
         let (_turn, descriptor) = (lock(&LIST), &raw mut __jit_debug_descriptor);
         // SAFETY: the lock is held, every link in the list is alive, and this one came from a box.
@@ -120,21 +147,35 @@ unsafe fn announce(action: u32, link: NonNull<Link>) {
     }
 }
 
-fn without_nul(text: &str) -> Vec<u8> {
+pub(super) fn without_nul(text: &str) -> Vec<u8> {
     text.replace('\0', "\\0").into()
 }
 
-/// An ELF file with the function's symbol, its frame and its lines.
-fn describe(name: &[u8], compiled: &Compiled, code: &Code) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+fn empty_object() -> object::write::Result<Vec<u8>> {
+    let mut object = Vec::new();
+    let mut writer = Writer::new(Endianness::Little, true, &mut object);
+    writer.reserve_file_header();
+    writer.write_file_header(&FILE_HEADER)?;
+    Ok(object)
+}
+
+/// An ELF file with the function's symbol, its frame, its lines and its inlined calls.
+fn describe(
+    name: &str,
+    compiled: &Compiled,
+    code: &Code,
+    effort: Effort,
+) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
     let mut debug = Sections::new(EndianVec::new(LittleEndian));
     frame_table(code, compiled).write_debug_frame(&mut debug.debug_frame)?;
-    line_table(code, &compiled.map).map(|mut unit| unit.write(&mut debug)).transpose()?;
+    source_info(name, compiled, code, effort).map(|mut unit| unit.write(&mut debug)).transpose()?;
     let mut sections = Vec::new();
     debug.for_each(|id, section| {
         sections.extend(Some((id.name(), section.slice())).filter(|(_, bytes)| !bytes.is_empty()));
         Ok::<_, gimli::write::Error>(())
     })?;
 
+    let name = &*without_nul(name);
     let (start, size, mut object) = (code.address() as u64, code.range().len() as u64, Vec::new());
     let mut writer = Writer::new(Endianness::Little, true, &mut object);
     let add_header = |writer: &mut Writer<'_>, name: &'static str, sh_type, sh_size| SectionHeader {
@@ -171,15 +212,8 @@ fn describe(name: &[u8], compiled: &Compiled, code: &Code) -> Result<Vec<u8>, Bo
     writer.reserve_shstrtab();
     writer.reserve_section_headers();
 
-    let (e_type, e_machine, st_info) = (elf::ET_EXEC, elf::EM_X86_64, elf::STB_GLOBAL << 4 | elf::STT_FUNC);
-    writer.write_file_header(&FileHeader {
-        os_abi: 0,
-        abi_version: 0,
-        e_type,
-        e_machine,
-        e_entry: 0,
-        e_flags: 0,
-    })?;
+    let st_info = elf::STB_GLOBAL << 4 | elf::STT_FUNC;
+    writer.write_file_header(&FILE_HEADER)?;
     sections.iter().for_each(|(_, bytes)| writer.write(bytes));
     writer.write_null_symbol();
     writer.write_symbol(&Sym {
@@ -219,39 +253,4 @@ fn frame_table(code: &Code, compiled: &Compiled) -> FrameTable {
         table.add_fde(common, frame);
     }
     table
-}
-
-fn line_table(code: &Code, map: &CodeMap) -> Option<DwarfUnit> {
-    let place = |offset: usize| {
-        let (directory, file) = (map.file_field(offset, "directory").unwrap_or_default(), map.file(offset)?);
-        let path = without_nul(std::path::Path::new(&directory).join(file).to_str()?);
-        Some((offset as u64, path, map.line(offset)?))
-            .filter(|(_, path, line)| !path.is_empty() && *line != 0)
-    };
-    let mut rows: Vec<_> =
-        map.locations.iter().filter_map(|(range, _)| place(range.start as usize)).collect();
-    rows.dedup_by(|row, before| (&row.1, row.2) == (&before.1, before.2));
-    // The debugger puts a function's breakpoint at its second row, and takes the first for the prologue.
-    let (first_offset, path, line) = rows.first()?.clone();
-    rows.splice(..0, (first_offset != 0).then(|| (0, path.clone(), line)));
-
-    let (start, size) = (Address::Constant(code.address() as u64), code.range().len() as u64);
-    let (here, name) = (LineString::String(".".into()), LineString::String(path.clone()));
-    let mut lines = LineProgram::new(ENCODING, LineEncoding::default(), here, None, name, None);
-    lines.begin_sequence(Some(start));
-    for (offset, path, line) in rows {
-        let file = lines.add_file(LineString::String(path), lines.default_directory(), None);
-        let row = lines.row();
-        (row.address_offset, row.file, row.line) = (offset, file, line.into());
-        lines.generate_row();
-    }
-    lines.end_sequence(size);
-
-    let mut dwarf = DwarfUnit::new(ENCODING);
-    dwarf.unit.line_program = lines;
-    let root = dwarf.unit.get_mut(dwarf.unit.root());
-    root.set(gimli::DW_AT_name, AttributeValue::String(path));
-    root.set(gimli::DW_AT_low_pc, AttributeValue::Address(start));
-    root.set(gimli::DW_AT_high_pc, AttributeValue::Udata(size));
-    Some(dwarf)
 }

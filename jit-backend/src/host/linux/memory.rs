@@ -7,6 +7,8 @@
 //!
 //! Each part is mapped from its start, as far as it has been used. A fork leaves the code's pages in both processes,
 //! so they are copied on write: by the child before it writes anything, and by the parent before it overwrites.
+//!
+//! A debugger cannot write to shared pages that are read-only, so for it the code is [private](Sharing::Private).
 
 use std::io;
 use std::ops::Range;
@@ -31,8 +33,18 @@ const TABLE_BYTES: usize = CODE_BYTES / CODE_BYTES_PER_TABLE_BYTE;
 const LEAST_STEP: usize = 256 << 10;
 const MOST_STEP: usize = 4 << 20;
 
+/// How code is mapped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    /// Twice, so that no address is both writable and executable.
+    Twins,
+    /// Once, with every access. The kernel copies it after a fork, so a child's breakpoints are its own too.
+    Private,
+}
+
 pub(crate) struct HeapMemory {
     start: usize,
+    sharing: Sharing,
     /// Where what is mapped ends. They change under the window's lock.
     code_end: AtomicUsize,
     data_end: AtomicUsize,
@@ -43,11 +55,12 @@ pub(crate) struct HeapMemory {
 }
 
 impl HeapMemory {
-    pub fn new() -> io::Result<Self> {
+    pub fn new(sharing: Sharing) -> io::Result<Self> {
         let window = Window::new(2 * CODE_BYTES + DATA_BYTES + TABLE_BYTES)?;
         let start = window.start();
         Ok(Self {
             start,
+            sharing,
             code_end: start.into(),
             data_end: (start + CODE_BYTES).into(),
             writers: PerCore::default(),
@@ -72,7 +85,7 @@ impl HeapMemory {
 
     /// The alias through which some code is written.
     fn alias_of(&self, code: &Range<usize>) -> Range<usize> {
-        let distance = CODE_BYTES + DATA_BYTES + TABLE_BYTES;
+        let distance = if self.sharing == Sharing::Twins { CODE_BYTES + DATA_BYTES + TABLE_BYTES } else { 0 };
         code.start + distance..code.end + distance
     }
 
@@ -84,6 +97,9 @@ impl HeapMemory {
     /// Makes sure that the code below an address is mapped, with its alias and its part of the table.
     pub fn map_code(&self, end: usize) -> io::Result<()> {
         self.grow(self.code(), &self.code_end, end, |window, more| {
+            if self.sharing == Sharing::Private {
+                return window.open([(self.table_for(&more), WRITABLE), (more, WRITABLE | PROT_EXEC)]);
+            }
             let ([executable, writable], alias) = (Mapping::twins(more.len())?, self.alias_of(&more));
             window.open([
                 (more.clone(), PROT_NONE),
@@ -137,7 +153,7 @@ impl HeapMemory {
             self.sensor.look_for_children();
         }
         let mut _writing = lock(self.writers.here());
-        while self.sensor.access() < needed {
+        while self.sharing == Sharing::Twins && self.sensor.access() < needed {
             drop(_writing);
             self.unshare_code()?;
             _writing = lock(self.writers.here());
@@ -192,7 +208,7 @@ impl HeapMemory {
         serialize()
             || run(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) && serialize()
             // SAFETY: shared pages keep their content. No core can fetch from them again without a page fault.
-            || self.code().contains(&code.start) && unsafe { mapping::advise(pages, libc::MADV_DONTNEED) }.is_ok()
+            || self.sharing == Sharing::Twins && self.code().contains(&code.start) && unsafe { mapping::advise(pages, libc::MADV_DONTNEED) }.is_ok()
     }
 
     /// Zeroes some data. Large ranges go back to the system.

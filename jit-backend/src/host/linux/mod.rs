@@ -10,6 +10,7 @@ pub(super) mod image;
 pub(super) mod libraries;
 pub(super) mod mapping;
 pub(super) mod memory;
+mod source_info;
 pub(super) mod thread_state;
 pub(super) mod threads;
 pub(super) mod unwind;

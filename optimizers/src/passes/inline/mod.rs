@@ -18,7 +18,6 @@ use smallvec::SmallVec;
 
 use super::{compact, estimate_frequencies};
 use crate::analysis::{alloca_size, call_has, is_local, returns_twice, split_offset};
-use crate::edit::location_only;
 use crate::pipeline::{Tidying, tidy};
 use crate::table::operands;
 use crate::{Definition, Program};
@@ -328,7 +327,7 @@ fn settle_fusion(body: &mut Body, rounds_once: bool) {
                 body[inst].op = Op::Intrinsic(Intrinsic::Fma);
             } else if data.op == Op::Intrinsic(Intrinsic::FMulAdd) {
                 let [left, right, addend] = operands(body, inst);
-                (data.op, data.details) = (Op::Binary(BinaryOp::FMul), location_only(body, inst));
+                (data.op, data.details) = (Op::Binary(BinaryOp::FMul), body.same_place(inst));
                 let product = body.push(block, data, &[left, right]);
                 data.op = Op::Binary(BinaryOp::FAdd);
                 body.replace(inst, data, &[product.into(), addend]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jit_host_ir::{
     Align, Attribute, Attributes, Block, Body, Builder, Cfg, Cloner, Constant, Details, DetailsId, Flags,
-    Inst, InstData, Intrinsic, Known, Module, Op, Type, Value,
+    InlinedCall, Inst, InstData, Intrinsic, Known, Metadata, Module, Op, Place, Type, Value,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -124,7 +124,8 @@ struct Splicer<'a> {
 
 /// One call that is being replaced.
 struct Site {
-    location: Option<(jit_host_ir::Name, jit_host_ir::Metadata)>,
+    call: Arc<InlinedCall>,
+    location: Option<Metadata>,
     /// Where an `invoke` unwinds to.
     pad: Option<Block>,
     /// The details that stand for each of the callee's.
@@ -140,8 +141,9 @@ impl Splicer<'_> {
         let frequency = body.frequency(self.build.block);
         let targets: SmallVec<[Block; 2]> =
             body.operands(call).iter().filter_map(|target| target.as_block()).collect();
-        let location = body.details(call).attachments.iter().find(|(kind, _)| kind == "dbg").cloned();
+        let Place { location, origin } = body.details(call).place().unwrap_or_default();
         let mut site = Site {
+            call: Arc::new(InlinedCall { callee: self.module[callee.symbol].name.clone(), origin }),
             location,
             pad: targets.get(1).copied(),
             details: FxHashMap::default(),
@@ -153,7 +155,7 @@ impl Splicer<'_> {
         let mut cloner = Cloner::new(source);
         for (position, argument) in self.build.body.arguments(call).to_vec().into_iter().enumerate() {
             if position < source.params().len() {
-                cloner.bind(Value::param(position as u32), self.pass(callee, position, argument));
+                cloner.bind(Value::param(position as u32), self.pass(call, callee, position, argument));
             }
         }
         let blocks: Vec<Block> = source.blocks().filter(|&block| !source.insts(block).is_empty()).collect();
@@ -213,7 +215,7 @@ impl Splicer<'_> {
     }
 
     /// What the callee sees of an argument: for `byval`, a copy.
-    fn pass(&mut self, callee: &Inlinable, position: usize, argument: Value) -> Value {
+    fn pass(&mut self, call: Inst, callee: &Inlinable, position: usize, argument: Value) -> Value {
         let attributes =
             self.module[callee.symbol].as_function().map(|function| function.attributes.param(position));
         let Some((ty, align)) = attributes.and_then(|set| Some((set.type_of(Known::ByVal)?, set.align())))
@@ -226,7 +228,9 @@ impl Splicer<'_> {
         let copy = self.build.body.create(InstData::new(op, self.build.body.type_of(argument)), &[one]);
         self.allocas.push(copy);
         let not_volatile = self.build.int(Type::I1, 0);
-        self.build.intrinsic(Intrinsic::Memcpy, Type::VOID, &[copy.into(), argument, size, not_volatile]);
+        let operands = [copy.into(), argument, size, not_volatile];
+        let transfer = self.build.inst(Op::Intrinsic(Intrinsic::Memcpy), Type::VOID, &operands);
+        self.build.body[transfer].details = self.build.body.same_place(call);
         copy.into()
     }
 
@@ -306,17 +310,10 @@ impl Splicer<'_> {
 }
 
 impl Site {
-    /// An inlined instruction takes the call's source location, and loses metadata that is tied to a scope.
+    /// An inlined instruction remembers the call, and loses metadata that is tied to a scope.
     fn details_for(&mut self, body: &mut Body, inst: Inst) -> DetailsId {
-        let old = body[inst].details;
-        if body.details(inst).attachments.is_empty()
-            && (self.location.is_none() || body[inst].op.callee_type().is_none())
-        {
-            return old;
-        }
-        *self.details.entry(old).or_insert_with(|| {
-            inlined_details(body, inst, self.location.as_ref())
-                .map_or(old, |details| body.add_details(details))
+        *self.details.entry(body[inst].details).or_insert_with(|| {
+            body.add_details(inlined_details(body.details(inst), &self.call, self.location.as_ref()))
         })
     }
 }

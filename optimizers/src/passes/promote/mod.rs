@@ -94,6 +94,7 @@ impl Promoter<'_> {
         let attributes = &self.build.body.details(inst).attributes;
         let [to_align, from_align] = [0, 1].map(|at| attributes.param(at).align().unwrap_or(Align::ONE));
         let access = |align: Align, offset: u32| Access::plain(align.at_offset(offset.into()));
+        self.build.details = self.build.body.same_place(inst);
         // Every part is read before any is written, since the two ranges may overlap.
         let mut values = SmallVec::<[Value; 4]>::new();
         for &(offset, ty) in &parts {
@@ -113,6 +114,7 @@ impl Promoter<'_> {
                 self.build.inst(Op::Store(access(to_align, offset)), Type::VOID, &[value, address]);
             }
         }
+        self.build.details = jit_host_ir::DetailsId::NONE;
         Some(())
     }
 

@@ -59,6 +59,7 @@ pub(crate) fn simplify_in(
         is_settled: vec![true; settled],
         kept: Vec::with_capacity(64),
         depth: 0,
+        original: None,
     };
     let (mut lost_edges, mut lost_phis) = (false, false);
     for &block in cfg.reverse_postorder() {
@@ -103,6 +104,8 @@ struct Simplifier<'a> {
     /// The instructions of the current block so far.
     kept: Vec<Inst>,
     depth: u32,
+    /// The instruction that is being rewritten, whose place the new ones take.
+    original: Option<Inst>,
 }
 
 impl Simplifier<'_> {
@@ -116,6 +119,7 @@ impl Simplifier<'_> {
                 continue;
             }
             self.resolve_operands(inst);
+            self.original = Some(inst);
             let is_phi = matches!(self.body[inst].op, Op::Phi);
             match if is_phi { self.visit_phi(inst, block) } else { self.visit(inst) } {
                 Some(value) if self.body[inst].ty != Type::VOID => self.substitution.insert(inst, value),
@@ -123,6 +127,7 @@ impl Simplifier<'_> {
             }
         }
         self.resolve_operands(terminator);
+        self.original = Some(terminator);
         let edge_count = self.body.operands(terminator).len();
         self.edges[block] = self.terminator(terminator).map_or(Edges::All, Edges::Only);
         insts.append(&mut self.kept);
@@ -215,6 +220,7 @@ impl Simplifier<'_> {
     fn emit(&mut self, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Value {
         let mut data = InstData::new(op, ty);
         data.flags = flags;
+        data.details = self.original.map_or(data.details, |original| self.body.same_place(original));
         let inst = self.body.create(data, operands);
         self.visit(inst).unwrap_or(inst.into())
     }

@@ -4,7 +4,6 @@ use jit_host_ir::{Access, Align, CastOp, Constant, Intrinsic, Op, Type, Value};
 
 use super::groups::Group;
 use super::widen::{Strip, Widener, shuffle, splat};
-use crate::edit::location_only;
 
 pub(super) const UNALIGNED: Access = Access::plain(Align::ONE);
 
@@ -21,7 +20,7 @@ impl Widener<'_, '_> {
         if !is_needed {
             return;
         }
-        self.build.details = location_only(self.build.body, graph.access(group.members[0].0).inst);
+        self.build.details = self.build.body.same_place(graph.access(group.members[0].0).inst);
         if group.is_store {
             return self.store(group, first, strip);
         }

@@ -25,7 +25,8 @@ pub(crate) fn disassemble(code: &Code, symbols: FxHashMap<usize, String>) -> Str
     let (mut text, mut last_line) = (String::new(), None);
     for instruction in Decoder::with_ip(64, bytes, code.address() as u64, DecoderOptions::NONE) {
         let offset = instruction.ip() as usize - code.address();
-        let line = code.map().and_then(|map| map.file(offset).zip(map.line(offset)));
+        let innermost = code.map().and_then(|map| map.place(offset)?.positions().pop());
+        let line = innermost.and_then(|position| position.file().zip(position.line()));
         if let Some((file, number)) = line.as_ref().filter(|_| line != last_line) {
             _ = writeln!(text, "; {}:{number}", file.escape_debug());
             last_line = line;

@@ -29,12 +29,13 @@ use std::sync::Arc;
 use allocate::Allocation;
 pub(super) use assembler::NOPS;
 use assembler::{Assembler, Condition, Label, Register};
-use jit_host_ir::{Align, Block, Body, Cfg, DetailsId, Inst, Intrinsic, Metadata, Op, Type, Types, Value};
+use jit_host_ir::{Align, Block, Body, Cfg, DetailsId, Inst, Intrinsic, Op, Type, Types, Value};
 use liveness::Liveness;
 use simd::Selection;
 pub(crate) use simd::computes;
 
 use super::abi::Assignment;
+use crate::compiled::Spans;
 use crate::host::{CallSite, Features};
 use crate::landing::LandingPads;
 use crate::legalize::{Legal, Statements};
@@ -144,7 +145,7 @@ struct Emitter<'a> {
     pads: LandingPads<'a>,
     sites: Vec<(u32, Label, u32)>,
     traps: Vec<(u32, Trap)>,
-    locations: Vec<(Range<u32>, Metadata)>,
+    places: Spans,
 }
 
 /// The code for a legal body, if this emitter takes it.
@@ -197,7 +198,7 @@ pub(crate) fn emit(
         pads: LandingPads::new(types, body, linker),
         sites: Vec::new(),
         traps: Vec::new(),
-        locations: Vec::new(),
+        places: Spans::default(),
     };
     emitter.asm.uses_vex = selection.widest > 0;
     emitter.enter(&params)?;
@@ -234,13 +235,9 @@ impl Emitter<'_> {
             }
             if body[inst].details != DetailsId::NONE
                 && self.asm.offset() > start
-                && let Some(location) = body.details(inst).attachments.get("dbg")
+                && let Some(place) = body.details(inst).place()
             {
-                match self.locations.last_mut().filter(|(range, last)| range.end == start && last == location)
-                {
-                    Some((range, _)) => range.end = self.asm.offset(),
-                    None => self.locations.push((start..self.asm.offset(), location.clone())),
-                }
+                self.places.push(start..self.asm.offset(), place);
             }
         }
         Some(())
@@ -344,12 +341,8 @@ impl Emitter<'_> {
         let handlers =
             self.pads.finish().map(|handlers| handlers.with_sites(self.sites.iter().map(site).collect()));
         let saved_registers = calls::saved_registers(self.allocation.preserved);
-        let map = CodeMap {
-            traps: self.traps.into(),
-            locations: self.locations.into(),
-            thread_locals,
-            ..CodeMap::default()
-        };
+        let map =
+            CodeMap { traps: self.traps.into(), places: self.places, thread_locals, ..CodeMap::default() };
         let (bytes, relocations) = self.asm.finish();
         Compiled {
             bytes,

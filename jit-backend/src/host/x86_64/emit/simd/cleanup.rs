@@ -83,5 +83,7 @@ fn fold_load(
     user.fields.extend(loader.fields);
     user.memory = loader.memory;
     body.set_operands(inst, &operands);
+    // It now faults where the load would have.
+    body[inst].details = body[load].details;
     Some(load)
 }

@@ -1,0 +1,142 @@
+//! Where an instruction comes from: its source line, and the calls that were inlined to bring it here.
+//!
+//! LLVM says both in a `DILocation`, which needs debug information in caller and callee alike, and does not know
+//! their symbols. So an inlined instruction's `!dbg` is that of the outermost call, and the rest is its [`Origin`].
+
+use std::iter::successors;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Details;
+use crate::{Attachments, Metadata, Name};
+
+/// Metadata may have cycles, so no chain of scopes or calls is followed further.
+const LONGEST_CHAIN: usize = 1000;
+
+/// How an instruction came into its function. Like a block's frequency, it is neither printed nor saved.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Origin {
+    /// It is the function's own.
+    #[default]
+    Own,
+    /// It was inlined.
+    Inlined(Arc<Inlined>),
+    /// It calls code that takes over its function's work, and that of every call inlined around it.
+    Handover,
+}
+
+/// An instruction of a callee that was inlined.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Inlined {
+    /// The call, which all of the callee's instructions share.
+    pub call: Arc<InlinedCall>,
+    /// Where the instruction was in the callee.
+    pub place: Place,
+}
+
+/// A call that was replaced with its callee's body.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct InlinedCall {
+    /// The callee's symbol.
+    pub callee: Name,
+    /// How the call itself came into the function.
+    pub origin: Origin,
+}
+
+/// All that is known of where an instruction comes from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// Its `!dbg`.
+    pub location: Option<Metadata>,
+    /// How it came into its function.
+    pub origin: Origin,
+}
+
+/// A call that is under way at a [`Place`], and how far it has got.
+#[derive(Clone, Debug)]
+pub struct Position {
+    /// The function that was inlined, or nothing for the one that holds the instruction.
+    pub inlined: Option<Name>,
+    /// Its `DILocation`.
+    pub location: Option<Metadata>,
+}
+
+impl Details {
+    /// Where an instruction with these details comes from, unless nothing is known.
+    #[inline]
+    pub fn place(&self) -> Option<Place> {
+        let location = self.attachments.get("dbg");
+        (location.is_some() || !matches!(self.origin, Origin::Own))
+            .then(|| Place { location: location.cloned(), origin: self.origin.clone() })
+    }
+}
+
+impl From<Place> for Details {
+    fn from(Place { location, origin }: Place) -> Self {
+        let attachments = location.map(|node| Attachments::from((Name::new_static("dbg"), node)));
+        Self { attachments: attachments.unwrap_or_default(), origin, ..Self::default() }
+    }
+}
+
+impl Place {
+    /// The calls that are under way here, the outermost first. Those that LLVM has inlined are among them.
+    pub fn positions(&self) -> Vec<Position> {
+        let mut positions = Vec::new();
+        self.list(None, &mut positions);
+        positions
+    }
+
+    fn list(&self, inlined: Option<&Name>, positions: &mut Vec<Position>) {
+        let chain: Vec<_> =
+            successors(self.location.clone(), |node| node.child("inlinedAt")).take(LONGEST_CHAIN).collect();
+        let mut chain = chain.into_iter().rev();
+        positions.push(Position { inlined: inlined.cloned(), location: chain.next() });
+        positions.extend(chain.map(|node| Position {
+            inlined: Some(function_of(&node).unwrap_or_default()),
+            location: Some(node),
+        }));
+        self.origin.list(positions);
+    }
+}
+
+impl Origin {
+    fn list(&self, positions: &mut Vec<Position>) {
+        if let Self::Inlined(inlined) = self {
+            inlined.call.origin.list(positions);
+            inlined.place.list(Some(&inlined.call.callee), positions);
+        }
+    }
+}
+
+impl Position {
+    /// The source line.
+    pub fn line(&self) -> Option<u32> {
+        self.location.as_ref()?.node().field("line")?.as_u64()?.try_into().ok().filter(|&line| line != 0)
+    }
+
+    /// The source file, as the compiler was given it.
+    pub fn file(&self) -> Option<Name> {
+        text(&self.file_node()?, "filename")
+    }
+
+    /// The source file, with the directory that the compiler ran in.
+    pub fn path(&self) -> Option<PathBuf> {
+        Some(Path::new(&text(&self.file_node()?, "directory").unwrap_or_default()).join(self.file()?))
+    }
+
+    fn file_node(&self) -> Option<Metadata> {
+        self.location.as_ref()?.child("scope")?.child("file")
+    }
+}
+
+/// The name of the function around a location: its symbol, where debug information has that.
+fn function_of(location: &Metadata) -> Option<Name> {
+    let mut scopes = successors(location.child("scope"), |scope| scope.child("scope")).take(LONGEST_CHAIN);
+    let subprogram = scopes.find(|scope| scope.node().kind == "DISubprogram")?;
+    text(&subprogram, "linkageName").or_else(|| text(&subprogram, "name"))
+}
+
+fn text(node: &Metadata, label: &str) -> Option<Name> {
+    let bytes = node.node().field(label)?.as_bytes().filter(|bytes| !bytes.is_empty())?;
+    Some(String::from_utf8_lossy(bytes).into())
+}
