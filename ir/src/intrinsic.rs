@@ -128,6 +128,8 @@ intrinsics! {
     // `i1 (ptr @function, i64 version)`: is that version still the function's definition? It guards an
     // inlined body, so it is never hoisted or merged, yet it touches no memory that the program can see.
     PINNED [] { IsCurrent(2) = "jit_host.is_current", }
+    // `ptr ()`: the runtime's routine for a failed `llvm.experimental.guard`. It stays on its cold path.
+    PINNED [] { Deoptimizer(0) = "jit_host.deoptimizer", }
 }
 
 impl Intrinsic {

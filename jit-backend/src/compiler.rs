@@ -244,6 +244,10 @@ impl Linker for Unlinked<'_> {
     fn label_base(&self, _function: SymbolId) -> Result<u64> {
         Ok(1)
     }
+
+    fn deoptimizer(&self) -> Option<usize> {
+        Some(1 << 32)
+    }
 }
 
 /// Runs `work` with enough stack, and turns its panic into an error.

@@ -22,6 +22,11 @@ pub trait Linker {
     fn refusal(&self) -> Option<usize> {
         None
     }
+
+    /// What `jit_host.deoptimizer` gives. Without it, guards are refused.
+    fn deoptimizer(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// What a symbol stands for.

@@ -33,16 +33,16 @@ mod program;
 mod sys;
 mod tiering;
 
-pub use api::{
-    Config, DynamicFunction, Host, HostFunction, LoadedUnit, Passable, Scalar, Signature, TypedFunction,
-};
+pub use api::{Config, DynamicFunction, Host, HostFunction, LoadedUnit, Passable, Signature, TypedFunction};
 pub use code::{KeepCode, Stats, Tier, Tiering};
 pub use jit_host_backend::Cpu;
 pub use jit_host_ir as ir;
 pub use jit_host_optimizers as optimizers;
 pub use operations::{Change, Event, Listing, Prepared, Problem, Version, WorkingModule};
+pub use process::deoptimization::Deoptimization;
 pub use process::error::{Error, Result};
 pub use process::fault::{Fault, FaultKind, Frame, backtrace, on_fatal_error};
+pub use process::scalar::Scalar;
 pub use process::threads::Interrupter;
 pub use program::SymbolName;
 pub use tiering::{Hot, Optimizer};

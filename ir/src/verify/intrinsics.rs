@@ -122,6 +122,7 @@ impl Scope<'_> {
             Prefetch => result == VOID && a.is_pointer() && [b, c, d] == [I32; 3],
             InvariantStart => result == Type::PTR && a == I64 && b.is_pointer(),
             InvariantEnd => result == VOID && a == Type::PTR && b == I64 && c.is_pointer(),
+            Deoptimizer => result == Type::PTR,
             IsCurrent => result == I1 && a.is_pointer() && b == I64,
         }
     }

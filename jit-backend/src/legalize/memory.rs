@@ -162,6 +162,7 @@ impl Legalizer<'_> {
             ReturnAddress => self.load(ty, self.offset(self.frame(depth()?), 8)),
             SjLjSetJmp => self.builtin_setjmp(operands[0])?,
             SjLjLongJmp => self.builtin_longjmp(operands[0]),
+            Deoptimizer => self.constant(jit_host_ir::Constant::bits(ty, self.linker.deoptimizer()? as u64)),
             VaCopy => self.copy_list(operands[0], operands[1]),
             LoadRelative => {
                 let distance = self.load(Type::I32, self.element(Type::I8, operands[0], operands[1]));

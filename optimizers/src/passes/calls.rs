@@ -9,6 +9,8 @@ use jit_host_ir::{
 };
 use rustc_hash::FxHashMap;
 
+use super::guards::lower_guards;
+
 /// The attributes of a parameter that tell the caller what to do with the argument.
 const PASSING: [Known; 8] = [
     Known::SignExt,
@@ -59,15 +61,15 @@ pub fn complete_calls(
     }
 }
 
-/// [`complete_calls`] for a function of a module.
+/// [`lower_guards`] and [`complete_calls`] for a function of a module.
 pub fn complete_calls_in(module: &Module, function: SymbolId, body: &mut Body) {
     let declaration = |id| {
         let callee = module[id].as_function().filter(|callee| makes_demands(&callee.attributes))?;
         Some((callee.ty, callee.attributes.clone()))
     };
-    module[function]
-        .as_function()
-        .inspect(|function| complete_calls(module.types(), function, body, declaration));
+    let Some(function) = module[function].as_function() else { return };
+    lower_guards(module.types(), function, body, |id| Some(&*module.get(id)?.name));
+    complete_calls(module.types(), function, body, declaration);
 }
 
 /// Do a function's attributes say anything that [`complete_calls`] needs?

@@ -7,6 +7,7 @@ mod dead_code;
 mod dead_stores;
 mod dispatch;
 mod estimate;
+pub mod guards;
 mod hoist;
 mod inline;
 mod numbering;

@@ -56,7 +56,7 @@ fn loop_headers<'a>(cfg: &'a Cfg) -> impl Iterator<Item = (Block, u32)> + 'a {
 
 /// The position in a block at which new code may go: after its phis, its landing pad, and in the entry
 /// block the allocas that make up the frame, which this gathers at the start.
-fn insertion_point(body: &mut Body, block: Block) -> usize {
+pub(crate) fn insertion_point(body: &mut Body, block: Block) -> usize {
     let leads = |body: &Body, inst| match body[inst].op {
         Op::Phi | Op::LandingPad => true,
         Op::Alloca(..) => block == Block::ENTRY && body.operands(inst)[0].is_constant(),

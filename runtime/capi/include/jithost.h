@@ -78,6 +78,8 @@ typedef enum jh_error_kind {
     JH_FAULT_INTERRUPTED = 37,
     // Running code faulted in another way.
     JH_FAULT_OTHER = 38,
+    // A guard failed in running code, and nothing handles that.
+    JH_FAULT_DEOPTIMIZED = 39,
 } jh_error_kind;
 
 // Why something was refused, or why a call did not return.
@@ -124,6 +126,20 @@ typedef struct jh_value {
 // A function of any type. Cast a function's address to this type and back.
 typedef void (*jh_code)(void);
 
+// What a failed guard has to say. A value that no `jh_value` can hold comes as a pointer to a copy.
+typedef struct jh_deoptimization {
+    // The call's arguments, without a guard's condition.
+    const struct jh_value *arguments;
+    // Their number.
+    size_t argument_count;
+    // The operands of its "deopt" bundle.
+    const struct jh_value *state;
+    // Their number.
+    size_t state_count;
+    // If no `jh_value` can hold the function's result, zeroed room to write it to before returning `JH_VOID`.
+    void *result;
+} jh_deoptimization;
+
 // The settings of a host. Zero is the default of each.
 typedef struct jh_options {
     // One of the `JH_TIER_` constants.
@@ -142,10 +158,13 @@ typedef struct jh_options {
     bool debugger;
     // Gives the address of a symbol that nothing else defines, or NULL. Any thread may call it.
     void *(*resolve)(void *context, const char *name);
-    // What to pass to `resolve`.
+    // What to pass to `resolve` and `deoptimize`.
     void *context;
     // The instructions that code may use: "x86-64-v2", "x86-64-v3", "x86-64-v4", or NULL for all that there are.
     const char *cpu;
+    // Answers a failed `llvm.experimental.guard` or a call of `llvm.experimental.deoptimize`, or is NULL. The function
+    // that holds it returns this result. It runs on the code's own thread, and may use the host.
+    struct jh_value (*deoptimize)(void *context, const struct jh_deoptimization *call);
 } jh_options;
 
 // A host's figures so far.

@@ -169,7 +169,7 @@ impl jh_value {
     /// # Safety
     ///
     /// The member that the kind names must have been set.
-    unsafe fn to_scalar(&self) -> Result<Scalar> {
+    pub(crate) unsafe fn to_scalar(&self) -> Result<Scalar> {
         // SAFETY: the caller promises it.
         unsafe {
             match self.kind {

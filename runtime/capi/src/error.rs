@@ -52,6 +52,8 @@ pub enum jh_error_kind {
     JH_FAULT_INTERRUPTED = 37,
     /// Running code faulted in another way.
     JH_FAULT_OTHER = 38,
+    /// A guard failed in running code, and nothing handles that.
+    JH_FAULT_DEOPTIMIZED = 39,
 }
 
 /// An error's kind, which for NULL is `JH_OK`.
@@ -93,6 +95,7 @@ impl From<Error> for Box<jh_error> {
                 FaultKind::BadAccess { .. } => JH_FAULT_BAD_ACCESS,
                 FaultKind::StackOverflow => JH_FAULT_STACK_OVERFLOW,
                 FaultKind::Interrupted => JH_FAULT_INTERRUPTED,
+                FaultKind::Deoptimized => JH_FAULT_DEOPTIMIZED,
                 _ => JH_FAULT_OTHER,
             },
             Error::UndefinedSymbol(_) | Error::Ir(ir::Error::NoSuchSymbol(_)) => JH_ERROR_UNDEFINED,

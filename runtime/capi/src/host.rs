@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use jit_host::{Config, Host, Tier, Tiering};
 
-use crate::{create, free, given, guarded, jh_error, name_at, path_at};
+use crate::{create, free, given, guarded, jh_error, jh_value, name_at, path_at};
 
 /// A running program, with its machine code and its optimizer threads.
 pub struct jh_host(pub(crate) Host);
@@ -16,6 +16,21 @@ pub const JH_TIER_ADAPTIVE: u32 = 0;
 pub const JH_TIER_BASELINE: u32 = 1;
 /// Optimize before the first call.
 pub const JH_TIER_OPTIMIZED: u32 = 2;
+
+/// What a failed guard has to say. A value that no `jh_value` can hold comes as a pointer to a copy.
+#[repr(C)]
+pub struct jh_deoptimization {
+    /// The call's arguments, without a guard's condition.
+    pub arguments: *const jh_value,
+    /// Their number.
+    pub argument_count: usize,
+    /// The operands of its "deopt" bundle.
+    pub state: *const jh_value,
+    /// Their number.
+    pub state_count: usize,
+    /// If no `jh_value` can hold the function's result, zeroed room to write it to before returning `JH_VOID`.
+    pub result: *mut c_void,
+}
 
 /// The settings of a host. Zero is the default of each.
 #[repr(C)]
@@ -36,10 +51,14 @@ pub struct jh_options {
     pub debugger: bool,
     /// Gives the address of a symbol that nothing else defines, or NULL. Any thread may call it.
     pub resolve: Option<unsafe extern "C" fn(context: *mut c_void, name: *const c_char) -> *mut c_void>,
-    /// What to pass to `resolve`.
+    /// What to pass to `resolve` and `deoptimize`.
     pub context: *mut c_void,
     /// The instructions that code may use: "x86-64-v2", "x86-64-v3", "x86-64-v4", or NULL for all that there are.
     pub cpu: *const c_char,
+    /// Answers a failed `llvm.experimental.guard` or a call of `llvm.experimental.deoptimize`, or is NULL. The function
+    /// that holds it returns this result. It runs on the code's own thread, and may use the host.
+    pub deoptimize:
+        Option<unsafe extern "C-unwind" fn(context: *mut c_void, call: &jh_deoptimization) -> jh_value>,
 }
 
 /// Starts a host. With `options` NULL, it has the default settings.
@@ -75,6 +94,22 @@ pub unsafe extern "C" fn jh_host_new(
                 // SAFETY: the embedder has given this function this context, for any thread.
                 let address = unsafe { resolve(context as *mut c_void, CString::new(name).ok()?.as_ptr()) };
                 (!address.is_null()).then_some(address as usize)
+            });
+        }
+        if let Some(handle) = options.deoptimize {
+            let context = options.context as usize;
+            config = config.on_deoptimize(move |call| {
+                let [arguments, state] = [call.arguments, call.state]
+                    .map(|values| values.iter().map(|&value| Some(value).into()).collect::<Vec<jh_value>>());
+                let call = jh_deoptimization {
+                    arguments: arguments.as_ptr(),
+                    argument_count: arguments.len(),
+                    state: state.as_ptr(),
+                    state_count: state.len(),
+                    result: call.result.cast(),
+                };
+                // SAFETY: the embedder has given this function this context, and sets the member that the kind names.
+                Ok(unsafe { handle(context as *mut c_void, &call).to_scalar() }.ok())
             });
         }
         Ok(jh_host(config.build()?))

@@ -5,7 +5,9 @@ use jit_host_backend::Cpu;
 use super::Host;
 use crate::code::{Settings, Tiering};
 use crate::operations::{Callbacks, Event, WorkingModule};
+use crate::process::deoptimization::Deoptimization;
 use crate::process::error::Result;
+use crate::process::scalar::Scalar;
 use crate::tiering::{Hot, Optimizer, Optimizers, Runtime};
 
 /// Builds a [`Host`]. The defaults suit a runtime that replaces code while it runs.
@@ -151,6 +153,18 @@ impl Config {
         generate: impl Fn(&mut WorkingModule, &str) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         Self { callbacks: Callbacks { generator: Some(Box::new(generate)), ..self.callbacks }, ..self }
+    }
+
+    /// Answers each failed `llvm.experimental.guard` and each call of `llvm.experimental.deoptimize`. The function that
+    /// holds it returns the handler's result, which is `None` for `void` and for what is
+    /// [written to memory](Deoptimization::result). An error ends the innermost call through a handle.
+    ///
+    /// The handler runs on the code's own thread as a host function does, and may use the host.
+    pub fn on_deoptimize(
+        self,
+        handle: impl Fn(&Deoptimization<'_>) -> Result<Option<Scalar>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { callbacks: Callbacks { deoptimizer: Some(Box::new(handle)), ..self.callbacks }, ..self }
     }
 
     /// Hears of each publication and each failed optimizer, on the thread where it happened. Without an

@@ -8,6 +8,7 @@ use jit_host_ir::{Convention, Known, Name, Type, Types};
 use super::Host;
 use crate::code::Entry;
 use crate::process::error::{Error, Result};
+use crate::process::scalar::Scalar;
 use crate::process::threads;
 use crate::program::{Lifecycle, SymbolName};
 use crate::sys::arch::calls::{self, MAX_ARGUMENTS, SlotArgument, Word};
@@ -35,20 +36,6 @@ pub struct DynamicFunction {
     sign_extends: Box<[bool]>,
     _entry: Entry,
     _host: Host,
-}
-
-/// An argument or a result of a [`DynamicFunction`].
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scalar {
-    /// An integer of up to 64 bits. An argument is cut to its width; a result is sign-extended, and an `i1` is
-    /// 0 or 1.
-    Int(i64),
-    /// A `float`.
-    F32(f32),
-    /// A `double`.
-    F64(f64),
-    /// A `ptr`.
-    Pointer(*mut u8),
 }
 
 impl DynamicFunction {

@@ -6,6 +6,6 @@ mod host;
 mod unit;
 
 pub use config::Config;
-pub use handles::{DynamicFunction, HostFunction, Passable, Scalar, Signature, TypedFunction};
+pub use handles::{DynamicFunction, HostFunction, Passable, Signature, TypedFunction};
 pub use host::Host;
 pub use unit::LoadedUnit;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jit_host_backend::{Code, Compiled, DebuggerEntry, Effort, Source, ThreadState};
 use jit_host_ir::{Access, Align, Body, Constant, IntPredicate, Name, Op, Symbol, SymbolId, Type};
 use jit_host_optimizers::passes::complete_calls;
+use jit_host_optimizers::passes::guards::lower_guards;
 use jit_host_optimizers::tiering::{SafepointHooks, insert_safepoints, resolve_guards};
 
 use super::callees::likely_callees;
@@ -203,6 +204,7 @@ impl Imports {
     /// Completes the calls in a body of this function, and defers what the back end must refuse unseen. Returns the
     /// first of that.
     pub(crate) fn complete(&self, symbol: &Symbol, body: &mut Body) -> Result<Option<Error>> {
+        lower_guards(self.types(), lazy_definition(symbol)?.0, body, |callee| self.intrinsic(callee));
         complete_calls(self.types(), lazy_definition(symbol)?.0, body, |callee| self.demands(callee));
         let refusals = jit_host_backend::screen(symbol, Some(body));
         let Some(first) = refusals.first() else { return Ok(None) };

@@ -175,6 +175,14 @@ impl Imports {
         self.symbols.get(&id)?.demands.clone()
     }
 
+    /// The name of a declaration of `llvm.*`.
+    pub(super) fn intrinsic(&self, id: SymbolId) -> Option<&str> {
+        match &self.symbols.get(&id)?.link {
+            Link::Placed(Target::Intrinsic(name)) => Some(name),
+            _ => None,
+        }
+    }
+
     pub(super) fn kind(&self, id: SymbolId) -> CalleeKind {
         self.unaliased(id).map_or(CalleeKind::Native, |import| import.kind)
     }
@@ -272,6 +280,10 @@ impl Linker for Imports {
 
     fn stack_check(&self) -> Option<usize> {
         self.has_stack_checks.then(trampolines::check_stack)
+    }
+
+    fn deoptimizer(&self) -> Option<usize> {
+        Some(trampolines::deoptimize())
     }
 
     fn refusal(&self) -> Option<usize> {

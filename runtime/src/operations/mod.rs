@@ -6,6 +6,7 @@ mod admission;
 mod checkout;
 mod compile;
 mod constructors;
+mod deoptimize;
 mod events;
 pub(crate) mod executable;
 mod inspect;
@@ -25,8 +26,8 @@ mod staging;
 pub(crate) mod unload;
 mod working;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 pub use events::Event;
 pub use inspect::{Listing, Problem};
@@ -37,7 +38,9 @@ pub(crate) use reload::reload;
 pub use working::{Version, WorkingModule};
 
 use crate::code::Engine;
+use crate::process::deoptimization::Deoptimization;
 use crate::process::error::Result;
+use crate::process::scalar::Scalar;
 use crate::process::{lending, locks};
 use crate::program::{Pin, Program, Read, Store, Transaction};
 
@@ -49,6 +52,8 @@ pub(crate) struct Core {
     pub(crate) is_ending: AtomicBool,
     /// Set once the embedder has been given the address of a function.
     pub(crate) has_lent_function: AtomicBool,
+    /// The address of `__llvm_deoptimize`, once a guard has needed it.
+    llvm_handler: OnceLock<usize>,
     pub(crate) store: Store,
     pub(crate) libraries: Libraries,
     pub(crate) engine: Engine,
@@ -59,6 +64,7 @@ pub(crate) type Hold = CoreRef<Arc<Core>>;
 
 type Resolver = dyn Fn(&str) -> Option<usize> + Send + Sync;
 type Generator = dyn Fn(&mut WorkingModule, &str) -> Result<()> + Send + Sync;
+type Deoptimizer = dyn Fn(&Deoptimization<'_>) -> Result<Option<Scalar>> + Send + Sync;
 type Observer = dyn Fn(&Event) + Send + Sync;
 
 /// The embedder's, as [`Config`](crate::Config) explains them.
@@ -66,6 +72,7 @@ type Observer = dyn Fn(&Event) + Send + Sync;
 pub(crate) struct Callbacks {
     pub(crate) resolver: Option<Box<Resolver>>,
     pub(crate) generator: Option<Box<Generator>>,
+    pub(crate) deoptimizer: Option<Box<Deoptimizer>>,
     pub(crate) observer: Option<Box<Observer>>,
 }
 
@@ -78,6 +85,7 @@ impl Core {
             callbacks,
             is_ending: AtomicBool::new(false),
             has_lent_function: AtomicBool::new(false),
+            llvm_handler: OnceLock::new(),
             libraries,
             engine,
         }

@@ -74,6 +74,9 @@ pub enum FaultKind {
     /// It called a pointer to native code under a convention that only JIT functions share.
     #[error("a `tailcc` or `ghccc` call of something that is not JIT code")]
     NativeCallee,
+    /// A guard failed, and neither a [handler](crate::Config::on_deoptimize) nor `__llvm_deoptimize` is there.
+    #[error("`llvm.experimental.deoptimize` or a failed `llvm.experimental.guard` has no handler")]
+    Deoptimized,
     /// An [`Interrupter`](crate::Interrupter) asked it to stop.
     #[error("interrupted")]
     Interrupted,
@@ -184,6 +187,11 @@ pub(crate) fn fail(error: Error, at: Cursor) -> usize {
     };
     threads::with_current(|thread| thread.fail_with(error));
     host_call
+}
+
+/// The same for a fault that the runtime has found.
+pub(crate) fn fail_with_fault(kind: FaultKind, at: Cursor) -> usize {
+    raise(kind, at).unwrap_or_else(|| fail(Error::Fault(Box::new(Fault::traced(kind))), at))
 }
 
 /// Tells the fatal handler of a fault on this thread that no host call can return.

@@ -1,6 +1,7 @@
 //! What all the hosts of a process share: threads, the census, signals and `fork`.
 
 pub(crate) mod census;
+pub(crate) mod deoptimization;
 pub(crate) mod error;
 pub(crate) mod exit_handlers;
 pub(crate) mod fault;
@@ -12,6 +13,7 @@ pub(crate) mod locks;
 pub(crate) mod protocol;
 mod raw_forks;
 pub(crate) mod registry;
+pub(crate) mod scalar;
 pub(crate) mod signal_handlers;
 pub(crate) mod signals;
 pub(crate) mod slot;

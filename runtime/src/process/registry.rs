@@ -8,6 +8,7 @@ use jit_host_backend::{Code, CodeMap, CoreRef, DebuggerEntry, Heap, PerCore, Tra
 use jit_host_ir::{Name, Place, Types};
 use parking_lot::{Mutex, RwLock};
 
+use super::deoptimization::{Answer, Deoptimization};
 use super::error::Result;
 use super::fork;
 use super::slot::Slot;
@@ -23,6 +24,9 @@ pub(crate) trait Resident: Send + Sync {
 
     /// Hears that the program is about to make the function at this address a signal handler.
     fn prepare_handler(&self, address: usize);
+
+    /// Answers a failed guard.
+    fn deoptimize(&self, call: &Deoptimization<'_>) -> Result<Answer>;
 
     /// Hears that it is in a forked child, which has no threads but its own.
     fn lose_threads(&self);

@@ -43,6 +43,7 @@ pub(crate) fn signal_of(kind: FaultKind) -> c_int {
         FaultKind::Trap | FaultKind::Unreachable | FaultKind::BadBlockAddress | FaultKind::NativeCallee => {
             SIGILL
         }
+        FaultKind::Deoptimized => SIGILL,
         FaultKind::Division | FaultKind::FloatingPoint => SIGFPE,
         FaultKind::Breakpoint => SIGTRAP,
         FaultKind::BadAccess { .. } | FaultKind::StackOverflow => SIGSEGV,

@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 
 use jit_host_backend::ThreadState;
+use jit_host_optimizers::passes::guards::Request;
 
 use super::error::Error;
 use super::fault::{self, FaultKind};
@@ -36,6 +37,7 @@ trampolines::assemble!(
     detour = sym detour,
     measure_caller = sym measure_caller,
     overflow = sym overflow,
+    deoptimize = sym deoptimize,
     refuse = sym refuse,
 );
 
@@ -117,6 +119,16 @@ extern "C" fn refuse(text: *const u8, length: usize, frame: Frame) -> Escape {
     // SAFETY: the code has just written the text to its frame.
     let text = unsafe { std::slice::from_raw_parts(text, length) };
     fault::fail(jit_host_backend::deferred_error(text).into(), frame.caller())
+}
+
+extern "C-unwind" fn deoptimize(request: *mut Request, frame: Frame) -> Escape {
+    let host = super::registry::host_at(frame.caller().pc).expect("only JIT code calls it");
+    // SAFETY: the code has just written the request to its frame.
+    match unsafe { super::deoptimization::serve(&*host, request) } {
+        Ok(true) => GO_ON,
+        Ok(false) => fault::fail_with_fault(FaultKind::Deoptimized, frame.caller()),
+        Err(error) => fault::fail(error, frame.caller()),
+    }
 }
 
 fn raise(kind: FaultKind, frame: Frame, thread: &Thread) -> Option<Escape> {

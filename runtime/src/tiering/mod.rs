@@ -16,6 +16,7 @@ use scheduler::Scheduler;
 
 use crate::code::{Definition, Engine, Monitor, Profile, Resources, Settings, Tier};
 use crate::operations::{Callbacks, Core, Hold};
+use crate::process::deoptimization::{Answer, Deoptimization};
 use crate::process::error::{Error, Result};
 use crate::process::registry::{self, Resident};
 use crate::process::slot::Slot;
@@ -111,6 +112,10 @@ impl Resident for Runtime {
 
     fn prepare_handler(&self, address: usize) {
         self.compile_handler(address);
+    }
+
+    fn deoptimize(&self, call: &Deoptimization<'_>) -> Result<Answer> {
+        self.core.deoptimize(call)
     }
 
     fn lose_threads(&self) {

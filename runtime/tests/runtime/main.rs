@@ -10,6 +10,7 @@ mod embedding;
 mod exceptions;
 mod faults;
 mod fixture;
+mod guards;
 mod hooks;
 mod inspecting;
 mod latency;

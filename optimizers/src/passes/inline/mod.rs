@@ -355,7 +355,10 @@ fn frame_size(module: &Module, body: &Body) -> Option<u64> {
             Op::Intrinsic(VaStart | ReturnAddress) => return None,
             // As in LLVM, a callee that asks for its own frame may get its caller's.
             Op::Intrinsic(FrameAddress) if body.as_u64(body.operands(inst)[0]) != Some(0) => return None,
-            _ if body.must_reuse_frame(inst) => return None,
+            // A guard that has not been lowered would end the caller.
+            _ if body.must_reuse_frame(inst) || super::guards::has_deopt_state(body.details(inst)) => {
+                return None;
+            }
             _ => {}
         }
     }

@@ -178,6 +178,31 @@ static void faults(void) {
     jh_interrupter_free(interrupter);
 }
 
+static jh_value deoptimize(void *context, const jh_deoptimization *failed) {
+    assert(failed->argument_count == 1 && failed->state_count == 2 && !failed->result);
+    assert(failed->arguments[0].kind == JH_INT && failed->state[1].kind == JH_F64);
+    int64_t sum = failed->arguments[0].of.integer + failed->state[0].of.integer + (int64_t)failed->state[1].of.f64;
+    return (jh_value){JH_INT, {.integer = sum + *(int *)context}};
+}
+
+static void guards(void) {
+    static const char source[] =
+        "declare void @llvm.experimental.guard(i1, ...)\n"
+        "define i32 @guarded() {\n"
+        "  call void (i1, ...) @llvm.experimental.guard(i1 false, i8 -1) [\"deopt\"(i64 20, double 300.0)]\n"
+        "  ret i32 0 }";
+    WORKS(jh_host_new(NULL, &host));
+    WORKS(submit(jh_load, source));
+    FAILS(JH_FAULT_DEOPTIMIZED, "in guarded", call("guarded", NULL, 0, NULL));
+    jh_host_free(host);
+
+    int more = 4000;
+    WORKS(jh_host_new(&(jh_options){.deoptimize = deoptimize, .context = &more}, &host));
+    WORKS(submit(jh_load, source));
+    assert(result_of("guarded") == 4319);
+    jh_host_free(host);
+}
+
 int main(int count, char **arguments) {
     static int32_t resolved = 30;
     assert(count == 2 && strchr(jh_version(), '.'));
@@ -196,5 +221,6 @@ int main(int count, char **arguments) {
     WORKS(jh_compile(host, NULL, JH_TIER_BASELINE));
     FAILS(JH_ERROR_REFUSED, "sealed", submit(jh_publish, "define i32 @fixed() { ret i32 2 }"));
     jh_host_free(host);
+    guards();
     puts("done");
 }

@@ -10,11 +10,12 @@
 //! | `park`, `unpark` | around native calls | let others scan this thread's stack meanwhile |
 //! | `poll` | loops and entries | answers scans and interruptions |
 //! | `check_stack` | before native calls | makes an overflow land in JIT code |
+//! | `deoptimize` | a failed guard | has the host answer, or ends the host call |
 //! | `refuse` | in place of what is unsupported | ends the host call with the error |
 //! | `allow_trap` | before `llvm.trap` | unblocks the signal that it raises |
 //!
 //! The first takes the function's slot as a [`SlotArgument`](super::calls::SlotArgument), and the next two take it in `r11`. All but the
-//! first, `tick` and `refuse` pass every register on as it was, whatever the convention.
+//! first, `tick`, `deoptimize` and `refuse` pass every register on as it was, whatever the convention.
 
 use std::arch::asm;
 use std::sync::atomic::AtomicU32;
@@ -77,6 +78,7 @@ labels! {
     park = jit_host_park,
     unpark = jit_host_unpark,
     poll = jit_host_poll,
+    deoptimize = jit_host_deoptimize,
     refuse = jit_host_refuse,
     check_stack = jit_host_check_stack,
     allow_trap = jit_host_allow_trap,

@@ -376,6 +376,16 @@ ROUTINE jit_host_tick
     jmp qword ptr [rdi]
     .cfi_endproc
 
+ROUTINE jit_host_deoptimize
+    OPEN_FRAME
+    mov rsi, rbp
+    call {deoptimize}
+    test rax, rax
+    jnz jit_host_escape
+    CLOSE_FRAME
+    ret
+    .cfi_endproc
+
 ROUTINE jit_host_refuse
     OPEN_FRAME
     mov rdx, rbp
