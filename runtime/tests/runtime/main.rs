@@ -20,6 +20,7 @@ mod lifetime;
 mod linking;
 mod loops;
 mod meaning;
+mod model;
 mod names;
 mod optimizing;
 mod overtaking;
