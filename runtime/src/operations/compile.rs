@@ -9,7 +9,7 @@ use super::Core;
 use crate::code::{Definition, Entry, Imports, LikelyCallee, Profile};
 use crate::process::error::{Error, Result};
 use crate::process::fork;
-use crate::program::{Read, SymbolName};
+use crate::program::{Program, Read, SymbolName};
 
 impl Core {
     /// Works on the definition behind an entry, and again on its successor if that overtakes the work.
@@ -131,9 +131,11 @@ impl Core {
 
     /// Completes the graph of references, which takes loading every body of the first module.
     pub(super) fn index(&self) -> Result<()> {
+        if self.read(Program::is_indexed) {
+            return Ok(());
+        }
         let bodies: Vec<_> = self.read(|program| {
-            let symbols = program.module().symbols().take_while(|_| !program.is_indexed());
-            symbols.filter_map(|(_, symbol)| symbol.as_function()?.body.clone()).collect()
+            program.module().symbols().filter_map(|(_, symbol)| symbol.as_function()?.body.clone()).collect()
         });
         for body in &bodies {
             let _busy = fork::postpone();

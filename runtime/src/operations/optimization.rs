@@ -35,7 +35,7 @@ pub(super) fn prepare(
         staged.note(program, &plan, |_| true)?;
         let definitions =
             plan.roots().iter().map(|&id| program.function(id).cloned()).collect::<Result<Vec<_>>>()?;
-        let home = plan.roots().first().and_then(|&root| program.record(root).home());
+        let home = staged.note_home(program, plan.roots().iter().copied());
         let is_replaceable = |id| !program.record(id).is_sealed && plan.roots() != [id];
         let may_be_withdrawn =
             reads.iter().any(|read| matches!(read.fact, Fact::Definition(id) if is_replaceable(id)));

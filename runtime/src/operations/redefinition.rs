@@ -49,9 +49,7 @@ pub(super) fn prepare(
             let owner = old.home().map_or(Owner::Host, Owner::Unit);
             incoming.push(Incoming { id, symbol, owner, predecessor: Some(predecessor) });
         }
-        // What comes along is unloaded with those that brought it, if they all go together.
-        let mut homes = plan.replaced().iter().map(|&(id, _)| program.record(id).home());
-        let home = homes.next().flatten().filter(|&unit| homes.all(|other| other == Some(unit)));
+        let home = staged.note_home(program, plan.replaced().iter().map(|&(id, _)| id));
         Ok::<_, Error>((plan, incoming, home, disturbs_users))
     })?;
     verify_moved(source, &plan)?;

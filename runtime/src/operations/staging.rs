@@ -107,6 +107,22 @@ impl Staged {
         Ok(())
     }
 
+    /// The private unit that all of these symbols go with, if there is one. What comes along for them goes with it too.
+    pub(super) fn note_home(
+        &mut self,
+        program: &Program,
+        ids: impl Iterator<Item = SymbolId>,
+    ) -> Option<Unit> {
+        let mut records = ids.map(|id| (id, program.record(id)));
+        let (id, first) = records.next()?;
+        let home = first.home().filter(|&unit| program.takes_members(unit))?;
+        // Unlike a member, a helper may stay when its home leaves.
+        if let Owner::Users(_) = first.owner {
+            self.reads.push(program.note_named(Fact::Home(home), &program.module()[id].name));
+        }
+        records.all(|(_, record)| record.home() == Some(home)).then_some(home)
+    }
+
     /// What keeps a symbol that a publication needs, and that was not asked for. Only what nobody else can name goes
     /// with the publication's private unit, its `home`.
     pub(super) fn owner_of_needed(&self, symbol: &Symbol, home: Option<Unit>) -> Owner {

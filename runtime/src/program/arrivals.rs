@@ -136,7 +136,10 @@ impl Transaction<'_> {
 
         self.program.module.reserve(arrivals.len());
         for arrival in arrivals {
-            if lends_code && let Some(unit) = arrival.record.home() {
+            if lends_code
+                && let Owner::Unit(unit) = arrival.record.owner
+                && arrival.replaces.is_none()
+            {
                 self.private_unit_mut(unit).lends_code = true;
             }
             match arrival.replaces {

@@ -16,6 +16,8 @@ pub(crate) enum Fact {
     Name(Option<Unit>),
     /// Whether a unit has been loaded for good.
     Unit(Unit),
+    /// Whether a private unit still takes new members.
+    Home(Unit),
     /// Whether the program has anything in it.
     Content,
 }
@@ -72,6 +74,7 @@ impl Program {
             Fact::Binding(id) => Some(self.get(id)?.generation),
             Fact::Name(scope) => Some(self.record(self.module.lookup(scope, name)?).revision),
             Fact::Unit(unit) => self.permanent_units.contains(&unit).then_some(PRESENT),
+            Fact::Home(unit) => self.takes_members(unit).then_some(PRESENT),
             Fact::Content => (!self.module.is_empty()).then_some(PRESENT),
         }
     }

@@ -210,23 +210,13 @@ impl Transaction<'_> {
     /// Notes that a symbol's address may be anywhere. A helper then stays for as long as its home does.
     pub(crate) fn expose(&mut self, id: SymbolId) {
         let Some(record) = self.get(id) else { return };
-        let heir = match &record.owner {
-            Owner::Users(lease) if lease.leaves_with.is_none() => Some(lease.home),
-            _ => None,
-        };
-        let owner = heir.map(|home| {
-            match home.and_then(|unit| Some((unit, self.program.private_units.get_mut(&unit)?))) {
-                Some((unit, home)) => {
-                    home.symbols.push(id);
-                    Owner::Unit(unit)
-                }
-                None => Owner::Host,
+        if matches!(&record.owner, Owner::Users(lease) if lease.leaves_with.is_none()) {
+            let home = record.home().filter(|&unit| self.takes_members(unit));
+            if let Some(unit) = home {
+                self.private_unit_mut(unit).symbols.push(id);
             }
-        });
-        let record = self.program.record_mut(id);
-        record.is_exposed = true;
-        if let Some(owner) = owner {
-            record.owner = owner;
+            self.program.record_mut(id).owner = home.map_or(Owner::Host, Owner::Unit);
         }
+        self.program.record_mut(id).is_exposed = true;
     }
 }

@@ -59,6 +59,11 @@ impl Program {
         self.private_units.get(&unit)
     }
 
+    /// Is it a private unit that has neither gone nor begun to? A helper may outlive its home.
+    pub(crate) fn takes_members(&self, unit: Unit) -> bool {
+        self.private_units.get(&unit).is_some_and(|unit| matches!(unit.state, State::Held | State::Dropped))
+    }
+
     /// The hooks of a private unit, or those of all the permanent ones.
     pub(crate) fn lifecycle(&self, unit: Option<Unit>) -> Option<&Lifecycle> {
         match unit {

@@ -2,10 +2,11 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use jit_host::ir::{Body, Builder, Linkage, Module, SymbolId, Type};
-use jit_host::{Change, Config, Error, LoadedUnit, Prepared, SymbolName};
+use jit_host::ir::{Body, Builder, Linkage, Module, SymbolId, Type, verify};
+use jit_host::{Change, Config, Error, LoadedUnit, Prepared, SymbolName, WorkingModule};
 
 use crate::fixture::*;
+use crate::hooks::{constructed, counting, list};
 use crate::lifetime::{THREADS, assert_holds_up_nothing};
 
 pub fn load(host: &Fixture, text: &str) -> LoadedUnit {
@@ -240,6 +241,48 @@ fn a_helper_that_nothing_needs_any_more_does_not_hold_it() {
     unrelated.commit().unwrap();
     outdate_the_helper();
     assert!(is_unloaded(&g));
+}
+
+/// Leaves a unit waiting for its destructor, and the helper that came with its `@g` in use by `@f`. The module that
+/// published those has the rest of this text too.
+fn outlived_by_a_helper(host: &Fixture, more: &str) -> WorkingModule {
+    let unit = constructed(host, &(constant("g", 0) + &counting("end") + &list("dtors", &["end"])));
+    let helper = constant("helper", 1).replace("define", "define internal");
+    let text = forward("f", "helper") + &forward("g", "helper") + &helper + more;
+    let mut working = host.adopt(host.module(&text)).unwrap();
+    let ([f, g], home) = (["f", "g"].map(|name| working.find(name).unwrap()), unit.symbol("g").unit.unwrap());
+    working.edit(g, |g| (g.linkage, g.unit) = (Linkage::Internal, home)).unwrap();
+    working.publish(&[g]).unwrap();
+    working.publish(&[f]).unwrap();
+    connect(host, "user", unit.symbol("g"));
+    drop(unit);
+    host.publish(&constant("user", 0)).unwrap();
+    working
+}
+
+#[test]
+fn a_helper_whose_address_gets_out_does_not_join_a_unit_that_is_leaving() {
+    let host = Fixture::new(&constant("user", 0));
+    let mut working = outlived_by_a_helper(&host, &define("take", "ret i64 ptrtoint (ptr @helper to i64)"));
+    let take = working.find("take").unwrap();
+    working.publish(&[take]).unwrap();
+    drop(load(&host, ""));
+    verify::module(&host.pristine_module().unwrap()).unwrap();
+    assert_eq!((host.call("f", 0), host.word.load(SeqCst)), (1, 1));
+}
+
+#[test]
+fn nor_does_a_variable_that_comes_with_such_a_helper() {
+    let host = Fixture::new(&constant("user", 0));
+    let more = define("next", "%y = load volatile i64, ptr @v; ret i64 %y") + "@v = internal global i64 2";
+    let mut working = outlived_by_a_helper(&host, &more);
+    let [helper, next] = ["helper", "next"].map(|name| working.find(name).unwrap());
+    let body = working.body(next).unwrap().clone();
+    working.set_body(helper, body).unwrap();
+    working.publish(&[helper]).unwrap();
+    drop(load(&host, ""));
+    verify::module(&host.pristine_module().unwrap()).unwrap();
+    assert_eq!((host.call("f", 0), host.word.load(SeqCst)), (2, 1));
 }
 
 #[test]
