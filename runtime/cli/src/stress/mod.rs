@@ -1,6 +1,12 @@
 //! `jit-host stress`: callers check every result while optimizers change the program in every way at once.
 
+mod calls;
+mod changes;
+mod forks;
+mod memory;
+mod natives;
 mod subjects;
+mod units;
 mod world;
 
 use std::fmt::Display;
@@ -8,12 +14,13 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Once, OnceLock};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use clap::{Args, value_parser};
 use fastrand::Rng;
 use jit_host::{Config, Event};
+use memory::Memory;
 use serde_json::json;
 use world::World;
 
@@ -34,7 +41,7 @@ pub struct Options {
     /// The number of threads that call and check
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(..=256))]
     callers: u16,
-    /// The number of threads that redefine, optimize, load and unload
+    /// The number of threads that redefine, reload, optimize, load, unload and fork
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u16).range(..=256))]
     optimizers: u16,
     /// Fixes each thread's choices, though not how the threads interleave [default: any]
@@ -100,16 +107,24 @@ fn violation(what: impl Display) -> ! {
     static FIRST: Once = Once::new();
     FIRST.call_once(|| {
         remark(format_args!("violation: {what}"));
-        RUN.get().inspect(|run| run.report(1).unwrap_or_else(complain));
+        if let Some(run) = RUN.get() {
+            run.report(1).unwrap_or_else(complain);
+        }
     });
     process::end_now(1)
 }
 
 impl Run {
     fn work(&self, is_caller: bool, mut random: Rng, heartbeat: &AtomicU64) {
+        // However short the run, it has every kind of change in it.
+        if !is_caller {
+            for (_, step) in changes::STEPS {
+                changes::take(step, &self.world, &mut random).unwrap_or_else(|error| violation(error));
+            }
+        }
         while !self.is_over.load(Relaxed) {
             heartbeat.store(self.start.elapsed().as_millis() as u64, Relaxed);
-            let step = if is_caller { World::call } else { World::change };
+            let step = if is_caller { calls::step } else { changes::step };
             step(&self.world, &mut random).unwrap_or_else(|error| violation(error));
             self.calls.fetch_add(is_caller.into(), Relaxed);
         }
@@ -122,10 +137,9 @@ impl Run {
             violation(format_args!("a thread has been stuck for {STUCK:?}"));
         }
         let memory = Memory::now()?;
-        memory
-            .writable_code
-            .as_ref()
-            .inspect(|line| violation(format_args!("writable and executable: {line}")));
+        if let Some(line) = &memory.writable_code {
+            violation(format_args!("writable and executable: {line}"));
+        }
         Ok(memory)
     }
 
@@ -162,29 +176,9 @@ impl Run {
             "resident_bytes": resident, "mappings": mappings,
         });
         let stats = serde_json::to_value(stats)?;
-        stats.as_object().into_iter().flatten().for_each(|(name, count)| figures[name] = count.clone());
+        for (name, count) in stats.as_object().into_iter().flatten() {
+            figures[name] = count.clone();
+        }
         write_json(path, &figures)
-    }
-}
-
-/// The process's memory, as the kernel sees it.
-struct Memory {
-    resident: u64,
-    mappings: usize,
-    writable_code: Option<String>,
-}
-
-impl Memory {
-    fn now() -> Result<Self> {
-        let (status, maps) =
-            (fs::read_to_string("/proc/self/status")?, fs::read_to_string("/proc/self/maps")?);
-        let kibibytes = status.split_whitespace().skip_while(|&word| word != "VmRSS:").nth(1);
-        let is_writable_code =
-            |line: &&str| line.split(' ').nth(1).is_some_and(|access| access.contains("wx"));
-        Ok(Self {
-            resident: kibibytes.unwrap_or_default().parse::<u64>()? << 10,
-            mappings: maps.lines().count(),
-            writable_code: maps.lines().find(is_writable_code).map(String::from),
-        })
     }
 }

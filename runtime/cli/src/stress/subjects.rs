@@ -25,12 +25,14 @@ pub struct Subject {
 
 impl Subject {
     /// The first is `@leaf`.
-    pub fn all() -> [Self; 5] {
+    pub fn all() -> Vec<Self> {
         let leaf_entries = &[("leaf", 0), ("inliner", 0), ("spin", 200_000), ("relay", 0), ("spawn", 0)];
-        [
+        vec![
             Self::new(leaf, leaf_entries),
             Self::new(|version| link("descend", "descend", version), &[("descend", 300)]),
             Self::new(nap, &[("nap", 3000)]),
+            Self::new(edition, &[("edition", 1000)]),
+            Self::new(throw, &[("attempt", 40)]),
             Self::new(pair, &[("front", 1000)]),
             Self::new(ring, &[("sweep", 400_000), ("ring.first", 100), ("ring.middle", 100)]),
         ]
@@ -40,15 +42,15 @@ impl Subject {
         Self { text, entries, floor: 1.into(), ceiling: 1.into(), turn: Mutex::new(()) }
     }
 
-    pub fn first_text(&self) -> String {
-        (self.text)(1) + IMPORTS
+    pub fn text(&self, version: u64) -> String {
+        (self.text)(version) + IMPORTS
     }
 
     /// Lets `publish` make the next version take effect, unless another thread is at it.
     pub fn advance(&self, publish: impl FnOnce(&str) -> crate::Result) -> crate::Result {
         let Ok(_turn) = self.turn.try_lock() else { return Ok(()) };
         let version = self.ceiling.fetch_add(1, SeqCst) + 1;
-        publish(&((self.text)(version) + IMPORTS))?;
+        publish(&self.text(version))?;
         self.floor.store(version, SeqCst);
         Ok(())
     }
@@ -59,7 +61,7 @@ impl Subject {
         let result = call()?;
         let (legal, version) = (floor..=self.ceiling.load(SeqCst), result >> 16);
         match result {
-            0 => Err("it saw an older version after a newer one".into()),
+            0 => Err("it saw an older version after a newer one, or missed a cleanup".into()),
             _ if result != stamp(version, x) => {
                 Err(format!("it gave {result:#x}, as no version does").into())
             }
@@ -142,24 +144,44 @@ fn pair(version: u64) -> String {
     )
 }
 
-/// A unit whose `@visit` sleeps, and then finds its serial number by way of its own data and code.
-pub fn unit(serial: u64) -> String {
-    // Types are never freed, so there must be only so many.
-    let shape = serial % 256;
+/// Each version has a helper of another name, which its sleeping frames still need once it has left the program.
+fn edition(version: u64) -> String {
+    nap(version).replace("@nap", &format!("@helper.{version}")).replace("define", "define internal")
+        + &format!(
+            "define i64 @edition(i64 %x, i64 %effort) {{
+               call i64 @helper.{version}(i64 %x, i64 %effort)
+               %stamp = call i64 @helper.{version}(i64 %x, i64 0)
+               ret i64 %stamp
+             }}"
+        )
+}
+
+/// Raises its stamp from under frames of any version, each of which has a cleanup.
+fn throw(version: u64) -> String {
     format!(
-        "%record.{shape} = type {{ i64, ptr, [{shape} x i8] }}
-         @record = global %record.{shape} {{ i64 {serial}, ptr @read, [{shape} x i8] zeroinitializer }}
-         define internal i64 @read(i64 %x) {{
-           %serial = load i64, ptr @record
-           %stamp = call i64 @stamp(i64 %serial, i64 %x)
-           ret i64 %stamp
+        "declare void @raise(i64)
+         declare void @clean_up()
+         declare i32 @personality(...)
+         define i64 @throw(i64 %x, i64 %effort) personality ptr @personality {{
+           %is_last = icmp eq i64 %effort, 0
+           br i1 %is_last, label %last, label %further
+         last:
+           %stamp = call i64 @stamp(i64 {version}, i64 %x)
+           invoke void @raise(i64 %stamp) to label %wrong unwind label %pad
+         further:
+           %less = sub i64 %effort, 1
+           invoke i64 @throw(i64 %x, i64 %less) to label %wrong unwind label %pad
+         pad:
+           %exception = landingpad {{ ptr, i32 }} cleanup
+           call void @clean_up()
+           resume {{ ptr, i32 }} %exception
+         wrong:
+           ret i64 0
          }}
-         define i64 @visit(i64 %x, i64 %effort) {{
-           %microseconds = trunc i64 %effort to i32
-           call i32 @usleep(i32 %microseconds)
-           %read = load ptr, ptr getelementptr (%record.{shape}, ptr @record, i32 0, i32 1)
-           %stamp = call i64 %read(i64 %x)
+         declare i64 @catch(ptr, i64, i64)
+         define i64 @attempt(i64 %x, i64 %effort) {{
+           %stamp = call i64 @catch(ptr @throw, i64 %x, i64 %effort)
            ret i64 %stamp
-         }}{IMPORTS}"
+         }}"
     )
 }
