@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use jit_host::ir::{Module, Type};
 use jit_host::{Change, Error, Host, Prepared, Result, Tier, TypedFunction};
 
+use crate::timing::{median, middle, seconds};
+
 const WARM_UP: i64 = 20_000;
 const ONE_TURN: Duration = Duration::from_millis(100);
 const PUBLICATIONS: i64 = 1_000_000;
@@ -198,20 +200,6 @@ fn beside<T: Send, U>(
         let (other, own) = (threads.spawn(other), own());
         Ok((other.join().expect("it does not panic")?, own?))
     })
-}
-
-fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    let start = Instant::now();
-    work().map(|()| start.elapsed().as_secs_f64())
-}
-
-fn median(samples: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
-    (0..samples).map(|_| measure()).collect::<Result<_>>().map(middle)
-}
-
-fn middle(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
 }
 
 fn resident_bytes() -> f64 {

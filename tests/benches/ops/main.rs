@@ -4,6 +4,8 @@
 //! LLVM. As there, each operation on the module is timed once, in the same order, and freeing is not timed.
 
 mod live;
+mod scale;
+mod timing;
 
 use std::error::Error;
 use std::fmt::Write;
@@ -23,7 +25,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     for functions in [100, 100_000] {
         println!("move_one_among_{functions} {:.2} us/move", move_one(functions)?);
     }
-    Ok(live::report()?)
+    live::report()?;
+    Ok(scale::report()?)
 }
 
 /// Prints how many milliseconds `work` takes, and returns its result.
