@@ -3,6 +3,7 @@
 use jit_host_ir::mover::{Mover, ValueMap};
 use jit_host_ir::{Body, Constant, Intrinsic, Linkage, Module, Op, Symbol, SymbolId, Type};
 use jit_host_optimizers::tiering::resolve_guards;
+use rustc_hash::FxHashSet;
 
 use super::{Core, Version};
 use crate::process::error::Result;
@@ -76,6 +77,7 @@ pub(super) fn restore_definitions(module: &mut Module, are_replaceable: bool) ->
     };
     let members = list.constants()?.iter().flat_map(Constant::parts);
     let members: Vec<_> = members.filter_map(Constant::as_symbol).collect();
+    let mut spent = FxHashSet::default();
     for &[function, copy] in members.as_chunks().0 {
         let is_copy = module.get(function).zip(module.get(copy)).is_some_and(|(function, copy)| {
             function.as_function().is_some() && function.value_type() == copy.value_type()
@@ -83,7 +85,20 @@ pub(super) fn restore_definitions(module: &mut Module, are_replaceable: bool) ->
         let body = module.get(copy).and_then(Symbol::as_function).and_then(|copy| copy.body.clone());
         if let Some(body) = body.filter(|_| is_copy && are_replaceable) {
             module.set_body(function, body)?;
+            spent.insert(copy);
         }
+    }
+    // A copy that stayed would be one more caller of all that its function calls.
+    spent.retain(|&copy| module[copy].linkage.is_local());
+    if !spent.is_empty() {
+        for (_, symbol) in module.symbols() {
+            for constant in symbol.constants()? {
+                constant.for_each_symbol(&mut |used| _ = spent.remove(&used));
+            }
+        }
+    }
+    for copy in spent {
+        module.remove(copy);
     }
     Ok(())
 }

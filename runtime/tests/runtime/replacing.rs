@@ -74,6 +74,7 @@ fn a_snapshot_that_is_loaded_again_follows_what_it_had_inlined() {
         let host = Fixture::empty(Config::new());
         host.load(Module::parse(host.types(), &text).unwrap()).unwrap();
         assert_eq!(host.call("f", 0), version - 1);
+        assert_eq!(host.pristine_module().unwrap().defined_functions().count(), 2, "no copy stays");
         host.publish(&constant("g", version)).unwrap();
         assert_eq!(host.call("f", 0), version);
         host.compile("f", Tier::Optimized).unwrap();
