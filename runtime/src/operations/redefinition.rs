@@ -65,6 +65,7 @@ pub(super) fn prepare(
     }
     staged.stage(incoming, None)?;
     if disturbs_users {
+        staged.publication.next_version = working.next_version.clone();
         core.index()?;
         core.read(|program| {
             program.check(&staged.reads).and_then(|()| program.check_publication(&staged.publication))

@@ -11,7 +11,7 @@ use crate::code::function_and_body;
 use crate::process::error::{Error, Result};
 use crate::process::fork;
 use crate::program::signature::{self, Fit};
-use crate::program::{Fact, Program, Read, holds_labels, mention};
+use crate::program::{Fact, NextVersion, Program, Read, holds_labels, mention};
 
 /// Tables of tables that are nested deeper than this count as changed unless they are the same symbol.
 const MAX_DEPTH: usize = 16;
@@ -73,6 +73,9 @@ fn attempt(core: &Hold, module: Module, contested: &FxHashSet<Name>) -> Result<V
     };
     changed.extend(reads.extract_if(is_contested).map(|(id, _)| id));
     working.reads.extend(reads.into_values());
+    if !resigned.is_empty() {
+        working.next_version = Some(NextVersion::new(working.module.clone()).into());
+    }
     working.publish(&changed)?;
     Ok(names)
 }

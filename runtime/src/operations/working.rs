@@ -12,7 +12,7 @@ use super::checkout::Callees;
 use super::{Change, Hold, Prepared, prepared};
 use crate::code::{Revision, screen};
 use crate::process::error::{Error, Result};
-use crate::program::{Fact, Lifecycle, Pin, Read, SymbolName};
+use crate::program::{Fact, Lifecycle, NextVersion, Pin, Read, SymbolName};
 
 /// Which of a function's bodies to check out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +65,8 @@ pub struct WorkingModule {
     /// The constructors and destructors that an adopted module came with.
     pub(super) hooks: Option<Box<Lifecycle>>,
     pub(super) generating: Option<Generating>,
+    /// What it was at first, if it is being reloaded and changes a binding.
+    pub(super) next_version: Option<Arc<NextVersion>>,
     pub(crate) is_builtin: bool,
     /// Whether the host waits for its thread when it ends.
     pub(crate) is_in_background: bool,
@@ -104,6 +106,7 @@ impl WorkingModule {
             callees: Callees::default(),
             hooks: None,
             generating: None,
+            next_version: None,
             is_builtin: false,
             is_in_background: false,
         }

@@ -3,11 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use jit_host_ir::{Name, Symbol, SymbolId};
+use jit_host_ir::{Symbol, SymbolId};
 use rustc_hash::FxHashSet;
 
-use super::references::{calls, lets_out};
+use super::graph::Node;
 use super::signature::{self, Fit};
+use super::users::{NextVersion, UserCheck};
 use super::{Optimization, Owner, Program, Record, Transaction};
 use crate::code::{Place, Retired, Revision};
 use crate::process::error::{Error, Result};
@@ -25,6 +26,7 @@ pub(crate) struct Publication {
     pub(crate) lends_code: bool,
     /// Whether its references are left out of the graph until they are needed.
     pub(crate) is_unindexed: bool,
+    pub(crate) next_version: Option<Arc<NextVersion>>,
 }
 
 /// A symbol that is new, or that replaces the one with its id.
@@ -37,10 +39,10 @@ pub(crate) struct Arrival {
 }
 
 impl Program {
-    /// Fails unless the program can take a publication whose reads still hold.
-    pub(crate) fn check_publication(&self, publication: &Publication) -> Result<()> {
+    /// Fails unless the program can take a publication whose reads still hold. Returns the callers that it makes obsolete.
+    pub(crate) fn check_publication(&self, publication: &Publication) -> Result<FxHashSet<SymbolId>> {
         let Publication { arrivals, optimizations, perishable, .. } = publication;
-        let group = std::cell::LazyCell::new(|| arrivals.iter().map(|arrival| arrival.id).collect());
+        let mut users = None;
         for arrival in arrivals {
             let Arrival { id, symbol, record, replaces } = arrival;
             if let Place::Native { address, .. } = record.place
@@ -58,13 +60,14 @@ impl Program {
             if let Some(planned) = *replaces {
                 self.check_successor(arrival, planned)?;
                 if record.generation != self.record(*id).generation {
-                    self.check_users(arrival, &group)?;
+                    users.get_or_insert_with(|| UserCheck::new(self, publication)).check(arrival)?;
                 }
             }
         }
-        optimizations
-            .iter()
-            .try_for_each(|it| self.check_available(perishable, &self.record(it.function).owner))
+        for optimization in optimizations {
+            self.check_available(perishable, &self.record(optimization.function).owner)?;
+        }
+        Ok(users.map(|users| users.obsolete).unwrap_or_default())
     }
 
     /// The last of two redefinitions wins, provided that it serves the callers of the first.
@@ -81,45 +84,13 @@ impl Program {
         }
         Err(Error::Stale(old_symbol.name.clone()))
     }
-
-    /// Fails if IR that stays relies on what a symbol has been so far.
-    fn check_users(&self, Arrival { id, record, .. }: &Arrival, group: &FxHashSet<SymbolId>) -> Result<()> {
-        let (old, name) = (self.record(*id), &self.module[*id].name);
-        let mut users = self.users(*id).map(|user| (user, &self.module[user]));
-        if self.is_bound_import(*id) {
-            return match users.find(|(_, user)| user.as_function().is_none()) {
-                Some((_, user)) => Err(held_by_data(name, &user.name)),
-                None => Ok(()),
-            };
-        }
-        let Some(entry) = old.place.entry() else { return Ok(()) };
-        let refuse = |reason: String| {
-            let reason =
-                format!("its signature, or an attribute that callers rely on, differs, and {reason}");
-            Err(Error::refused(name, reason))
-        };
-        let moves = record.place.entry().is_none_or(|new| !new.is(entry));
-        for (user_id, user) in users {
-            if moves && lets_out(user, *id) {
-                return refuse(format!("@{} takes its address", user.name));
-            }
-            if !group.contains(&user_id) && calls(user, *id) {
-                return refuse(format!("its caller @{} is not in the group", user.name));
-            }
-        }
-        if moves && old.is_exposed { refuse("its address has been taken".into()) } else { Ok(()) }
-    }
-}
-
-fn held_by_data(import: &Name, variable: &Name) -> Error {
-    Error::refused(import, format!("@{variable} has been given the address of its native namesake"))
 }
 
 impl Transaction<'_> {
     /// Takes in a publication, and leaves it empty. Returns whether each optimization took effect.
     pub(crate) fn publish(&mut self, publication: &mut Publication) -> Result<Vec<bool>> {
-        self.check_publication(publication)?;
-        let Publication { arrivals, optimizations, perishable, escapes, lends_code, is_unindexed } =
+        let obsolete = self.check_publication(publication)?;
+        let Publication { arrivals, optimizations, perishable, escapes, lends_code, is_unindexed, .. } =
             std::mem::take(publication);
         let ids: Vec<_> = arrivals.iter().map(|arrival| arrival.id).collect();
         let (mut outgoing, mut moved_tables, mut rebound) = (Retired::default(), Vec::new(), Vec::new());
@@ -128,6 +99,9 @@ impl Transaction<'_> {
             if self.is_bound_import(arrival.id) {
                 rebound.push(arrival.id);
             }
+        }
+        if !obsolete.is_empty() {
+            self.remove(&Vec::from_iter(obsolete.into_iter().map(Node::Symbol)));
         }
         // Code has the old address of an import in it, and so has to be made again.
         let mut renewed: Vec<_> = rebound.iter().flat_map(|&import| self.users(import)).collect();

@@ -15,6 +15,7 @@ pub(crate) mod signature;
 mod store;
 mod tiers;
 mod units;
+mod users;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
@@ -32,6 +33,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use store::{Store, Transaction};
 pub(crate) use tiers::{Optimization, Optimized};
 pub(crate) use units::{Departure, PrivateUnit};
+pub(crate) use users::NextVersion;
 
 use crate::code::{Definition, Engine, Imports, Installed, KeepCode, LikelyCallee, Place, Revision, Scope};
 use crate::process::error::{Error, Result};

@@ -115,10 +115,19 @@ impl Model {
         self.names.get(&self.definition(binding).name) == Some(&binding)
     }
 
-    fn callers(&self, callee: Binding) -> impl Iterator<Item = Name> {
-        let callers =
-            self.names.iter().filter(move |&(_, &it)| self.definition(it).callees.contains(&callee));
-        callers.map(|(&name, _)| name)
+    /// Those that a group must have to change a signature. A helper goes with its own callers, unless it is leaving.
+    fn callers(&self, callee: Binding) -> Vec<Name> {
+        let mut callers = Vec::new();
+        for (&name, &binding) in &self.names {
+            match name {
+                _ if !self.definition(binding).callees.contains(&callee) => {}
+                Name::Helper(_) if !self.leaving_helpers.contains(&name) => {
+                    callers.extend(self.callers(binding))
+                }
+                _ => callers.push(name),
+            }
+        }
+        callers
     }
 }
 

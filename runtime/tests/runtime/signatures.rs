@@ -1,9 +1,10 @@
 //! When a function's signature may change, and what becomes of the old function.
 
 use jit_host::ir::Type;
-use jit_host::{Change, Error, Tier};
+use jit_host::{Change, Config, Error, Tier};
 
 use crate::fixture::*;
+use crate::units::{is_unloaded, load};
 
 const WIDE: &str = "define i64 @g(i64 %x, i64 %y) { ret i64 %y }\n";
 
@@ -25,6 +26,45 @@ fn every_caller_must_be_in_the_group() {
     host.publish(&wide_group()).unwrap();
     assert_eq!(host.call("f", 0), 2);
     assert!(matches!(call(&old, 0), Err(Error::Unloaded)));
+}
+
+#[test]
+fn a_helper_need_not_be_if_only_the_group_has_led_to_it() {
+    let helper = forward("helper", "g").replace("define", "define internal");
+    let waiting = define("f", &format!("{WAIT}; %y = call i64 @helper(i64 0); ret i64 %y"));
+    let host = Fixture::new(&constant("g", 1));
+    host.publish(&(waiting + &forward("other", "helper") + &helper + &declare("g"))).unwrap();
+    assert_refused(&host, &wide_group(), "@helper is not in the group");
+    let result = host.while_inside("f", || {
+        host.publish(&(wide_group() + &constant("other", 0))).unwrap();
+        host.reclaim();
+    });
+    assert_eq!((result.unwrap(), host.call("f", 0)), (1, 2));
+}
+
+#[test]
+fn nor_need_a_function_that_a_reloaded_module_no_longer_has() {
+    let weaker =
+        forward("f", "g") + &define("g", "%y = call i64 @labs(i64 2); ret i64 %y") + &declare("labs");
+    for (next, old_result) in [(wide_group(), 1), (weaker, 2)] {
+        let first = define("f", &format!("{WAIT}; %y = call i64 @outer(i64 0); ret i64 %y"))
+            + &forward("outer", "inner")
+            + &forward("inner", "g").replace("define", "define internal")
+            + &constant("bystander", 5)
+            + "define i64 @g(i64 %x) nounwind { ret i64 1 }";
+        let host = Fixture::empty(Config::new().threads(0));
+        let unit = host.load(host.module(&first)).unwrap();
+        let (outer, user) =
+            (host.handle("outer"), load(&host, &(forward("user", "outer") + &declare("outer"))));
+        assert!(matches!(host.reload(unit, host.module(&next)), Err(Error::Refused { .. })));
+        drop(user);
+        let result = host.while_inside("f", || {
+            host.reload(unit, host.module(&next)).unwrap();
+            host.reclaim();
+        });
+        assert_eq!((result.unwrap(), host.call("f", 0), host.call("bystander", 0)), (old_result, 2, 5));
+        assert!(is_unloaded(&outer));
+    }
 }
 
 #[test]

@@ -16,9 +16,6 @@ use super::text::{self, DEPTH, HELD_DEPTH};
 use super::{Binding, Definition, Draft, Model, Name, Objection, State, Unit, Verdict, Work};
 
 const GLOBALS: usize = 4;
-/// Only globals from this one on change their signatures. No helper calls those: work under way may keep a helper that
-/// the model has let go, and that would be a caller which no group has.
-const FIRST_RESIGNED: usize = 2;
 const MEMBERS: usize = 2;
 const NATIVES: usize = 2;
 
@@ -188,15 +185,13 @@ impl Run {
 
     /// Drafts for these names, some of them with a helper.
     fn group(&mut self, names: &[Name], callable: &[Name]) -> Vec<Draft> {
-        let mut for_helpers = callable.to_vec();
-        for_helpers.retain(|name| !matches!(name, Name::Global(FIRST_RESIGNED..)));
         let mut drafts = Vec::new();
         for &name in names {
             let mut draft = self.draft(name, callable);
             if self.random.usize(..3) == 0 {
                 let helper = Name::Helper(draft.stamp);
                 draft.callees.push(helper);
-                drafts.push(self.draft(helper, &for_helpers));
+                drafts.push(self.draft(helper, callable));
             }
             drafts.push(draft);
         }
@@ -223,11 +218,12 @@ impl Run {
     }
 
     fn prepare_new_signature(&mut self) {
-        let name = Name::Global(self.random.usize(FIRST_RESIGNED..GLOBALS));
+        let name = Name::Global(self.random.usize(..GLOBALS));
         let mut names = BTreeSet::from_iter(self.model.callers(self.model.names[&name]));
         if self.random.usize(..4) == 0 {
             names.pop_first();
         }
+        names.retain(|name| !matches!(name, Name::Helper(_)));
         names.insert(name);
         let mut drafts =
             self.group(&Vec::from_iter(names), &self.names(|name| !matches!(name, Name::Helper(_))));
