@@ -172,11 +172,8 @@ impl Transaction<'_> {
             self.program.by_address.insert(entry.address(), id);
             entry.version.store(record.revision.0, Relaxed);
         }
-        let (index, has_code) = (id.as_u32() as usize, record.baseline().is_some());
-        if index >= self.records.len() {
-            self.program.records.resize_with(index + 1, || None);
-        }
-        self.program.records[index] = Some(record);
+        let has_code = record.baseline().is_some();
+        self.program.records.insert(id, record);
         self.program.module.fill(id, symbol).expect("its name was read to be free");
         if has_code {
             self.activate(id);

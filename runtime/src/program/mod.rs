@@ -9,6 +9,7 @@ mod graph;
 mod hooks;
 mod ids;
 mod names;
+mod records;
 mod references;
 mod removal;
 pub(crate) mod signature;
@@ -28,6 +29,7 @@ use indexmap::IndexSet;
 use jit_host_ir::{Module, Name, Symbol, SymbolId, Types, Unit};
 pub use names::SymbolName;
 pub(crate) use names::{MARK, plain};
+use records::Records;
 pub(crate) use references::{for_each_escape, for_each_escape_in, holds_labels, mention};
 use rustc_hash::FxHashMap;
 pub(crate) use store::{Store, Transaction};
@@ -44,7 +46,7 @@ use crate::process::slot::Slot;
 pub(crate) struct Program {
     /// Every symbol, with its pristine body.
     module: Module,
-    records: Vec<Option<Record>>,
+    records: Records,
     /// Functions by their stable addresses.
     by_address: FxHashMap<usize, SymbolId>,
     /// What the embedder has given names to.
@@ -65,8 +67,7 @@ pub(crate) struct Program {
     lends_code: bool,
 }
 
-/// What a symbol stands for. Threads that redefine neighbours write to different cache lines.
-#[repr(align(64))]
+/// What a symbol stands for.
 pub(crate) struct Record {
     /// Changes with whatever code that refers to the symbol relies on: its place, its signature, its promises.
     /// Ids are reused, but never with a generation that they have had.
@@ -160,7 +161,7 @@ impl Program {
     fn new(types: &Types) -> Self {
         Self {
             module: Module::new(&types.scoped(), "main"),
-            records: Vec::new(),
+            records: Records::default(),
             by_address: FxHashMap::default(),
             natives: FxHashMap::default(),
             edges: BTreeSet::new(),
@@ -183,7 +184,7 @@ impl Program {
     }
 
     pub(crate) fn get(&self, id: SymbolId) -> Option<&Record> {
-        self.records.get(id.as_u32() as usize)?.as_ref()
+        self.records.get(id)
     }
 
     /// The record of a symbol that the module has.
@@ -192,7 +193,7 @@ impl Program {
     }
 
     fn record_mut(&mut self, id: SymbolId) -> &mut Record {
-        self.records[id.as_u32() as usize].as_mut().expect("each symbol has a record")
+        self.records.get_mut(id).expect("each symbol has a record")
     }
 
     /// A snapshot of a symbol that has an entry.

@@ -51,7 +51,7 @@ impl Transaction<'_> {
     pub(super) fn note_escapes_of(&mut self, id: SymbolId) {
         let program = &mut *self.program;
         for_each_escape(&program.module[id], |escaped| {
-            if let Some(Some(record)) = program.records.get_mut(escaped.as_u32() as usize) {
+            if let Some(record) = program.records.get_mut(escaped) {
                 record.is_exposed = true;
             }
         });
@@ -85,7 +85,7 @@ impl Transaction<'_> {
     }
 
     fn take_out(&mut self, id: SymbolId, item: &mut Retired) {
-        let record = self.program.records[id.as_u32() as usize].take().expect("each symbol has a record");
+        let record = self.program.records.take(id).expect("each symbol has a record");
         self.program.module.take(id);
         for &used in &record.referents {
             self.unlink(used, id);
