@@ -136,19 +136,27 @@ impl Program {
         self.users_first(&met, |node| doubtful.contains(&node))
     }
 
-    /// The wanted nodes that these lead to, each before those that it refers to, as far as cycles allow.
+    /// The wanted nodes that these lead to, each before all that it leads to and that do not lead back to it.
+    /// This is Kosaraju's algorithm.
     pub(super) fn users_first(&self, starts: &[Node], is_wanted: impl Fn(Node) -> bool) -> Vec<Node> {
-        let (mut seen, mut order) = (FxHashSet::default(), Vec::new());
+        let (mut seen, mut finished) = (FxHashSet::default(), Vec::new());
         let mut stack: Vec<_> = starts.iter().map(|&node| (node, false)).collect();
         while let Some((node, is_finished)) = stack.pop() {
             if is_finished {
-                order.push(node);
+                finished.push(node);
             } else if is_wanted(node) && seen.insert(node) {
                 stack.push((node, true));
                 stack.extend(self.successors(node).map(|next| (next, false)));
             }
         }
-        order.reverse();
+        // The users of the last to finish that are still left are those in a cycle with it.
+        let mut order = Vec::with_capacity(finished.len());
+        while let Some(node) = finished.pop() {
+            if seen.remove(&node) {
+                order.push(node);
+                finished.extend(self.predecessors(node).flatten());
+            }
+        }
         order
     }
 

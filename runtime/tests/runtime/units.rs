@@ -299,6 +299,26 @@ fn units_that_refer_to_each_other_go_together() {
 }
 
 #[test]
+fn all_of_such_a_cycle_ends_before_a_unit_that_it_uses() {
+    // Each destructor appends its digit to the word.
+    let text = |digit: i64| {
+        let end = format!(
+            "%a = load i64, ptr @word; %b = mul i64 %a, 10; %c = add i64 %b, {digit}; store i64 %c, ptr @word; ret i64 0"
+        );
+        constant("f", 0) + &constant("g", 0) + &define("end", &end) + &list("dtors", &["end"])
+    };
+    for (to_partner, to_used) in [("f", "g"), ("g", "f")] {
+        let host = Fixture::new("");
+        let [hub, partner, used] = [1, 1, 2].map(|digit| constructed(&host, &text(digit)));
+        connect(&host, hub.symbol(to_partner), partner.symbol("g"));
+        connect(&host, hub.symbol(to_used), used.symbol("g"));
+        connect(&host, partner.symbol("f"), hub.symbol("g"));
+        drop((used, partner, hub));
+        assert_eq!(host.word.load(SeqCst), 112);
+    }
+}
+
+#[test]
 fn an_equal_string_elsewhere_does_not_hold_it() {
     let text = |name| {
         format!(
