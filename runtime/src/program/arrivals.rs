@@ -42,6 +42,10 @@ impl Program {
     /// Fails unless the program can take a publication whose reads still hold. Returns the callers that it makes obsolete.
     pub(crate) fn check_publication(&self, publication: &Publication) -> Result<FxHashSet<SymbolId>> {
         let Publication { arrivals, optimizations, perishable, .. } = publication;
+        // A departure's order is settled, so what is leaving may be optimized, but gets no new definition.
+        if arrivals.iter().any(|arrival| arrival.symbol.is_defined()) {
+            self.check_available(perishable, &Owner::Host)?;
+        }
         let mut users = None;
         for arrival in arrivals {
             let Arrival { id, symbol, record, replaces } = arrival;
@@ -50,12 +54,6 @@ impl Program {
                 && !symbol.linkage.is_local()
             {
                 self.check_native(&symbol.name, address)?;
-            }
-            if symbol.is_defined() {
-                self.check_available(
-                    perishable,
-                    replaces.map_or(&record.owner, |_| &self.record(*id).owner),
-                )?;
             }
             if let Some(planned) = *replaces {
                 self.check_successor(arrival, planned)?;

@@ -77,11 +77,11 @@ enum Objection {
     CallerLeftOut,
 }
 
-/// A commit fails if any objection is `certain`, and only ever with one of these.
+/// A commit fails if any objection is `certain`, and only ever with one of those, or as stale if it may be.
 #[derive(Debug)]
 struct Verdict {
     certain: Vec<Objection>,
-    possible: Vec<Objection>,
+    may_be_stale: bool,
 }
 
 #[derive(Default)]
@@ -160,29 +160,24 @@ impl Model {
         let Work { drafts, bindings, reads, glances, began } = work;
         let has_passed = |&(binding, revision): &_| self.read(binding) != (binding, revision);
         let is_sealed = |name| self.names.get(name).is_some_and(|&it| self.symbols[it].is_sealed);
-        let is_leaving =
-            |name| matches!(name, Name::Member(unit, _) if self.units[unit].state == State::Leaving);
         let is_drafted = |name| drafts.iter().any(|draft| draft.name == name);
 
         let is_stale = reads.iter().any(has_passed) || bindings.iter().any(|&it| !self.is_present(it));
         // Another publication may have been the first to import a native.
         let imports = bindings.iter().any(|&it| matches!(self.definition(it).name, Name::Native(_)));
         let may_be_stale = glances.iter().any(has_passed) || imports && *began != self.clock;
-        let meets_leaver = bindings.iter().any(|&it| is_leaving(self.definition(it).name));
-        let keeps_leaver = meets_leaver && drafts.iter().any(|draft| !is_leaving(draft.name));
         let mut callers =
             drafts.iter().filter_map(|draft| self.resigned_by(draft)).flat_map(|it| self.callers(it));
 
-        let holding = |all: &[(Objection, bool)]| all.iter().filter(|it| it.1).map(|it| it.0).collect();
-        Verdict {
-            certain: holding(&[
-                (Objection::Stale, is_stale),
-                (Objection::Sealed, drafts.iter().any(|draft| is_sealed(&draft.name))),
-                (Objection::Unloaded, keeps_leaver),
-                (Objection::CallerLeftOut, callers.any(|caller| !is_drafted(caller))),
-            ]),
-            possible: holding(&[(Objection::Stale, may_be_stale), (Objection::Unloaded, meets_leaver)]),
-        }
+        let objections = [
+            (Objection::Stale, is_stale),
+            (Objection::Sealed, drafts.iter().any(|draft| is_sealed(&draft.name))),
+            (Objection::Unloaded, bindings.iter().any(|&it| self.is_leaving(it))),
+            (Objection::CallerLeftOut, callers.any(|caller| !is_drafted(caller))),
+        ];
+        let certain =
+            objections.into_iter().filter_map(|(objection, holds)| holds.then_some(objection)).collect();
+        Verdict { certain, may_be_stale }
     }
 
     /// All the drafts take effect in one step.
@@ -257,6 +252,10 @@ impl Model {
             Name::Helper(_) => self.leaving_helpers.contains(&name),
         };
         self.reached_from(self.names.iter().filter(|&(&name, _)| is_root(name)).map(|(_, &it)| it))
+    }
+
+    fn is_leaving(&self, binding: Binding) -> bool {
+        matches!(self.definition(binding).name, Name::Member(unit, _) if self.units[unit].state == State::Leaving)
     }
 
     fn is_among(&self, unit: usize, bindings: &BTreeSet<Binding>) -> bool {

@@ -126,7 +126,8 @@ fn assert_allowed(verdict: &Verdict, outcome: &Result<()>) {
         Err(Error::Refused { reason, .. }) if reason.contains("not in the group") => Objection::CallerLeftOut,
         Err(error) => panic!("{error}"),
     };
-    let is_allowed = verdict.certain.contains(&objection) || verdict.possible.contains(&objection);
+    let is_allowed =
+        verdict.certain.contains(&objection) || objection == Objection::Stale && verdict.may_be_stale;
     assert!(is_allowed, "{outcome:?}, against {verdict:?}");
 }
 
@@ -261,6 +262,10 @@ impl Run {
         let version = self.random.choice([Version::Pristine, Version::Profiled, Version::Current]).unwrap();
         let function = working.check_out_version(self.symbol(name), version).unwrap();
         self.model.check_out(&mut work, self.model.names[&name]);
+        if version == Version::Current {
+            // That code rests on whatever its maker had read.
+            work.glances.extend((0..self.model.symbols.len()).map(|it| self.model.read(it)));
+        }
         working.optimize(function).unwrap();
         self.keep(working.prepare(Change::Optimization, &[function]), work);
     }
@@ -334,6 +339,7 @@ impl Run {
         let (mut verdict, is_redefinition) = (self.model.judge(work), self.random.usize(..3) == 0);
         let outcome = if is_redefinition {
             verdict.certain.extend(self.model.symbols[binding].is_sealed.then_some(Objection::Sealed));
+            verdict.certain.extend(self.model.is_leaving(binding).then_some(Objection::Unloaded));
             working.publish(&[function])
         } else {
             working.optimize(function).unwrap();
