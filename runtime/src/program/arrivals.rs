@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use jit_host_ir::{Symbol, SymbolId};
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use super::graph::Node;
 use super::signature::{self, Fit};
@@ -90,7 +91,7 @@ impl Transaction<'_> {
         let obsolete = self.check_publication(publication)?;
         let Publication { arrivals, optimizations, perishable, escapes, lends_code, is_unindexed, .. } =
             std::mem::take(publication);
-        let ids: Vec<_> = arrivals.iter().map(|arrival| arrival.id).collect();
+        let ids: SmallVec<[_; 4]> = arrivals.iter().map(|arrival| arrival.id).collect();
         let (mut outgoing, mut moved_tables, mut rebound) = (Retired::default(), Vec::new(), Vec::new());
         for arrival in arrivals.iter().filter(|arrival| arrival.replaces.is_some()) {
             self.part_with(arrival, &mut outgoing);

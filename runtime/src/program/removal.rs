@@ -50,6 +50,9 @@ impl Transaction<'_> {
     /// Copies of the addresses that a definition lets out may outlive it.
     pub(super) fn note_escapes_of(&mut self, id: SymbolId) {
         let program = &mut *self.program;
+        if program.is_indexed && program.record(id).referents.is_empty() {
+            return;
+        }
         for_each_escape(&program.module[id], |escaped| {
             if let Some(record) = program.records.get_mut(escaped) {
                 record.is_exposed = true;
@@ -71,7 +74,7 @@ impl Transaction<'_> {
         };
         definition.entry.closed.store(true, Relaxed);
         if let Some(code) = definition.baseline() {
-            self.redirect(&definition.entry, code.address(), None);
+            self.redirect(definition.entry.clone(), code.address(), None);
             item.definitions.push(definition);
             return;
         }
@@ -79,7 +82,7 @@ impl Transaction<'_> {
         imports.note_uses(constants(), &mut item.uses);
         if let Ok(body) = definition.body() {
             imports.add_own_labels(engine, &definition, body);
-            self.redirect(&definition.entry, NO_CODE, None);
+            self.redirect(definition.entry.clone(), NO_CODE, None);
         }
         item.uncompiled.push(Arc::new(Uncompiled { definition, imports }));
     }

@@ -97,8 +97,8 @@ impl Store {
 
 impl Transaction<'_> {
     /// Sends an entry's calls to this code, which is made of this revision unless it has left the program.
-    pub(crate) fn redirect(&mut self, entry: &Entry, code: usize, revision: Option<Revision>) {
-        self.redirections.push(Redirection { entry: entry.clone(), code, revision });
+    pub(crate) fn redirect(&mut self, entry: Entry, code: usize, revision: Option<Revision>) {
+        self.redirections.push(Redirection { entry, code, revision });
     }
 }
 

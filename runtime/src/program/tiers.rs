@@ -53,7 +53,7 @@ impl Transaction<'_> {
         let record = self.program.record(id);
         if let Some(entry) = record.place.entry().cloned() {
             self.redirect(
-                &entry,
+                entry,
                 record.best_code().map_or(NO_CODE, Installed::address),
                 Some(record.revision),
             );
