@@ -198,6 +198,14 @@ impl Model {
                 }
             }
         }
+        for (name, binding) in self.names.clone() {
+            let is_gone =
+                |&it: &Binding| !self.is_present(it) && matches!(self.definition(it).name, Name::Global(_));
+            // This is a helper of an old caller, and it goes with the old signature.
+            if self.definition(binding).callees.iter().any(is_gone) {
+                self.take_out(name);
+            }
+        }
         for Draft { name, callees, .. } in drafts {
             self.symbols[self.names[name]].definition.callees =
                 callees.iter().map(|it| self.names[it]).collect();
