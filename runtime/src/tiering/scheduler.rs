@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle, Thread};
 
-use crossbeam::queue::ArrayQueue;
+use crossbeam::atomic::AtomicCell;
 use jit_host_backend::ThreadState;
 use jit_host_ir::SymbolId;
 
@@ -24,9 +24,13 @@ const WORKER_STACK: usize = 8 << 20;
 /// Code that turns hot while this many reports are unread reports again later.
 const REPORTS: usize = 256;
 
+type Report = AtomicCell<Option<Arc<Profile>>>;
+const _: () = assert!(Report::is_lock_free());
+
 pub(super) struct Scheduler {
-    /// Running code reports here without locking or allocating.
-    reports: ArrayQueue<Arc<Profile>>,
+    /// Running code reports here without locking or allocating. It cannot postpone a fork, so each change is one swap:
+    /// a child would wait for ever at a queue's half-written place.
+    reports: Box<[Report]>,
     hot: Lock<Vec<Arc<Profile>>>,
     guesses: Lock<Guesses>,
     workers: OnceLock<Vec<Thread>>,
@@ -37,7 +41,14 @@ pub(super) struct Scheduler {
 impl Scheduler {
     pub(super) fn new() -> Self {
         let (hot, guesses, workers, joins, has_workers) = Default::default();
-        Self { reports: ArrayQueue::new(REPORTS), hot, guesses, workers, joins, has_workers }
+        Self {
+            reports: (0..REPORTS).map(|_| Report::default()).collect(),
+            hot,
+            guesses,
+            workers,
+            joins,
+            has_workers,
+        }
     }
 
     pub(super) fn has_workers(&self) -> bool {
@@ -72,10 +83,13 @@ impl Scheduler {
 
     /// Called by running code that has turned hot.
     pub(super) fn report(&self, profile: Arc<Profile>) {
-        match self.reports.push(profile) {
-            Ok(()) => self.wake(),
-            Err(profile) => profile.cool_down(),
+        // Each unread report moves on by one place, until one is empty.
+        if let Some(oldest) =
+            self.reports.iter().try_fold(profile, |carried, place| place.swap(Some(carried)))
+        {
+            oldest.cool_down();
         }
+        self.wake();
     }
 
     pub(super) fn compile_ahead(&self, callees: &[LikelyCallee]) {
@@ -87,7 +101,7 @@ impl Scheduler {
 
     fn take_hottest(&self) -> Option<Arc<Profile>> {
         self.hot.with(|hot| {
-            hot.extend(std::iter::from_fn(|| self.reports.pop()));
+            hot.extend(self.reports.iter().filter_map(AtomicCell::take));
             let (hottest, _) = hot.iter().enumerate().max_by_key(|(_, profile)| profile.heat())?;
             Some(hot.swap_remove(hottest))
         })

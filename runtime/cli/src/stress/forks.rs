@@ -1,8 +1,9 @@
 //! Forks, whatever the other threads are doing.
 
-use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use fastrand::Rng;
 
@@ -12,22 +13,31 @@ use crate::Result;
 use crate::output::complain;
 
 pub fn fork(world: &World, random: &mut Rng) -> Result {
-    let mut status = 0;
     // SAFETY: the child uses only the host and the allocator, and ends without returning.
-    unsafe {
-        let child = libc::fork();
-        if child == 0 {
-            libc::alarm(STUCK.as_secs() as u32 / 2);
-            libc::_exit(in_child(world, random).map_err(complain).is_err().into());
+    let status = unsafe {
+        match libc::fork() {
+            0 => libc::_exit(in_child(world, random).map_err(complain).is_err().into()),
+            -1 => return Err(format!("cannot fork: {}", io::Error::last_os_error()).into()),
+            child => wait_for(child)?,
         }
-        if child < 0 || libc::waitpid(child, &mut status, 0) < 0 {
-            return Err(format!("cannot fork: {}", io::Error::last_os_error()).into());
+    };
+    if status.success() { Ok(()) } else { Err(format!("a forked child ended with {status}").into()) }
+}
+
+/// A child may hang before `fork` has returned in it, so only its parent can end it.
+fn wait_for(child: libc::pid_t) -> Result<ExitStatus> {
+    let (start, mut status) = (Instant::now(), 0);
+    while start.elapsed() < STUCK / 2 {
+        // SAFETY: it writes only the status.
+        match unsafe { libc::waitpid(child, &mut status, libc::WNOHANG) } {
+            0 => thread::sleep(Duration::from_millis(1)),
+            -1 => return Err(format!("cannot wait for a child: {}", io::Error::last_os_error()).into()),
+            _ => return Ok(ExitStatus::from_raw(status)),
         }
     }
-    match ExitStatus::from_raw(status) {
-        status if status.success() => Ok(()),
-        status => Err(format!("a forked child ended with {status}").into()),
-    }
+    // SAFETY: the child has not been waited for, so the number is still its own.
+    unsafe { libc::kill(child, libc::SIGKILL) };
+    Err("a forked child is stuck".into())
 }
 
 /// It takes none of this command's locks, since the threads that held them are gone.
