@@ -48,6 +48,9 @@ impl Table {
             self.by_index.retain(|_, transient| transient.strong_count() > 0);
             self.by_kind.retain(|_, index| self.by_index.contains_key(index));
             self.survivors = self.by_index.len();
+            let room = SMALLEST_SWEPT.max(2 * self.survivors);
+            self.by_index.shrink_to(room);
+            self.by_kind.shrink_to(room);
         }
         let index = loop {
             self.made = (self.made + 1) % FIRST_INDEX;
