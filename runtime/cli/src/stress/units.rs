@@ -17,9 +17,11 @@ const ROOMS: usize = 4;
 /// A generated function stays for good, so there must be only so many.
 const GENERATED_FUNCTIONS: u64 = 1024;
 
+type Lodging = (LoadedUnit, Arc<Guest>);
+
 #[derive(Default)]
 pub struct Lodgings {
-    rooms: [Mutex<Option<(LoadedUnit, Arc<Guest>)>>; ROOMS],
+    rooms: [Mutex<Option<Lodging>>; ROOMS],
     units_loaded: AtomicU64,
 }
 
@@ -92,7 +94,7 @@ pub fn replace(world: &World, random: &mut Rng) -> Result {
     guest.expect(false, 2, "after its last use")
 }
 
-fn load(world: &World) -> Result<(LoadedUnit, Arc<Guest>)> {
+fn load(world: &World) -> Result<Lodging> {
     let (serial, endings) =
         (world.lodgings.units_loaded.fetch_add(1, Relaxed) + 1, Arc::<AtomicU64>::default());
     let mut text = include_str!("unit.ll").to_owned();
