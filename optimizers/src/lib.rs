@@ -9,6 +9,7 @@
 pub mod analysis;
 mod budget;
 mod edit;
+pub mod exits;
 pub mod passes;
 mod pipeline;
 mod program;

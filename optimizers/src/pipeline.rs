@@ -8,6 +8,7 @@ use crate::Program;
 use crate::analysis::returns_twice;
 use crate::budget::{Budget, Weight};
 use crate::edit::{forget_scopes, prune};
+use crate::exits::{forget_states, has_states, merge_guards};
 use crate::passes::*;
 
 /// Every pass that has a name.
@@ -26,7 +27,7 @@ pub const PASSES: &[Pass] = &[
     Pass::host("orderings",   |job, body| branch_on_orderings(&job.types, body)),
     Pass::host("thread",      |job, body| job.tidy_paths_if(thread_jumps(&job.types, body, 8), body)),
     Pass::host("rotate",      |job, body| job.tidy_paths_if(rotate_loops(body), body)),
-    Pass::host("unroll",      |job, body| job.tidy_if(unroll_loops(&job.types, body), body)),
+    Pass::host("unroll",      unroll),
     Pass::host("hoist",       hoist),
     Pass::host("vectorize",   vectorize),
     Pass::host("strips",      strips),
@@ -92,7 +93,20 @@ fn inline(job: &mut Job, body: &mut Body) {
         if !job.may_sweep(body) || !inliner.inline_calls(job.program, body) {
             break;
         }
+        job.merge_guards(body);
         job.tidy_if(true, body);
+    }
+    if has_states(body) {
+        forget_states(body);
+        remove_dead_code(body);
+    }
+}
+
+fn unroll(job: &mut Job, body: &mut Body) {
+    let has_changed = unroll_loops(&job.types, body);
+    job.tidy_if(has_changed, body);
+    if has_changed && job.merge_guards(body) {
+        job.tidy_paths_if(true, body);
     }
 }
 
@@ -159,6 +173,10 @@ impl Job<'_> {
         !self.program.is_cancelled()
             && !self.budget.is_spent()
             && self.budget.charge(self.weight.update(body))
+    }
+
+    fn merge_guards(&self, body: &mut Body) -> bool {
+        !self.program.keeps_every_guard() && merge_guards(body, self.program.starts_valid(self.function))
     }
 
     fn tidy_if(&mut self, has_changed: bool, body: &mut Body) {

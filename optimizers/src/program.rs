@@ -16,6 +16,21 @@ pub trait Program {
     /// A function's body, if the program has one that calls are sure to reach.
     fn definition(&mut self, function: SymbolId) -> Option<Definition>;
 
+    /// The same body with its [exits](crate::exits), for a call that has a state.
+    fn definition_with_exits(&mut self, function: SymbolId) -> Option<Definition> {
+        self.definition(function)
+    }
+
+    /// Do calls reach a function's code only for as long as all that it has inlined is current?
+    fn starts_valid(&self, _function: SymbolId) -> bool {
+        false
+    }
+
+    /// Should each inlined call have a check of its own, in order to test them?
+    fn keeps_every_guard(&self) -> bool {
+        false
+    }
+
     /// The size of that body, if it is known without the work of fetching it.
     fn size_hint(&self, _function: SymbolId) -> Option<usize> {
         None

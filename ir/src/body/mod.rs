@@ -218,8 +218,8 @@ impl Body {
         Self::assemble(Held::Owned(Box::new(code)), exact(&mut self.constants, None))
     }
 
-    /// Gives a body that has no instructions yet its parameters.
-    pub(crate) fn set_params(&mut self, params: &[Type]) {
+    /// Gives it other parameters. What used the old ones must be changed to fit.
+    pub fn set_params(&mut self, params: &[Type]) {
         self.code_mut().params = params.into();
     }
 

@@ -11,6 +11,8 @@ use rustc_hash::FxHashMap;
 
 use super::tbaa::{Tag, Tbaa};
 use super::{alloca_size, split_offset};
+use crate::exits::state::is_exit;
+use crate::exits::state_start;
 use crate::table::{Table, per_inst};
 
 /// The bytes that an instruction accesses.
@@ -96,7 +98,7 @@ impl<'a> Aliases<'a> {
             | Op::Intrinsic(Memcpy | MemcpyInline | Memmove | Memset | MemsetInline) => return,
             Op::Gep(_) if body[inst].ty == Type::PTR => return,
             Op::Store(_) => &body.operands(inst)[..1],
-            _ => body.operands(inst),
+            _ => &body.operands(inst)[..state_start(body, inst)],
         };
         for (position, &operand) in kept.iter().enumerate().filter(|(_, operand)| !operand.is_constant()) {
             if let Object::Own(object) = self.object(body, operand) {
@@ -171,6 +173,7 @@ impl<'a> Aliases<'a> {
                 let read = self.bytes_at(body, from, body.as_u64(size).unwrap_or(u64::MAX));
                 effects.contains(Effects::KEPT) || self.may_overlap(&read, written)
             }
+            _ if is_exit(body, inst) => true,
             // A call copies its `byval` arguments, whatever its callee promises.
             (Op::Call(_), _) => self.can_reach(body, inst, written.object, Effects::READS),
             _ => {

@@ -59,12 +59,16 @@ impl Counts {
         self.counters.iter().enumerate().map(spent).fold(0, i64::wrapping_add).max(0) as u64
     }
 
-    /// How often each block has run.
-    pub(super) fn runs(&self, counter: impl Fn(usize) -> u64) -> SecondaryMap<Block, u64> {
-        let mut runs = SecondaryMap::<Block, u64>::new();
-        self.blocks().enumerate().for_each(|(index, block)| runs[block] = counter(index));
+    /// How often each block has run, given how often it was `resumed`, which is past its counter.
+    pub(super) fn runs(
+        &self,
+        counter: impl Fn(usize) -> u64,
+        resumed: &SecondaryMap<Block, u64>,
+    ) -> SecondaryMap<Block, u64> {
+        let mut runs = resumed.clone();
+        self.blocks().enumerate().for_each(|(index, block)| runs[block] += counter(index));
         for &Edge { from, to, sibling } in &self.edges {
-            let taken = runs[from].saturating_sub(sibling.map_or(0, |sibling| runs[sibling]));
+            let taken = runs[from].saturating_sub(sibling.map_or(0, |sibling| runs[sibling] - resumed[sibling]));
             runs[to] = runs[to].saturating_add(taken);
         }
         runs
@@ -115,7 +119,7 @@ mod tests {
         let counts = Counts::plan(body, &Cfg::new(body));
         let counters: Vec<u64> = counts.blocks().map(|block| truth[block.as_u32() as usize]).collect();
         assert_eq!(counters, [2, 22, 3, 2]);
-        let runs = counts.runs(|index| counters[index]);
+        let runs = counts.runs(|index| counters[index], &SecondaryMap::new());
         assert_eq!(body.blocks().map(|block| runs[block]).collect::<Vec<_>>(), truth);
         assert_eq!(counts.work(|index| counters[index]), truth.iter().sum());
     }

@@ -3,6 +3,9 @@
 //! At a loop header, baseline code may be offered a *continuation*: a function that finishes this call
 //! from that point on. It writes the live values into a buffer, calls the continuation on it, and returns
 //! the result. Its frame stays, so both share its allocas.
+//!
+//! A continuation may [exit](crate::exits), and its resumption be offered the next. That one fills the same buffer,
+//! names the continuation in its first word, and returns. So the stack does not grow, however often this happens.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,6 +16,8 @@ use jit_host_ir::{
 };
 
 use super::address;
+use crate::edit::add_block;
+use crate::exits::Resumption;
 use crate::analysis::returns_twice;
 
 /// One bit of a word stands for each candidate loop.
@@ -33,7 +38,7 @@ pub struct LoopEntry {
 }
 
 /// The buffer is only aligned for words.
-pub(super) const BUFFER_ACCESS: Access = Access::plain(Align::EIGHT);
+pub(crate) const BUFFER_ACCESS: Access = Access::plain(Align::EIGHT);
 
 impl LoopEntry {
     /// The block at whose start, after its phis, the move happens.
@@ -68,7 +73,7 @@ impl LoopEntry {
     }
 
     fn lay_out(types: &Types, body: &Body, header: Block, values: Vec<Value>) -> Option<Self> {
-        let mut end = 0u64;
+        let mut end = size_of::<usize>() as u64;
         let place = |value| {
             let next = end.checked_add(Align::EIGHT.round_up(types.layout(body.type_of(value))?.size))?;
             Some((value, std::mem::replace(&mut end, next)))
@@ -77,41 +82,85 @@ impl LoopEntry {
         Some(Self { header, live, buffer_size: end })
     }
 
-    /// Reserves one buffer in the frame for all the entries.
-    pub(super) fn add_buffer(body: &mut Body, entries: &[Self]) -> Option<Value> {
-        let size = entries.iter().map(|entry| entry.buffer_size).max()?;
-        let size = body.push_constant(Constant::bits(Type::I64, size));
-        let buffer =
-            body.create(InstData::new(Op::Alloca(Type::I8, BUFFER_ACCESS.align), Type::PTR), &[size]);
-        body.insts_mut(Block::ENTRY).insert(0, buffer);
-        Some(buffer.into())
-    }
-
-    /// Ends the builder's block: goes on at `stay` if `offer` is null, and otherwise finishes in it.
+    /// Ends the builder's block: goes on at `stay` if `offer` is null, and otherwise finishes in it. `fetch` gives each
+    /// value that is still live.
     pub(super) fn leave_if_offered(
         &self,
         build: &mut Builder<'_>,
         offer: Value,
-        buffer: Value,
-        result: Type,
-        stay: Block,
+        (door, stay): (Door, Block),
+        fetch: impl Fn(&mut Builder<'_>, Value) -> Option<Value>,
     ) {
-        let (null, leave) = (address(build, 0), build.add_block());
+        let (null, leave) = (address(build, 0), add_block(build.body, Some(0.0)));
         let is_offered = build.icmp(IntPredicate::Ne, offer, null);
         build.branch(is_offered, leave, stay);
-        build.body.set_frequency(leave, Some(0.0));
         build.switch_to(leave);
+        let buffer = door.buffer(build);
+        build.inst(Op::Store(BUFFER_ACCESS), Type::VOID, &[offer, buffer]);
         for &(value, offset) in &self.live {
-            let place = build.offset(buffer, offset as i64);
-            build.inst(Op::Store(BUFFER_ACCESS), Type::VOID, &[value, place]);
+            if let Some(value) = fetch(build, value) {
+                let place = build.offset(buffer, offset as i64);
+                build.inst(Op::Store(BUFFER_ACCESS), Type::VOID, &[value, place]);
+            }
         }
-        let returned = build.call_address(Self::continuation_type(build.types, result), offer, &[buffer]);
+        build.jump(door.block);
+    }
+}
+
+/// What all the loop entries of a body leave by.
+#[derive(Clone, Copy)]
+pub(super) struct Door {
+    own_buffer: Value,
+    /// The buffer of the continuation that has called this body, or null.
+    lent_buffer: Option<Value>,
+    /// It runs the continuation that the buffer names.
+    block: Block,
+}
+
+impl Door {
+    /// Adds one to a body that returns `result`, if it has any entries.
+    pub(super) fn add(build: &mut Builder<'_>, entries: &[LoopEntry], result: Type, is_resumption: bool) -> Option<Self> {
+        let size = entries.iter().map(|entry| entry.buffer_size).max()?;
+        let size = build.body.push_constant(Constant::bits(Type::I64, size));
+        let buffer = build.body.create(InstData::new(Op::Alloca(Type::I8, BUFFER_ACCESS.align), Type::PTR), &[size]);
+        build.body.insts_mut(Block::ENTRY).insert(0, buffer);
+
+        let (own_buffer, null) = (buffer.into(), address(build, 0));
+        let [run, done] = [(); 2].map(|()| add_block(build.body, Some(0.0)));
+        build.switch_to(run);
+        let continuation = build.load(Type::PTR, own_buffer);
+        build.store(null, own_buffer);
+        let ty = LoopEntry::continuation_type(build.types, result);
+        let returned = build.call_address(ty, continuation, &[own_buffer]);
+        let next = build.load(Type::PTR, own_buffer);
+        let goes_on = build.icmp(IntPredicate::Ne, next, null);
+        build.branch(goes_on, run, done);
+        build.switch_to(done);
         build.ret((result != Type::VOID).then_some(returned));
+        if !is_resumption {
+            return Some(Self { own_buffer, lent_buffer: None, block: run });
+        }
+
+        let ([block, back], lent) = ([(); 2].map(|()| add_block(build.body, Some(0.0))), Value::param(Resumption::LOOP_BUFFER));
+        build.switch_to(block);
+        let is_lent = build.icmp(IntPredicate::Ne, lent, null);
+        build.branch(is_lent, back, run);
+        build.switch_to(back);
+        let nothing = (result != Type::VOID).then(|| build.body.push_constant(Constant::undef(result)));
+        build.ret(nothing);
+        Some(Self { own_buffer, lent_buffer: Some(lent), block })
+    }
+
+    fn buffer(self, build: &mut Builder<'_>) -> Value {
+        let Some(lent) = self.lent_buffer else { return self.own_buffer };
+        let null = address(build, 0);
+        let is_lent = build.icmp(IntPredicate::Ne, lent, null);
+        build.select(is_lent, lent, self.own_buffer)
     }
 }
 
 /// Would the rest of a call mean something else in a frame of its own?
-fn depends_on_its_frame(body: &Body) -> bool {
+pub(crate) fn depends_on_its_frame(body: &Body) -> bool {
     use Intrinsic::{FrameAddress, ReturnAddress, VaStart};
     returns_twice(None, body)
         || body.all_insts().any(|inst| {

@@ -10,40 +10,15 @@ mod probes;
 mod safepoints;
 mod specialize;
 
-use jit_host_ir::{Block, Body, Builder, Cfg, Constant, Intrinsic, Op, SymbolId, Type, Types, Value};
+use jit_host_ir::{Block, Body, Builder, Cfg, Constant, Op, Type, Types, Value};
 pub use loop_entry::LoopEntry;
-pub use probes::{ProbeHooks, Probes};
+pub(crate) use loop_entry::{BUFFER_ACCESS, depends_on_its_frame};
+pub use probes::{Observed, ProbeHooks, Probes};
 pub(crate) use safepoints::mark_brief;
 pub use safepoints::{CalleeKind, SafepointHooks, insert_safepoints};
 
 use crate::edit::{add_block, rename_predecessors};
 use crate::table::Table;
-
-/// Replaces each check of an inlined callee's version with what `answer` builds from that callee and
-/// version.
-pub fn resolve_guards(
-    types: &Types,
-    body: &mut Body,
-    mut answer: impl FnMut(&mut Builder<'_>, Option<SymbolId>, Value) -> Value,
-) {
-    let is_guard = |body: &Body, inst| body[inst].op == Op::Intrinsic(Intrinsic::IsCurrent);
-    let mut answers = jit_host_ir::Substitution::default();
-    for block in body.blocks() {
-        if !body.insts(block).iter().any(|&inst| is_guard(body, inst)) {
-            continue;
-        }
-        for inst in body.take_insts(block) {
-            if is_guard(body, inst) {
-                let (callee, version) = (body.operands(inst)[0], body.operands(inst)[1]);
-                let callee = body.as_constant(callee).and_then(Constant::as_symbol);
-                answers.insert(inst, answer(&mut Builder::at(types, body, block), callee, version));
-            } else {
-                body.append(block, inst);
-            }
-        }
-    }
-    body.substitute(&answers);
-}
 
 /// Each block that a back edge leads to, with the number of blocks that its widest cycle spans in reverse
 /// postorder. Every cycle passes one of them.

@@ -16,10 +16,13 @@ use jit_host_ir::{
 };
 
 use super::counts::Counts;
+use super::loop_entry::Door;
 use super::{Diversions, LoopEntry, address, insertion_point, int, loop_headers, specialize};
 use crate::analysis::Loops;
-use crate::edit::add_fast_path;
-use crate::table::per_inst;
+use crate::edit::{add_fast_path, position_of};
+use crate::exits::state::State;
+use crate::exits::{Daring, Resumption, Sites, Speculation};
+use crate::table::{Table, per_inst};
 
 /// An indirect call gets a direct path if this share of its runs had the target of the run before.
 const STEADY_TARGET: f32 = 0.7;
@@ -27,6 +30,9 @@ const STEADY_TARGET: f32 = 0.7;
 const STEADY_ARGUMENT: f32 = 0.95;
 /// Fewer runs than this say nothing about a value.
 const FEWEST_SAMPLES: u64 = 16;
+
+/// Another value leads to an exit, unless the value has changed more often than this. Each shard starts with a change.
+const MOST_CHANGES: u64 = 3;
 
 /// The words in a cache line.
 const LINE_WORDS: usize = 8;
@@ -58,6 +64,37 @@ pub struct ProbeHooks {
     pub context: usize,
     /// How many runs of a block lie between two of its ticks: a power of two.
     pub period: u64,
+}
+
+/// What running code has counted.
+#[derive(Clone, Copy)]
+pub struct Observed<'a> {
+    /// The words of [`ProbeHooks::counters`].
+    pub counters: &'a [AtomicU64],
+    /// If the body has a resumption: its sites, and how often each was entered.
+    pub resumed: Option<(&'a Sites, &'a [AtomicU64])>,
+}
+
+impl Observed<'_> {
+    fn resumptions_by_block(&self) -> Table<Block, u64> {
+        let mut entered = Table::new();
+        let Some((sites, words)) = self.resumed else { return entered };
+        for (site, word) in words.iter().enumerate().take(sites.bound()) {
+            if let (count @ 1.., Some(block)) = (word.load(Relaxed), sites.origin(site)) {
+                entered[block] += count;
+            }
+        }
+        entered
+    }
+}
+
+/// What a watched value usually is.
+struct Habit {
+    bits: u64,
+    /// The share of its runs in which it repeated.
+    share: f32,
+    /// Whether it has hardly ever changed.
+    is_firm: bool,
 }
 
 impl Probes {
@@ -103,12 +140,15 @@ impl Probes {
         self.counts.blocks().len() + 2 * number
     }
 
-    /// A watched value's likeliest bits, and the share of its runs in which it repeated.
-    fn habit(&self, words: &[AtomicU64], number: usize, runs: u64) -> Option<(u64, f32)> {
+    fn habit(&self, words: &[AtomicU64], number: usize, runs: u64) -> Option<Habit> {
         let last = self.watch(number);
         let (_, bits) = self.in_shards(words, last + 1).zip(self.in_shards(words, last)).max()?;
-        (runs >= FEWEST_SAMPLES)
-            .then(|| (bits, (self.total(words, last + 1) as f32 / (runs - 1) as f32).min(1.0)))
+        let (repeats, shards) = (self.total(words, last + 1), self.in_shards(words, last).filter(|&it| it != 0).count());
+        (runs >= FEWEST_SAMPLES).then(|| Habit {
+            bits,
+            share: (repeats as f32 / (runs - 1) as f32).min(1.0),
+            is_firm: runs.saturating_sub(repeats) <= MOST_CHANGES + shards as u64,
+        })
     }
 
     /// One counter of each shard.
@@ -151,6 +191,30 @@ impl Probes {
 
     /// Adds the counters and the ticks to a copy of the planned body, which returns `result`.
     pub fn instrument(&self, types: &Types, body: &mut Body, result: Type, hooks: &ProbeHooks) {
+        self.add_probes(types, body, result, hooks, None);
+    }
+
+    /// The same for its resumption, which shares the counters. That also counts in the word for its site among those at
+    /// `entries`, and ticks at once with its ticket.
+    pub fn instrument_resumption(
+        &self,
+        types: &Types,
+        resumption: &mut Resumption<'_>,
+        result: Type,
+        hooks: &ProbeHooks,
+        entries: usize,
+    ) {
+        let place = (Block::ENTRY, insertion_point(&mut resumption.body, Block::ENTRY));
+        Builder::insert_at(types, &mut resumption.body, place, |build| {
+            let (entries, site, one) = (address(build, entries), Resumption::site(build), int(build, Type::I64, 1));
+            let counter = build.gep(Type::I64, entries, &[site]);
+            increase(build, counter, one);
+            call_tick(build, hooks, Value::param(Resumption::TICKET));
+        });
+        self.add_probes(types, &mut resumption.body, result, hooks, Some(resumption.sites));
+    }
+
+    fn add_probes(&self, types: &Types, body: &mut Body, result: Type, hooks: &ProbeHooks, resumed: Option<&Sites>) {
         let (counted, ticking) = (self.counts.blocks().len(), self.headers.len() + 1);
         body.reserve(counted + 16 * ticking, 2 * counted + 32 * ticking, 3 * ticking);
         let (shard, choice) =
@@ -168,16 +232,16 @@ impl Probes {
             increase(build, repeats, repeated);
         };
         self.watch_calls(types, body, watch);
-        for (&position, number) in self.watched_params.iter().zip(self.indirect_calls.len()..) {
+        for (&position, number) in self.watched_params.iter().zip(self.indirect_calls.len()..).filter(|_| resumed.is_none()) {
             let place = (Block::ENTRY, insertion_point(body, Block::ENTRY));
             Builder::insert_at(types, body, place, |build| watch(build, number, Value::param(position)));
         }
 
         let [zero, one, mask] = [0, 1, hooks.period as i64 - 1]
             .map(|number| body.push_constant(Constant::int(Type::I64, number)));
-        let buffer = LoopEntry::add_buffer(body, &self.entries);
+        let door = Door::add(&mut Builder::new(types, body), &self.entries, result, resumed.is_some());
         let mut diversions = Diversions::default();
-        for (index, block) in self.counts.blocks().enumerate() {
+        for (index, block) in self.counts.blocks().enumerate().skip(usize::from(resumed.is_some())) {
             if block != Block::ENTRY && self.headers.binary_search(&block).is_err() {
                 let position = insertion_point(body, block);
                 Builder::insert_at(types, body, (block, position), |build| {
@@ -195,18 +259,15 @@ impl Probes {
                 build.icmp(IntPredicate::Eq, phase, zero)
             });
             let site = self.entries.iter().position(|entry| entry.header() == block);
-            let (tick, context) = (address(&mut build, hooks.tick), address(&mut build, hooks.context));
             let number = int(&mut build, Type::I32, site.map_or(-1, |site| site as i64));
-            let answer = build.call_address(
-                types.function(Type::PTR, [Type::PTR, Type::I32]),
-                tick,
-                &[context, number],
-            );
-            match site.zip(buffer) {
-                Some((site, buffer)) => {
-                    self.entries[site].leave_if_offered(&mut build, answer, buffer, result, rest)
-                }
-                None => build.jump(rest),
+            let answer = call_tick(&mut build, hooks, number);
+            let Some((entry, door)) = site.map(|site| &self.entries[site]).zip(door) else {
+                build.jump(rest);
+                continue;
+            };
+            match resumed {
+                Some(sites) => entry.leave_if_offered(&mut build, answer, (door, rest), Resumption::fetcher(sites, block)),
+                None => entry.leave_if_offered(&mut build, answer, (door, rest), |_, value| Some(value)),
             }
         }
         diversions.finish(body);
@@ -246,35 +307,59 @@ impl Probes {
         &self,
         types: &Types,
         body: &mut Body,
-        words: &[AtomicU64],
+        observed: Observed<'_>,
+        speculation: Option<&Speculation<'_>>,
         mut callee_at: impl FnMut(u64) -> Option<SymbolId>,
     ) {
-        let runs = self.counts.runs(|index| self.total(words, index));
+        let runs = self.counts.runs(|index| self.total(observed.counters, index), &observed.resumptions_by_block());
         body.blocks().for_each(|block| body.set_frequency(block, Some(runs[block] as f32)));
-        if runs[Block::ENTRY] <= 1 {
+        if self.calls(observed.counters) <= 1 {
             forget_the_future(body);
         }
         insertion_point(body, Block::ENTRY);
+        speculation.inspect(|speculation| speculation.apply(body));
+        let may_guess = speculation.is_some_and(|speculation| speculation.daring != Daring::Cautious);
         // Splitting from the end of each block leaves its earlier calls where the plan found them.
         for (number, &(block, call)) in self.indirect_calls.iter().enumerate().rev() {
-            if let Some((target, share @ STEADY_TARGET..)) = self.habit(words, number, runs[block])
+            if let Some(Habit { bits, share: share @ STEADY_TARGET.., is_firm }) = self.habit(observed.counters, number, runs[block])
                 && body.type_of(body.operands(call)[0]) == Type::PTR
-                && let Some(callee) = callee_at(target)
+                && let Some(callee) = callee_at(bits)
             {
-                add_direct_path(&mut Builder::at(types, body, block), call, callee, share);
+                let (state, mut build) = (State::of(body, call), Builder::at(types, body, block));
+                match state.filter(|_| is_firm && may_guess) {
+                    Some(state) => make_direct(&mut build, call, callee, &state),
+                    None => add_direct_path(&mut build, call, callee, share),
+                }
             }
         }
     }
 
     /// An [annotated](Self::annotate) body with a version for its steady arguments, if that pays.
-    pub fn specialize(&self, types: &Types, body: &Body, words: &[AtomicU64]) -> Option<Body> {
-        let steady =
-            self.watched_params.iter().zip(self.indirect_calls.len()..).filter_map(|(&position, number)| {
-                let (bits, share) = self.habit(words, number, self.calls(words))?;
-                (share >= STEADY_ARGUMENT).then_some((position, bits))
-            });
-        specialize::specialize(types, body, &steady.collect::<Vec<_>>())
+    pub fn specialize(
+        &self,
+        types: &Types,
+        body: &Body,
+        observed: Observed<'_>,
+        speculation: Option<&Speculation<'_>>,
+    ) -> Option<Body> {
+        let (mut steady, mut are_firm) = (Vec::new(), true);
+        for (&position, number) in self.watched_params.iter().zip(self.indirect_calls.len()..) {
+            let habit = self.habit(observed.counters, number, self.calls(observed.counters));
+            if let Some(Habit { bits, share: STEADY_ARGUMENT.., is_firm }) = habit {
+                steady.push((position, bits));
+                are_firm &= is_firm;
+            }
+        }
+        let may_guess = |speculation: &&Speculation<'_>| {
+            are_firm && speculation.daring != Daring::Cautious && observed.resumptions_by_block()[Block::ENTRY] == 0
+        };
+        specialize::specialize(types, body, &steady, speculation.filter(may_guess))
     }
+}
+
+fn call_tick(build: &mut Builder<'_>, hooks: &ProbeHooks, site: Value) -> Value {
+    let (tick, context) = (address(build, hooks.tick), address(build, hooks.context));
+    build.call_address(build.types.function(Type::PTR, [Type::PTR, Type::I32]), tick, &[context, site])
 }
 
 /// A first call that is still under way has not got to what follows its running loop. That is unknown, and not cold.
@@ -305,6 +390,16 @@ fn forget_the_future(body: &mut Body) {
 fn increase(build: &mut Builder<'_>, counter: Value, amount: Value) {
     let access = Access { ordering: Some(Ordering::Unordered), ..Access::plain(Align::EIGHT) };
     build.inst(Op::AtomicRmw(RmwOp::Add, access), Type::I64, &[counter, amount]);
+}
+
+/// Makes `call`, which has this state, a call of `callee`, with an exit for any other target.
+fn make_direct(build: &mut Builder<'_>, call: Inst, callee: SymbolId, state: &State) {
+    let expected = build.constant(Constant::symbol(callee));
+    let target = std::mem::replace(&mut build.body.operands_mut(call)[0], expected);
+    let (rest, exit) = (build.body.split_block(build.block, position_of(build.body, build.block, call)), build.add_block());
+    let is_expected = build.icmp(IntPredicate::Eq, target, expected);
+    build.branch(is_expected, rest, exit);
+    state.exit(build.body, exit);
 }
 
 /// Turns `call` into `target == callee ? callee(...) : target(...)`.

@@ -6,7 +6,7 @@
 use jit_host_ir::metadata::{Metadata, Node};
 use jit_host_ir::{
     Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Details, DetailsId, Dominators, Inst,
-    IntPredicate, Intrinsic, Name, Op, SymbolId, Type, Types, Value,
+    IntPredicate, Intrinsic, Name, Op, Origin, SymbolId, Type, Types, Value,
 };
 
 use super::{Diversions, address, divert, insertion_point, int, loop_headers};
@@ -230,6 +230,8 @@ fn callee_of(body: &Body, inst: Inst, classify: &impl Fn(SymbolId) -> CalleeKind
         Op::Call(_) | Op::Invoke(_) => match body.as_constant(body.operands(inst)[0])?.kind {
             ConstantKind::Symbol(symbol) => Some(classify(symbol)),
             ConstantKind::Asm(_) => Some(CalleeKind::Inline),
+            // A resumption polls for itself, and closes no cycle.
+            _ if body.details(inst).origin == Origin::Handover => Some(CalleeKind::Inline),
             _ => None,
         },
         _ => Some(CalleeKind::Inline),

@@ -10,6 +10,7 @@ use jit_host_ir::{
 
 use super::insertion_point;
 use crate::analysis::returns_twice;
+use crate::exits::Speculation;
 
 /// The largest function that gets a second version, and the most parameters that are watched.
 const LARGEST: usize = 2000;
@@ -51,8 +52,13 @@ fn saving(body: &Body, inst: Inst) -> Option<(u32, f32)> {
 }
 
 /// A body that tests for these values of its parameters and then runs a copy that knows them, if the
-/// profile says that this pays.
-pub(super) fn specialize(types: &Types, body: &Body, steady: &[(u32, u64)]) -> Option<Body> {
+/// profile says that this pays. With a `speculation`, other values lead to an exit.
+pub(super) fn specialize(
+    types: &Types,
+    body: &Body,
+    steady: &[(u32, u64)],
+    speculation: Option<&Speculation<'_>>,
+) -> Option<Body> {
     let (mut work, mut gains) = (0.0, vec![0.0; body.params().len()]);
     for block in body.blocks() {
         let runs = body.frequency(block)?;
@@ -70,6 +76,12 @@ pub(super) fn specialize(types: &Types, body: &Body, steady: &[(u32, u64)]) -> O
     let frame = insertion_point(&mut source, Block::ENTRY);
     let start = source.split_block(Block::ENTRY, frame);
     let blocks: Vec<_> = source.blocks().skip(1).filter(|&block| !source.insts(block).is_empty()).collect();
+    let exit = speculation.and_then(|speculation| speculation.at_entry(&mut source)).map(|state| {
+        let block = source.add_block();
+        state.exit(&mut source, block);
+        [block]
+    });
+    let general_blocks = exit.as_ref().map_or(&blocks[..], |exit| exit);
     let (mut both, mut general, mut special) =
         (Body::new(body.params()), Cloner::new(&source), Cloner::new(&source));
     for param in (0..body.params().len() as u32).map(Value::param) {
@@ -81,7 +93,7 @@ pub(super) fn specialize(types: &Types, body: &Body, steady: &[(u32, u64)]) -> O
     for &alloca in source.insts(Block::ENTRY) {
         special.bind(alloca, general.get(alloca)?);
     }
-    general.copy(&blocks, &mut both);
+    general.copy(general_blocks, &mut both);
     general.copy_identity(&mut both);
     for block in both.blocks().skip(1) {
         both.set_frequency(block, both.frequency(block).map(|runs| runs * GENERAL_SHARE));
@@ -95,6 +107,6 @@ pub(super) fn specialize(types: &Types, body: &Body, steady: &[(u32, u64)]) -> O
         all_match = build.and(all_match, matches);
     }
     special.copy(&blocks, build.body);
-    build.branch(all_match, special.block(start)?, general.block(start)?);
+    build.branch(all_match, special.block(start)?, general.block(exit.map_or(start, |[exit]| exit))?);
     Some(both)
 }

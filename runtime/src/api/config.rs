@@ -42,6 +42,7 @@ impl Config {
             code_limit: None,
             perf_map: false,
             debugger: false,
+            takes_exits: false,
             profiles: true,
             guesses: true,
         };
@@ -73,6 +74,11 @@ impl Config {
     /// With none, the thread that finds code hot optimizes it on the spot.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// Makes optimized code exit wherever it can, and be optimized again at once. It is slow, and is for testing.
+    pub fn take_exits(self, takes_exits: bool) -> Self {
+        Self { settings: Settings { takes_exits, ..self.settings }, ..self }
     }
 
     /// Sets how often a function's instructions must have run, on average, for it to count as hot.

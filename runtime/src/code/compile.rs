@@ -1,22 +1,22 @@
 //! From a body and its imports to installed code.
 
-use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::Arc;
 
 use jit_host_backend::{Code, Compiled, DebuggerEntry, Effort, Source, ThreadState};
-use jit_host_ir::{Access, Align, Body, Constant, IntPredicate, Name, Op, Symbol, SymbolId, Type};
+use jit_host_ir::{Body, Constant, Name, Symbol, SymbolId};
 use jit_host_optimizers::passes::complete_calls;
+use jit_host_optimizers::exits::{resolve_guards, state_start};
 use jit_host_optimizers::passes::guards::lower_guards;
-use jit_host_optimizers::tiering::{SafepointHooks, insert_safepoints, resolve_guards};
+use jit_host_optimizers::tiering::{SafepointHooks, insert_safepoints};
 
 use super::callees::likely_callees;
 use super::definition::lazy_definition;
+use super::exits::Validity;
 use super::imports::Uses;
-use super::{Definition, Engine, Imports, LikelyCallee, Profile, Tier};
+use super::{Definition, Engine, Imports, Job, LikelyCallee, Premises, Profile, Tier};
 use crate::process::error::{Error, Result};
 use crate::process::registry::NamedCode;
-use crate::process::slot::Slot;
 use crate::process::{fork, threads};
 use crate::sys::arch::trampolines;
 
@@ -32,6 +32,8 @@ pub(crate) struct Installed {
     pub(crate) undefined_callees: Box<[Name]>,
     /// The first thing in it that is an error when it is reached.
     pub(crate) refusal: Option<Error>,
+    /// What its checks of inlined callees read.
+    validity: Option<Validity>,
 }
 
 impl Installed {
@@ -43,9 +45,11 @@ impl Installed {
         self.code.range()
     }
 
-    /// Says that it finishes a call which baseline code began.
-    pub(crate) fn mark_as_continuation(&self) {
-        self.code.mark_as_continuation();
+    /// Makes the calls that are running it leave before their next inlined call.
+    pub(crate) fn revoke(&self) {
+        if let Some(validity) = &self.validity {
+            validity.revoke();
+        }
     }
 }
 
@@ -80,7 +84,7 @@ impl Engine {
         let profile =
             self.settings.profiles.then(|| Profile::plan(self, definition, &prepared)).transpose()?;
         let mut body = Arc::unwrap_or_clone(prepared);
-        self.add_runtime_checks(imports, &mut body);
+        self.add_safepoints(imports, &mut body);
         if let Some(profile) = &profile {
             profile.instrument(&mut body);
         }
@@ -104,13 +108,21 @@ impl Engine {
         id: SymbolId,
         symbol: &Symbol,
         imports: &Imports,
+        premises: &Premises,
     ) -> Result<Installed> {
         let _span = tracing::info_span!("compile optimized", function = &*symbol.name).entered();
         let (_state, _busy) = (ThreadState::set_aside(), fork::postpone());
         let mut body = lazy_definition(symbol)?.1.copy()?;
+        let validity = self.lower_premises(imports.types(), symbol, &mut body, premises)?;
         imports.complete(symbol, &mut body)?;
-        self.add_runtime_checks(imports, &mut body);
-        self.install(id, symbol, &body, imports, Tier::Optimized)
+        self.add_safepoints(imports, &mut body);
+        let mut code = Installed { validity, ..self.install(id, symbol, &body, imports, Tier::Optimized)? };
+        let resumptions = premises.resumed.iter().filter_map(|definition| definition.resumption());
+        code.uses.addresses.extend(resumptions.map(Installed::address));
+        if premises.ticket.job != Job::Function {
+            code.code.mark_as_continuation();
+        }
+        Ok(code)
     }
 
     /// Finds out whether a prepared body of a definition compiles, and keeps no code.
@@ -120,32 +132,26 @@ impl Engine {
         Ok(())
     }
 
-    /// Compiles a body of a definition into code that is only to be looked at.
+    /// Compiles a body of a definition into code that is only to be looked at. An optimized one has `premises`.
     pub(crate) fn compile_listed(
         &self,
         definition: &Definition,
         mut body: Body,
         imports: &Imports,
-        tier: Tier,
+        premises: Option<&Premises>,
     ) -> Result<(Compiled, Code)> {
-        self.add_runtime_checks(imports, &mut body);
+        let tier = if premises.is_some() { Tier::Optimized } else { Tier::Baseline };
+        if let Some(premises) = premises {
+            self.lower_premises(imports.types(), &definition.symbol, &mut body, premises)?;
+        }
+        self.add_safepoints(imports, &mut body);
         let source = source(definition.id, &definition.symbol, &body, imports)?;
         let compiled = self.compiler.compile_listed(&source, imports, &self.heap, effort(tier))?;
         let code = self.heap.install(&compiled)?;
         Ok((compiled, code))
     }
 
-    /// Adds what the runtime needs in every tier: version checks and safepoints.
-    fn add_runtime_checks(&self, imports: &Imports, body: &mut Body) {
-        resolve_guards(imports.types(), body, |build, callee, version| {
-            let Some(slot) = callee.and_then(|id| imports.slot(id)) else {
-                return build.constant(Constant::bool(false));
-            };
-            let word = build.constant(Constant::bits(Type::PTR, (slot + offset_of!(Slot, version)) as u64));
-            let access = Access { volatile: true, ..Access::plain(Align::EIGHT) };
-            let current = build.inst(Op::Load(access), Type::I64, &[word]).into();
-            build.icmp(IntPredicate::Eq, current, version)
-        });
+    pub(super) fn add_safepoints(&self, imports: &Imports, body: &mut Body) {
         insert_safepoints(imports.types(), body, &self.safepoint_hooks(), |callee| imports.kind(callee));
     }
 
@@ -164,7 +170,7 @@ impl Engine {
     }
 
     /// Compiles and installs a body that has its runtime checks.
-    fn install(
+    pub(super) fn install(
         &self,
         id: SymbolId,
         symbol: &Symbol,
@@ -196,7 +202,7 @@ impl Engine {
             imports.note_uses(body.constants(), &mut uses);
         }
         let undefined_callees = undefined_callees(body, imports);
-        Ok(Installed { code, uses, profile: None, callees: Box::default(), undefined_callees, refusal: None })
+        Ok(Installed { code, uses, profile: None, callees: Box::default(), undefined_callees, refusal: None, validity: None })
     }
 }
 
@@ -215,6 +221,8 @@ impl Imports {
     /// Makes a function's pristine body what the baseline tier takes.
     pub(crate) fn prepare(&self, symbol: &Symbol, body: &mut Body) -> Result<Option<Error>> {
         let refusal = self.complete(symbol, body)?;
+        // A definition cannot rest on another, so it makes the real call wherever it has inlined one.
+        resolve_guards(self.types(), body, |build, _| Some(build.constant(Constant::bool(false))));
         jit_host_optimizers::prepare(self.types(), body);
         Ok(refusal)
     }
@@ -222,7 +230,14 @@ impl Imports {
 
 /// Fails with the first thing that the back end refuses in a definition that no pass has seen.
 pub(crate) fn screen(symbol: &Symbol, body: Option<&Body>) -> Result<()> {
-    jit_host_backend::screen(symbol, body).into_iter().next().map_or(Ok(()), |error| Err(error.into()))
+    // The back end never sees states.
+    let is_state = |error: &jit_host_backend::Error| match (error, body) {
+        (jit_host_backend::Error::Unsupported { inst: Some(inst), .. }, Some(body)) => {
+            state_start(body, *inst) < body.operands(*inst).len()
+        }
+        _ => false,
+    };
+    jit_host_backend::screen(symbol, body).into_iter().find(|error| !is_state(error)).map_or(Ok(()), |error| Err(error.into()))
 }
 
 fn source<'a>(id: SymbolId, symbol: &'a Symbol, body: &'a Body, imports: &'a Imports) -> Result<Source<'a>> {

@@ -61,14 +61,16 @@ pub(crate) struct Definition {
     pub(super) label_base: OnceLock<u64>,
     /// It stays when optimized code comes, so that going back never waits for a compiler.
     pub(super) baseline: OnceLock<Installed>,
-    /// Held while that is compiled, so that threads do not repeat each other's work.
+    /// The code that exits go to. It is made before any code that has such an exit.
+    pub(super) resumption: OnceLock<Installed>,
+    /// Held while either is compiled, so that threads do not repeat each other's work.
     pub(super) compiling: Mutex<()>,
 }
 
 impl Definition {
     pub(crate) fn new(id: SymbolId, revision: Revision, symbol: Symbol, entry: Entry, types: Types) -> Self {
-        let (is_wanted, label_base, baseline, compiling) = Default::default();
-        Self { id, revision, symbol, entry, types, is_wanted, label_base, baseline, compiling }
+        let (is_wanted, label_base, baseline, resumption, compiling) = Default::default();
+        Self { id, revision, symbol, entry, types, is_wanted, label_base, baseline, resumption, compiling }
     }
 
     /// The same function with the same labels, and without code.

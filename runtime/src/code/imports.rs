@@ -195,14 +195,6 @@ impl Imports {
         self.unaliased(id)?.undefined.as_ref()
     }
 
-    /// The address of a function's slot.
-    pub(super) fn slot(&self, id: SymbolId) -> Option<usize> {
-        match self.unaliased(id)?.link {
-            Link::Placed(Target::Function { slot, .. }) => Some(slot),
-            _ => None,
-        }
-    }
-
     /// The value of a constant pointer.
     pub(crate) fn evaluate(&self, pointer: &Constant) -> backend::Result<usize> {
         let mut bytes = [0; size_of::<usize>()];

@@ -5,15 +5,17 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use jit_host_backend::{CoreRef, Data, ThreadState};
 use jit_host_ir::{Body, Name, SymbolId, Type, Types, Unit};
-use jit_host_optimizers::tiering::{LoopEntry, ProbeHooks, Probes};
+use jit_host_optimizers::exits::{Resumption, Sites, Speculation};
+use jit_host_optimizers::tiering::{LoopEntry, Observed, ProbeHooks, Probes};
 
-use super::{Definition, Engine, Revision};
+use super::jobs::Jobs;
+use super::{Definition, Engine, Job, Revision, Ticket, result_of};
 use crate::process::error::Result;
-use crate::process::threads;
+use crate::process::{fork, threads};
 use crate::sys::arch::trampolines;
 
 /// Blocks tick once in this many runs, unless the threshold is lower still.
@@ -23,19 +25,11 @@ const FIXED_COST: u64 = 30;
 /// A function called this rarely lives in its loops, so its running call is served first.
 const FEW_CALLS: u64 = 2;
 
-/// Each continuation may be as large as its function. No more are made once they add up to this size.
-const MOST_CONTINUED: usize = 200_000;
+/// An exit counts as this many instructions, besides those of the resumption.
+const EXIT_COST: u64 = 200;
 
 /// The sets of counters that a function has if several threads may run it.
 const SHARDS: usize = 8;
-
-/// What of a function is to be optimized.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Job {
-    Function,
-    /// The rest of a running call, from the loop entry at this position.
-    Loop(usize),
-}
 
 /// Hears from baseline code, on the thread that runs it.
 pub(crate) trait Monitor: Send + Sync {
@@ -43,6 +37,8 @@ pub(crate) trait Monitor: Send + Sync {
     fn turned_hot(&self, profile: Arc<Profile>);
 
     fn entered_loop(&self);
+
+    fn took_exit(&self);
 }
 
 #[repr(C)]
@@ -59,19 +55,26 @@ pub(crate) struct Profile {
     types: Types,
     result: Type,
     /// The prepared body, which the probes describe.
-    body: Arc<Body>,
+    pub(crate) body: Arc<Body>,
     pub(crate) size: usize,
     probes: Probes,
     counters: Data,
     /// For each loop entry, the code of its continuation or 0.
     offers: Box<[AtomicUsize]>,
-    /// A bit for each loop entry that has ticked since the last job.
-    loops_running: AtomicU64,
-    loops_tried: AtomicU64,
-    function_tried: AtomicBool,
+    pub(crate) jobs: Jobs,
+    /// They are planned when some optimized code first wants exits.
+    sites: OnceLock<Option<Sites>>,
+    /// For each site, how often the resumption was entered there.
+    entries: OnceLock<Data>,
+    has_no_resumption: AtomicBool,
+    /// The exits since the last job, and those of them that did not come from a continuation.
+    recent_exits: [AtomicU64; 2],
     is_reported: AtomicBool,
     /// The work done before the last job, which does not count towards the next.
     work_settled: AtomicU64,
+    calls_settled: AtomicU64,
+    /// Whether one exit makes it hot.
+    is_eager: bool,
     /// Adding up the counters is not worth it at every tick.
     ticks: AtomicU64,
     next_look: AtomicU64,
@@ -95,15 +98,19 @@ impl Profile {
             scope: symbol.scope(),
             name: symbol.name.clone(),
             types: types.clone(),
-            result: types.signature(symbol.value_type()).map_or(Type::VOID, |signature| signature.result),
+            result: result_of(types, symbol),
             body: Arc::clone(body),
             size: body.size(),
             offers: probes.loop_entries().iter().map(|_| AtomicUsize::new(0)).collect(),
+            jobs: Jobs::new(body.size(), probes.loop_entries().len()),
             probes,
             counters,
-            loops_running: AtomicU64::new(0),
-            loops_tried: AtomicU64::new(0),
-            function_tried: AtomicBool::new(false),
+            sites: OnceLock::new(),
+            entries: OnceLock::new(),
+            has_no_resumption: AtomicBool::new(false),
+            recent_exits: Default::default(),
+            calls_settled: AtomicU64::new(0),
+            is_eager: engine.settings.takes_exits,
             is_reported: AtomicBool::new(false),
             work_settled: AtomicU64::new(0),
             ticks: AtomicU64::new(0),
@@ -113,13 +120,41 @@ impl Profile {
 
     /// Makes a copy of the planned body count and tick for this profile, which must outlive its code.
     pub(super) fn instrument(&self, body: &mut Body) {
-        let hooks = ProbeHooks {
+        self.probes.instrument(&self.types, body, self.result, &self.hooks());
+    }
+
+    /// The same for its resumption.
+    pub(super) fn instrument_resumption(&self, engine: &Engine, resumption: &mut Resumption<'_>) -> Result<()> {
+        let words = engine.data(self.sites().map_or(0, Sites::bound) * size_of::<u64>(), align_of::<u64>())?;
+        let entries = self.entries.get_or_init(|| words).address();
+        self.probes.instrument_resumption(&self.types, resumption, self.result, &self.hooks(), entries);
+        Ok(())
+    }
+
+    fn hooks(&self) -> ProbeHooks {
+        ProbeHooks {
             counters: self.counters.address(),
             tick: trampolines::tick_routine(),
             context: std::ptr::from_ref(self) as usize,
             period: self.hot_threshold.min(MAX_PERIOD).next_power_of_two(),
-        };
-        self.probes.instrument(&self.types, body, self.result, &hooks);
+        }
+    }
+
+    /// Where its function can be resumed, if anywhere.
+    pub(crate) fn sites(&self) -> Option<&Sites> {
+        let _busy = fork::postpone();
+        let sites = self.sites.get_or_init(|| Sites::plan(&self.types, &self.body));
+        sites.as_ref().filter(|_| !self.has_no_resumption.load(Relaxed))
+    }
+
+    /// Has its function do without exits from now on.
+    pub(crate) fn forgo_exits(&self) {
+        self.has_no_resumption.store(true, Relaxed);
+    }
+
+    fn observed(&self) -> Observed<'_> {
+        let resumed = self.entries.get().and_then(|entries| Some((self.sites.get()?.as_ref()?, entries.words())));
+        Observed { counters: self.counters(), resumed }
     }
 
     fn counters(&self) -> &[AtomicU64] {
@@ -136,20 +171,26 @@ impl Profile {
 
     /// How often its instructions have run since the last job, on average.
     pub(crate) fn heat(&self) -> u64 {
-        self.work().saturating_sub(self.work_settled.load(Relaxed)) / (self.size as u64 + FIXED_COST)
+        let (work, exits) = (self.work().saturating_sub(self.work_settled.load(Relaxed)), self.recent_exits[0].load(Relaxed));
+        if self.is_eager && exits > 0 {
+            return self.hot_threshold;
+        }
+        (work + exits * EXIT_COST) / (self.size as u64 + FIXED_COST)
     }
 
     /// Hears from running code. Returns the continuation that a loop should leave for, or 0.
-    fn tick(&self, site: usize) -> usize {
-        if let Some(offer) = self.offers.get(site) {
+    fn tick(&self, site: u32) -> usize {
+        if let Some(offer) = self.offers.get(site as usize) {
+            self.jobs.note_running_loop(site as usize);
             if let code @ 1.. = offer.load(Acquire) {
-                if let Some(monitor) = self.monitor.upgrade() {
-                    monitor.entered_loop();
-                }
+                self.tell_monitor(|monitor| monitor.entered_loop());
                 return code;
             }
-            if self.loops_running.load(Relaxed) >> site & 1 == 0 {
-                self.loops_running.fetch_or(1 << site, Relaxed);
+        } else if let Some(ticket) = Ticket::from_number(site) {
+            self.tell_monitor(|monitor| monitor.took_exit());
+            self.jobs.note_exit(ticket);
+            for exits in &self.recent_exits[..1 + usize::from(ticket.job == Job::Function)] {
+                exits.fetch_add(1, Relaxed);
             }
         }
         if self.is_reported.load(Relaxed) || self.open_job().is_none() {
@@ -169,46 +210,31 @@ impl Profile {
         0
     }
 
-    /// What is worth optimizing next: the function, or else the widest of its running loops.
+    fn tell_monitor(&self, tell: impl FnOnce(&dyn Monitor)) {
+        if let Some(monitor) = self.monitor.upgrade() {
+            tell(&*monitor);
+        }
+    }
+
     fn open_job(&self) -> Option<Job> {
-        let tried = self.loops_tried.load(Relaxed);
-        let loops = self.loops_running.load(Relaxed) & !tried;
-        let is_affordable = tried.count_ones() as usize * self.size < MOST_CONTINUED;
-        let widest = (loops != 0 && is_affordable).then(|| Job::Loop(loops.trailing_zeros() as usize));
-        let prefers_loop =
-            self.function_tried.load(Relaxed) || (widest.is_some() && self.calls() <= FEW_CALLS);
-        if prefers_loop { widest } else { Some(Job::Function) }
+        let recent_calls = || self.calls().saturating_sub(self.calls_settled.load(Relaxed));
+        self.jobs.open(|| recent_calls() + self.recent_exits[1].load(Relaxed) <= FEW_CALLS)
     }
 
     /// Takes the open job, so that it is not offered again.
     pub(crate) fn take_job(&self) -> Option<Job> {
-        let job = self.open_job()?;
-        match job {
-            Job::Function => self.function_tried.store(true, Relaxed),
-            Job::Loop(site) => _ = self.loops_tried.fetch_or(1 << site, Relaxed),
-        }
-        Some(job)
-    }
-
-    /// Lets a job be offered again.
-    pub(crate) fn reopen(&self, job: Job) {
-        match job {
-            Job::Function => self.function_tried.store(false, Relaxed),
-            Job::Loop(site) => _ = self.loops_tried.fetch_and(!(1 << site), Relaxed),
-        }
+        self.open_job().inspect(|&job| self.jobs.close(job))
     }
 
     /// Starts measuring afresh: only code that goes on running in the baseline tier turns hot again.
     pub(crate) fn cool_down(&self) {
         self.work_settled.store(self.work(), Relaxed);
-        for word in [&self.loops_running, &self.ticks, &self.next_look] {
+        self.calls_settled.store(self.calls(), Relaxed);
+        self.jobs.forget_running_loops();
+        for word in self.recent_exits.iter().chain([&self.ticks, &self.next_look]) {
             word.store(0, Relaxed);
         }
         self.is_reported.store(false, Release);
-    }
-
-    pub(crate) fn has_offer(&self, job: Job) -> bool {
-        matches!(job, Job::Loop(site) if self.offers[site].load(Relaxed) != 0)
     }
 
     pub(crate) fn offer(&self, site: usize, code: usize) {
@@ -220,24 +246,27 @@ impl Profile {
         for site in 0..self.offers.len() {
             self.offer(site, 0);
         }
-        self.loops_tried.store(0, Relaxed);
-        self.reopen(Job::Function);
+        self.jobs.start_over();
     }
 
     /// The prepared body with its frequencies, and with direct paths to its steady callees. `callee_at` names the
     /// function at an address.
-    pub(crate) fn annotated(&self, callee_at: impl FnMut(u64) -> Option<SymbolId>) -> Body {
+    pub(crate) fn annotated(
+        &self,
+        speculation: Option<&Speculation<'_>>,
+        callee_at: impl FnMut(u64) -> Option<SymbolId>,
+    ) -> Body {
         let mut body = Body::clone(&self.body);
         // Code that was compiled and never called has no profile, which is not the same as being cold.
         if self.calls() > 0 {
-            self.probes.annotate(&self.types, &mut body, self.counters(), callee_at);
+            self.probes.annotate(&self.types, &mut body, self.observed(), speculation, callee_at);
         }
         body
     }
 
     /// An annotated body with a version for the arguments that it usually gets.
-    pub(crate) fn specialized(&self, annotated: Body) -> Body {
-        self.probes.specialize(&self.types, &annotated, self.counters()).unwrap_or(annotated)
+    pub(crate) fn specialized(&self, annotated: Body, speculation: Option<&Speculation<'_>>) -> Body {
+        self.probes.specialize(&self.types, &annotated, self.observed(), speculation).unwrap_or(annotated)
     }
 
     /// The continuation of an annotated body at a loop entry, with its function type.
@@ -248,5 +277,5 @@ impl Profile {
 }
 
 extern "C" fn on_tick(profile: &Profile, site: u32) -> usize {
-    profile.tick(site as usize)
+    profile.tick(site)
 }

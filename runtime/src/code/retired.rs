@@ -43,7 +43,8 @@ impl Retired {
     }
 
     fn all_code(&self) -> impl Iterator<Item = &Installed> {
-        self.definitions.iter().filter_map(|definition| definition.baseline()).chain(&self.code)
+        let own = self.definitions.iter().flat_map(|definition| [definition.baseline(), definition.resumption()]);
+        own.flatten().chain(&self.code)
     }
 
     /// The code that has been made since it was retired.

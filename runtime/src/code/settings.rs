@@ -35,6 +35,7 @@ pub(crate) struct Settings {
     pub(crate) code_limit: Option<usize>,
     pub(crate) perf_map: bool,
     pub(crate) debugger: bool,
+    pub(crate) takes_exits: bool,
     /// Whether an optimizer would read the counters of baseline code.
     pub(crate) profiles: bool,
     /// Whether there are threads to compile callees ahead.

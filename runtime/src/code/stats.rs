@@ -44,6 +44,10 @@ statistics! {
     redefinitions,
     /// The times that a running loop moved into optimized code.
     loop_entries,
+    /// The times that a call left optimized code, on a path that had never run or since a callee had been redefined.
+    exits_taken,
+    /// The optimizations that took the place of earlier ones.
+    reoptimizations,
     /// The loops that were vectorized in optimized code that took effect.
     loops_vectorized,
     /// Pieces of work that were refused because a definition had changed meanwhile.

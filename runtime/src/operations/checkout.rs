@@ -5,22 +5,28 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_ir::mover::{DeclareOnly, Materializer, Mover, Reference, Resolution};
 use jit_host_ir::{
-    Attributes, Body, Constant, Function, Known, Linkage, Module, Symbol, SymbolId, SymbolKind,
+    Body, Constant, Function, Linkage, Module, Symbol, SymbolId, SymbolKind,
 };
-use jit_host_optimizers::passes::{LoopRemark, PROCESSOR_ATTRIBUTES};
+use jit_host_optimizers::exits::{Daring, resolve_guards};
+use jit_host_optimizers::passes::LoopRemark;
 use jit_host_optimizers::{self as optimizers, Target};
 use rustc_hash::FxHashMap;
 
 use super::{Version, WorkingModule};
-use crate::code::{Definition, Job, Place, Profile, Scope, function_and_body};
+use crate::code::{Definition, Job, Place, Profile, Revision, Scope, finishing_function, function_and_body};
 use crate::process::error::{Error, Result};
 use crate::program::{Fact, Program, Read, signature};
 
 /// The callees that the passes have asked for.
-pub(super) type Callees = FxHashMap<SymbolId, Option<(Function, optimizers::Definition)>>;
+pub(super) type Callees = FxHashMap<(SymbolId, Option<Daring>), Option<(Function, optimizers::Definition)>>;
 
-/// A symbol's id in the working module, where it is at least declared, and its definition in terms of that module.
-type Fetched = (SymbolId, Symbol);
+/// A symbol's definition in terms of the working module.
+struct Fetched {
+    /// Its id there, where it is at least declared.
+    here: SymbolId,
+    symbol: Symbol,
+    is_speculative: bool,
+}
 
 impl WorkingModule {
     /// Fails as stale, and changes nothing, if the definition is no longer current.
@@ -31,35 +37,41 @@ impl WorkingModule {
     ) -> Result<SymbolId> {
         let fetched = match version {
             Version::Pristine => self.fetch_definition(definition, Some(Arc::clone(definition.body()?)))?,
-            Version::Profiled => self.fetch_profiled(definition, false)?,
+            Version::Profiled => self.fetch_profiled(definition, None, false)?,
             Version::Current => definition.body().and_then(|_| self.fetch_definition(definition, None))?,
         };
         self.take_definition(fetched)
     }
 
     /// Copies hot code here. For a loop, that is a new function which finishes the running call.
-    pub(crate) fn check_out_job(&mut self, profile: &Profile, job: Job) -> Result<SymbolId> {
+    pub(crate) fn check_out_job(&mut self, profile: &Profile, job: Job, with_exits: bool) -> Result<SymbolId> {
         let definition = self.core.read(|program| program.definition(profile.id).cloned());
         let Some(definition) = definition.filter(|definition| definition.revision == profile.revision) else {
             self.core.engine.counters.here().stale_rejected.add(1);
             return Err(Error::Stale(profile.name.clone()));
         };
-        let annotated = self.core.annotated(profile);
-        let Job::Loop(site) = job else {
-            let fetched =
-                self.fetch_definition(&definition, Some(profile.specialized(annotated).finish()))?;
-            return self.take_definition(fetched);
-        };
-        let (ty, body) = profile.continuation(&annotated, site);
-        let (_, moved) = self.fetch_definition(&definition, Some(body.finish()))?;
-        let (original, body) = function_and_body(&moved)?;
-        // These say how its arithmetic rounds and where its result goes. The others are about a whole call.
-        let kept = original.attributes.function().iter().filter(|attribute| {
-            attribute.known() == Some(Known::StrictFp) || PROCESSOR_ATTRIBUTES.contains(&&*attribute.name)
+        let daring = with_exits.then(|| match (profile.jobs.may_guess(), self.core.engine.settings.takes_exits) {
+            (false, _) => Daring::Cautious,
+            (true, false) => Daring::Usual,
+            (true, true) => Daring::Reckless,
         });
-        let attributes = Attributes::new(kept.cloned().collect(), Default::default(), []);
-        let body = Some(Arc::clone(body).into());
-        let kind = SymbolKind::Function(Function { body, attributes, ..Function::new(ty) });
+        let body = self.core.annotated(profile, daring, job == Job::Function);
+        let function = match job {
+            Job::Function => {
+                let fetched = self.fetch_definition(&definition, Some(body.finish()))?;
+                self.take_definition(fetched)?
+            }
+            Job::Loop(site) => self.add_continuation(&definition, profile, &body, site)?,
+        };
+        self.speculative.extend(daring.map(|daring| (function, daring)));
+        Ok(function)
+    }
+
+    fn add_continuation(&mut self, definition: &Definition, profile: &Profile, annotated: &Body, site: usize) -> Result<SymbolId> {
+        let (ty, body) = profile.continuation(annotated, site);
+        let moved = self.fetch_definition(definition, Some(body.finish()))?.symbol;
+        let (original, body) = function_and_body(&moved)?;
+        let kind = finishing_function(original, ty, Arc::clone(body));
         let name = format!("{}.loop.{}", profile.name, self.module.len());
         let id = self
             .module
@@ -68,15 +80,17 @@ impl WorkingModule {
         Ok(id)
     }
 
-    fn take_definition(&mut self, (here, symbol): Fetched) -> Result<SymbolId> {
+    fn take_definition(&mut self, Fetched { here, symbol, is_speculative }: Fetched) -> Result<SymbolId> {
+        self.speculative.remove(&here);
+        self.speculative.extend(is_speculative.then_some((here, Daring::Usual)));
         self.module.edit(here, |declared| *declared = symbol)?;
         Ok(here)
     }
 
     /// If it `must_compile`, this fails for a definition that has no code and cannot have any.
-    fn fetch_profiled(&mut self, definition: &Arc<Definition>, must_compile: bool) -> Result<Fetched> {
+    fn fetch_profiled(&mut self, definition: &Arc<Definition>, daring: Option<Daring>, must_compile: bool) -> Result<Fetched> {
         let body = match definition.profile() {
-            Some(profile) => self.core.annotated(profile),
+            Some(profile) => self.core.annotated(profile, daring, false),
             None => {
                 let (body, imports) = self.core.prepared(definition)?;
                 if must_compile {
@@ -104,7 +118,7 @@ impl WorkingModule {
             {
                 self.note_read(read);
             }
-            Ok(fetched)
+            Ok(Fetched { is_speculative: running.is_some_and(|it| it.is_speculative), ..fetched })
         })
     }
 
@@ -126,7 +140,7 @@ impl WorkingModule {
         for (_, declaration) in added {
             self.add_import(program, declaration)?;
         }
-        Ok((here, replaced.pop().expect("the root was declared here").1))
+        Ok(Fetched { here, symbol: replaced.pop().expect("the root was declared here").1, is_speculative: false })
     }
 
     pub(super) fn declare(&mut self, program: &Program, id: SymbolId) -> Result<SymbolId> {
@@ -159,7 +173,7 @@ impl WorkingModule {
         program.module().lookup(self.module[id].scope(), &self.module[id].name)
     }
 
-    fn fetch_callee(&mut self, function: SymbolId) -> Option<(Function, optimizers::Definition)> {
+    fn fetch_callee(&mut self, function: SymbolId, daring: Option<Daring>) -> Option<(Function, optimizers::Definition)> {
         let (definition, is_sealed, has_code) = self.core.read(|program| {
             let id = self.counterpart(program, function)?;
             let (record, definition) =
@@ -171,10 +185,33 @@ impl WorkingModule {
             ))
         })?;
         // What cannot be compiled is an error only if it is called, and must not spoil its callers.
-        let (_, symbol) = self.fetch_profiled(&definition, !has_code).ok()?;
+        let symbol = self.fetch_profiled(&definition, daring, !has_code).ok()?.symbol;
         let (defined, body) = function_and_body(&symbol).ok()?;
-        let guard = (!is_sealed).then_some(definition.revision.0);
+        let guard = (!is_sealed || self.core.engine.settings.takes_exits).then_some(definition.revision.0);
         Some((defined.clone(), optimizers::Definition { body: Arc::clone(body), guard }))
+    }
+
+    fn callee(&mut self, function: SymbolId, daring: Option<Daring>) -> Option<optimizers::Definition> {
+        if !self.callees.contains_key(&(function, daring)) {
+            let definition = self.fetch_callee(function, daring);
+            self.callees.insert((function, daring), definition);
+        }
+        let ((defined, definition), declared) =
+            self.callees[&(function, daring)].as_ref().zip(self.module[function].as_function())?;
+        // The calls here follow the declaration here, which may be wrong, or of another time than this definition.
+        let fits = declared.ty == defined.ty && signature::is_passed_alike(self.types(), declared, defined);
+        fits.then(|| definition.clone())
+    }
+
+    /// Fails each check of a callee that this module has not read, before a pass lets another stand for it.
+    pub(super) fn settle_foreign_guards(&self, body: &mut Body) {
+        let is_read = |(callee, version)| {
+            let Some(id) = self.core.read(|program| self.counterpart(program, callee)) else { return false };
+            self.reads.iter().any(|read| read.definition() == Some((id, Revision(version))))
+        };
+        resolve_guards(self.types(), body, |build, subject| {
+            (!subject.is_some_and(is_read)).then(|| build.constant(Constant::bool(false)))
+        });
     }
 
     /// Is the host being dropped, so that it waits for this thread, and has no use for its work?
@@ -189,15 +226,19 @@ impl optimizers::Program for WorkingModule {
     }
 
     fn definition(&mut self, function: SymbolId) -> Option<optimizers::Definition> {
-        if !self.callees.contains_key(&function) {
-            let definition = self.fetch_callee(function);
-            self.callees.insert(function, definition);
-        }
-        let ((defined, definition), declared) =
-            self.callees[&function].as_ref().zip(self.module[function].as_function())?;
-        // The calls here follow the declaration here, which may be wrong, or of another time than this definition.
-        let fits = declared.ty == defined.ty && signature::is_passed_alike(self.types(), declared, defined);
-        fits.then(|| definition.clone())
+        self.callee(function, None)
+    }
+
+    fn definition_with_exits(&mut self, function: SymbolId) -> Option<optimizers::Definition> {
+        self.callee(function, self.daring)
+    }
+
+    fn starts_valid(&self, function: SymbolId) -> bool {
+        self.speculative.contains_key(&function)
+    }
+
+    fn keeps_every_guard(&self) -> bool {
+        self.core.engine.settings.takes_exits
     }
 
     fn size_hint(&self, function: SymbolId) -> Option<usize> {
@@ -211,9 +252,9 @@ impl optimizers::Program for WorkingModule {
             .as_global()
             .filter(|variable| variable.constant && !variable.externally_initialized)?;
         if variable.initializer.is_none() {
-            let (_, defined) = Arc::clone(&self.core).read(|program| {
+            let defined = Arc::clone(&self.core).read(|program| {
                 let id = self.counterpart(program, global).filter(|&id| program.module()[id].is_defined())?;
-                self.fetch(program, id, None).ok()
+                Some(self.fetch(program, id, None).ok()?.symbol)
             })?;
             *self.module.kind_mut(global) = defined.kind;
         }

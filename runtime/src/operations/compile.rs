@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_ir::{Body, SymbolId};
+use jit_host_optimizers::exits::{Daring, Speculation, functions_resumed};
 
 use super::Core;
-use crate::code::{Definition, Entry, Imports, LikelyCallee, Profile};
+use crate::code::{Definition, Entry, Imports, LikelyCallee, Profile, no_such_exit};
 use crate::process::error::{Error, Result};
 use crate::process::fork;
-use crate::program::{Program, Read, SymbolName};
+use crate::program::{Fact, Program, Read, SymbolName};
 
 impl Core {
     /// Works on the definition behind an entry, and again on its successor if that overtakes the work.
@@ -115,9 +116,42 @@ impl Core {
             .map_or(Ok(()), |name| Err(Error::UndefinedSymbol(name)))
     }
 
-    /// A profile's body, with its frequencies and with direct paths to its steady callees.
-    pub(super) fn annotated(&self, profile: &Profile) -> Body {
-        profile.annotated(|address| self.callee_at(address as usize, profile.id))
+    /// A profile's body, with its frequencies, with direct paths to its steady callees, and with exits if it has some
+    /// `daring`. One that `starts_calls` may get a version for its usual arguments.
+    pub(super) fn annotated(&self, profile: &Profile, daring: Option<Daring>, starts_calls: bool) -> Body {
+        let may_be_inlined =
+            |callee| self.read(|program| program.get(callee).is_some_and(|record| record.place.entry().is_some()));
+        let speculation = daring.and_then(|daring| {
+            Some(Speculation { function: profile.id, sites: profile.sites()?, daring, may_be_inlined: &may_be_inlined })
+        });
+        let body = profile.annotated(speculation.as_ref(), |address| self.callee_at(address as usize, profile.id));
+        if starts_calls { profile.specialized(body, speculation.as_ref()) } else { body }
+    }
+
+    /// Gives each function that a body's exits resume the code for that, and returns them.
+    pub(super) fn compile_resumptions(&self, body: &Body, reads: &[Read]) -> Result<Vec<Arc<Definition>>> {
+        let resumed = self.read(|program| {
+            program.check(reads)?;
+            let definition = |id| {
+                let is_read = reads.iter().any(|read| read.fact == Fact::Definition(id));
+                program.function(id).cloned().and_then(|it| if is_read { Ok(it) } else { Err(no_such_exit(&it.symbol.name)) })
+            };
+            functions_resumed(body).into_iter().map(definition).collect::<Result<Vec<_>>>()
+        })?;
+        for definition in resumed.iter().filter(|definition| definition.resumption().is_none()) {
+            let profile = definition.profile().ok_or_else(|| no_such_exit(&definition.symbol.name))?;
+            let mut imports = self.read(|program| program.imports(&self.engine, definition, &profile.body))?;
+            imports.find_missing(|name| self.native_address(name));
+            match self.engine.compile_resumption(definition, &imports) {
+                // Some instructions take only the very `alloca` that they are meant for.
+                Err(Error::Unsupported { .. }) => {
+                    profile.forgo_exits();
+                    return Err(Error::Stale(definition.symbol.name.clone()));
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(resumed)
     }
 
     fn callee_at(&self, address: usize, caller: SymbolId) -> Option<SymbolId> {

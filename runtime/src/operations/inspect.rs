@@ -89,11 +89,11 @@ impl Core {
     /// has no such body any more.
     pub(crate) fn listing(&self, definition: &Arc<Definition>, tier: Tier) -> Result<Listing> {
         let (id, pristine) = (definition.id, definition.body()?);
-        let (body, loops, ir, mut imports, names) = self.read(|program| {
+        let (body, loops, premises, ir, mut imports, names) = self.read(|program| {
             program.check(&[Read::of(definition)])?;
-            let (body, loops) = match (tier, program.record(id).optimized()) {
-                (Tier::Baseline, _) => (pristine, Vec::new()),
-                (Tier::Optimized, Some(optimized)) => (&optimized.body, optimized.loops.clone()),
+            let (body, loops, premises) = match (tier, program.record(id).optimized()) {
+                (Tier::Baseline, _) => (pristine, Vec::new(), None),
+                (Tier::Optimized, Some(optimized)) => (&optimized.body, optimized.loops.clone(), Some(optimized.premises.clone())),
                 (Tier::Optimized, None) => return Err(Error::Stale(definition.symbol.name.clone())),
             };
             let (imports, mut body) = (program.imports(&self.engine, definition, body)?, Body::clone(body));
@@ -103,11 +103,11 @@ impl Core {
             }
             let (ir, names) =
                 (program.module().display_body(id, &body).to_string(), names_in(program, &imports, &body));
-            Ok((body, loops, ir, imports, names))
+            Ok((body, loops, premises, ir, imports, names))
         })?;
         imports.find_missing(|name| self.native_address(name));
         let _busy = fork::postpone();
-        let (compiled, code) = self.engine.compile_listed(definition, body, &imports, tier)?;
+        let (compiled, code) = self.engine.compile_listed(definition, body, &imports, premises.as_ref())?;
         let cranelift_ir = compiled.listing().map(|listed| listed.cranelift_ir.clone());
         Ok(Listing { ir, cranelift_ir, machine_code: disassemble(&code, names), loops })
     }

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use jit_host_ir::SymbolId;
+use jit_host_ir::{SymbolId, SymbolKind};
+use jit_host_optimizers::exits::{Daring, forget_states, has_states};
 use jit_host_ir::mover::{BringAlong, Materializer, Mover, Plan, Reference, ValueMap};
 
 use super::prepared::verify_moved;
 use super::staging::{Incoming, Staged};
 use super::{Change, Event, WorkingModule};
-use crate::code::function_and_body;
+use crate::code::{Job, Premises, Ticket, function_and_body};
 use crate::process::error::{Error, Result};
-use crate::program::{Fact, Optimization, Optimized, Program, signature};
+use crate::program::{Fact, Optimization, Optimized, Program, Read, signature};
 
 /// Returns the event for each function.
 pub(super) fn prepare(
@@ -56,24 +57,33 @@ pub(super) fn prepare(
     staged.compile(&[])?;
 
     let mut events = Vec::new();
-    for ((root, definition), (function, symbol)) in roots.iter().zip(definitions).zip(replaced) {
+    for ((root, definition), (function, mut symbol)) in roots.iter().zip(definitions).zip(replaced) {
         // Going back must not wait for a compiler.
         if may_be_withdrawn {
             core.compile_ahead(&definition)?;
         }
-        let body = Arc::clone(function_and_body(&symbol)?.1);
+        let mut body = Arc::clone(function_and_body(&symbol)?.1);
+        if has_states(&body) {
+            forget_states(Arc::make_mut(&mut body));
+            if let SymbolKind::Function(defined) = &mut symbol.kind {
+                defined.body = Some(Arc::clone(&body).into());
+            }
+        }
         staged.add_imports(&definition, &body);
         // The built-in passes let no address out that the definition kept.
         if !working.is_builtin {
             staged.note_escapes_in(&body);
         }
-        let code = core.engine.compile_optimized(function, &symbol, &staged.imports)?;
-        let continues = working.continuations.get(root).map(|&(_, site)| site);
-        if continues.is_some() {
-            code.mark_as_continuation();
-        }
-        let (change, enters_loop, code_bytes) =
-            (Change::Optimization, continues.is_some(), code.range().len());
+        let job = working.continuations.get(root).map_or(Job::Function, |&(_, site)| Job::Loop(site));
+        let daring = working.speculative.get(root);
+        let has_guesses = daring.is_some_and(|&daring| daring != Daring::Cautious);
+        let premises = Premises {
+            revisions: reads.iter().filter_map(Read::definition).collect(),
+            resumed: core.compile_resumptions(&body, &reads)?,
+            ticket: definition.profile().map_or(Ticket::NONE, |profile| profile.jobs.ticket(job, has_guesses)),
+        };
+        let code = core.engine.compile_optimized(function, &symbol, &staged.imports, &premises)?;
+        let (change, enters_loop, code_bytes) = (Change::Optimization, job != Job::Function, code.range().len());
         events.push(Event::Published { function: symbol.name, change, enters_loop, code_bytes });
         let (loops, reads) = (working.loops.get(root).cloned().unwrap_or_default(), reads.clone());
         let optimized = Optimized {
@@ -82,7 +92,8 @@ pub(super) fn prepare(
             types: working.types().clone(),
             loops,
             reads,
-            continues,
+            premises,
+            is_speculative: daring.is_some(),
             is_builtin: working.is_builtin,
         };
         staged.publication.optimizations.push(Optimization { function, optimized });

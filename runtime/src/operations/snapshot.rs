@@ -1,11 +1,15 @@
 //! Copies of a running program, as plain IR.
 
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
 use jit_host_ir::mover::{Mover, ValueMap};
-use jit_host_ir::{Body, Constant, Intrinsic, Linkage, Module, Op, Symbol, SymbolId, Type};
-use jit_host_optimizers::tiering::resolve_guards;
-use rustc_hash::FxHashSet;
+use jit_host_ir::{Body, Constant, Intrinsic, Linkage, Module, Op, Symbol, SymbolId, SymbolKind, Type};
+use jit_host_optimizers::exits::{Resumable, lower_exits, resolve_guards};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Core, Version};
+use crate::code::{no_such_exit, result_of};
 use crate::process::error::Result;
 use crate::program::{Fact, Lifecycle, Optimized, Program};
 
@@ -34,24 +38,21 @@ fn snapshot(program: &Program, version: Version) -> Result<Module> {
 }
 
 fn put_in_optimized_bodies(program: &Program, module: &mut Module) -> Result<()> {
-    let mut pairs = Vec::new();
+    let (mut pairs, mut resumptions) = (Vec::new(), FxHashMap::default());
     for id in program.module().defined_functions() {
         let Some(optimized) = program.record(id).optimized() else { continue };
-        if rests_on_replaceable(program, id, optimized) {
-            // A label belongs to one function, so a body that has any cannot be copied.
-            if module.body(id)?.labels().next().is_some() {
-                continue;
-            }
-            let mut name = format!("{}.definition", module[id].name);
-            while module.lookup(Some(module[id].unit), &name).is_some() {
-                name.push('.');
-            }
-            let copy = Symbol::new(name, module[id].unit, module[id].kind.clone());
-            let copy = module.add(Symbol { linkage: Linkage::Private, ..copy })?;
+        let is_copied = rests_on_replaceable(program, id, optimized);
+        // A label belongs to one function, so a body that has any cannot be copied.
+        if (is_copied || !optimized.premises.resumed.is_empty()) && module.body(id)?.labels().next().is_some() {
+            continue;
+        }
+        if is_copied {
+            let copy = add_beside(module, id, "definition", module[id].kind.clone())?;
             pairs.extend([id, copy].map(Constant::symbol));
         }
         module.types().keep(&optimized.types);
-        module.set_body(id, optimized.body.clone())?;
+        let body = with_plain_exits(module, id, optimized, &mut resumptions)?;
+        module.set_body(id, body)?;
     }
     if !pairs.is_empty() {
         let ty = module.types().array(Type::PTR, pairs.len() as u64);
@@ -62,6 +63,39 @@ fn put_in_optimized_bodies(program: &Program, module: &mut Module) -> Result<()>
         })?;
     }
     Ok(())
+}
+
+/// Adds a private function that is named after another.
+fn add_beside(module: &mut Module, function: SymbolId, suffix: &str, kind: SymbolKind) -> Result<SymbolId> {
+    let (mut name, unit) = (format!("{}.{suffix}", module[function].name), module[function].unit);
+    while module.lookup(Some(unit), &name).is_some() {
+        name.push('.');
+    }
+    Ok(module.add(Symbol { linkage: Linkage::Private, ..Symbol::new(name, unit, kind) })?)
+}
+
+/// An optimized body whose exits call functions of the module. `resumptions` has those that were added before.
+fn with_plain_exits(
+    module: &mut Module,
+    function: SymbolId,
+    optimized: &Optimized,
+    resumptions: &mut FxHashMap<SymbolId, SymbolId>,
+) -> Result<Arc<Body>> {
+    let (resumed, types) = (&optimized.premises.resumed, module.types().clone());
+    let misfit = no_such_exit(&module[function].name);
+    for definition in resumed {
+        if let Entry::Vacant(place) = resumptions.entry(definition.id) {
+            let body = definition.sites().ok_or_else(|| misfit.clone())?.resumption(&types).body;
+            place.insert(add_beside(module, definition.id, "resumption", definition.resumption_symbol(body)?.kind)?);
+        }
+    }
+    let resumable = |id| {
+        let sites = resumed.iter().find(|definition| definition.id == id)?.sites()?;
+        Some(Resumable { sites, code: Constant::symbol(resumptions[&id]) })
+    };
+    let mut body = Body::clone(&optimized.body);
+    lower_exits(&types, &mut body, (result_of(&types, &module[function]), false), 0, resumable).ok_or(misfit)?;
+    Ok(body.finish())
 }
 
 fn rests_on_replaceable(program: &Program, function: SymbolId, optimized: &Optimized) -> bool {
@@ -135,11 +169,9 @@ pub(super) fn settle_guards(module: &mut Module, is_current: impl Fn(SymbolId, u
         let body = module.body(id)?;
         if body.all_insts().any(|inst| body[inst].op == Op::Intrinsic(Intrinsic::IsCurrent)) {
             let mut body = Body::clone(body);
-            resolve_guards(module.types(), &mut body, |build, callee, version| {
-                let answer = callee
-                    .zip(build.body.as_u64(version))
-                    .is_some_and(|(callee, version)| is_current(callee, version));
-                build.constant(Constant::bool(answer))
+            resolve_guards(module.types(), &mut body, |build, subject| {
+                let answer = subject.is_some_and(|(callee, version)| is_current(callee, version));
+                Some(build.constant(Constant::bool(answer)))
             });
             module.set_body(id, body)?;
         }

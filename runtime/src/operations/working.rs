@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jit_host_ir::{Body, Builder, Module, Name, SymbolId, Type, Types, Value, verify};
 use jit_host_optimizers::Pipeline;
+use jit_host_optimizers::exits::Daring;
 use jit_host_optimizers::passes::LoopRemark;
 use rustc_hash::FxHashMap;
 
@@ -62,8 +63,12 @@ pub struct WorkingModule {
     /// What the passes last made of each function's loops.
     pub(super) loops: FxHashMap<SymbolId, Vec<LoopRemark>>,
     pub(super) callees: Callees,
+    /// The functions here that count on being withdrawn in time, and how much they leave out.
+    pub(super) speculative: FxHashMap<SymbolId, Daring>,
     /// The constructors and destructors that an adopted module came with.
     pub(super) hooks: Option<Box<Lifecycle>>,
+    /// That of the function that the passes are working on, which its callees share.
+    pub(super) daring: Option<Daring>,
     pub(super) generating: Option<Generating>,
     /// What it was at first, if it is being reloaded and changes a binding.
     pub(super) next_version: Option<Arc<NextVersion>>,
@@ -104,7 +109,9 @@ impl WorkingModule {
             continuations: FxHashMap::default(),
             loops: FxHashMap::default(),
             callees: Callees::default(),
+            speculative: FxHashMap::default(),
             hooks: None,
+            daring: None,
             generating: None,
             next_version: None,
             is_builtin: false,
@@ -166,6 +173,7 @@ impl WorkingModule {
         let mut body = Body::new(params);
         build(&mut Builder::new(&types, &mut body), self)?;
         self.module.set_body(function, body).map_err(Error::Ir)?;
+        self.speculative.remove(&function);
         Ok(function)
     }
 
@@ -214,6 +222,10 @@ impl WorkingModule {
             screen(&self.module[function], Some(body))?;
         }
         let mut body = Body::clone(self.module.body(function)?);
+        if !self.is_builtin {
+            self.settle_foreign_guards(&mut body);
+        }
+        self.daring = self.speculative.get(&function).copied();
         passes.run(self, function, &mut body);
         Ok(self.module.set_body(function, body)?)
     }

@@ -1,7 +1,7 @@
 //! The words through which every call reaches a function's current code.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Weak};
 
 use jit_host_backend::CoreRef;
@@ -17,8 +17,6 @@ pub(crate) type HostLink = CoreRef<Weak<dyn Resident>>;
 #[repr(C, align(64))]
 pub(crate) struct Slot {
     pub(crate) gate: Gate,
-    /// The version of its definition, which code that has inlined it checks.
-    pub(crate) version: AtomicU64,
     /// Only the slot of a [hook](super::hooks) has none.
     pub(crate) host: Option<HostLink>,
     pub(crate) symbol: SymbolId,
@@ -41,7 +39,6 @@ impl Slot {
     pub(crate) fn leading_to(address: usize) -> Self {
         Self {
             gate: Gate::new(address),
-            version: AtomicU64::new(0),
             host: None,
             symbol: SymbolId::from_u32(0),
             stack_bytes: AtomicU32::new(0),

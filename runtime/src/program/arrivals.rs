@@ -1,6 +1,5 @@
 //! Takes in new symbols, new definitions and optimized code.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use jit_host_ir::{Symbol, SymbolId};
@@ -169,7 +168,6 @@ impl Transaction<'_> {
         }
         if let Some(entry) = record.place.entry() {
             self.program.by_address.insert(entry.address(), id);
-            entry.version.store(record.revision.0, Relaxed);
         }
         let has_code = record.baseline().is_some();
         self.program.records.insert(id, record);

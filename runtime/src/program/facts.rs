@@ -34,6 +34,11 @@ pub(crate) struct Read {
 }
 
 impl Read {
+    /// The function and its revision, if that is what was read.
+    pub(crate) fn definition(&self) -> Option<(SymbolId, Revision)> {
+        if let Fact::Definition(id) = self.fact { Some((id, self.seen?)) } else { None }
+    }
+
     /// That nothing is there.
     pub(crate) fn absent(fact: Fact, name: &Name) -> Self {
         Self { fact, name: name.clone(), seen: None, successor: None }

@@ -133,7 +133,7 @@ impl Transaction<'_> {
         if !definition.symbol.is_defined() {
             self.check_native(&definition.symbol.name, address)?;
         }
-        self.redirect(definition.entry.clone(), code, Some(definition.revision));
+        self.redirect(definition.entry.clone(), code);
         Ok(())
     }
 }

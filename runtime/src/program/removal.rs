@@ -74,7 +74,7 @@ impl Transaction<'_> {
         };
         definition.entry.closed.store(true, Relaxed);
         if let Some(code) = definition.baseline() {
-            self.redirect(definition.entry.clone(), code.address(), None);
+            self.redirect(definition.entry.clone(), code.address());
             item.definitions.push(definition);
             return;
         }
@@ -82,7 +82,7 @@ impl Transaction<'_> {
         imports.note_uses(constants(), &mut item.uses);
         if let Ok(body) = definition.body() {
             imports.add_own_labels(engine, &definition, body);
-            self.redirect(definition.entry.clone(), NO_CODE, None);
+            self.redirect(definition.entry.clone(), NO_CODE);
         }
         item.uncompiled.push(Arc::new(Uncompiled { definition, imports }));
     }

@@ -2,7 +2,6 @@
 
 use std::ops::Deref;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Release;
 
 use jit_host_ir::Types;
 use parking_lot::RwLock;
@@ -11,7 +10,7 @@ use smallvec::SmallVec;
 use super::graph::Node;
 use super::ids::Ids;
 use super::{Program, Read};
-use crate::code::{Engine, Entry, Retired, Revision};
+use crate::code::{Engine, Entry, Installed, Retired};
 use crate::process::error::Result;
 use crate::process::slot::Slot;
 use crate::process::{fork, gate};
@@ -44,7 +43,6 @@ pub(crate) struct Transaction<'a> {
 struct Redirection {
     entry: Entry,
     code: usize,
-    revision: Option<Revision>,
 }
 
 impl Store {
@@ -77,7 +75,7 @@ impl Store {
         let outcome = change(&mut transaction);
         transaction.collect_garbage();
         transaction.program.module.release_types();
-        switch(&self.hot.epoch, &mut transaction.redirections);
+        switch(&self.hot.epoch, &mut transaction.redirections, &transaction.retired);
         if !transaction.retired.is_empty() {
             engine.retire(transaction.retired);
         }
@@ -96,9 +94,9 @@ impl Store {
 }
 
 impl Transaction<'_> {
-    /// Sends an entry's calls to this code, which is made of this revision unless it has left the program.
-    pub(crate) fn redirect(&mut self, entry: Entry, code: usize, revision: Option<Revision>) {
-        self.redirections.push(Redirection { entry, code, revision });
+    /// Sends an entry's calls to this code.
+    pub(crate) fn redirect(&mut self, entry: Entry, code: usize) {
+        self.redirections.push(Redirection { entry, code });
     }
 }
 
@@ -110,17 +108,14 @@ impl Deref for Transaction<'_> {
     }
 }
 
-fn switch(epoch: &AtomicU64, redirections: &mut [Redirection]) {
+fn switch(epoch: &AtomicU64, redirections: &mut [Redirection], retired: &[Retired]) {
+    // Code that exits makes its calls through their slots, which give the old code until the commit.
+    let revoke = || retired.iter().flat_map(|retired| &retired.code).for_each(Installed::revoke);
     if redirections.is_empty() {
-        return;
+        return revoke();
     }
     redirections.sort_by_key(|redirection| redirection.entry.address());
-    let latest = || redirections.chunk_by(|a, b| a.entry.is(&b.entry)).filter_map(<[_]>::last);
-    let switches: SmallVec<[_; 2]> = latest().map(|it| it.entry.switch_to(it.code)).collect();
-    // Inlined copies fall back to the slot, which gives the old code until the commit.
-    gate::switch(epoch, &switches, || {
-        for Redirection { entry, revision, .. } in latest() {
-            entry.version.store(revision.map_or(0, |revision| revision.0), Release);
-        }
-    });
+    let latest = redirections.chunk_by(|a, b| a.entry.is(&b.entry)).filter_map(<[_]>::last);
+    let switches: SmallVec<[_; 2]> = latest.map(|it| it.entry.switch_to(it.code)).collect();
+    gate::switch(epoch, &switches, revoke);
 }

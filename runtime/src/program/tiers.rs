@@ -6,7 +6,7 @@ use jit_host_ir::{Body, SymbolId, Types};
 use jit_host_optimizers::passes::LoopRemark;
 
 use super::{Read, Record, Transaction};
-use crate::code::{Installed, Retired, Revision};
+use crate::code::{Installed, Job, Premises, Retired, Revision};
 use crate::process::error::Result;
 use crate::process::gate::NO_CODE;
 
@@ -19,8 +19,9 @@ pub(crate) struct Optimized {
     pub(crate) loops: Vec<LoopRemark>,
     /// It is withdrawn as soon as one of these is no longer so.
     pub(crate) reads: Vec<Read>,
-    /// The loop entry, if it is the continuation of one.
-    pub(crate) continues: Option<usize>,
+    pub(crate) premises: Premises,
+    /// Whether its body counts on being withdrawn in time, and so is no definition.
+    pub(crate) is_speculative: bool,
     pub(crate) is_builtin: bool,
 }
 
@@ -43,7 +44,11 @@ impl Optimized {
 impl Record {
     /// The optimized code of the whole function.
     pub(crate) fn optimized(&self) -> Option<&Optimized> {
-        self.optimized.iter().find(|optimized| optimized.continues.is_none())
+        self.code_for(Job::Function)
+    }
+
+    pub(crate) fn code_for(&self, job: Job) -> Option<&Optimized> {
+        self.optimized.iter().find(|optimized| optimized.premises.ticket.job == job)
     }
 }
 
@@ -52,11 +57,7 @@ impl Transaction<'_> {
     pub(crate) fn activate(&mut self, id: SymbolId) {
         let record = self.program.record(id);
         if let Some(entry) = record.place.entry().cloned() {
-            self.redirect(
-                entry,
-                record.best_code().map_or(NO_CODE, Installed::address),
-                Some(record.revision),
-            );
+            self.redirect(entry, record.best_code().map_or(NO_CODE, Installed::address));
         }
     }
 
@@ -71,11 +72,13 @@ impl Transaction<'_> {
     /// Returns whether it took effect. The built-in optimizer's code does not replace an embedder's.
     pub(super) fn install(&mut self, Optimization { function, optimized }: Optimization) -> bool {
         let record = self.program.record(function);
-        let rival = record.optimized.iter().position(|other| other.continues == optimized.continues);
+        let job = optimized.premises.ticket.job;
+        let rival = record.optimized.iter().position(|other| other.premises.ticket.job == job);
         if optimized.is_builtin && rival.is_some_and(|rival| !record.optimized[rival].is_builtin) {
             return false;
         }
-        let (site, address) = (optimized.continues, optimized.code.address());
+        let (site, address) = (job.loop_entry(), optimized.code.address());
+        self.engine.counters.here().reoptimizations.add(usize::from(rival.is_some()));
         self.edit_optimized(function, |all| {
             all.push(optimized);
             Vec::from_iter(rival.map(|rival| all.swap_remove(rival)))

@@ -95,7 +95,7 @@ impl Runtime {
             }
             self.way_to(definition, address.ok_or_else(|| Error::UndefinedSymbol(name.clone()))?)?
         };
-        core.apply(|change| change.redirect(definition.entry.clone(), code, None));
+        core.apply(|change| change.redirect(definition.entry.clone(), code));
         Ok(())
     }
 

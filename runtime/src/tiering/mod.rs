@@ -140,4 +140,8 @@ impl Monitor for Runtime {
     fn entered_loop(&self) {
         self.core.engine.counters.here().loop_entries.add(1);
     }
+
+    fn took_exit(&self) {
+        self.core.engine.counters.here().exits_taken.add(1);
+    }
 }

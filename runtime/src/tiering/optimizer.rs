@@ -10,7 +10,7 @@ use crate::code::{Definition, Job, Profile};
 use crate::operations::{Change, Event, Version, WorkingModule};
 use crate::process::error::{Error, Result, contain};
 use crate::process::locks;
-use crate::program::SymbolName;
+use crate::program::{Optimized, SymbolName};
 
 /// Those of a host.
 pub(crate) struct Optimizers {
@@ -28,7 +28,7 @@ pub(crate) struct Optimizers {
 /// let host = jit_host::Config::new()
 ///     .builtin_optimizer(false)
 ///     .on_hot(|working, hot| {
-///         let function = working.check_out_hot(hot)?;
+///         let function = working.check_out_with_exits(hot)?;
 ///         working.optimize(function)?;
 ///         working.publish_optimized(&[function])
 ///     })
@@ -75,13 +75,22 @@ impl WorkingModule {
     /// Copies hot code here, with its profile. For a loop, that is a new function which finishes the running
     /// call; [`Self::publish_optimized`] hands it to that call.
     pub fn check_out_hot(&mut self, hot: &Hot) -> Result<SymbolId> {
-        self.check_out_job(&hot.profile, hot.job)
+        self.check_out_job(&hot.profile, hot.job, false)
+    }
+
+    /// The same with [exits](jit_host_optimizers::exits) in the place of paths that never ran. Inlined callees then cost
+    /// next to nothing to check, and the code is offered again if its exits turn out to be taken.
+    ///
+    /// Its exits resume the function as it is defined. So it can only be published as an optimization, and should be
+    /// changed only in ways that keep the meaning of each of its values.
+    pub fn check_out_with_exits(&mut self, hot: &Hot) -> Result<SymbolId> {
+        self.check_out_job(&hot.profile, hot.job, true)
     }
 }
 
 fn builtin(working: &mut WorkingModule, hot: &Hot) -> Result<()> {
     working.is_builtin = true;
-    let function = working.check_out_hot(hot)?;
+    let function = working.check_out_with_exits(hot)?;
     working.optimize(function)?;
     working.publish_optimized(&[function])
 }
@@ -112,7 +121,7 @@ impl Runtime {
             working.is_in_background = is_in_background;
             match contain(|| locks::outside(|| optimizer.optimize(&mut working, &hot))) {
                 Ok(()) | Err(Error::Unloaded) => {}
-                Err(Error::Stale(_)) => hot.profile.reopen(job),
+                Err(Error::Stale(_)) => hot.profile.jobs.reopen(job),
                 Err(error) => self.report_failure(&hot, error),
             }
         }
@@ -121,11 +130,9 @@ impl Runtime {
 
     fn is_wanted(&self, Hot { profile, job, .. }: &Hot) -> bool {
         self.core.read(|program| {
-            match program.get(profile.id).filter(|record| record.revision == profile.revision) {
-                Some(record) if *job == Job::Function => record.optimized().is_none(),
-                Some(_) => !profile.has_offer(*job),
-                None => false,
-            }
+            let record = program.get(profile.id).filter(|record| record.revision == profile.revision);
+            let is_spent = |code: &Optimized| !profile.jobs.is_latest(code.premises.ticket);
+            record.is_some_and(|record| record.code_for(*job).is_none_or(is_spent))
         })
     }
 

@@ -1,6 +1,6 @@
 //! Lets version checks share one way out.
 //!
-//! Each check has a *fallback*, which makes the real call and rejoins. That costs compile time and
+//! Each check has a *fallback*, which exits, or makes the real call and rejoins. That costs compile time and
 //! registers, and hides the inlined result behind a phi. But until an inlined body has done anything,
 //! its call can as well start over. So a check that fails by then takes the fallback of the one around it.
 

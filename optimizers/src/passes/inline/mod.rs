@@ -18,6 +18,8 @@ use smallvec::SmallVec;
 
 use super::{compact, estimate_frequencies};
 use crate::analysis::{alloca_size, call_has, is_local, returns_twice, split_offset};
+use crate::exits::state::{exit_of, has_state};
+use crate::exits::{is_guard, merge_guards};
 use crate::pipeline::{Tidying, tidy};
 use crate::table::operands;
 use crate::{Definition, Program};
@@ -51,7 +53,8 @@ const FRAME_LIMITS: (u64, u64) = (512, 2048);
 /// Inlines into one function, and remembers its callees and its growth from one level to the next.
 pub struct Inliner {
     function: SymbolId,
-    callees: FxHashMap<SymbolId, Option<Arc<Inlinable>>>,
+    /// By function, and by whether the call has a state.
+    callees: FxHashMap<(SymbolId, bool), Option<Arc<Inlinable>>>,
     size_hints: FxHashMap<SymbolId, Option<usize>>,
     /// The size that the function may reach, once its first size is known.
     size_limit: Option<usize>,
@@ -80,7 +83,7 @@ impl Inliner {
     /// Inlines the calls that are worth it, best first, and says whether there were any.
     pub fn inline_calls(&mut self, program: &mut dyn Program, body: &mut Body) -> bool {
         estimate_frequencies(body);
-        let (mut size, work) = (body.size(), total_work(body));
+        let (mut size, work) = (lasting_size(body), total_work(body));
         // One level of recursion saves half of its calls, or more. Each further one saves less.
         let may_recurse = self.size_limit.is_none();
         let size_limit = *self.size_limit.get_or_insert(2 * size + 2 * LARGEST);
@@ -103,9 +106,10 @@ impl Inliner {
                 if !site.has_prospects() || self.size_hint(program, symbol).is_some_and(is_hopeless) {
                     continue;
                 }
-                let Some(callee) = self.fetch(program, symbol, 0) else { continue };
-                let merit =
-                    site.merit(callee.size, callee.work, &callee.accesses, callee.definition.guard.is_some());
+                let may_exit = has_state(body, call);
+                let Some(callee) = self.fetch(program, (symbol, may_exit), 0) else { continue };
+                let call_stays = callee.definition.guard.is_some() && !may_exit;
+                let merit = site.merit(callee.size, callee.work, &callee.accesses, call_stays);
                 if merit >= 1.0 {
                     candidates.push((merit, call, callee));
                 }
@@ -133,22 +137,26 @@ impl Inliner {
         *self.size_hints.entry(symbol).or_insert_with(ask)
     }
 
-    fn fetch(&mut self, program: &mut dyn Program, symbol: SymbolId, depth: usize) -> Option<Arc<Inlinable>> {
+    fn fetch(&mut self, program: &mut dyn Program, key @ (symbol, may_exit): (SymbolId, bool), depth: usize) -> Option<Arc<Inlinable>> {
         // While a callee is being fetched it counts as unavailable, which ends any recursion.
-        match self.callees.entry(symbol) {
+        match self.callees.entry(key) {
             Entry::Occupied(known) => return known.get().clone(),
             Entry::Vacant(place) => place.insert(None),
         };
-        let mut callee = Inlinable::new(program, symbol, self.function)?;
+        let mut callee = Inlinable::new(program, symbol, self.function, may_exit)?;
         let wrappers = self.wrappers_in(program, &callee.definition.body, depth);
         if !wrappers.is_empty() {
             let body = Arc::make_mut(&mut callee.definition.body);
             splice::splice_all(program.module(), body, &wrappers);
+            if !program.keeps_every_guard() {
+                // A callee that may be redefined starts right behind a check.
+                merge_guards(body, callee.definition.guard.is_some());
+            }
             tidy(&program.module().types().clone(), Some(program), body, Tidying::WHOLE);
             compact(body);
             callee = Inlinable::measure(program.module(), symbol, callee.definition)?;
         }
-        self.callees.entry(symbol).insert_entry(Some(Arc::new(callee))).get().clone()
+        self.callees.entry(key).insert_entry(Some(Arc::new(callee))).get().clone()
     }
 
     /// The calls that run in a callee, of functions that are no larger than a call.
@@ -163,7 +171,7 @@ impl Inliner {
         let wrapper = |&call: &Inst| {
             let symbol = callee_of(program.module(), body, call)?;
             self.size_hint(program, symbol).is_none_or(|size| size <= WRAPPER).then_some(())?;
-            let callee = self.fetch(program, symbol, depth + 1)?;
+            let callee = self.fetch(program, (symbol, has_state(body, call)), depth + 1)?;
             let is_plain = callee.frame == 0 && callee.definition.body.personality().is_none();
             (is_plain && callee.size <= TINY + body.arguments(call).len()).then_some((call, callee))
         };
@@ -188,7 +196,7 @@ pub(super) fn matching_callee(module: &Module, body: &Body, call: Inst) -> Optio
         && declared.convention == details.convention
         && (0..body.arguments(call).len())
             .all(|at| by_value(&declared.attributes, at) == by_value(&details.attributes, at));
-    (matches && details.bundles.is_empty()).then_some(symbol)
+    (matches && (details.bundles.is_empty() || has_state(body, call))).then_some(symbol)
 }
 
 /// What a call's caller knows about it.
@@ -238,19 +246,19 @@ impl Site {
     }
 
     /// What inlining a [callee](Inlinable) with these measures gains over what it costs. At 1 the two are even.
-    fn merit(&self, size: usize, work: f32, accesses: &[f32], is_guarded: bool) -> f32 {
+    fn merit(&self, size: usize, work: f32, accesses: &[f32], call_stays: bool) -> f32 {
         let (frequency, (own_size, own_work)) = (self.frequency, self.caller);
         if size > LARGEST {
             return 0.0;
         }
-        if size <= TINY + self.arguments && (frequency > 0.0 || !is_guarded) {
+        if size <= TINY + self.arguments && (frequency > 0.0 || !call_stays) {
             return f32::INFINITY;
         }
         let known = (self.constants + self.locals) as f32;
         let saved = CALL_COST + self.arguments as f32 + KNOWN_ARGUMENT_GAIN * known;
         let in_callee: f32 = self.promotable.iter().filter_map(|&at| accesses.get(at)).sum();
-        // Behind a guard the call stays, and so do its locals.
-        let promoted = if is_guarded { 0.0 } else { self.accesses + frequency * in_callee };
+        // Behind a guard that cannot exit the call stays, and so do its locals.
+        let promoted = if call_stays { 0.0 } else { self.accesses + frequency * in_callee };
         let gain = (frequency * saved + ACCESS_COST * promoted)
             / (own_work + frequency * work).max(f32::MIN_POSITIVE);
         let merit = gain / (PRICE * size as f32 / (own_size.min(LARGE_CALLER) + FIXED_SIZE) as f32);
@@ -259,7 +267,7 @@ impl Site {
 }
 
 impl Inlinable {
-    fn new(program: &mut dyn Program, symbol: SymbolId, caller: SymbolId) -> Option<Self> {
+    fn new(program: &mut dyn Program, symbol: SymbolId, caller: SymbolId, may_exit: bool) -> Option<Self> {
         let attributes = program.module()[symbol].as_function()?.attributes.clone();
         let has = |known| attributes.function().has(known);
         let is_exotic = |set: &jit_host_ir::AttributeSet| {
@@ -274,7 +282,7 @@ impl Inlinable {
         {
             return None;
         }
-        let mut definition = program.definition(symbol)?;
+        let mut definition = if may_exit { program.definition_with_exits(symbol) } else { program.definition(symbol) }?;
         let rounds_once = |function: SymbolId| {
             let attributes = &program.module()[function].as_function()?.attributes;
             program.target().vectors.fuses.map(|fuses| fuses(attributes))
@@ -286,7 +294,7 @@ impl Inlinable {
     }
 
     fn measure(module: &Module, symbol: SymbolId, mut definition: Definition) -> Option<Self> {
-        let (attributes, size) = (&module[symbol].as_function()?.attributes, definition.body.size());
+        let (attributes, size) = (&module[symbol].as_function()?.attributes, lasting_size(&definition.body));
         if size > LARGEST {
             return None;
         }
@@ -367,6 +375,16 @@ fn frame_size(module: &Module, body: &Body) -> Option<u64> {
 
 fn is_parameter(_: &Body, value: Value) -> bool {
     matches!(value.kind(), ValueKind::Param(_))
+}
+
+/// A body's size, without the checks and exits, most of which go once it is inlined or share their code.
+fn lasting_size(body: &Body) -> usize {
+    let size = |block| match *body.insts(block) {
+        _ if exit_of(body, block).is_some() => 0,
+        [.., check, _] if is_guard(body, check) => body.insts(block).len() - 2,
+        _ => body.insts(block).len(),
+    };
+    body.blocks().map(size).sum()
 }
 
 fn total_work(body: &Body) -> f32 {

@@ -7,6 +7,7 @@ use jit_host_ir::{Body, Inst, Intrinsic, Op, Value, ValueKind};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::split_offset;
+use crate::exits::state_start;
 use crate::table::per_inst;
 
 /// The uses of one pointer, and of the addresses at constant offsets from it.
@@ -41,7 +42,7 @@ pub(super) fn uses_of_pointers(
         let frequency = body.frequency(block).unwrap_or(0.0);
         for &inst in body.insts(block) {
             let mut is_candidate = None;
-            for (position, &operand) in body.operands(inst).iter().enumerate() {
+            for (position, &operand) in body.operands(inst)[..state_start(body, inst)].iter().enumerate() {
                 let Some(base) = base_of(operand) else { continue };
                 let uses = all.entry(base).or_default();
                 match (body[inst].op, position) {

@@ -16,6 +16,7 @@ use crate::analysis::call_has;
 use crate::edit::{
     add_block, inlined_details, last, members, prune, push_jump, rename_blocks, rename_predecessors,
 };
+use crate::exits::state::State;
 use crate::table::per_block;
 
 pub(super) fn splice_all(module: &Module, body: &mut Body, sites: &FxHashMap<Inst, Arc<Inlinable>>) {
@@ -128,6 +129,8 @@ struct Site {
     location: Option<Metadata>,
     /// Where an `invoke` unwinds to.
     pad: Option<Block>,
+    /// What the call would need in order to resume.
+    state: Option<State>,
     /// The details that stand for each of the callee's.
     details: FxHashMap<DetailsId, DetailsId>,
     /// Each block that leaves the callee normally, with its result.
@@ -146,6 +149,7 @@ impl Splicer<'_> {
             call: Arc::new(InlinedCall { callee: self.module[callee.symbol].name.clone(), origin }),
             location,
             pad: targets.get(1).copied(),
+            state: State::of(body, call),
             details: FxHashMap::default(),
             returns: Vec::new(),
         };
@@ -185,11 +189,23 @@ impl Splicer<'_> {
         }
     }
 
-    /// Branches on the callee's version. The original call is made if that is out of date.
+    /// Branches on the callee's version. If that is out of date it exits, or else makes the original call.
     fn guard(&mut self, call: Inst, version: u64, site: &mut Site) {
         let body = &mut *self.build.body;
         let (current, outdated) =
             (add_block(body, body.frequency(self.build.block)), add_block(body, Some(0.0)));
+        match &site.state {
+            Some(state) => state.exit(body, outdated),
+            None => self.fall_back(call, outdated, site),
+        }
+        let (callee, version) = (self.build.body.operands(call)[0], self.build.int(Type::I64, version as i64));
+        let is_current = self.build.intrinsic(Intrinsic::IsCurrent, Type::I1, &[callee, version]);
+        self.build.branch(is_current, current, outdated);
+        self.build.block = current;
+    }
+
+    fn fall_back(&mut self, call: Inst, outdated: Block, site: &mut Site) {
+        let body = &mut *self.build.body;
         let (mut data, mut operands) = (body[call], body.operands(call).to_vec());
         let old = body.details(call).clone();
         let function = old.attributes.function().iter().cloned().chain([Attribute::from(Known::NoInline)]);
@@ -208,10 +224,6 @@ impl Splicer<'_> {
         }
         let result = body.push(outdated, data, &operands);
         site.returns.push((returned, (data.ty != Type::VOID).then_some(result.into())));
-        let version = self.build.int(Type::I64, version as i64);
-        let is_current = self.build.intrinsic(Intrinsic::IsCurrent, Type::I1, &[operands[0], version]);
-        self.build.branch(is_current, current, outdated);
-        self.build.block = current;
     }
 
     /// What the callee sees of an argument: for `byval`, a copy.
@@ -240,6 +252,9 @@ impl Splicer<'_> {
         for inst in self.build.body.take_insts(block) {
             let body = &mut *self.build.body;
             body[inst].details = site.details_for(body, inst);
+            if let Some((outer, own)) = site.state.as_ref().zip(State::of(body, inst)) {
+                outer.around(&own).attach(body, inst);
+            }
             // `tail` promises that the callee does not touch the frame, which now holds the caller's locals.
             body[inst].flags.remove(Flags::TAIL);
             let current = self.build.block;

@@ -12,6 +12,8 @@ use slots::{Piece, Place, Slots};
 use smallvec::SmallVec;
 
 use crate::edit::{Ssa, Variable, members, prune};
+use crate::exits::state::State;
+use crate::exits::state_start;
 use crate::table::{Table, operands};
 
 /// Replaces each alloca whose address does not escape with SSA values, and drops debug records and
@@ -69,7 +71,10 @@ impl Promoter<'_> {
                 let [value, address] = operands(body, inst);
                 self.store(self.slots.place(address)?, value);
             }
-            Op::Alloca(..) | Op::Gep(_) | Op::Cast(CastOp::Bitcast) => drop(self.slots.place(inst.into())?),
+            Op::Alloca(..) | Op::Gep(_) | Op::Cast(CastOp::Bitcast) => {
+                let place = self.slots.place(inst.into())?;
+                return self.slots.lasting_alloca(place).is_none().then_some(());
+            }
             // An object's life starts without a value, so none is carried around a loop into it.
             Op::Intrinsic(LifetimeStart) => {
                 let place = self.slots.place(body.operands(inst)[0]);
@@ -82,9 +87,34 @@ impl Promoter<'_> {
             Op::Intrinsic(LifetimeEnd) | Op::DebugRecord(..) => {}
             Op::Intrinsic(Memcpy | MemcpyInline | Memmove) => self.copy(inst)?,
             Op::Intrinsic(Memset | MemsetInline) => self.fill(inst)?,
+            Op::Call(_) | Op::Invoke(_) | Op::Intrinsic(Trap) => {
+                self.add_pending_stores(inst);
+                return None;
+            }
             _ => return None,
         }
         Some(())
+    }
+
+    /// Adds to a state the content of each promoted local that it names.
+    fn add_pending_stores(&mut self, inst: Inst) {
+        let (body, slots) = (&*self.build.body, self.slots);
+        let named = body.operands(inst)[state_start(body, inst)..].iter().filter_map(|&value| slots.place(value));
+        let mut locals: SmallVec<[_; 4]> = named.filter_map(|place| Some((slots.lasting_alloca(place)?, place))).collect();
+        locals.sort_unstable_by_key(|&(alloca, _)| alloca);
+        locals.dedup_by_key(|&mut (alloca, _)| alloca);
+        let mut stores = Vec::new();
+        for (alloca, place) in locals {
+            for piece in slots.pieces(Place { offset: 0, ..place }, u32::MAX) {
+                stores.extend([alloca.into(), self.build.int(Type::I32, piece.start.into()), self.get(piece)]);
+            }
+        }
+        if !stores.is_empty()
+            && let Some(mut state) = State::of(self.build.body, inst)
+        {
+            state.push_stores(stores);
+            state.attach(self.build.body, inst);
+        }
     }
 
     fn copy(&mut self, inst: Inst) -> Option<()> {

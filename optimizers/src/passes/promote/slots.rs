@@ -9,12 +9,16 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use jit_host_ir::{Align, Block, Body, Cfg, Inst, Intrinsic, Op, Type, Types, Value, fold};
 
 use crate::edit::{Ssa, Variable, members};
+use crate::exits::state_start;
 use crate::table::{Lists, Table, per_inst};
 
 /// Larger objects stay in memory.
 const MOST_BYTES: u64 = 1024;
 /// A longer `memcpy` or `memset` is better left as one than turned into a value for each word.
 const LONGEST_TRANSFER: u64 = 128;
+
+/// The most pieces of one object that an exit stores.
+const MOST_PENDING: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Slot(u32);
@@ -39,6 +43,9 @@ pub(super) struct Piece {
 struct SlotData {
     size: u32,
     escapes: bool,
+    alloca: Inst,
+    /// Whether a resumption may use it. It then stays, and is filled by the exit.
+    is_in_state: bool,
     /// The first access. Most slots have no other kind.
     first: Option<Span>,
     pieces: Range<usize>,
@@ -72,6 +79,8 @@ impl Slots {
                 let slot = found.slots.push(SlotData {
                     size: size as u32,
                     escapes: false,
+                    alloca: inst,
+                    is_in_state: false,
                     first: None,
                     pieces: 0..0,
                 });
@@ -98,6 +107,12 @@ impl Slots {
     #[inline]
     pub(super) fn place(&self, address: Value) -> Option<Place> {
         self.places[address.as_inst()?].filter(|place| !self.slots[place.slot].escapes)
+    }
+
+    /// The `alloca` of a promoted place, if it stays for a resumption.
+    #[inline]
+    pub(super) fn lasting_alloca(&self, place: Place) -> Option<Inst> {
+        self.slots[place.slot].is_in_state.then_some(self.slots[place.slot].alloca)
     }
 
     /// The pieces that overlap `size` bytes at a place.
@@ -151,6 +166,10 @@ impl Slots {
                 let size = body.as_u64(operands[2]).filter(|&size| size <= LONGEST_TRANSFER)?;
                 (body.as_u64(operands[3])? == 0).then(|| self.note_span(place, size, Type::VOID))?
             }
+            _ if position >= state_start(body, inst) => {
+                self.slots[place.slot].is_in_state = true;
+                Some(())
+            }
             _ => None,
         }
     }
@@ -187,7 +206,9 @@ impl Slots {
             |Span { start, end, ty }| self.pieces.push(Piece { start, end, ty, variable: ssa.variable(ty) });
         if others.is_empty() && first.ty != Type::VOID {
             add(first);
-        } else if let Some(spans) = disjoint(others.iter().copied().chain([first]).collect()) {
+        } else if let Some(spans) = disjoint(others.iter().copied().chain([first]).collect())
+            && (spans.len() <= MOST_PENDING || !self.slots[slot].is_in_state)
+        {
             spans.into_iter().for_each(add);
         } else {
             self.slots[slot].escapes = true;

@@ -54,6 +54,9 @@ pub struct Options {
     /// Compile as if any function might yet be redefined
     #[arg(long)]
     unsealed: bool,
+    /// Leave optimized code by every exit, and optimize it again at once, in order to test that
+    #[arg(long)]
+    take_exits: bool,
     /// When a module's file changes, publish the functions that changed
     #[arg(long)]
     watch: bool,
@@ -130,7 +133,7 @@ impl Options {
             .tiering(tiering)
             .hot_threshold(self.hot_threshold)
             .perf_map(self.perf_map);
-        let config = config.stack_checks(false).debugger(self.gdb).sealed(!self.unsealed && !self.watch);
+        let config = config.take_exits(self.take_exits).stack_checks(false).debugger(self.gdb).sealed(!self.unsealed && !self.watch);
         match self.threads {
             Some(threads) => config.threads(threads.into()),
             None => config,

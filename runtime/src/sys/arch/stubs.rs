@@ -32,7 +32,7 @@ pub(crate) const DETOUR: usize = NATIVE + 13;
 pub(crate) const RUNNING: usize = 1;
 
 /// Where in a slot the byte is that says whether the embedder has the address of a sealed function.
-pub(crate) const IS_LENT: usize = 56;
+pub(crate) const IS_LENT: usize = 48;
 
 /// `mov [rsp - 24], r11`
 const SAVE_R11: [u8; 5] = [0x4c, 0x89, 0x5c, 0x24, 0xe8];
