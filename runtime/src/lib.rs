@@ -33,7 +33,9 @@ mod program;
 mod sys;
 mod tiering;
 
-pub use api::{Config, DynamicFunction, Host, HostFunction, LoadedUnit, Passable, Signature, TypedFunction};
+pub use api::{
+    Assumption, Config, DynamicFunction, Host, HostFunction, LoadedUnit, Passable, Signature, TypedFunction,
+};
 pub use code::{KeepCode, Stats, Tier, Tiering};
 pub use jit_host_backend::Cpu;
 pub use jit_host_ir as ir;

@@ -4,7 +4,9 @@
 //! synchronized with another, or has gone around a loop. So a check is redundant if nothing of that kind lies between an
 //! earlier one and itself.
 
-use jit_host_ir::{Block, Body, Builder, Constant, Effects, Inst, Intrinsic, Op, Substitution, SymbolId, Types, Value};
+use jit_host_ir::{
+    Block, Body, Builder, Constant, Effects, Inst, Intrinsic, Op, Substitution, SymbolId, Types, Value,
+};
 
 use crate::edit::{last, make_jump, prune};
 use crate::table::per_block;

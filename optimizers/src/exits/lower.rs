@@ -6,7 +6,8 @@
 use std::cmp::Reverse;
 
 use jit_host_ir::{
-    Access, Align, Block, Body, Builder, Constant, ConstantKind, Details, DetailsId, InstData, Op, Origin, SymbolId, Type, Types, Value,
+    Access, Align, Block, Body, Builder, Constant, ConstantKind, Details, DetailsId, InstData, Op, Origin,
+    SymbolId, Type, Types, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -66,13 +67,16 @@ pub fn lower_exits<'a>(
     for (_, _, stores) in &mut exits {
         stores.sort_by_cached_key(|store| ranks[store]);
     }
-    exits.sort_by_cached_key(|(_, code, stores)| (*code, stores.iter().map(|store| ranks[store]).collect::<Vec<_>>()));
+    exits.sort_by_cached_key(|(_, code, stores)| {
+        (*code, stores.iter().map(|store| ranks[store]).collect::<Vec<_>>())
+    });
 
     let mut build = Builder::new(types, body);
     for exits in exits.chunk_by(|one, other| one.1 == other.1) {
         let root = add_block(build.body, Some(0.0));
         build.switch_to(root);
-        let loop_buffer = if is_continuation { Value::param(0) } else { build.constant(Constant::zero(Type::PTR)) };
+        let loop_buffer =
+            if is_continuation { Value::param(0) } else { build.constant(Constant::zero(Type::PTR)) };
         let arguments = [areas.into(), loop_buffer, build.int(Type::I32, ticket.into())];
         build.details = build.body.add_details(Details { origin: Origin::Handover, ..Details::default() });
         let returned = build.call_address(Resumption::function_type(types, result), exits[0].1, &arguments);
@@ -123,7 +127,11 @@ fn stores_of<'a>(
             AGAIN => frames.last_mut()?.extend(inputs),
             STORES => {
                 for &[local, offset, value] in inputs.as_chunks().0 {
-                    stores.push(Store { local: Some(local), offset: body.as_u64(offset)?.try_into().ok()?, value });
+                    stores.push(Store {
+                        local: Some(local),
+                        offset: body.as_u64(offset)?.try_into().ok()?,
+                        value,
+                    });
                 }
             }
             _ => return None,
@@ -136,7 +144,8 @@ fn stores_of<'a>(
         let site = Block::from_u32(body.as_u64(site)?.try_into().ok()?);
         let (code, is_calling) = (body.constant(code), depth + 1 < frames.len());
         let live = &sites.live[site];
-        sites.origins[site].filter(|_| values.len() == live.len() || is_calling && values.len() < live.len())?;
+        sites.origins[site]
+            .filter(|_| values.len() == live.len() || is_calling && values.len() < live.len())?;
         match previous.replace(start) {
             Some(caller) => stores.push(Store { local: None, offset: caller + CALLEE_OFFSET, value: code }),
             None => outermost = Some(code),
@@ -144,7 +153,8 @@ fn stores_of<'a>(
         let entered = body.int(Type::I32, 2 * i64::from(site.as_u32()) + i64::from(is_calling));
         stores.push(Store { local: None, offset: start + SITE_OFFSET, value: entered });
         for (&value, &planned) in values.iter().zip(live) {
-            let offset = sites.offset(planned).filter(|_| body.type_of(value) == sites.body.type_of(planned))?;
+            let offset =
+                sites.offset(planned).filter(|_| body.type_of(value) == sites.body.type_of(planned))?;
             stores.push(Store { local: None, offset: start + offset, value });
         }
         start += sites.size;

@@ -21,5 +21,5 @@ pub(crate) use guards::{is_guard, merge_guards};
 pub use lower::{Resumable, lower_exits};
 pub use resumption::Resumption;
 pub use sites::Sites;
-pub use speculate::{Daring, Speculation};
+pub use speculate::{Daring, Speculation, exit_unless};
 pub use state::{forget_states, functions_resumed, has_states, state_start};

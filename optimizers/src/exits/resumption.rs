@@ -37,7 +37,10 @@ impl Resumption<'_> {
     }
 
     /// How to get a value of the planned body at the start of one of its blocks, if it is live there.
-    pub(crate) fn fetcher(sites: &Sites, block: Block) -> impl Fn(&mut Builder<'_>, Value) -> Option<Value> + use<> {
+    pub(crate) fn fetcher(
+        sites: &Sites,
+        block: Block,
+    ) -> impl Fn(&mut Builder<'_>, Value) -> Option<Value> + use<> {
         let place = |&value: &Value| Some((value, (sites.offset(value)?, sites.body.type_of(value))));
         let places: FxHashMap<_, _> = sites.live[block].iter().filter_map(place).collect();
         let phis = sites.body.phis(block).to_vec();
@@ -74,7 +77,8 @@ impl Sites {
         let (mut twins, mut twin_of) = (Vec::new(), per_block(body, None));
         for (call, site) in self.calls.iter().filter_map(|(call, &site)| Some((call, site?))) {
             let (block, ty) = (body.add_block(), Resumption::function_type(types, body[call].ty));
-            let (mut data, targets) = (InstData::new(Op::Call(ty), body[call].ty), Vec::from_iter(body.successors(site)));
+            let (mut data, targets) =
+                (InstData::new(Op::Call(ty), body[call].ty), Vec::from_iter(body.successors(site)));
             data.details = body.same_place(call);
             let mut returned = block;
             let finishing = if let [_, pad] = targets[..] {
@@ -84,7 +88,11 @@ impl Sites {
                 body.push(block, data, &[])
             };
             // An invoke's result is stored in a block of its own, which the twin has too.
-            let next = if returned == block { targets[0] } else { body.successors(targets[0]).next().expect("it jumps") };
+            let next = if returned == block {
+                targets[0]
+            } else {
+                body.successors(targets[0]).next().expect("it jumps")
+            };
             Builder::at(types, body, returned).jump(next);
             if returned != block {
                 twin_of[targets[0]] = Some(returned);
@@ -93,7 +101,8 @@ impl Sites {
         }
         for block in self.body.blocks() {
             for &phi in self.body.phis(block) {
-                let edges = self.body.incoming(phi).filter_map(|(value, from)| Some([value, twin_of[from]?.into()]));
+                let edges =
+                    self.body.incoming(phi).filter_map(|(value, from)| Some([value, twin_of[from]?.into()]));
                 body.extend_operands(phi, edges.collect::<Vec<_>>().as_flattened());
             }
         }
@@ -102,7 +111,8 @@ impl Sites {
 
     /// Makes each block load the values of others at its start, and store its own at its end.
     fn go_through_area(&self, types: &Types, body: &mut Body, twins: &[Twin]) {
-        let mut loads = Loads { sites: self, types, known: FxHashMap::default(), by_block: per_block(body, Vec::new()) };
+        let mut loads =
+            Loads { sites: self, types, known: FxHashMap::default(), by_block: per_block(body, Vec::new()) };
         for twin in twins.iter().filter(|twin| twin.returned != twin.block) {
             loads.known.insert((twin.returned, twin.call.into()), twin.finishing.into());
         }
@@ -110,7 +120,11 @@ impl Sites {
             for &inst in self.body.insts(block) {
                 for position in 0..body.operands(inst).len() {
                     let operands = body.operands(inst);
-                    let user = if body[inst].op == Op::Phi { operands[position | 1].as_block() } else { Some(block) };
+                    let user = if body[inst].op == Op::Phi {
+                        operands[position | 1].as_block()
+                    } else {
+                        Some(block)
+                    };
                     let (user, value) = (user.expect("a phi names blocks"), operands[position]);
                     body.operands_mut(inst)[position] = loads.available(body, user, value);
                 }
@@ -164,7 +178,9 @@ impl Loads<'_> {
         if let Some(&known) = self.known.get(&(block, value)) {
             return known;
         }
-        let Some(offset) = self.sites.offset(value).filter(|_| self.sites.home(value) != block) else { return value };
+        let Some(offset) = self.sites.offset(value).filter(|_| self.sites.home(value) != block) else {
+            return value;
+        };
         let length = body.insts(block).len();
         let loaded = load(&mut Builder::at(self.types, body, block), offset, self.sites.body.type_of(value));
         self.by_block[block].extend(body.insts_mut(block).drain(length..));

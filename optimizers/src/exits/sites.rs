@@ -105,17 +105,21 @@ impl Sites {
     /// How many of the values at a call are needed after it. They come first.
     fn count_lasting(&self, site: Block) -> usize {
         let (live, call) = (&self.live[site], self.body.insts(site)[0]);
-        let is_spent = |value: &&Value| self.body.operands(call).contains(value) && !self.lasts(site, **value);
+        let is_spent =
+            |value: &&Value| self.body.operands(call).contains(value) && !self.lasts(site, **value);
         live.len() - live.iter().rev().take_while(is_spent).count()
     }
 
     fn lasts(&self, site: Block, value: Value) -> bool {
-        self.body.successors(site).any(|next| !self.body.phis(next).is_empty() || self.live[next].contains(&value))
+        self.body
+            .successors(site)
+            .any(|next| !self.body.phis(next).is_empty() || self.live[next].contains(&value))
     }
 
     fn cut(planned: &Body) -> Self {
         let (mut body, unwinding) = (planned.clone(), unwinding_blocks(planned));
-        let (mut origins, mut starts, mut calls) = (Table::new(), per_block(planned, None), per_inst(planned, None));
+        let (mut origins, mut starts, mut calls) =
+            (Table::new(), per_block(planned, None), per_inst(planned, None));
         let (mut tails, mut results) = (per_block(planned, None), Vec::new());
         // For the unwinding edges of an `invoke`, whose normal edge is the tail.
         let mut throwers = per_block(planned, None);
@@ -168,7 +172,16 @@ impl Sites {
         for (site, origin) in origins.iter_mut() {
             *origin = origin.filter(|_| named.contains(&site));
         }
-        Self { live: per_block(&body, Vec::new()), offsets: Vec::new(), size: 0, body, origins, starts, calls, homes }
+        Self {
+            live: per_block(&body, Vec::new()),
+            offsets: Vec::new(),
+            size: 0,
+            body,
+            origins,
+            starts,
+            calls,
+            homes,
+        }
     }
 
     /// Walks up from each use to its definition.
@@ -197,7 +210,8 @@ impl Sites {
             }
         }
         for (call, &site) in self.calls.iter().filter_map(|(call, site)| Some((call, site.as_ref()?))) {
-            let is_spent = |value: &Value| self.body.operands(call).contains(value) && !self.lasts(site, *value);
+            let is_spent =
+                |value: &Value| self.body.operands(call).contains(value) && !self.lasts(site, *value);
             let (spent, mut lasting): (Vec<_>, Vec<_>) = self.live[site].iter().copied().partition(is_spent);
             lasting.extend(spent);
             self.live[site] = lasting;
@@ -252,7 +266,8 @@ fn is_landing_pad(body: &Body, block: Block) -> bool {
 /// which may be the optimized one, so they have no sites.
 fn unwinding_blocks(body: &Body) -> Table<Block, bool> {
     let resumes = |&block: &Block| body.terminator(block).is_some_and(|end| body[end].op == Op::Resume);
-    let (mut pending, mut found): (Vec<_>, Table<Block, bool>) = (body.blocks().filter(resumes).collect(), Table::new());
+    let (mut pending, mut found): (Vec<_>, Table<Block, bool>) =
+        (body.blocks().filter(resumes).collect(), Table::new());
     if pending.is_empty() {
         return found;
     }

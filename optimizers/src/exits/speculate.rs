@@ -1,10 +1,10 @@
 //! Turns the paths that never ran into exits.
 
-use jit_host_ir::{Block, Body, Cfg, Constant, Dominators, Inst, Op, SymbolId, Value};
+use jit_host_ir::{Block, Body, Builder, Cfg, Constant, Dominators, Inst, Op, SymbolId, Value};
 
 use super::Sites;
 use super::state::State;
-use crate::edit::{last, prune};
+use crate::edit::{last, position_of, prune};
 use crate::table::{Table, per_block};
 use crate::tiering::insertion_point;
 
@@ -55,8 +55,9 @@ impl Speculation<'_> {
         if self.daring != Daring::Cautious {
             self.leave_out_cold_paths(body, function);
         }
-        let is_candidate =
-            |&call: &Inst| self.sites.calls[call].is_some() && body.direct_callee(call).is_none_or(self.may_be_inlined);
+        let is_candidate = |&call: &Inst| {
+            self.sites.calls[call].is_some() && body.direct_callee(call).is_none_or(self.may_be_inlined)
+        };
         for call in body.all_insts().filter(is_candidate).collect::<Vec<_>>() {
             if let Some(state) = self.sites.at_call(body, function, call) {
                 state.attach(body, call);
@@ -89,11 +90,28 @@ impl Speculation<'_> {
                 body.insts_mut(block).truncate(position);
                 state.exit(body, block);
             } else {
-                chances[block] = Some(body.frequency(block).map_or(0.0, |runs| if runs > 0.0 { runs } else { above }));
+                chances[block] =
+                    Some(body.frequency(block).map_or(0.0, |runs| if runs > 0.0 { runs } else { above }));
             }
         }
         prune(body);
     }
+}
+
+/// Makes the code exit before `call`, which is in the builder's block, unless the condition that `test` builds there holds.
+/// The builder goes on in the block that now starts with the call. If that has no state, this does nothing and says so.
+pub fn exit_unless(
+    build: &mut Builder<'_>,
+    call: Inst,
+    test: impl FnOnce(&mut Builder<'_>) -> Value,
+) -> bool {
+    let Some(state) = State::of(build.body, call) else { return false };
+    let rest = build.body.split_block(build.block, position_of(build.body, build.block, call));
+    let (holds, exit) = (test(build), build.add_block());
+    build.branch(holds, rest, exit);
+    state.exit(build.body, exit);
+    build.switch_to(rest);
+    true
 }
 
 fn measure_regions(body: &Body, cfg: &Cfg, dominators: &Dominators) -> Table<Block, Region> {
@@ -104,11 +122,13 @@ fn measure_regions(body: &Body, cfg: &Cfg, dominators: &Dominators) -> Table<Blo
         let region = &mut regions[block];
         region.size += body.insts(block).len();
         region.has_run |= body.frequency(block) != Some(0.0);
-        region.hinders |= cfg.is_loop_header(block) || body.insts(block).iter().any(|&inst| is_hindering_call(body, inst));
+        region.hinders |=
+            cfg.is_loop_header(block) || body.insts(block).iter().any(|&inst| is_hindering_call(body, inst));
         region.comes_back |= comes_back;
         let region = *region;
         // Counters race, and a resumption starts anywhere. What has run must stay within reach all the same.
-        let before = || cfg.predecessors(block).iter().copied().filter(|&from| !cfg.is_back_edge(from, block));
+        let before =
+            || cfg.predecessors(block).iter().copied().filter(|&from| !cfg.is_back_edge(from, block));
         if region.has_run && before().all(|from| body.frequency(from) == Some(0.0)) {
             for from in before() {
                 regions[from].has_run = true;
@@ -125,6 +145,7 @@ fn measure_regions(body: &Body, cfg: &Cfg, dominators: &Dominators) -> Table<Blo
 
 /// The vectorizer can do without a rare call of the maths library, but not with an exit.
 fn is_hindering_call(body: &Body, inst: Inst) -> bool {
-    let is_maths = || body[inst].ty.is_float() && body.arguments(inst).iter().all(|&it| body.type_of(it).is_float());
+    let is_maths =
+        || body[inst].ty.is_float() && body.arguments(inst).iter().all(|&it| body.type_of(it).is_float());
     matches!(body[inst].op, Op::Call(_) | Op::Invoke(_)) && !is_maths()
 }

@@ -36,7 +36,8 @@ impl State {
         let known = self.inputs.len();
         self.inputs.extend(inputs);
         if self.inputs.len() > known {
-            self.bundles.push(Bundle { tag: Name::new_static(tag), inputs: (self.inputs.len() - known) as u32 });
+            self.bundles
+                .push(Bundle { tag: Name::new_static(tag), inputs: (self.inputs.len() - known) as u32 });
         }
     }
 
@@ -48,7 +49,9 @@ impl State {
     /// Each bundle's tag and inputs.
     pub(super) fn parts(&self) -> impl Iterator<Item = (&Name, &[Value])> {
         let mut rest = &self.inputs[..];
-        self.bundles.iter().filter_map(move |bundle| Some((&bundle.tag, rest.split_off(..bundle.inputs as usize)?)))
+        self.bundles
+            .iter()
+            .filter_map(move |bundle| Some((&bundle.tag, rest.split_off(..bundle.inputs as usize)?)))
     }
 
     /// The state of a place in a callee, once that is inlined at the call which has this one.
@@ -123,7 +126,8 @@ pub(crate) fn is_exit(body: &Body, inst: Inst) -> bool {
 /// Takes the states off all calls, which frees the values that only those kept.
 pub fn forget_states(body: &mut Body) {
     if has_states(body) {
-        let calls: Vec<_> = body.all_insts().filter(|&inst| has_state(body, inst) && !is_exit(body, inst)).collect();
+        let calls: Vec<_> =
+            body.all_insts().filter(|&inst| has_state(body, inst) && !is_exit(body, inst)).collect();
         for call in calls {
             State::default().attach(body, call);
         }
@@ -133,9 +137,11 @@ pub fn forget_states(body: &mut Body) {
 /// The functions that a body's exits may resume, in order.
 pub fn functions_resumed(body: &Body) -> Vec<SymbolId> {
     let mut functions = Vec::new();
-    for state in body.all_insts().filter(|&inst| is_exit(body, inst)).filter_map(|exit| State::of(body, exit)) {
+    for state in body.all_insts().filter(|&inst| is_exit(body, inst)).filter_map(|exit| State::of(body, exit))
+    {
         let named = state.parts().filter(|(tag, _)| *tag == FRAME).filter_map(|(_, inputs)| inputs.first());
-        functions.extend(named.filter_map(|&function| body.as_constant(function).and_then(Constant::as_symbol)));
+        functions
+            .extend(named.filter_map(|&function| body.as_constant(function).and_then(Constant::as_symbol)));
     }
     functions.sort_unstable();
     functions.dedup();

@@ -68,7 +68,8 @@ impl Counts {
         let mut runs = resumed.clone();
         self.blocks().enumerate().for_each(|(index, block)| runs[block] += counter(index));
         for &Edge { from, to, sibling } in &self.edges {
-            let taken = runs[from].saturating_sub(sibling.map_or(0, |sibling| runs[sibling] - resumed[sibling]));
+            let taken =
+                runs[from].saturating_sub(sibling.map_or(0, |sibling| runs[sibling] - resumed[sibling]));
             runs[to] = runs[to].saturating_add(taken);
         }
         runs

@@ -16,9 +16,9 @@ use jit_host_ir::{
 };
 
 use super::address;
+use crate::analysis::returns_twice;
 use crate::edit::add_block;
 use crate::exits::Resumption;
-use crate::analysis::returns_twice;
 
 /// One bit of a word stands for each candidate loop.
 const MAX_ENTRIES: usize = 64;
@@ -119,10 +119,16 @@ pub(super) struct Door {
 
 impl Door {
     /// Adds one to a body that returns `result`, if it has any entries.
-    pub(super) fn add(build: &mut Builder<'_>, entries: &[LoopEntry], result: Type, is_resumption: bool) -> Option<Self> {
+    pub(super) fn add(
+        build: &mut Builder<'_>,
+        entries: &[LoopEntry],
+        result: Type,
+        is_resumption: bool,
+    ) -> Option<Self> {
         let size = entries.iter().map(|entry| entry.buffer_size).max()?;
         let size = build.body.push_constant(Constant::bits(Type::I64, size));
-        let buffer = build.body.create(InstData::new(Op::Alloca(Type::I8, BUFFER_ACCESS.align), Type::PTR), &[size]);
+        let buffer =
+            build.body.create(InstData::new(Op::Alloca(Type::I8, BUFFER_ACCESS.align), Type::PTR), &[size]);
         build.body.insts_mut(Block::ENTRY).insert(0, buffer);
 
         let (own_buffer, null) = (buffer.into(), address(build, 0));
@@ -141,7 +147,8 @@ impl Door {
             return Some(Self { own_buffer, lent_buffer: None, block: run });
         }
 
-        let ([block, back], lent) = ([(); 2].map(|()| add_block(build.body, Some(0.0))), Value::param(Resumption::LOOP_BUFFER));
+        let ([block, back], lent) =
+            ([(); 2].map(|()| add_block(build.body, Some(0.0))), Value::param(Resumption::LOOP_BUFFER));
         build.switch_to(block);
         let is_lent = build.icmp(IntPredicate::Ne, lent, null);
         build.branch(is_lent, back, run);

@@ -19,9 +19,8 @@ use super::counts::Counts;
 use super::loop_entry::Door;
 use super::{Diversions, LoopEntry, address, insertion_point, int, loop_headers, specialize};
 use crate::analysis::Loops;
-use crate::edit::{add_fast_path, position_of};
-use crate::exits::state::State;
-use crate::exits::{Daring, Resumption, Sites, Speculation};
+use crate::edit::add_fast_path;
+use crate::exits::{Daring, Resumption, Sites, Speculation, exit_unless};
 use crate::table::{Table, per_inst};
 
 /// An indirect call gets a direct path if this share of its runs had the target of the run before.
@@ -143,7 +142,8 @@ impl Probes {
     fn habit(&self, words: &[AtomicU64], number: usize, runs: u64) -> Option<Habit> {
         let last = self.watch(number);
         let (_, bits) = self.in_shards(words, last + 1).zip(self.in_shards(words, last)).max()?;
-        let (repeats, shards) = (self.total(words, last + 1), self.in_shards(words, last).filter(|&it| it != 0).count());
+        let (repeats, shards) =
+            (self.total(words, last + 1), self.in_shards(words, last).filter(|&it| it != 0).count());
         (runs >= FEWEST_SAMPLES).then(|| Habit {
             bits,
             share: (repeats as f32 / (runs - 1) as f32).min(1.0),
@@ -206,7 +206,8 @@ impl Probes {
     ) {
         let place = (Block::ENTRY, insertion_point(&mut resumption.body, Block::ENTRY));
         Builder::insert_at(types, &mut resumption.body, place, |build| {
-            let (entries, site, one) = (address(build, entries), Resumption::site(build), int(build, Type::I64, 1));
+            let (entries, site, one) =
+                (address(build, entries), Resumption::site(build), int(build, Type::I64, 1));
             let counter = build.gep(Type::I64, entries, &[site]);
             increase(build, counter, one);
             call_tick(build, hooks, Value::param(Resumption::TICKET));
@@ -214,7 +215,14 @@ impl Probes {
         self.add_probes(types, &mut resumption.body, result, hooks, Some(resumption.sites));
     }
 
-    fn add_probes(&self, types: &Types, body: &mut Body, result: Type, hooks: &ProbeHooks, resumed: Option<&Sites>) {
+    fn add_probes(
+        &self,
+        types: &Types,
+        body: &mut Body,
+        result: Type,
+        hooks: &ProbeHooks,
+        resumed: Option<&Sites>,
+    ) {
         let (counted, ticking) = (self.counts.blocks().len(), self.headers.len() + 1);
         body.reserve(counted + 16 * ticking, 2 * counted + 32 * ticking, 3 * ticking);
         let (shard, choice) =
@@ -232,7 +240,9 @@ impl Probes {
             increase(build, repeats, repeated);
         };
         self.watch_calls(types, body, watch);
-        for (&position, number) in self.watched_params.iter().zip(self.indirect_calls.len()..).filter(|_| resumed.is_none()) {
+        for (&position, number) in
+            self.watched_params.iter().zip(self.indirect_calls.len()..).filter(|_| resumed.is_none())
+        {
             let place = (Block::ENTRY, insertion_point(body, Block::ENTRY));
             Builder::insert_at(types, body, place, |build| watch(build, number, Value::param(position)));
         }
@@ -266,7 +276,12 @@ impl Probes {
                 continue;
             };
             match resumed {
-                Some(sites) => entry.leave_if_offered(&mut build, answer, (door, rest), Resumption::fetcher(sites, block)),
+                Some(sites) => entry.leave_if_offered(
+                    &mut build,
+                    answer,
+                    (door, rest),
+                    Resumption::fetcher(sites, block),
+                ),
                 None => entry.leave_if_offered(&mut build, answer, (door, rest), |_, value| Some(value)),
             }
         }
@@ -311,7 +326,8 @@ impl Probes {
         speculation: Option<&Speculation<'_>>,
         mut callee_at: impl FnMut(u64) -> Option<SymbolId>,
     ) {
-        let runs = self.counts.runs(|index| self.total(observed.counters, index), &observed.resumptions_by_block());
+        let runs =
+            self.counts.runs(|index| self.total(observed.counters, index), &observed.resumptions_by_block());
         body.blocks().for_each(|block| body.set_frequency(block, Some(runs[block] as f32)));
         if self.calls(observed.counters) <= 1 {
             forget_the_future(body);
@@ -321,14 +337,14 @@ impl Probes {
         let may_guess = speculation.is_some_and(|speculation| speculation.daring != Daring::Cautious);
         // Splitting from the end of each block leaves its earlier calls where the plan found them.
         for (number, &(block, call)) in self.indirect_calls.iter().enumerate().rev() {
-            if let Some(Habit { bits, share: share @ STEADY_TARGET.., is_firm }) = self.habit(observed.counters, number, runs[block])
+            if let Some(Habit { bits, share: share @ STEADY_TARGET.., is_firm }) =
+                self.habit(observed.counters, number, runs[block])
                 && body.type_of(body.operands(call)[0]) == Type::PTR
                 && let Some(callee) = callee_at(bits)
             {
-                let (state, mut build) = (State::of(body, call), Builder::at(types, body, block));
-                match state.filter(|_| is_firm && may_guess) {
-                    Some(state) => make_direct(&mut build, call, callee, &state),
-                    None => add_direct_path(&mut build, call, callee, share),
+                let mut build = Builder::at(types, body, block);
+                if !(is_firm && may_guess && make_direct(&mut build, call, callee)) {
+                    add_direct_path(&mut build, call, callee, share);
                 }
             }
         }
@@ -351,7 +367,9 @@ impl Probes {
             }
         }
         let may_guess = |speculation: &&Speculation<'_>| {
-            are_firm && speculation.daring != Daring::Cautious && observed.resumptions_by_block()[Block::ENTRY] == 0
+            are_firm
+                && speculation.daring != Daring::Cautious
+                && observed.resumptions_by_block()[Block::ENTRY] == 0
         };
         specialize::specialize(types, body, &steady, speculation.filter(may_guess))
     }
@@ -392,14 +410,14 @@ fn increase(build: &mut Builder<'_>, counter: Value, amount: Value) {
     build.inst(Op::AtomicRmw(RmwOp::Add, access), Type::I64, &[counter, amount]);
 }
 
-/// Makes `call`, which has this state, a call of `callee`, with an exit for any other target.
-fn make_direct(build: &mut Builder<'_>, call: Inst, callee: SymbolId, state: &State) {
-    let expected = build.constant(Constant::symbol(callee));
-    let target = std::mem::replace(&mut build.body.operands_mut(call)[0], expected);
-    let (rest, exit) = (build.body.split_block(build.block, position_of(build.body, build.block, call)), build.add_block());
-    let is_expected = build.icmp(IntPredicate::Eq, target, expected);
-    build.branch(is_expected, rest, exit);
-    state.exit(build.body, exit);
+/// Makes `call` a call of `callee`, with an exit for any other target, if it can have one.
+fn make_direct(build: &mut Builder<'_>, call: Inst, callee: SymbolId) -> bool {
+    let (target, expected) = (build.body.operands(call)[0], build.constant(Constant::symbol(callee)));
+    let has_exit = exit_unless(build, call, |build| build.icmp(IntPredicate::Eq, target, expected));
+    if has_exit {
+        build.body.operands_mut(call)[0] = expected;
+    }
+    has_exit
 }
 
 /// Turns `call` into `target == callee ? callee(...) : target(...)`.

@@ -1,10 +1,12 @@
 //! The handles that an embedder holds.
 
+mod assumption;
 mod config;
 mod handles;
 mod host;
 mod unit;
 
+pub use assumption::Assumption;
 pub use config::Config;
 pub use handles::{DynamicFunction, HostFunction, Passable, Signature, TypedFunction};
 pub use host::Host;

@@ -38,6 +38,10 @@ impl LoadedUnit {
         Self { host, unit, is_loaded: true }
     }
 
+    pub(super) fn host(&self) -> &Host {
+        &self.host
+    }
+
     /// The name of one of its symbols, for any method of a host or a working module that takes one.
     pub fn symbol(&self, name: &str) -> SymbolName {
         SymbolName { unit: Some(self.unit), name: name.into() }

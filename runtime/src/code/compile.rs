@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use jit_host_backend::{Code, Compiled, DebuggerEntry, Effort, Source, ThreadState};
 use jit_host_ir::{Body, Constant, Name, Symbol, SymbolId};
-use jit_host_optimizers::passes::complete_calls;
 use jit_host_optimizers::exits::{resolve_guards, state_start};
+use jit_host_optimizers::passes::complete_calls;
 use jit_host_optimizers::passes::guards::lower_guards;
 use jit_host_optimizers::tiering::{SafepointHooks, insert_safepoints};
 
@@ -202,7 +202,15 @@ impl Engine {
             imports.note_uses(body.constants(), &mut uses);
         }
         let undefined_callees = undefined_callees(body, imports);
-        Ok(Installed { code, uses, profile: None, callees: Box::default(), undefined_callees, refusal: None, validity: None })
+        Ok(Installed {
+            code,
+            uses,
+            profile: None,
+            callees: Box::default(),
+            undefined_callees,
+            refusal: None,
+            validity: None,
+        })
     }
 }
 
@@ -237,7 +245,10 @@ pub(crate) fn screen(symbol: &Symbol, body: Option<&Body>) -> Result<()> {
         }
         _ => false,
     };
-    jit_host_backend::screen(symbol, body).into_iter().find(|error| !is_state(error)).map_or(Ok(()), |error| Err(error.into()))
+    jit_host_backend::screen(symbol, body)
+        .into_iter()
+        .find(|error| !is_state(error))
+        .map_or(Ok(()), |error| Err(error.into()))
 }
 
 fn source<'a>(id: SymbolId, symbol: &'a Symbol, body: &'a Body, imports: &'a Imports) -> Result<Source<'a>> {

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Release;
 
 use jit_host_backend::{Data, ThreadState};
 use jit_host_ir::{
-    Access, Align, Attributes, BinaryOp, Body, Builder, Constant, Function, IntPredicate, Known, Name, Op, Symbol,
-    SymbolId, SymbolKind, Type, Types, Value,
+    Access, Align, Attributes, BinaryOp, Body, Builder, Constant, Function, IntPredicate, Known, Name, Op,
+    Symbol, SymbolId, SymbolKind, Type, Types, Value,
 };
 use jit_host_optimizers::exits::{Resumable, Resumption, Sites, lower_exits, resolve_guards};
 use jit_host_optimizers::passes::PROCESSOR_ATTRIBUTES;
@@ -54,7 +54,13 @@ impl Engine {
         self.add_safepoints(imports, &mut resumption.body);
         profile.instrument_resumption(self, &mut resumption)?;
         let symbol = definition.resumption_symbol(resumption.body)?;
-        let code = self.install(definition.id, &symbol, lazy_definition(&symbol)?.1.load()?, imports, Tier::Baseline)?;
+        let code = self.install(
+            definition.id,
+            &symbol,
+            lazy_definition(&symbol)?.1.load()?,
+            imports,
+            Tier::Baseline,
+        )?;
         definition.resumption.get_or_init(|| code);
         Ok(())
     }
@@ -68,12 +74,14 @@ impl Engine {
         premises: &Premises,
     ) -> Result<Option<Validity>> {
         let resumable = |id| {
-            let definition = &premises.resumed[premises.resumed.binary_search_by_key(&id, |it| it.id).ok()?];
+            let definition =
+                &premises.resumed[premises.resumed.binary_search_by_key(&id, |it| it.id).ok()?];
             let code = Constant::bits(Type::PTR, definition.resumption()?.address() as u64);
             Some(Resumable { sites: definition.sites()?, code })
         };
         let shape = (result_of(types, symbol), premises.ticket.job != Job::Function);
-        lower_exits(types, body, shape, premises.ticket.number(), resumable).ok_or_else(|| no_such_exit(&symbol.name))?;
+        lower_exits(types, body, shape, premises.ticket.number(), resumable)
+            .ok_or_else(|| no_such_exit(&symbol.name))?;
 
         let mut word = None;
         resolve_guards(types, body, |build, subject| {
@@ -91,7 +99,8 @@ impl Engine {
 
 /// Tests a validity word. To test exits, one check in eight `fails_at_random`, by a generator in the word after it.
 fn check(build: &mut Builder<'_>, word: usize, fails_at_random: bool) -> Value {
-    let [word, seed] = [word, word + 8].map(|address| build.constant(Constant::bits(Type::PTR, address as u64)));
+    let [word, seed] =
+        [word, word + 8].map(|address| build.constant(Constant::bits(Type::PTR, address as u64)));
     let (access, zero) = (Access { volatile: true, ..Access::plain(Align::EIGHT) }, build.int(Type::I32, 0));
     let revoked = build.inst(Op::Load(access), Type::I32, &[word]).into();
     let is_valid = build.icmp(IntPredicate::Eq, revoked, zero);

@@ -124,8 +124,13 @@ impl Profile {
     }
 
     /// The same for its resumption.
-    pub(super) fn instrument_resumption(&self, engine: &Engine, resumption: &mut Resumption<'_>) -> Result<()> {
-        let words = engine.data(self.sites().map_or(0, Sites::bound) * size_of::<u64>(), align_of::<u64>())?;
+    pub(super) fn instrument_resumption(
+        &self,
+        engine: &Engine,
+        resumption: &mut Resumption<'_>,
+    ) -> Result<()> {
+        let words =
+            engine.data(self.sites().map_or(0, Sites::bound) * size_of::<u64>(), align_of::<u64>())?;
         let entries = self.entries.get_or_init(|| words).address();
         self.probes.instrument_resumption(&self.types, resumption, self.result, &self.hooks(), entries);
         Ok(())
@@ -153,7 +158,8 @@ impl Profile {
     }
 
     fn observed(&self) -> Observed<'_> {
-        let resumed = self.entries.get().and_then(|entries| Some((self.sites.get()?.as_ref()?, entries.words())));
+        let resumed =
+            self.entries.get().and_then(|entries| Some((self.sites.get()?.as_ref()?, entries.words())));
         Observed { counters: self.counters(), resumed }
     }
 
@@ -171,7 +177,8 @@ impl Profile {
 
     /// How often its instructions have run since the last job, on average.
     pub(crate) fn heat(&self) -> u64 {
-        let (work, exits) = (self.work().saturating_sub(self.work_settled.load(Relaxed)), self.recent_exits[0].load(Relaxed));
+        let (work, exits) =
+            (self.work().saturating_sub(self.work_settled.load(Relaxed)), self.recent_exits[0].load(Relaxed));
         if self.is_eager && exits > 0 {
             return self.hot_threshold;
         }

@@ -43,7 +43,8 @@ impl Retired {
     }
 
     fn all_code(&self) -> impl Iterator<Item = &Installed> {
-        let own = self.definitions.iter().flat_map(|definition| [definition.baseline(), definition.resumption()]);
+        let own =
+            self.definitions.iter().flat_map(|definition| [definition.baseline(), definition.resumption()]);
         own.flatten().chain(&self.code)
     }
 

@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_ir::mover::{DeclareOnly, Materializer, Mover, Reference, Resolution};
-use jit_host_ir::{
-    Body, Constant, Function, Linkage, Module, Symbol, SymbolId, SymbolKind,
-};
+use jit_host_ir::{Body, Constant, Function, Linkage, Module, Symbol, SymbolId, SymbolKind};
 use jit_host_optimizers::exits::{Daring, resolve_guards};
 use jit_host_optimizers::passes::LoopRemark;
 use jit_host_optimizers::{self as optimizers, Target};
@@ -44,17 +42,23 @@ impl WorkingModule {
     }
 
     /// Copies hot code here. For a loop, that is a new function which finishes the running call.
-    pub(crate) fn check_out_job(&mut self, profile: &Profile, job: Job, with_exits: bool) -> Result<SymbolId> {
+    pub(crate) fn check_out_job(
+        &mut self,
+        profile: &Profile,
+        job: Job,
+        with_exits: bool,
+    ) -> Result<SymbolId> {
         let definition = self.core.read(|program| program.definition(profile.id).cloned());
         let Some(definition) = definition.filter(|definition| definition.revision == profile.revision) else {
             self.core.engine.counters.here().stale_rejected.add(1);
             return Err(Error::Stale(profile.name.clone()));
         };
-        let daring = with_exits.then(|| match (profile.jobs.may_guess(), self.core.engine.settings.takes_exits) {
-            (false, _) => Daring::Cautious,
-            (true, false) => Daring::Usual,
-            (true, true) => Daring::Reckless,
-        });
+        let daring =
+            with_exits.then(|| match (profile.jobs.may_guess(), self.core.engine.settings.takes_exits) {
+                (false, _) => Daring::Cautious,
+                (true, false) => Daring::Usual,
+                (true, true) => Daring::Reckless,
+            });
         let body = self.core.annotated(profile, daring, job == Job::Function);
         let function = match job {
             Job::Function => {
@@ -67,7 +71,13 @@ impl WorkingModule {
         Ok(function)
     }
 
-    fn add_continuation(&mut self, definition: &Definition, profile: &Profile, annotated: &Body, site: usize) -> Result<SymbolId> {
+    fn add_continuation(
+        &mut self,
+        definition: &Definition,
+        profile: &Profile,
+        annotated: &Body,
+        site: usize,
+    ) -> Result<SymbolId> {
         let (ty, body) = profile.continuation(annotated, site);
         let moved = self.fetch_definition(definition, Some(body.finish()))?.symbol;
         let (original, body) = function_and_body(&moved)?;
@@ -88,7 +98,12 @@ impl WorkingModule {
     }
 
     /// If it `must_compile`, this fails for a definition that has no code and cannot have any.
-    fn fetch_profiled(&mut self, definition: &Arc<Definition>, daring: Option<Daring>, must_compile: bool) -> Result<Fetched> {
+    fn fetch_profiled(
+        &mut self,
+        definition: &Arc<Definition>,
+        daring: Option<Daring>,
+        must_compile: bool,
+    ) -> Result<Fetched> {
         let body = match definition.profile() {
             Some(profile) => self.core.annotated(profile, daring, false),
             None => {
@@ -140,7 +155,11 @@ impl WorkingModule {
         for (_, declaration) in added {
             self.add_import(program, declaration)?;
         }
-        Ok(Fetched { here, symbol: replaced.pop().expect("the root was declared here").1, is_speculative: false })
+        Ok(Fetched {
+            here,
+            symbol: replaced.pop().expect("the root was declared here").1,
+            is_speculative: false,
+        })
     }
 
     pub(super) fn declare(&mut self, program: &Program, id: SymbolId) -> Result<SymbolId> {
@@ -173,7 +192,11 @@ impl WorkingModule {
         program.module().lookup(self.module[id].scope(), &self.module[id].name)
     }
 
-    fn fetch_callee(&mut self, function: SymbolId, daring: Option<Daring>) -> Option<(Function, optimizers::Definition)> {
+    fn fetch_callee(
+        &mut self,
+        function: SymbolId,
+        daring: Option<Daring>,
+    ) -> Option<(Function, optimizers::Definition)> {
         let (definition, is_sealed, has_code) = self.core.read(|program| {
             let id = self.counterpart(program, function)?;
             let (record, definition) =

@@ -119,12 +119,19 @@ impl Core {
     /// A profile's body, with its frequencies, with direct paths to its steady callees, and with exits if it has some
     /// `daring`. One that `starts_calls` may get a version for its usual arguments.
     pub(super) fn annotated(&self, profile: &Profile, daring: Option<Daring>, starts_calls: bool) -> Body {
-        let may_be_inlined =
-            |callee| self.read(|program| program.get(callee).is_some_and(|record| record.place.entry().is_some()));
+        let may_be_inlined = |callee| {
+            self.read(|program| program.get(callee).is_some_and(|record| record.place.entry().is_some()))
+        };
         let speculation = daring.and_then(|daring| {
-            Some(Speculation { function: profile.id, sites: profile.sites()?, daring, may_be_inlined: &may_be_inlined })
+            Some(Speculation {
+                function: profile.id,
+                sites: profile.sites()?,
+                daring,
+                may_be_inlined: &may_be_inlined,
+            })
         });
-        let body = profile.annotated(speculation.as_ref(), |address| self.callee_at(address as usize, profile.id));
+        let body =
+            profile.annotated(speculation.as_ref(), |address| self.callee_at(address as usize, profile.id));
         if starts_calls { profile.specialized(body, speculation.as_ref()) } else { body }
     }
 
@@ -134,13 +141,17 @@ impl Core {
             program.check(reads)?;
             let definition = |id| {
                 let is_read = reads.iter().any(|read| read.fact == Fact::Definition(id));
-                program.function(id).cloned().and_then(|it| if is_read { Ok(it) } else { Err(no_such_exit(&it.symbol.name)) })
+                program
+                    .function(id)
+                    .cloned()
+                    .and_then(|it| if is_read { Ok(it) } else { Err(no_such_exit(&it.symbol.name)) })
             };
             functions_resumed(body).into_iter().map(definition).collect::<Result<Vec<_>>>()
         })?;
         for definition in resumed.iter().filter(|definition| definition.resumption().is_none()) {
             let profile = definition.profile().ok_or_else(|| no_such_exit(&definition.symbol.name))?;
-            let mut imports = self.read(|program| program.imports(&self.engine, definition, &profile.body))?;
+            let mut imports =
+                self.read(|program| program.imports(&self.engine, definition, &profile.body))?;
             imports.find_missing(|name| self.native_address(name));
             match self.engine.compile_resumption(definition, &imports) {
                 // Some instructions take only the very `alloca` that they are meant for.

@@ -93,7 +93,9 @@ impl Core {
             program.check(&[Read::of(definition)])?;
             let (body, loops, premises) = match (tier, program.record(id).optimized()) {
                 (Tier::Baseline, _) => (pristine, Vec::new(), None),
-                (Tier::Optimized, Some(optimized)) => (&optimized.body, optimized.loops.clone(), Some(optimized.premises.clone())),
+                (Tier::Optimized, Some(optimized)) => {
+                    (&optimized.body, optimized.loops.clone(), Some(optimized.premises.clone()))
+                }
                 (Tier::Optimized, None) => return Err(Error::Stale(definition.symbol.name.clone())),
             };
             let (imports, mut body) = (program.imports(&self.engine, definition, body)?, Body::clone(body));

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use jit_host_ir::mover::{BringAlong, Materializer, Mover, Plan, Reference, ValueMap};
 use jit_host_ir::{SymbolId, SymbolKind};
 use jit_host_optimizers::exits::{Daring, forget_states, has_states};
-use jit_host_ir::mover::{BringAlong, Materializer, Mover, Plan, Reference, ValueMap};
 
 use super::prepared::verify_moved;
 use super::staging::{Incoming, Staged};
@@ -80,10 +80,13 @@ pub(super) fn prepare(
         let premises = Premises {
             revisions: reads.iter().filter_map(Read::definition).collect(),
             resumed: core.compile_resumptions(&body, &reads)?,
-            ticket: definition.profile().map_or(Ticket::NONE, |profile| profile.jobs.ticket(job, has_guesses)),
+            ticket: definition
+                .profile()
+                .map_or(Ticket::NONE, |profile| profile.jobs.ticket(job, has_guesses)),
         };
         let code = core.engine.compile_optimized(function, &symbol, &staged.imports, &premises)?;
-        let (change, enters_loop, code_bytes) = (Change::Optimization, job != Job::Function, code.range().len());
+        let (change, enters_loop, code_bytes) =
+            (Change::Optimization, job != Job::Function, code.range().len());
         events.push(Event::Published { function: symbol.name, change, enters_loop, code_bytes });
         let (loops, reads) = (working.loops.get(root).cloned().unwrap_or_default(), reads.clone());
         let optimized = Optimized {

@@ -21,7 +21,10 @@ pub(super) fn prepare(
 ) -> Result<Vec<Event>> {
     let (core, source) = (&working.core, &working.module);
     if let Some(&root) = roots.iter().find(|root| working.speculative.contains_key(root)) {
-        return Err(Error::refused(&source[root].name, "a body with exits can only be published as an optimization"));
+        return Err(Error::refused(
+            &source[root].name,
+            "a body with exits can only be published as an optimization",
+        ));
     }
     let (plan, mut incoming, home, disturbs_users) = core.read(|program| {
         program.check(&staged.reads)?;

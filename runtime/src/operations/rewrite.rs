@@ -23,7 +23,7 @@ impl WorkingModule {
         let _span = tracing::info_span!("passes").entered();
         let _state = jit_host_backend::ThreadState::set_aside();
         verify::symbol(self, function)?;
-        let mut body = Body::clone(self.body(function)?);
+        let mut body = self.body_for_passes(function)?;
         let mut program = Rewriting { working: self, rewrite, outcome: Ok(()) };
         program.apply(function, &mut body)?;
         jit_host_optimizers::optimize(&mut program, function, &mut body);
@@ -46,6 +46,15 @@ impl<F: FnMut(&mut WorkingModule, &mut Body) -> Result<()>> Rewriting<'_, F> {
         verify::body(self.working.types(), &symbol.name, symbol.value_type(), body, &referents)?;
         Ok(())
     }
+
+    fn rewritten(&mut self, function: SymbolId, mut definition: Definition) -> Option<Definition> {
+        self.outcome.as_ref().ok()?;
+        let body = Arc::make_mut(&mut definition.body);
+        self.outcome = self.apply(function, body);
+        self.outcome.as_ref().ok()?;
+        jit_host_optimizers::prepare(self.working.types(), body);
+        Some(definition)
+    }
 }
 
 impl<F: FnMut(&mut WorkingModule, &mut Body) -> Result<()>> Program for Rewriting<'_, F> {
@@ -54,12 +63,21 @@ impl<F: FnMut(&mut WorkingModule, &mut Body) -> Result<()>> Program for Rewritin
     }
 
     fn definition(&mut self, function: SymbolId) -> Option<Definition> {
-        let mut definition = self.working.definition(function).filter(|_| self.outcome.is_ok())?;
-        let body = Arc::make_mut(&mut definition.body);
-        self.outcome = self.apply(function, body);
-        self.outcome.as_ref().ok()?;
-        jit_host_optimizers::prepare(self.working.types(), body);
-        Some(definition)
+        let definition = self.working.definition(function)?;
+        self.rewritten(function, definition)
+    }
+
+    fn definition_with_exits(&mut self, function: SymbolId) -> Option<Definition> {
+        let definition = self.working.definition_with_exits(function)?;
+        self.rewritten(function, definition)
+    }
+
+    fn starts_valid(&self, function: SymbolId) -> bool {
+        self.working.starts_valid(function)
+    }
+
+    fn keeps_every_guard(&self) -> bool {
+        self.working.keeps_every_guard()
     }
 
     fn initializer(&mut self, global: SymbolId) -> Option<Constant> {

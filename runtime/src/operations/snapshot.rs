@@ -43,7 +43,8 @@ fn put_in_optimized_bodies(program: &Program, module: &mut Module) -> Result<()>
         let Some(optimized) = program.record(id).optimized() else { continue };
         let is_copied = rests_on_replaceable(program, id, optimized);
         // A label belongs to one function, so a body that has any cannot be copied.
-        if (is_copied || !optimized.premises.resumed.is_empty()) && module.body(id)?.labels().next().is_some() {
+        if (is_copied || !optimized.premises.resumed.is_empty()) && module.body(id)?.labels().next().is_some()
+        {
             continue;
         }
         if is_copied {
@@ -86,7 +87,12 @@ fn with_plain_exits(
     for definition in resumed {
         if let Entry::Vacant(place) = resumptions.entry(definition.id) {
             let body = definition.sites().ok_or_else(|| misfit.clone())?.resumption(&types).body;
-            place.insert(add_beside(module, definition.id, "resumption", definition.resumption_symbol(body)?.kind)?);
+            place.insert(add_beside(
+                module,
+                definition.id,
+                "resumption",
+                definition.resumption_symbol(body)?.kind,
+            )?);
         }
     }
     let resumable = |id| {
@@ -94,7 +100,8 @@ fn with_plain_exits(
         Some(Resumable { sites, code: Constant::symbol(resumptions[&id]) })
     };
     let mut body = Body::clone(&optimized.body);
-    lower_exits(&types, &mut body, (result_of(&types, &module[function]), false), 0, resumable).ok_or(misfit)?;
+    lower_exits(&types, &mut body, (result_of(&types, &module[function]), false), 0, resumable)
+        .ok_or(misfit)?;
     Ok(body.finish())
 }
 

@@ -10,7 +10,7 @@ use jit_host_optimizers::passes::LoopRemark;
 use rustc_hash::FxHashMap;
 
 use super::checkout::Callees;
-use super::{Change, Hold, Prepared, prepared};
+use super::{Change, Core, Hold, Prepared, prepared};
 use crate::code::{Revision, screen};
 use crate::process::error::{Error, Result};
 use crate::program::{Fact, Lifecycle, NextVersion, Pin, Read, SymbolName};
@@ -221,13 +221,19 @@ impl WorkingModule {
             let body = self.module.body(function)?;
             screen(&self.module[function], Some(body))?;
         }
+        let mut body = self.body_for_passes(function)?;
+        passes.run(self, function, &mut body);
+        Ok(self.module.set_body(function, body)?)
+    }
+
+    /// Gets ready to run passes over a function, and copies its body.
+    pub(super) fn body_for_passes(&mut self, function: SymbolId) -> Result<Body> {
         let mut body = Body::clone(self.module.body(function)?);
         if !self.is_builtin {
             self.settle_foreign_guards(&mut body);
         }
         self.daring = self.speculative.get(&function).copied();
-        passes.run(self, function, &mut body);
-        Ok(self.module.set_body(function, body)?)
+        Ok(body)
     }
 
     /// Publishes these functions as the new definitions of those with their names, or as new functions.
@@ -246,6 +252,10 @@ impl WorkingModule {
     /// Does all the slow work of a publication, with no lock held, and leaves only its commit.
     pub fn prepare(&mut self, change: Change, symbols: &[SymbolId]) -> Result<Prepared> {
         Prepared::new(self, change, symbols)
+    }
+
+    pub(crate) fn belongs_to(&self, core: &Core) -> bool {
+        std::ptr::eq(&self.core.engine, &core.engine)
     }
 
     /// What the module rests on as it is now. A declaration that has become a definition is its own affair.

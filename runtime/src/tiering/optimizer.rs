@@ -65,6 +65,11 @@ impl Hot {
         self.profile.calls()
     }
 
+    /// May its code have exits for what has not happened so far? That ends once such guesses have been wrong too often.
+    pub fn may_guess(&self) -> bool {
+        self.profile.jobs.may_guess()
+    }
+
     /// Is it a running loop that wants faster code, and not future calls?
     pub fn is_loop(&self) -> bool {
         self.job != Job::Function

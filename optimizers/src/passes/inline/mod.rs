@@ -137,7 +137,12 @@ impl Inliner {
         *self.size_hints.entry(symbol).or_insert_with(ask)
     }
 
-    fn fetch(&mut self, program: &mut dyn Program, key @ (symbol, may_exit): (SymbolId, bool), depth: usize) -> Option<Arc<Inlinable>> {
+    fn fetch(
+        &mut self,
+        program: &mut dyn Program,
+        key @ (symbol, may_exit): (SymbolId, bool),
+        depth: usize,
+    ) -> Option<Arc<Inlinable>> {
         // While a callee is being fetched it counts as unavailable, which ends any recursion.
         match self.callees.entry(key) {
             Entry::Occupied(known) => return known.get().clone(),
@@ -282,7 +287,8 @@ impl Inlinable {
         {
             return None;
         }
-        let mut definition = if may_exit { program.definition_with_exits(symbol) } else { program.definition(symbol) }?;
+        let mut definition =
+            if may_exit { program.definition_with_exits(symbol) } else { program.definition(symbol) }?;
         let rounds_once = |function: SymbolId| {
             let attributes = &program.module()[function].as_function()?.attributes;
             program.target().vectors.fuses.map(|fuses| fuses(attributes))

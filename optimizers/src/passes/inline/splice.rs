@@ -198,7 +198,8 @@ impl Splicer<'_> {
             Some(state) => state.exit(body, outdated),
             None => self.fall_back(call, outdated, site),
         }
-        let (callee, version) = (self.build.body.operands(call)[0], self.build.int(Type::I64, version as i64));
+        let (callee, version) =
+            (self.build.body.operands(call)[0], self.build.int(Type::I64, version as i64));
         let is_current = self.build.intrinsic(Intrinsic::IsCurrent, Type::I1, &[callee, version]);
         self.build.branch(is_current, current, outdated);
         self.build.block = current;

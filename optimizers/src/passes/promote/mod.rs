@@ -99,14 +99,20 @@ impl Promoter<'_> {
     /// Adds to a state the content of each promoted local that it names.
     fn add_pending_stores(&mut self, inst: Inst) {
         let (body, slots) = (&*self.build.body, self.slots);
-        let named = body.operands(inst)[state_start(body, inst)..].iter().filter_map(|&value| slots.place(value));
-        let mut locals: SmallVec<[_; 4]> = named.filter_map(|place| Some((slots.lasting_alloca(place)?, place))).collect();
+        let named =
+            body.operands(inst)[state_start(body, inst)..].iter().filter_map(|&value| slots.place(value));
+        let mut locals: SmallVec<[_; 4]> =
+            named.filter_map(|place| Some((slots.lasting_alloca(place)?, place))).collect();
         locals.sort_unstable_by_key(|&(alloca, _)| alloca);
         locals.dedup_by_key(|&mut (alloca, _)| alloca);
         let mut stores = Vec::new();
         for (alloca, place) in locals {
             for piece in slots.pieces(Place { offset: 0, ..place }, u32::MAX) {
-                stores.extend([alloca.into(), self.build.int(Type::I32, piece.start.into()), self.get(piece)]);
+                stores.extend([
+                    alloca.into(),
+                    self.build.int(Type::I32, piece.start.into()),
+                    self.get(piece),
+                ]);
             }
         }
         if !stores.is_empty()

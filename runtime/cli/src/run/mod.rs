@@ -133,7 +133,11 @@ impl Options {
             .tiering(tiering)
             .hot_threshold(self.hot_threshold)
             .perf_map(self.perf_map);
-        let config = config.take_exits(self.take_exits).stack_checks(false).debugger(self.gdb).sealed(!self.unsealed && !self.watch);
+        let config = config
+            .take_exits(self.take_exits)
+            .stack_checks(false)
+            .debugger(self.gdb)
+            .sealed(!self.unsealed && !self.watch);
         match self.threads {
             Some(threads) => config.threads(threads.into()),
             None => config,
