@@ -111,11 +111,11 @@ fn an_unsealed_callee_is_inlined_once_behind_its_version() {
 }
 
 #[test]
-fn a_nested_check_shares_the_outer_fallback_until_something_has_happened() {
+fn a_nested_callee_is_checked_again_only_where_the_world_may_have_changed() {
     let looping =
         "br label %again \n again: %more = load i1, ptr %p \n br i1 %more, label %again, label %on \n on:";
-    for (before, fallbacks) in
-        [("", 1), ("store i32 0, ptr %p", 2), ("load volatile i32, ptr %p", 2), (looping, 2)]
+    for (before, checks) in
+        [("", 1), ("store i32 0, ptr %p", 1), ("load volatile i32, ptr %p", 2), (looping, 2)]
     {
         let module = parse(&format!(
             "define i32 @inner(ptr %p) {{ %x = load i32, ptr %p \n ret i32 %x }}
@@ -126,10 +126,10 @@ fn a_nested_check_shares_the_outer_fallback_until_something_has_happened() {
         let body = optimized_with(&mut Unsealed(module), caller, [1000.0; 3]);
         assert_eq!(
             frequencies_of(&body, |op| op == Op::Intrinsic(Intrinsic::IsCurrent)).len(),
-            2,
+            checks,
             "{before}"
         );
-        assert_eq!(frequencies_of(&body, |op| matches!(op, Op::Call(_))).len(), fallbacks, "{before}");
+        assert_eq!(frequencies_of(&body, |op| matches!(op, Op::Call(_))).len(), checks, "{before}");
     }
 }
 

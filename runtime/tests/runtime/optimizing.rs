@@ -199,7 +199,8 @@ fn a_steady_argument_gets_a_version_and_any_other_still_works() {
     let host = crate::support::start(Config::new().threads(0), source);
     (0..10_000).for_each(|_| assert_eq!(call(&host, "digits", 10).unwrap(), 7));
     let text = host.current_module().unwrap().to_text().unwrap();
-    assert!(text.contains("icmp eq i64 %base, 10") && text.contains("udiv i64 %2, 10"), "{text}");
+    let divides_by_ten = |line: &str| line.contains("udiv i64") && line.ends_with(", 10");
+    assert!(text.contains("icmp eq i64 %base, 10") && text.lines().any(divides_by_ten), "{text}");
     assert_eq!([2, 10, 1000].map(|base| call(&host, "digits", base).unwrap()), [20, 7, 3]);
 }
 

@@ -266,7 +266,8 @@ fn any_thread_loads_and_publishes_through_a_shared_host() {
 #[test]
 fn a_frame_sees_the_redefinition_of_a_nested_inlined_callee_and_repeats_nothing() {
     let (count, inner) = ("atomicrmw add ptr @word, i64 1 monotonic", "%y = call i64 @inner(i64 %x)");
-    for steps in [[count, inner], [inner, count]] {
+    // Only after an atomic operation must the inner call be checked again.
+    for (steps, expected) in [([count, inner], 2), ([inner, count], 1)] {
         let host = Fixture::new(
             &(define("f", &format!("{WAIT}; %y = call i64 @outer(i64 %x); ret i64 %y"))
                 + &define("outer", &format!("{}; ret i64 %y", steps.join(";")))
@@ -274,7 +275,7 @@ fn a_frame_sees_the_redefinition_of_a_nested_inlined_callee_and_repeats_nothing(
         );
         host.compile("f", Tier::Optimized).unwrap();
         let checks = host.listing("f", Tier::Optimized).unwrap().ir.matches("is_current").count();
-        assert_eq!(checks, 2);
+        assert_eq!(checks, expected);
         assert_eq!(host.while_inside("f", || host.publish(&constant("inner", 2)).unwrap()).unwrap(), 2);
         assert_eq!(host.word.load(SeqCst), 1);
     }
