@@ -120,7 +120,8 @@ fn leaf(file: &File, code: u32, ty: Type, mut fields: Fields<'_>) -> Decoded<Opt
         constant::UNDEF => Constant::undef(ty),
         constant::POISON => Constant::poison(ty),
         constant::INTEGER if lane.is_int() => {
-            Constant::splat(types, ty, Constant::int(lane, fields.signed()?))
+            // LLVM writes no wider integer this way. Zig does, and means no sign beyond the 64 bits.
+            Constant::splat(types, ty, Constant::bits(lane, fields.signed()? as u64))
         }
         constant::WIDE_INTEGER if lane.is_int() => {
             Constant::splat(types, ty, Constant::wide_bits(lane, wide_integer(fields)?))
