@@ -134,18 +134,25 @@ impl Compiler {
     fn with_emitter(&self, job: &Job) -> Option<Compiled> {
         let Source { types, body, .. } = *job.source;
         let gains = outline::Gains { types, linker: job.linker, has_wide_vectors: self.features.has_avx2() };
-        let division = outline::Division::of(gains, body)?;
+        let mut division = outline::Division::of(gains, body)?;
         if let Some(compiled) = division.is_better_whole().then(|| self.emit(job)).flatten() {
             return Some(compiled);
         }
-        let (rest, regions) =
-            division.extract(|number| job.heap.range().start + Appended::Region(number).stand_in())?;
         let function = &job.hidden_function(outline::function_type(types));
-        let emit = |body| self.emit(&Job { source: &Source { function, body, ..*job.source }, ..*job });
-        let regions: Vec<Compiled> = regions.iter().map(emit).collect::<Option<_>>()?;
+        let emit =
+            |body: &Body| self.emit(&Job { source: &Source { function, body, ..*job.source }, ..*job });
+        let (rest, regions) = loop {
+            let (rest, regions) =
+                division.extract(|number| job.heap.range().start + Appended::Region(number).stand_in())?;
+            let regions: Vec<Option<Compiled>> = regions.iter().map(emit).collect();
+            if regions.iter().all(Option::is_some) {
+                break (rest, regions.into_iter().flatten());
+            }
+            division.keep(regions.iter().map(Option::is_some));
+        };
         let mut compiled =
             self.with_cranelift(&Job { source: &Source { body: &rest, ..*job.source }, ..*job }).ok()?;
-        for (number, region) in regions.into_iter().enumerate() {
+        for (number, region) in regions.enumerate() {
             compiled.append(region, Appended::Region(number))?;
         }
         Some(compiled)

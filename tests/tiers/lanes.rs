@@ -215,9 +215,20 @@ impl Function {
     fn shuffle(&mut self, ty: Shape, lengths: &[u32]) -> String {
         let count = self.text.pick(lengths);
         let from = Shape { lanes: Some(count), ..ty };
-        let (first, second, kind) = (self.get(from), self.operand(from), self.text.random.u32(..7));
+        let (first, second, kind) = (self.get(from), self.operand(from), self.text.random.u32(..11));
         let (start, stride) = (self.text.random.u32(..count), self.text.random.u32(2..5));
+        // These go alike in each block of lanes, as the processor's own shuffles do.
+        let (block, picks) = (self.text.pick(&[2, 4, 4, 8, 16]), self.text.random.u32(..));
+        let (first_of, in_half) = (|lane: u32| lane / block * block, |lane: u32| lane % block / (block / 2));
         let pick = |lane: u32| match kind {
+            7 => first_of(lane) + picks % 2 * (block / 2) + lane % block / 2 + lane % 2 * count,
+            8 => first_of(lane) + (lane + start) % block + (lane % block + start % block) / block * count,
+            9 => first_of(lane) + (picks >> (lane % block * 2)) % block + in_half(lane) * count,
+            10 => {
+                (picks >> (lane / block % 8 * 2)) % 4 * block % count
+                    + lane % block
+                    + 2 * lane / count % 2 * count
+            }
             0 => lane,
             1 => lane + start,
             2 => 64 * count - 1 - lane,

@@ -157,7 +157,7 @@ impl Legalizer<'_> {
         self.call_system("_longjmp", Type::VOID, &[buffer, self.int(Type::I32, 1)])
     }
 
-    fn host_intrinsic(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {
+    pub(super) fn host_intrinsic(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {
         Some(match (intrinsics::expansion(name), arguments) {
             (Some(Expansion::Shift(op)), &[vector, amount])
                 if let Some(amount) = self.known(amount).filter(|_| ty == self.type_of(vector)) =>

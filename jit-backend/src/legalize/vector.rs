@@ -6,6 +6,7 @@ use jit_host_ir::{CastOp, Constant, Flags, FloatPredicate, IntPredicate, Op, Typ
 
 use super::Legalizer;
 use super::float::Format;
+use crate::host::intrinsics;
 use crate::parts::{self, Simd};
 
 impl Legalizer<'_> {
@@ -19,6 +20,13 @@ impl Legalizer<'_> {
                     self.known(index).and_then(|index| lanes.get(index as usize)).copied().unwrap_or(lanes[0])
                 };
                 self.join(ty, self.lanes(mask).into_iter().map(pick))
+            }
+            (Op::Intrinsic(intrinsic @ (MaskedExpandLoad | MaskedCompressStore)), &[first, ..])
+                if let Some(lanes) =
+                    self.types.lanes(if ty.is_vector() { ty } else { self.type_of(first) })
+                    && let Some(name) = intrinsics::name_on(self.generator.features(), intrinsic, lanes) =>
+            {
+                self.host_intrinsic(&name, ty, operands)?
             }
             (Op::Cast(CastOp::Bitcast), &[value]) => self.repack(value, ty),
             (Op::Intrinsic(intrinsic), _) if let Some(step) = reduction_step(intrinsic) => {

@@ -57,12 +57,18 @@ impl<'a> Division<'a> {
 
     /// The body for Cranelift, and the regions that it calls, if there are any. `address_of` says how it is to call
     /// the one with some number.
-    pub fn extract(self, address_of: impl Fn(usize) -> usize) -> Option<(Body, Vec<Body>)> {
-        let Self { types, mut body, dominators, regions, .. } = self;
-        let extract =
-            |(number, region)| extract::extract(types, &mut body, &dominators, region, address_of(number));
-        let parts: Vec<Body> = regions.iter().enumerate().map(extract).collect();
-        (!parts.is_empty()).then_some((body, parts))
+    pub fn extract(&self, address_of: impl Fn(usize) -> usize) -> Option<(Body, Vec<Body>)> {
+        let mut body = (!self.regions.is_empty()).then(|| self.body.clone())?;
+        let extract = |(number, region)| {
+            extract::extract(self.types, &mut body, &self.dominators, region, address_of(number))
+        };
+        let parts = self.regions.iter().enumerate().map(extract).collect();
+        Some((body, parts))
+    }
+
+    /// Leaves to Cranelift each region that the emitter has not taken.
+    pub fn keep(&mut self, mut are_taken: impl Iterator<Item = bool>) {
+        self.regions.retain(|_| are_taken.next() == Some(true));
     }
 }
 
@@ -79,6 +85,7 @@ impl Gains<'_> {
         match self.callee(body, inst) {
             Callee::Assembly => ASSEMBLY_GAIN,
             _ if self.has_wide_vectors && is_wide(self.types, body, inst) => WIDE_GAIN,
+            _ if body[inst].ty.is_vector() => 0.0,
             _ => -SCALAR_LOSS,
         }
     }
@@ -114,6 +121,7 @@ fn is_wide(types: &Types, body: &Body, inst: Inst) -> bool {
     let is_wide = |ty: Type| ty.is_vector() && Simd::of(types, ty).is_some_and(|simd| simd.chunks() > 1);
     match body[inst].op {
         Op::Intrinsic(Intrinsic::MaskedLoad | Intrinsic::MaskedStore) => true,
+        Op::Intrinsic(Intrinsic::Fshl | Intrinsic::Fshr) => Simd::of(types, body[inst].ty).is_some(),
         Op::Phi | Op::Ret | Op::Call(_) | Op::Invoke(_) => false,
         _ => {
             is_wide(body[inst].ty)
@@ -128,7 +136,7 @@ fn can_move(gains: Gains, body: &Body, inst: Inst) -> bool {
     let types = gains.types;
     let mut value_types =
         body.operands(inst).iter().map(|&operand| body.type_of(operand)).chain([body[inst].ty]);
-    let is_word = |ty: Type| ty.scalar_bits().is_none_or(|bits| bits <= 64);
+    let is_word = |ty: Type| types.lane_type(ty).scalar_bits().is_none_or(|bits| bits <= 64);
     let fits = |ty: Type| is_word(ty) && (ty == Type::LABEL || parts::fits(types, ty));
     match body[inst].op {
         _ if gains.callee(body, inst) != Callee::Other => value_types.all(fits),

@@ -31,7 +31,7 @@ const CHANGED: Registers = set_of(&[6, 7, 8, 9, 10, 11]);
 const FOR_TEMPORARIES: Registers = set_of(&[10, 11]);
 /// `xmm0`, `xmm1`, `xmm14` and `xmm15` are scratch registers.
 const FOR_FLOATS: Registers = 0x3ffc << 16;
-const WITH_AVX512: Registers = 0xffff << 32;
+pub(super) const WITH_AVX512: Registers = 0xffff << 32;
 /// `k0` and `k7` are scratch registers.
 const FOR_MASKS: Registers = 0x7e << 48;
 pub(super) const NOT_GENERAL: Registers = !0xffff;
@@ -80,6 +80,8 @@ struct Tenant {
 struct Scan {
     tenants: [Tenant; REGISTERS],
     for_vectors: Registers,
+    /// Taken first, by whatever can have them.
+    first_choice: Registers,
     taken: Registers,
     ever_taken: Registers,
 }
@@ -93,7 +95,12 @@ pub(super) fn allocate(
 ) -> Option<Allocation> {
     let Liveness { intervals, places, to_place, calls, call_weights, .. } = liveness;
     let for_vectors = if features.has_avx512() { FOR_FLOATS | WITH_AVX512 } else { FOR_FLOATS };
-    let mut scan = Scan { tenants: [Tenant::default(); REGISTERS], for_vectors, taken: 0, ever_taken: 0 };
+    // The high registers have longer encodings, which is a price only if nothing is short of low ones.
+    let is_short_of_low =
+        vector_bytes > 0 && intervals.iter().any(|it| it.is_low && it.chunk == Some(Bank::Vector));
+    let first_choice = if is_short_of_low { FOR_TEMPORARIES | WITH_AVX512 } else { FOR_TEMPORARIES };
+    let mut scan =
+        Scan { tenants: [Tenant::default(); REGISTERS], for_vectors, first_choice, taken: 0, ever_taken: 0 };
     let (mut live_across, mut calls) = (vec![0; intervals.len()], calls.iter().peekable());
     let mut pass_calls = |scan: &mut Scan, until: u32| {
         while let Some(&(position, call)) = calls.next_if(|(position, _)| *position <= until) {
@@ -131,6 +138,7 @@ impl Scan {
             Bank::General if interval.travels => (CHANGED & !FOR_TEMPORARIES, PRESERVED),
             Bank::General => (CHANGED, PRESERVED),
             Bank::Float => (FOR_FLOATS, 0),
+            Bank::Vector if interval.is_low => (FOR_FLOATS, 0),
             Bank::Vector => (self.for_vectors, 0),
             Bank::Mask => (FOR_MASKS, 0),
         };
@@ -139,11 +147,18 @@ impl Scan {
         let gain_if_changed = weight.saturating_sub(2 * calls);
         let changed = if gain_if_changed > 0 { changed } else { 0 };
         let preserved = if weight > 3 { preserved } else { preserved & self.ever_taken };
+        // Straight runs of vector code have more values than registers, and the shortest lives free one soonest.
+        // A float competes with them as one of a middling life.
+        let gain_if_changed = match interval.bank_of(part) {
+            Bank::Vector => (gain_if_changed << 16).div_ceil(u64::from(interval.end - interval.start) + 4),
+            Bank::Float => gain_if_changed << 10,
+            Bank::General | Bank::Mask => gain_if_changed,
+        };
         let gain = |register: usize| if PRESERVED >> register & 1 != 0 { weight } else { gain_if_changed };
 
         let (best, next) = if calls == 0 { (changed, preserved) } else { (preserved, changed) };
         let liked = liked & if calls == 0 { changed | preserved } else { preserved };
-        let choices = [liked, best & FOR_TEMPORARIES, best, next].map(|set| set & !self.taken);
+        let choices = [liked, best & self.first_choice, best, next].map(|set| set & !self.taken);
         let free = choices.into_iter().find(|&set| set != 0).map(|set| set.trailing_zeros() as usize);
         let register = free.or_else(|| {
             let surplus = |register: usize| gain(register).saturating_sub(self.tenants[register].gain);

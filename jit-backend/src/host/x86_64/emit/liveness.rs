@@ -7,10 +7,12 @@
 
 use jit_host_ir::{Block, Body, Cfg, Inst, Op, Type, Types, Value, ValueKind};
 
+use super::allocate::WITH_AVX512;
 use super::calls::{Clobber, clobber_of};
 use super::memory::constant_offset;
 use super::{Bank, Frame, Place, bank_of, shapes};
 use crate::host::abi::{self, Assignment};
+use crate::legalize::Statements;
 use crate::lower::is_annotation;
 use crate::parts::Simd;
 
@@ -40,6 +42,8 @@ pub(super) struct Interval {
     escapes: bool,
     /// Whether it is used outside its own block.
     pub travels: bool,
+    /// Whether some assembly has it where only the first 16 vector registers will do.
+    pub is_low: bool,
 }
 
 impl Interval {
@@ -130,6 +134,28 @@ impl Liveness {
         }
         analysis.use_on_edges(cfg);
         Some(analysis.out)
+    }
+}
+
+impl Liveness {
+    /// Marks the vectors that assembly needs in low registers.
+    pub fn note_statements(&mut self, body: &Body, statements: &Statements) {
+        for &(_, call) in &self.calls {
+            let operands = body.operands(call);
+            let Some(number) = Statements::number(body, operands[0]) else { continue };
+            for binding in
+                statements.get(number).bindings.iter().filter(|binding| binding.choices & WITH_AVX512 == 0)
+            {
+                let values = binding
+                    .argument
+                    .map(|at| operands[1 + at])
+                    .into_iter()
+                    .chain(binding.result.map(|_| call.into()));
+                values
+                    .filter_map(|value| index_of(body, value))
+                    .for_each(|index| self.intervals[index].is_low = true);
+            }
+        }
     }
 }
 

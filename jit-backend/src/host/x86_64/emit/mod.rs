@@ -171,6 +171,9 @@ pub(crate) fn emit(
     let body = &*body;
     let mut frame = Frame { bytes: 8 * allocate::CALLEE_SAVED.len() as u64 };
     let mut liveness = Liveness::new(types, (body, selection.widest > 0), &cfg, &params, &mut frame)?;
+    if selection.widest > 0 {
+        liveness.note_statements(body, statements);
+    }
     let allocation = allocate::allocate(&mut liveness, &mut frame, features, selection.widest)?;
     let mut emitter = Emitter {
         source,

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use jit_host_ir::{BinaryOp, InlineAsm};
+use jit_host_ir::{BinaryOp, InlineAsm, Intrinsic, Type};
 use rustc_hash::FxHashMap;
 
 use super::assembly::{Constraint, Given, Known, Role};
@@ -70,6 +70,20 @@ struct Row {
     word: String,
     /// The heading above it.
     form: &'static str,
+}
+
+/// The name under which the table has a portable intrinsic on a vector, if this processor has the instruction.
+pub(crate) fn name_on(
+    features: Features,
+    intrinsic: Intrinsic,
+    (lane, lanes): (Type, u32),
+) -> Option<String> {
+    let bits = lane.scalar_bits().filter(|_| !lane.is_pointer())?;
+    let has_it =
+        features.has_avx512() && (bits >= 32 || features.has_vbmi) && matches!(bits * lanes, 128 | 256 | 512);
+    let name =
+        has_it.then(|| format!("{}.{}{bits}", intrinsic.keyword(), if lane.is_int() { 'i' } else { 'f' }));
+    name.filter(|name| is_listed(name))
 }
 
 /// Does the table have the intrinsic with this name?

@@ -42,6 +42,12 @@ impl Selector<'_> {
             {
                 sums
             }
+            (Op::Intrinsic(turn @ (Fshl | Fshr)), &[_, _, amount], _)
+                if let Some(amount) = self.uniform(amount) =>
+            {
+                let left = if turn == Fshl { amount } else { amount.wrapping_neg() } as u32 % (8 * width);
+                first.map(|chunk| self.in_group(table::rotate_by_immediate(width), chunk, left))
+            }
             (Op::FNeg, ..) => self.with_bits(table::XOR, &first, sign),
             (Op::Intrinsic(Fabs), ..) => self.with_bits(table::AND, &first, sign - 1),
             (Op::Intrinsic(Bswap), ..) => {

@@ -226,7 +226,16 @@ impl Bank {
 impl Emitter<'_> {
     pub fn machine(&mut self, inst: Inst, instruction: &Instruction) -> Option<()> {
         let (body, mut fields, mut immediate) = (self.body, instruction.preset, instruction.immediate);
-        let operands = || instruction.fields.iter().copied().zip(body.operands(inst).iter().copied());
+        let mut roles = instruction.fields.clone();
+        let [second, operand] =
+            [Field::Second, Field::Operand].map(|role| roles.iter().position(|&it| it == role));
+        // Only one of two sources can be read from the frame.
+        if let Some((second, operand)) = second.zip(operand).filter(|_| instruction.encoding.commutes)
+            && matches!(self.place(body.operands(inst)[second])?, Place::Spill(_))
+        {
+            roles.swap(second, operand);
+        }
+        let operands = || roles.iter().copied().zip(body.operands(inst).iter().copied());
         let named = |wanted| operands().find(|&(field, _)| field == wanted).map(|(_, value)| value);
 
         let bank = bank_of(self.types, body[inst].ty);

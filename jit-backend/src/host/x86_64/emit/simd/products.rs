@@ -1,6 +1,6 @@
 //! Multiplication, and sums of neighbouring lanes. Both are cheaper where lanes hold only half their width.
 
-use jit_host_ir::{BinaryOp, CastOp, Op, Type, Value};
+use jit_host_ir::{BinaryOp, CastOp, Constant, Op, Type, Value};
 
 use super::table;
 use super::{Selector, Vector};
@@ -69,12 +69,41 @@ impl Selector<'_> {
             Some((Op::Cast(CastOp::ZExt), &[source])) => bits_of(source) <= half - u32::from(signed),
             Some((Op::Cast(CastOp::SExt), &[source])) => signed && bits_of(source) <= half,
             Some((Op::Binary(BinaryOp::And), &[_, kept])) => self.uniform(kept).is_some_and(is_small),
+            Some((Op::Cast(CastOp::Bitcast), &[halves])) if !signed && bits_of(halves) == half => (1..self
+                .lanes(self.source.type_of(halves)))
+                .step_by(2)
+                .all(|lane| self.is_cleared(halves, lane.into(), 2)),
             Some((Op::Binary(BinaryOp::LShr), &[_, amount])) => shifts_by(amount, half + u32::from(signed)),
             Some((Op::Binary(BinaryOp::AShr), &[_, amount])) => signed && shifts_by(amount, half),
             _ => self.uniform(value).is_some_and(|bits| {
                 is_small(bits) || signed && is_small(!bits << (64 - 2 * half) >> (64 - 2 * half))
             }),
         }
+    }
+
+    /// Has a constant cleared this lane, at most so many shuffles ago?
+    fn is_cleared(&self, vector: Value, lane: u64, shuffles: u32) -> bool {
+        let lane_of = |constant: Value| self.source.as_constant(constant)?.member(self.types, lane)?.as_u64();
+        match self.source.definition(vector) {
+            Some((Op::Binary(BinaryOp::And), &[_, kept])) => lane_of(kept) == Some(0),
+            Some((Op::ShuffleVector, &[first, _, picks])) if shuffles > 0 => {
+                let picked =
+                    lane_of(picks).filter(|&picked| picked < self.lanes(self.source.type_of(first)).into());
+                picked.is_some_and(|picked| self.is_cleared(first, picked, shuffles - 1))
+            }
+            _ => false,
+        }
+    }
+
+    /// The vector of lanes half as wide, if this is its even lanes alone.
+    fn with_odd_lanes_cleared(&self, value: Value) -> Option<Value> {
+        let [halves] = self.made_by(Op::Cast(CastOp::Bitcast), value)?;
+        let [whole, kept] = self.made_by(Op::Binary(BinaryOp::And), halves)?;
+        let (kept, half) = (self.source.as_constant(kept)?.parts(), self.half_bits(value));
+        let is_expected =
+            |(lane, at): (&Constant, u32)| lane.as_i64() == Some(if at % 2 == 0 { -1 } else { 0 });
+        let is_even = !kept.is_empty() && kept.iter().zip(0..).all(is_expected);
+        (is_even && self.lane_of(whole).scalar_bits() == Some(half)).then_some(whole)
     }
 
     /// The scalar that a splat was made of.
@@ -86,6 +115,9 @@ impl Selector<'_> {
 
     /// A vector whose lanes have the same low halves as this one's, and that may be cheaper.
     fn low_halves(&self, value: Value) -> Option<Vector> {
+        if let Some(halves) = self.with_odd_lanes_cleared(value) {
+            return Some(Vector { chunks: self.vector(halves)?.chunks, ..self.vector(value)? });
+        }
         let Some(half) = self.as_half(value) else { return self.vector(value) };
         let whole = self.vector(half.of)?;
         Some(whole.map(|chunk| match half.is_high {

@@ -53,6 +53,25 @@ fn groups(origins: &[Origin], size: u32) -> impl Iterator<Item = Origin> {
         .map(move |group| as_run(group).map(|(source, start)| (source, start / size)))
 }
 
+/// The two registers, if every byte comes from the one and the position that a pattern gives for its own position.
+fn fitting(origins: &[Origin], pattern: impl Fn(u32) -> (u32, u32)) -> Option<[Chunk; 2]> {
+    let mut sides = [None; 2];
+    for (to, source, from) in wanted(origins) {
+        let (side, expected) = pattern(to);
+        (from == expected && *sides[side as usize].get_or_insert(source) == source).then_some(())?;
+    }
+    let either = sides[0].or(sides[1])?;
+    Some(sides.map(|side| Chunk { value: side.unwrap_or(either), bytes: origins.len() as u32 }))
+}
+
+/// The immediate and the registers, if each 16 bytes pick their four words alike. `side_of` a word is its register.
+fn picks_in_each_block(origins: &[Origin], side_of: impl Fn(u32) -> u32) -> Option<(u32, [Chunk; 2])> {
+    let picks = wanted(origins).fold(0, |picks, (to, _, from)| picks | (from / 4 % 4) << (2 * (to / 4 % 4)));
+    let pattern =
+        |to: u32| (side_of(to / 4 % 4), to / 16 * 16 + (picks >> (2 * (to / 4 % 4)) & 3) * 4 + to % 4);
+    Some((picks, fitting(origins, pattern)?))
+}
+
 impl Selector<'_> {
     pub(super) fn shuffle(&self, ty: Type, first: Value, second: Value, picks: Value) -> Option<Vector> {
         let (picks, lanes) = (self.source.as_constant(picks)?, self.lanes(self.source.type_of(first)));
@@ -96,6 +115,8 @@ impl Selector<'_> {
             .or_else(|| self.broadcast(&origins))
             .or_else(|| self.concatenate(&origins))
             .or_else(|| self.shuffle_in_place(&origins))
+            .or_else(|| self.shuffle_two_in_place(&origins))
+            .or_else(|| self.shuffle_blocks(&origins))
             .unwrap_or_else(|| self.gather(origins));
         arranged.sized(bytes)
     }
@@ -151,11 +172,52 @@ impl Selector<'_> {
         let (_, value, _) = wanted(origins).next()?;
         let stays = wanted(origins).all(|(to, source, from)| source == value && from / 16 == to / 16);
         let source = stays.then_some(Chunk { value, bytes: origins.len() as u32 })?;
-        if origins.len() == 16 && moves_in_groups(origins, 4) {
-            return Some(self.by_immediate(table::SHUFFLE_DOUBLE_WORDS, source, groups(origins, 4)));
+        if let Some((picks, _)) = picks_in_each_block(origins, |_| 0) {
+            return Some(
+                self.draft(table::SHUFFLE_DOUBLE_WORDS, source.bytes)
+                    .with(Field::Operand, source)
+                    .immediate(picks)
+                    .chunk(),
+            );
         }
         let picks = origins.iter().map(|origin| origin.map_or(ZERO, |(_, from)| from as u8 % 16));
         Some(self.binary(table::SHUFFLE_BYTES, source, self.literal(picks)))
+    }
+
+    /// Picks from two registers in one of the ways that need no table, where no byte leaves its 16.
+    fn shuffle_two_in_place(&self, origins: &[Origin]) -> Option<Chunk> {
+        for (start, encodings) in [(0, table::UNPACK_LOW), (8, table::UNPACK_HIGH)] {
+            for size in [8, 4, 2, 1] {
+                let pattern =
+                    |to: u32| (to / size % 2, to / 16 * 16 + start + to % 16 / size / 2 * size + to % size);
+                if let Some([even, odd]) = fitting(origins, pattern) {
+                    return Some(self.binary(of_width(encodings, size), even, odd));
+                }
+            }
+        }
+        let (to, _, from) = wanted(origins).next()?;
+        let distance = (from + 16 - to % 16) % 16;
+        if let Some([low, high]) =
+            fitting(origins, |to| ((to % 16 + distance) / 16, to / 16 * 16 + (to + distance) % 16))
+        {
+            return Some(self.draft_binary(table::ALIGN_BYTES, high, low).immediate(distance).chunk());
+        }
+        let (picks, [low, high]) = picks_in_each_block(origins, |word| word / 2)?;
+        Some(self.draft_binary(table::SHUFFLE_FLOATS, low, high).immediate(picks).chunk())
+    }
+
+    /// Picks blocks of 16 bytes, the lower half of them from one register and the upper half from one.
+    fn shuffle_blocks(&self, origins: &[Origin]) -> Option<Chunk> {
+        let bytes = Some(origins.len() as u32).filter(|&bytes| bytes > 16)?;
+        let (blocks, is_evex) = (bytes / 16, self.features.has_avx512());
+        let bits = if is_evex { blocks.ilog2() } else { 4 };
+        let picks = wanted(origins)
+            .fold(0, |picks, (to, _, from)| picks | (from / 16 % blocks) << (bits * (to / 16)));
+        let [low, high] =
+            fitting(origins, |to| (2 * to / bytes, (picks >> (bits * (to / 16))) % blocks * 16 + to % 16))?;
+        let (encoding, picks) =
+            if is_evex { (table::SHUFFLE_BLOCKS, picks) } else { (table::PERMUTE_BLOCKS, picks | 0x20) };
+        Some(self.draft_binary(encoding, low, high).immediate(picks).chunk())
     }
 
     /// An instruction whose immediate holds four picks of two bits.

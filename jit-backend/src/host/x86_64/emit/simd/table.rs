@@ -149,6 +149,11 @@ pub(super) fn shift_by_immediate(shift: BinaryOp, lane_bytes: u32) -> (Encoding,
     }
 }
 
+/// The same for rotating lanes of 4 or 8 bytes to the left.
+pub(super) fn rotate_by_immediate(lane_bytes: u32) -> (Encoding, u8) {
+    (Encoding { is_wide: lane_bytes == 8, ..evex(0x0f72) }, 1)
+}
+
 pub(super) const AND: Encoding = op(0x0fdb).commutative();
 pub(super) const OR: Encoding = op(0x0feb).commutative();
 pub(super) const XOR: Encoding = op(0x0fef).commutative();
@@ -211,6 +216,13 @@ pub(super) const EXTRACT: ByWidth = [op(0x0f3a14), op(0x0f3a15), op(0x0f3a16), o
 pub(super) const INSERT_FLOAT: Encoding = op(0x0f3a21);
 /// Interleaves the low halves of each 16 bytes.
 pub(super) const UNPACK_LOW: ByWidth = [op(0x0f60), op(0x0f61), op(0x0f62), op(0x0f6c).wide()];
+pub(super) const UNPACK_HIGH: ByWidth = [op(0x0f68), op(0x0f69), op(0x0f6a), op(0x0f6d).wide()];
+/// Takes each 16 bytes from so far into those of its second source, and goes on with those of its first.
+pub(super) const ALIGN_BYTES: Encoding = op(0x0f3a0f);
+/// Picks blocks of 16 bytes, half of them from each of two registers.
+pub(super) const SHUFFLE_BLOCKS: Encoding = evex(0x0f3a43);
+/// Picks two blocks from the four of two registers, with AVX2.
+pub(super) const PERMUTE_BLOCKS: Encoding = op(0x0f3a46);
 pub(super) const INSERT_16_BYTES: Encoding = op(0x0f3a38);
 pub(super) const EXTRACT_16_BYTES: Encoding = op(0x0f3a39);
 pub(super) const INSERT_32_BYTES: Encoding = evex(0x0f3a3a);
