@@ -197,9 +197,10 @@ fn header(segments: usize) -> Elf64_Ehdr {
 fn in_memory(bytes: &[u8]) -> io::Result<(CString, File)> {
     /// The loader takes a name that it has seen for the same object, and descriptors are used again.
     static WRITTEN: AtomicUsize = AtomicUsize::new(0);
-    // SAFETY: the name is a C string, and nothing else has the new descriptor.
+    // SAFETY: the name is a C string.
     let mut file = match unsafe { libc::memfd_create(c"program".as_ptr(), libc::MFD_CLOEXEC) } {
         ..0 => return Err(io::Error::last_os_error()),
+        // SAFETY: nothing else has the new descriptor.
         descriptor => unsafe { File::from_raw_fd(descriptor) },
     };
     file.write_all(bytes)?;
