@@ -119,6 +119,6 @@ tags! {
     }
     attribute_tag { NONE = 0, INT = 1, TYPE = 2, ARGUMENTS = 3, STRING = 4 }
     operand_tag { NULL = 0, NODE = 1, STRING = 2, CONSTANT = 3, NUMBER = 4, WORDS = 5, LIST = 6 }
-    symbol_tag { FUNCTION = 0, GLOBAL = 1, ALIAS = 2, IFUNC = 3 }
+    symbol_tag { FUNCTION = 0, GLOBAL = 1, ALIAS = 2, IFUNC = 3, PREFIXED_FUNCTION = 4 }
     value_tag { INST = 0, PARAM = 1, CONSTANT = 2, BLOCK = 3 }
 }

@@ -155,6 +155,11 @@ impl File {
                 (SymbolKind::Function(_), None) => {}
             }
         }
+        for (symbol, id) in declarations.prefixed {
+            if let SymbolKind::Function(function) = module.kind_mut(symbol) {
+                function.prefix = Some(pick(&self.values, id, "constant")?.constant()?.clone());
+            }
+        }
         if let Some(span) = postponed.metadata {
             let annotations;
             (self.metadata, annotations) = MetadataTable::read(self, self.enter(&span), (0, &[]))?;

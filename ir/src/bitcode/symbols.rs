@@ -23,11 +23,15 @@ pub(super) struct Declarations<'a> {
     pub(super) defined: Vec<SymbolId>,
     /// Symbols with the number of their initializer, target or personality, which is read later.
     pub(super) awaited: Vec<(SymbolId, u64)>,
+    /// Likewise, functions with the number of their prefix data.
+    pub(super) prefixed: Vec<(SymbolId, u64)>,
 }
 
 /// What a symbol's record says beyond the symbol itself.
+#[derive(Default)]
 struct Outstanding {
     constant: Option<u64>,
+    prefix: Option<u64>,
     has_body: bool,
 }
 
@@ -86,7 +90,7 @@ impl<'a> Declarations<'a> {
             self.unnamed += 1;
         }
         let mut symbol = Symbol::new(name.clone(), module.unit(), SymbolKind::Function(Function::new(ty)));
-        let Outstanding { constant, has_body } = match record {
+        let Outstanding { constant, prefix, has_body } = match record {
             code::GLOBAL => self.global(file, &mut symbol, ty, fields)?,
             code::FUNCTION => self.function(file, &mut symbol, ty, fields)?,
             _ => self.indirect(&mut symbol, ty, record == code::ALIAS, fields)?,
@@ -106,6 +110,7 @@ impl<'a> Declarations<'a> {
         file.values.push(Entry::leaf(module.address_of(id)));
         self.defined.extend(has_body.then_some(id));
         self.awaited.extend(constant.map(|constant| (id, constant)));
+        self.prefixed.extend(prefix.map(|prefix| (id, prefix)));
         Ok(())
     }
 
@@ -144,7 +149,7 @@ impl<'a> Declarations<'a> {
             attributes,
             initializer: None,
         });
-        Ok(Outstanding { constant: initializer.checked_sub(1), has_body: false })
+        Ok(Outstanding { constant: initializer.checked_sub(1), ..Outstanding::default() })
     }
 
     fn function(
@@ -157,9 +162,8 @@ impl<'a> Declarations<'a> {
         let [convention, is_declaration, linkage, attributes, align, section, visibility] = fields.array()?;
         let [collector, unnamed, prologue, storage, comdat, prefix, personality, local, space] =
             optional(&mut fields);
-        if prologue != 0 || prefix != 0 {
-            let which = if prefix != 0 { "prefix" } else { "prologue" };
-            return Err(format!("in @{}: {which} data is unsupported", symbol.name));
+        if prologue != 0 {
+            return Err(format!("in @{}: prologue data is unsupported", symbol.name));
         }
         link(symbol, [linkage, visibility, unnamed, local], space)?;
         self.place(symbol, [align, section, comdat])?;
@@ -168,8 +172,9 @@ impl<'a> Declarations<'a> {
         symbol.remarks = remarks.into();
 
         let (convention, attributes) = (reading::convention(convention)?, file.attributes.get(attributes)?);
-        symbol.kind = SymbolKind::Function(Function { ty, convention, attributes, body: None });
-        Ok(Outstanding { constant: personality.checked_sub(1), has_body: is_declaration == 0 })
+        symbol.kind = SymbolKind::Function(Function { convention, attributes, ..Function::new(ty) });
+        let [constant, prefix] = [personality, prefix].map(|number| number.checked_sub(1));
+        Ok(Outstanding { constant, prefix, has_body: is_declaration == 0 })
     }
 
     fn indirect(
@@ -186,7 +191,7 @@ impl<'a> Declarations<'a> {
         symbol.remarks = self.remarks(storage, optional(&mut fields))?.into();
         let indirect = Indirect { ty, target: Constant::poison(Type::PTR) };
         symbol.kind = if is_alias { SymbolKind::Alias(indirect) } else { SymbolKind::IFunc(indirect) };
-        Ok(Outstanding { constant: Some(target), has_body: false })
+        Ok(Outstanding { constant: Some(target), ..Outstanding::default() })
     }
 
     fn place(&self, symbol: &mut Symbol, [align, section, comdat]: [u64; 3]) -> Decoded<()> {

@@ -84,6 +84,8 @@ pub struct Function {
     pub convention: Convention,
     /// Its attributes.
     pub attributes: Attributes,
+    /// The data that lies just before its address. It cannot name a symbol.
+    pub prefix: Option<Constant>,
     /// Its body.
     pub body: Option<LazyBody>,
 }
@@ -246,7 +248,7 @@ impl Global {
 impl Function {
     /// A declaration with the C calling convention and no attributes.
     pub fn new(ty: Type) -> Self {
-        Self { ty, convention: Convention::C, attributes: Attributes::default(), body: None }
+        Self { ty, convention: Convention::C, attributes: Attributes::default(), prefix: None, body: None }
     }
 }
 

@@ -41,6 +41,7 @@ impl<'a> Mapper<'a> {
             SymbolKind::Function(function) => {
                 function.ty = self.types.map(function.ty);
                 function.attributes = function.attributes.map_types(&mut |ty| self.types.map(ty));
+                function.prefix = function.prefix.as_ref().map(|value| self.constant(value)).transpose()?;
                 if let Some(body) = &mut function.body {
                     *body = self.body(body.load()?)?.into();
                 }

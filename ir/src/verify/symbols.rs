@@ -8,6 +8,7 @@ use crate::{
 
 /// How many steps may lie between an alias and the objects that it names.
 const MAX_ALIAS_STEPS: u32 = 1024;
+const MAX_PREFIX_BYTES: u64 = 1 << 16;
 
 impl Scope<'_> {
     pub(super) fn symbol(self, module: &Module, id: SymbolId, symbol: &Symbol) -> Check {
@@ -49,6 +50,18 @@ impl Scope<'_> {
         Ok(())
     }
 
+    fn prefix(self, prefix: &Constant) -> Check {
+        self.constant(prefix)?;
+        let mut is_plain = true;
+        prefix.for_each_symbol(&mut |_| is_plain = false);
+        ensure!(is_plain, "prefix data that names a symbol is unsupported");
+        ensure!(
+            self.types.layout(prefix.ty).is_some_and(|layout| layout.size <= MAX_PREFIX_BYTES),
+            "prefix data must have a size, of at most {MAX_PREFIX_BYTES} bytes"
+        );
+        Ok(())
+    }
+
     fn function(self, symbol: &Symbol, function: &Function) -> Check {
         let signature = self.signature(function.ty)?;
         ensure!(symbol.thread_local.is_none(), "a function cannot be thread-local");
@@ -60,6 +73,9 @@ impl Scope<'_> {
                 !passes(Type::METADATA) && !passes(Type::TOKEN),
                 "only intrinsics pass metadata or tokens"
             );
+        }
+        if let Some(prefix) = &function.prefix {
+            self.prefix(prefix)?;
         }
         self.convention(function.convention)?;
         self.attribute_values(&function.attributes)?;

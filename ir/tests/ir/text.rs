@@ -175,7 +175,7 @@ fn malformed_text_is_refused_in_its_place() {
 #[test]
 fn what_the_ir_cannot_hold_is_called_unsupported() {
     check_refusals(&[
-        ("define void @f() »prefix i8 0 { ret void }", "prefix data is unsupported"),
+        ("define void @f() »prologue i8 0 { ret void }", "prologue data is unsupported"),
         ("define void @f() { %p = »cleanuppad within none [] }", "`cleanuppad` is unsupported"),
         ("declare void @f() @g = global ptr »dso_local_equivalent @f", "unsupported"),
         ("define void @f() { %p = alloca »inalloca i8 ret void }", "unsupported"),

@@ -62,6 +62,8 @@ fn each_rule_has_its_message() {
         ("@g = appending global i8 1", "only an array"),
         ("@g = global i8 0\n@i = ifunc void (), ptr @g", "resolver must be a defined function"),
         ("declare void @llvm.thing()\ndefine ptr @f() { ret ptr @llvm.thing }", "can only be called"),
+        ("declare void @f() prefix ptr @f", "prefix data that names a symbol is unsupported"),
+        ("declare void @f() prefix [65537 x i8] zeroinitializer", "at most 65536 bytes"),
         ("declare void @f(metadata)", "only intrinsics pass metadata"),
         ("declare void @f(ptr zeroext)", "`zeroext` does not apply to ptr"),
     ];

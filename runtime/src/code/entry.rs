@@ -4,11 +4,11 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jit_host_backend::{Code, Data, Target, stack_argument_bytes};
-use jit_host_ir::{Align, Function, Symbol, SymbolId, Types};
+use jit_host_backend::{Code, Data, Target, stack_argument_bytes, write_constant};
+use jit_host_ir::{Align, Constant, Function, Symbol, SymbolId, Types};
 
-use super::Engine;
-use crate::process::error::Result;
+use super::{Engine, Imports};
+use crate::process::error::{Error, Result};
 use crate::process::fork;
 use crate::process::gate::Switch;
 use crate::process::locks::Lock;
@@ -20,8 +20,10 @@ struct Table {
     slots: Data,
     count: usize,
     _stubs: Code,
-    /// Where the table of stubs starts in that code.
-    start: usize,
+    /// Where the first stub is in that code.
+    first: usize,
+    /// The prefix data before that stub.
+    prefix: Box<[u8]>,
     bridges: Lock<Vec<Code>>,
 }
 
@@ -35,10 +37,10 @@ pub(crate) struct Entry {
 impl Engine {
     /// An entry without code for each of these functions.
     pub(crate) fn entries(&self, types: &Types, functions: &[(SymbolId, &Symbol)]) -> Result<Vec<Entry>> {
-        let is_usual = |symbol: &Symbol| alignment_of(symbol) <= stubs::ALIGN;
+        let is_usual = |symbol: &Symbol| alignment_of(symbol) <= stubs::ALIGN && prefix_of(symbol).is_none();
         let mut entries = Vec::with_capacity(functions.len());
         for together in functions.chunk_by(|(_, a), (_, b)| is_usual(a) && is_usual(b)) {
-            let table = self.table(together)?;
+            let table = self.table(together, self.prefix_bytes(types, together[0].1)?)?;
             for (index, (_, symbol)) in together.iter().enumerate() {
                 entries.push_mut(Entry { table: Arc::clone(&table), index }).set_signature(types, symbol);
             }
@@ -46,28 +48,49 @@ impl Engine {
         Ok(entries)
     }
 
-    /// The first function gets its alignment, and the others that of any stub.
-    fn table(&self, functions: &[(SymbolId, &Symbol)]) -> Result<Arc<Table>> {
+    fn prefix_bytes(&self, types: &Types, symbol: &Symbol) -> Result<Box<[u8]>> {
+        let Some(prefix) = prefix_of(symbol) else { return Ok(Box::default()) };
+        let mut bytes = vec![0; types.layout(prefix.ty).map_or(0, |layout| layout.size as usize)];
+        write_constant(types, prefix, &mut bytes, &Imports::new(self, types))
+            .map_err(|error| Error::in_initializer(&symbol.name, error))?;
+        Ok(bytes.into())
+    }
+
+    /// Refuses a symbol that cannot take over this entry, whose address never changes.
+    pub(crate) fn check_successor(&self, entry: &Entry, types: &Types, symbol: &Symbol) -> Result<()> {
+        let prefix = self.prefix_bytes(types, symbol)?;
+        let reason = if !entry.table.prefix.ends_with(&prefix) {
+            "it has an address already, without that prefix data"
+        } else if !(entry.address() - prefix.len()).is_multiple_of(alignment_of(symbol)) {
+            "it has an address already, which is not so aligned"
+        } else {
+            return Ok(());
+        };
+        Err(Error::refused(&symbol.name, reason))
+    }
+
+    /// The first function gets its alignment, which is that of its prefix data, and the others that of any stub.
+    fn table(&self, functions: &[(SymbolId, &Symbol)], prefix: Box<[u8]>) -> Result<Arc<Table>> {
         let (count, has_safepoints) = (functions.len(), !self.settings.sealed);
         let slots = self.data(count * size_of::<Slot>(), align_of::<Slot>())?;
         let addresses = (0..count).map(|index| slots.address() + index * size_of::<Slot>());
         let align = alignment_of(functions[0].1).max(stubs::ALIGN);
-        let size = (count + 1) * stubs::SIZE + align - stubs::ALIGN;
+        let size = (count + 1) * stubs::SIZE + prefix.len() + align - stubs::ALIGN;
         let start_in = |code: usize| (code + stubs::SIZE).next_multiple_of(align) - stubs::SIZE;
         let write = |code, bytes: &mut [u8]| {
             let start = start_in(code);
-            stubs::write_table(start, &mut bytes[start - code..], has_safepoints, addresses.clone())
+            stubs::write_table(start, &mut bytes[start - code..], &prefix, has_safepoints, addresses.clone())
         };
         let stubs = self.making_room(|| self.heap.raw_code(size, write))?;
-        let (start, host) = (start_in(stubs.address()), self.host.here());
-        for ((address, &(symbol, _)), number) in addresses.zip(functions).zip(1..) {
-            let detour = start + number * stubs::SIZE + stubs::DETOUR;
+        let (first, host) = (start_in(stubs.address()) + stubs::SIZE + prefix.len(), self.host.here());
+        for ((address, &(symbol, _)), number) in addresses.zip(functions).zip(0..) {
+            let detour = first + number * stubs::SIZE + stubs::DETOUR;
             let slot =
                 Slot { host: Some(Arc::clone(host)), symbol, has_safepoints, ..Slot::leading_to(detour) };
             // SAFETY: there is room for this slot, aligned, and nobody else knows of it yet.
             unsafe { (address as *mut Slot).write(slot) };
         }
-        Ok(Arc::new(Table { slots, count, _stubs: stubs, start, bridges: Lock::default() }))
+        Ok(Arc::new(Table { slots, count, _stubs: stubs, first, prefix, bridges: Lock::default() }))
     }
 
     /// What a slot must hold for calls to reach this address, which may be that of native code.
@@ -86,6 +109,10 @@ fn alignment_of(symbol: &Symbol) -> usize {
     symbol.align.unwrap_or(Align::ONE).bytes() as usize
 }
 
+fn prefix_of(symbol: &Symbol) -> Option<&Constant> {
+    symbol.as_function()?.prefix.as_ref()
+}
+
 impl Entry {
     /// Notes what its callers pass on the stack.
     pub(crate) fn set_signature(&self, types: &Types, symbol: &Symbol) {
@@ -94,11 +121,6 @@ impl Entry {
             None => stack_argument_bytes(types, &Function::new(symbol.value_type())),
         };
         self.stack_bytes.store(bytes.map_or(Slot::VARIADIC, |bytes| bytes.next_multiple_of(16)), Relaxed);
-    }
-
-    /// Could it be the entry of this symbol too?
-    pub(crate) fn is_aligned_for(&self, symbol: &Symbol) -> bool {
-        self.address().is_multiple_of(alignment_of(symbol))
     }
 
     pub(crate) fn slot_address(&self) -> usize {
@@ -114,7 +136,7 @@ impl Entry {
 
     /// The function's value as a pointer, which is the address of its stub.
     pub(crate) fn address(&self) -> usize {
-        self.table.start + (self.index + 1) * stubs::SIZE
+        self.table.first + self.index * stubs::SIZE
     }
 
     pub(super) fn target(&self) -> Target {

@@ -162,7 +162,9 @@ impl<'a> Difference<'a> {
     fn is_changed(&self, id: SymbolId) -> bool {
         let (Some(old), new) = (self.old.get(&id), self.planned[&id]) else { return true };
         match (function_and_body(old), function_and_body(new)) {
-            (Ok((_, old)), Ok((_, new))) => !old.is_equivalent(new, |a, b| self.is_same(a, b, 0)),
+            (Ok((was, old)), Ok((is, new))) => {
+                was.prefix != is.prefix || !old.is_equivalent(new, |a, b| self.is_same(a, b, 0))
+            }
             _ => !self.has_same_content(old, new, 0),
         }
     }

@@ -144,12 +144,9 @@ impl Staged {
         let (mut places, mut functions) = (Vec::with_capacity(incoming.len()), Vec::new());
         for Incoming { id, symbol, predecessor, .. } in &incoming {
             let place = match predecessor.as_ref().and_then(|predecessor| predecessor.entry.as_ref()) {
-                Some(entry) if entry.is_aligned_for(symbol) => Some(Place::Function(entry.clone())),
-                Some(_) => {
-                    return Err(Error::refused(
-                        &symbol.name,
-                        "it has an address already, which is not so aligned",
-                    ));
+                Some(entry) => {
+                    engine.check_successor(entry, types, symbol)?;
+                    Some(Place::Function(entry.clone()))
                 }
                 None if let Some(place) = self.placed.remove(id) => Some(place),
                 None => self.core.place_of(types, symbol, local_imports)?,

@@ -281,3 +281,24 @@ fn a_function_is_as_aligned_as_it_says() {
     let outcome = host.redefine(parse(&host, &function("f", beyond)));
     assert!(matches!(&outcome, Err(Error::Refused { .. })), "{outcome:?}");
 }
+
+#[test]
+fn prefix_data_lies_before_a_function_for_good() {
+    let function =
+        |prefix, result| format!("define i64 @f(i64 %x) align 64 prefix {prefix} {{ ret i64 {result} }}\n");
+    let reader = "define i64 @read(i64 %x) {
+        %at = getelementptr i8, ptr @f, i64 -4
+        %word = load i32, ptr %at, align 1
+        %wide = zext i32 %word to i64
+        ret i64 %wide }";
+    for (mode, config) in every_mode() {
+        let host = start(config, &(function("[3 x i32] [i32 5, i32 6, i32 7]", 1) + reader));
+        assert_eq!(host.address("f").unwrap() as usize % 64, 12, "{mode}");
+        assert_eq!(["f", "read"].map(|name| call(&host, name, 0).unwrap()), [1, 7], "{mode}");
+    }
+    let host = start(Config::new(), &(function("i32 7", 1) + reader));
+    host.redefine(parse(&host, &function("i32 7", 2))).unwrap();
+    let outcome = host.redefine(parse(&host, &function("i32 8", 3)));
+    assert!(matches!(&outcome, Err(Error::Refused { .. })), "{outcome:?}");
+    assert_eq!(["f", "read"].map(|name| call(&host, name, 0).unwrap()), [2, 7]);
+}

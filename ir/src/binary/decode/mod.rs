@@ -170,7 +170,8 @@ impl File {
         };
         let (attachments, ty) = (values.attachments(source)?, tables.ty(source)?);
         let kind = match source.byte()? {
-            symbol_tag::FUNCTION => {
+            tag @ (symbol_tag::FUNCTION | symbol_tag::PREFIXED_FUNCTION) => {
+                let prefix = (tag != symbol_tag::FUNCTION).then(|| values.constant(source)).transpose()?;
                 let ([is_defined], convention) = (source.flags()?, Convention(source.narrow()?));
                 let attributes = source.entry(&tables.attributes)?.clone();
                 let chunk = is_defined.then(|| Chunk::decode(source, chunks_end)).transpose()?;
@@ -181,7 +182,7 @@ impl File {
                         body.map_err(|damage| damaged(&file.name, &format!("the body of @{name}"), damage))
                     })
                 });
-                SymbolKind::Function(Function { ty, convention, attributes, body })
+                SymbolKind::Function(Function { ty, convention, attributes, prefix, body })
             }
             symbol_tag::GLOBAL => {
                 let [is_defined, constant, externally_initialized] = source.flags()?;

@@ -78,7 +78,11 @@ impl Encoder<'_> {
         self.tables.ty(out, symbol.value_type());
         match &symbol.kind {
             SymbolKind::Function(function) => {
-                out.byte(symbol_tag::FUNCTION).flags([function.body.is_some()]).number(function.convention.0);
+                match &function.prefix {
+                    Some(prefix) => self.constant(out.byte(symbol_tag::PREFIXED_FUNCTION), prefix),
+                    None => _ = out.byte(symbol_tag::FUNCTION),
+                }
+                out.flags([function.body.is_some()]).number(function.convention.0);
                 self.tables.attributes(out, &function.attributes);
                 if let Some(body) = &function.body {
                     let chunk = self.body(id, body.load()?);

@@ -156,6 +156,9 @@ impl Writer<'_> {
         self.address_space(symbol.address_space, self.globals.has_program_space, " ", "");
         self.group(function.attributes.function());
         self.placement(id, symbol, " ");
+        if let Some(prefix) = &function.prefix {
+            put!(self, " prefix ", prefix.ty, " ", prefix);
+        }
         match body {
             Some(body) => self.definition(symbol, body),
             None => put!(self, "\n"),

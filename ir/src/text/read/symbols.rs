@@ -190,9 +190,6 @@ impl<'a> Parser<'a> {
             word if reading::SANITIZER_REMARKS.iter().any(|remark| remark.as_bytes() == word) => {
                 draft.remarks.push(to_name(word, at)?);
             }
-            word @ (b"prefix" | b"prologue") => {
-                return Err(failure(at, format!("{} data is unsupported", shown(word))));
-            }
             _ => self.at = at,
         }
         Ok(self.at != at)
@@ -237,12 +234,17 @@ impl<'a> Parser<'a> {
         let written = self.function_attributes()?;
         (positions[0], draft.symbol.align) = self.attributes.take_alignment(written);
         while self.placement(draft)? {}
+        let prefix = if self.eat_word("prefix") { Some(self.typed_constant()?) } else { None };
+        let at = self.at;
+        if self.eat_word("prologue") {
+            return Err(failure(at, "prologue data is unsupported"));
+        }
         let personality = if self.eat_word("personality") { Some(self.typed_constant()?) } else { None };
         let attachments = std::iter::from_fn(|| (has_body && self.peek() == b'!').then(|| self.attachment()));
         let attachments = attachments.collect::<Parsed<_>>()?;
         let attributes = self.attributes.join(&positions);
         let attributes = self.attributes.list(attributes);
-        draft.symbol.kind = SymbolKind::Function(Function { ty, convention, attributes, body: None });
+        draft.symbol.kind = SymbolKind::Function(Function { ty, convention, attributes, prefix, body: None });
         Ok(Opening { params, personality, attachments, at: self.at })
     }
 }

@@ -37,10 +37,11 @@ pub(crate) const IS_LENT: usize = 48;
 /// `mov [rsp - 24], r11`
 const SAVE_R11: [u8; 5] = [0x4c, 0x89, 0x5c, 0x24, 0xe8];
 
-/// Writes a table that will run at `address`, with a stub for each of these slots.
+/// Writes a table that will run at `address`, with a stub for each of these slots. `prefix` goes before the first.
 pub(crate) fn write_table(
     address: usize,
     bytes: &mut [u8],
+    prefix: &[u8],
     has_safepoints: bool,
     slots: impl Iterator<Item = usize>,
 ) {
@@ -48,7 +49,9 @@ pub(crate) fn write_table(
     let thread = i32::try_from(trampolines::thread_record_offset()).expect("static TLS is small");
     let mut table = Writer { address, bytes, at: 0 };
     routines.iter().for_each(|routine| table.put(&routine.to_le_bytes()));
-    for (slot, start) in slots.zip((SIZE..).step_by(SIZE)) {
+    table.at = SIZE;
+    table.put(prefix);
+    for (slot, start) in slots.zip((table.at..).step_by(SIZE)) {
         table.at = start;
         if has_safepoints {
             table.put(&SAVE_R11);
