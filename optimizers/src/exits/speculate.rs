@@ -75,7 +75,7 @@ impl Speculation<'_> {
         let cfg = Cfg::new(body);
         let dominators = Dominators::new(&cfg);
         let regions = measure_regions(body, &cfg, &dominators);
-        // For each block, the runs of the nearest one above that has any, or nothing if it is left out.
+        // For each block, how often those below it could have run, or nothing if it is left out.
         let mut chances = per_block(body, None);
         chances[Block::ENTRY] = body.frequency(Block::ENTRY);
         for &block in &cfg.reverse_postorder()[1..] {
@@ -90,8 +90,7 @@ impl Speculation<'_> {
                 body.insts_mut(block).truncate(position);
                 state.exit(body, block);
             } else {
-                chances[block] =
-                    Some(body.frequency(block).map_or(0.0, |runs| if runs > 0.0 { runs } else { above }));
+                chances[block] = Some(body.frequency(block).unwrap_or(0.0));
             }
         }
         prune(body);

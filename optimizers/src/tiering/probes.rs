@@ -316,6 +316,16 @@ impl Probes {
         self.counts.work(|index| self.total(words, index))
     }
 
+    /// The instructions in those blocks of the planned body that have run.
+    pub fn size_run(&self, body: &Body, observed: Observed<'_>) -> usize {
+        let runs = self.runs(observed);
+        body.blocks().filter(|&block| runs[block] > 0).map(|block| body.insts(block).len()).sum()
+    }
+
+    fn runs(&self, observed: Observed<'_>) -> Table<Block, u64> {
+        self.counts.runs(|index| self.total(observed.counters, index), &observed.resumptions_by_block())
+    }
+
     /// Gives each block of a copy of the planned body its frequency, and each indirect call whose target
     /// is steady a guarded direct path. `callee_at` names the function at an address.
     pub fn annotate(
@@ -326,8 +336,7 @@ impl Probes {
         speculation: Option<&Speculation<'_>>,
         mut callee_at: impl FnMut(u64) -> Option<SymbolId>,
     ) {
-        let runs =
-            self.counts.runs(|index| self.total(observed.counters, index), &observed.resumptions_by_block());
+        let runs = self.runs(observed);
         body.blocks().for_each(|block| body.set_frequency(block, Some(runs[block] as f32)));
         if self.calls(observed.counters) <= 1 {
             forget_the_future(body);

@@ -10,7 +10,7 @@ const MOST_CONTINUED: usize = 200_000;
 /// A function is optimized with no more guesses once they have been wrong this often, or once its size that many times
 /// over is past the second limit.
 const MOST_MISSES: u32 = 8;
-const MOST_REPEATED: usize = 12_000;
+const MOST_REPEATED: usize = 6_000;
 
 /// What of a function is to be optimized.
 #[derive(Clone, Copy, PartialEq, Eq)]

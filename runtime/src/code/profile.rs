@@ -171,6 +171,11 @@ impl Profile {
         self.probes.calls(self.counters())
     }
 
+    /// The size of the blocks that have run.
+    pub(crate) fn size_run(&self) -> usize {
+        self.probes.size_run(&self.body, self.observed())
+    }
+
     fn work(&self) -> u64 {
         self.probes.work(self.counters())
     }

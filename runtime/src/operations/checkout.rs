@@ -265,9 +265,11 @@ impl optimizers::Program for WorkingModule {
     }
 
     fn size_hint(&self, function: SymbolId) -> Option<usize> {
-        self.core.read(|program| {
-            Some(program.record(self.counterpart(program, function)?).baseline()?.profile.as_ref()?.size)
-        })
+        let profile = self.core.read(|program| {
+            program.record(self.counterpart(program, function)?).baseline()?.profile.clone()
+        })?;
+        let leaves_out = self.daring.is_some_and(|daring| daring != Daring::Cautious) && profile.calls() > 0;
+        Some(if leaves_out { profile.size_run() } else { profile.size })
     }
 
     fn initializer(&mut self, global: SymbolId) -> Option<Constant> {
