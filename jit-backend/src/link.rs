@@ -1,8 +1,8 @@
 //! How the back end learns where symbols are.
 
-use jit_host_ir::{Name, SymbolId};
+use jit_host_ir::{Body, Inst, Intrinsic, Name, Op, SymbolId};
 
-use crate::{Result, ThreadLocal};
+use crate::{Result, Source, ThreadLocal};
 
 /// Resolves the symbols of one module.
 pub trait Linker {
@@ -11,6 +11,12 @@ pub trait Linker {
 
     /// The number of a function's label 0. A block address is this plus its label, and fits in 32 bits.
     fn label_base(&self, function: SymbolId) -> Result<u64>;
+
+    /// The address of the program's own external function of this name. As under a linker, it
+    /// comes before the C library's wherever an instruction becomes a call.
+    fn own_function(&self, _name: &str) -> Option<usize> {
+        None
+    }
 
     /// A routine that preserves every register, to be called before native code that stands in for an instruction.
     fn stack_check(&self) -> Option<usize> {
@@ -47,4 +53,28 @@ pub enum Target {
     ThreadLocal(ThreadLocal),
     /// A declaration named `llvm.*`.
     Intrinsic(Name),
+}
+
+/// LLVM makes no call for a transfer of a known length up to this, so a program's own `memcpy` may contain one.
+const MOST_BYTES_WITHOUT_CALL: u64 = 512;
+
+impl Source<'_> {
+    /// The program's replacement for a library function. Within that itself, the instruction must not recurse.
+    pub(crate) fn own_function(&self, linker: &dyn Linker, name: &str) -> Option<usize> {
+        linker.own_function(name).filter(|_| self.name != name)
+    }
+
+    /// What to call for an `llvm.memcpy`, `llvm.memmove` or `llvm.memset` in the legal form of the body.
+    pub(crate) fn transfer_routine(&self, linker: &dyn Linker, body: &Body, transfer: Inst) -> *const () {
+        use Intrinsic::*;
+        let op = body[transfer].op;
+        let (name, systems) = match op {
+            Op::Intrinsic(Memset | MemsetInline) => ("memset", libc::memset as *const ()),
+            Op::Intrinsic(Memmove) => ("memmove", libc::memmove as _),
+            _ => ("memcpy", libc::memcpy as _),
+        };
+        let is_call_natively = !matches!(op, Op::Intrinsic(MemcpyInline | MemsetInline))
+            && body.as_u64(body.operands(transfer)[2]).is_none_or(|length| length > MOST_BYTES_WITHOUT_CALL);
+        is_call_natively.then(|| self.own_function(linker, name)).flatten().map_or(systems, |own| own as _)
+    }
 }

@@ -222,9 +222,9 @@ impl Legalizer<'_> {
         body.push(self.block.get(), data, operands).into()
     }
 
-    /// Calls a function of the system's libraries.
+    /// Calls a function of the system's libraries, or the program's own of that name.
     pub(super) fn call_system(&self, name: &str, result: Type, arguments: &[Value]) -> Value {
-        match host::system_function(name) {
+        match self.source.own_function(self.linker, name).or_else(|| host::system_function(name)) {
             Some(address) => self.call(address as _, result, arguments),
             None => {
                 self.refuse(result, format!("an operation that needs `{name}` from the system's libraries"))

@@ -76,9 +76,8 @@ impl Lowering<'_> {
             return self.hold(&results);
         }
         match (intrinsic, arguments) {
-            (Memcpy | MemcpyInline, &[to, from, length, _]) => self.copy(libc::memcpy as _, to, from, length),
-            (Memmove, &[to, from, length, _]) => self.copy(libc::memmove as _, to, from, length),
-            (Memset | MemsetInline, &[to, byte, length, _]) => self.fill(to, byte, length),
+            (Memcpy | MemcpyInline | Memmove, &[to, from, length, _]) => self.copy(inst, to, from, length),
+            (Memset | MemsetInline, &[to, byte, length, _]) => self.fill(inst, to, byte, length),
             (Prefetch, &[address, ..]) => self.prefetch(address),
             (VaStart, &[list]) => self.va_start(list),
             (Trap, &[condition, kind]) => {

@@ -210,9 +210,9 @@ impl Lowering<'_> {
     }
 
     /// `memcpy` or `memmove`.
-    pub(super) fn copy(&mut self, routine: *const (), to: Value, from: Value, length: Value) {
+    pub(super) fn copy(&mut self, inst: Inst, to: Value, from: Value, length: Value) {
         let Some(pieces) = self.inline_pieces(length) else {
-            return self.call_with_length(routine, to, from, length);
+            return self.call_with_length(inst, to, from, length);
         };
         let (base, offset) = self.address(from);
         // All is read before any is written, since the two may overlap.
@@ -227,9 +227,9 @@ impl Lowering<'_> {
     }
 
     /// `memset`
-    pub(super) fn fill(&mut self, to: Value, byte: Value, length: Value) {
+    pub(super) fn fill(&mut self, inst: Inst, to: Value, byte: Value, length: Value) {
         let (Some(pieces), Some(known)) = (self.inline_pieces(length), self.body.as_u64(byte)) else {
-            return self.call_with_length(libc::memset as _, to, byte, length);
+            return self.call_with_length(inst, to, byte, length);
         };
         let (base, offset) = self.address(to);
         let mut pattern = None;
@@ -255,13 +255,13 @@ impl Lowering<'_> {
         Some(pieces)
     }
 
-    fn call_with_length(&mut self, routine: *const (), first: Value, second: Value, length: Value) {
+    fn call_with_length(&mut self, inst: Inst, first: Value, second: Value, length: Value) {
         let arguments =
             [first, second, length].map(|argument| match self.body.type_of(argument).is_pointer() {
                 true => self.value(argument),
                 false => self.extended(argument, types::I64, false),
             });
-        self.call_native(routine, &arguments, &[]);
+        self.call_native(self.source.transfer_routine(self.linker, self.body, inst), &arguments, &[]);
     }
 }
 

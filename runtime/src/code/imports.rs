@@ -1,9 +1,9 @@
-//! What a compiler is told about the symbols that a body names: a copy, so that it never looks at the program.
+//! What a compiler is told about the symbols that a body names: a copy, so that it holds no lock on the program.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
 
-use jit_host_backend::{self as backend, Linker, Target};
+use jit_host_backend::{self as backend, CoreRef, Linker, Target};
 use jit_host_ir::{
     Attributes, Block, Body, Constant, ConstantKind, Name, Op, Symbol, SymbolId, SymbolKind, Type, Types,
 };
@@ -31,8 +31,14 @@ pub(crate) trait Scope {
     fn definition(&self, id: SymbolId) -> Option<&Arc<Definition>>;
 }
 
+/// Finds the program's replacements for routines of the C library. Only the compiler can tell which it needs.
+pub(crate) trait Routines: Send + Sync {
+    fn own_routine(&self, name: &str) -> Option<usize>;
+}
+
 #[derive(Clone)]
 pub(crate) struct Imports {
+    routines: CoreRef<Weak<dyn Routines>>,
     types: Types,
     symbols: FxHashMap<SymbolId, Import>,
     /// The functions whose labels may be asked for, and the first label that no function has.
@@ -75,6 +81,7 @@ impl Imports {
     pub(crate) fn new(engine: &Engine, types: &Types) -> Self {
         let (symbols, labelled, next_label) = Default::default();
         Self {
+            routines: Arc::clone(engine.routines.here()),
             types: types.clone(),
             symbols,
             labelled,
@@ -268,6 +275,10 @@ impl Linker for Imports {
             Some(Link::Missing { name, .. }) => Err(backend::Error::UndefinedSymbol(name.clone())),
             None => Err(backend::Error::UndefinedSymbol(id.to_string().into())),
         }
+    }
+
+    fn own_function(&self, name: &str) -> Option<usize> {
+        self.routines.upgrade()?.own_routine(name)
     }
 
     fn stack_check(&self) -> Option<usize> {

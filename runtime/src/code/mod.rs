@@ -24,7 +24,7 @@ use crossbeam::utils::CachePadded;
 pub(crate) use definition::{Definition, Place, Revision, function_and_body};
 pub(crate) use entry::Entry;
 pub(crate) use exits::{Premises, finishing_function, no_such_exit, result_of};
-pub(crate) use imports::{Imports, Scope};
+pub(crate) use imports::{Imports, Routines, Scope};
 use jit_host_backend::{Compiler, CoreRef, Heap, PerCore};
 pub(crate) use jobs::{Job, Ticket};
 use perf_map::PerfMap;
@@ -50,6 +50,7 @@ pub(crate) struct Engine {
     /// Set once the program is seen to make threads.
     pub(crate) expects_threads: AtomicBool,
     host: PerCore<HostLink>,
+    routines: PerCore<CoreRef<Weak<dyn Routines>>>,
     monitor: PerCore<CoreRef<Weak<dyn Monitor>>>,
     next_revision: CachePadded<AtomicU64>,
     next_label: Arc<AtomicU64>,
@@ -85,7 +86,7 @@ impl Engine {
     pub(crate) fn new(
         settings: Settings,
         resources: Resources,
-        host: &Weak<impl Resident + Monitor + 'static>,
+        host: &Weak<impl Resident + Monitor + Routines + 'static>,
     ) -> Self {
         let Resources { heap, compiler, perf_map } = resources;
         Self {
@@ -94,6 +95,7 @@ impl Engine {
             code_index: PerCore::default(),
             expects_threads: AtomicBool::new(false),
             host: PerCore::counted(|| host.clone() as _),
+            routines: PerCore::counted(|| host.clone() as _),
             monitor: PerCore::counted(|| host.clone() as _),
             next_revision: AtomicU64::new(1).into(),
             next_label: AtomicU64::new(1).into(),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_backend::Libraries;
 use smallvec::SmallVec;
@@ -85,7 +86,8 @@ impl Pile {
         }
         let bytes: usize = self.ranges[known..].iter().map(|(range, _)| BYTES_PER_RANGE + range.len()).sum();
         self.weight += bytes.max(BYTES_PER_RANGE);
-        if item.is_pinned {
+        let is_routine = |place: &Place| place.entry().is_some_and(|entry| entry.is_routine.load(Relaxed));
+        if item.is_pinned || item.places.iter().any(is_routine) {
             self.pinned.push(position);
         }
         if !item.uncompiled.is_empty() {

@@ -174,6 +174,16 @@ impl Core {
         })
     }
 
+    /// The address of the program's own external function of this name, for an instruction that becomes a call.
+    pub(crate) fn own_routine(&self, name: &str) -> Option<usize> {
+        self.read(|program| {
+            let id = program.module().lookup(None, name).filter(|&id| program.module()[id].is_defined())?;
+            let entry = program.record(program.unaliased(id)).place.entry()?;
+            entry.is_routine.store(true, Relaxed);
+            Some(entry.address())
+        })
+    }
+
     /// Completes the graph of references, which takes loading every body of the first module.
     pub(super) fn index(&self) -> Result<()> {
         if self.read(Program::is_indexed) {

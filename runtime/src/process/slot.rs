@@ -29,6 +29,8 @@ pub(crate) struct Slot {
     pub(crate) has_safepoints: bool,
     /// Set once it has been compiled as a [signal handler](super::signal_handlers).
     pub(crate) is_ready_for_signals: AtomicBool,
+    /// Set once an instruction has become a call of it. No IR shows that use, so it stays for good.
+    pub(crate) is_routine: AtomicBool,
 }
 
 impl Slot {
@@ -46,6 +48,7 @@ impl Slot {
             closed: AtomicBool::new(false),
             has_safepoints: false,
             is_ready_for_signals: AtomicBool::new(false),
+            is_routine: AtomicBool::new(false),
         }
     }
 

@@ -14,7 +14,7 @@ pub(crate) use optimizer::Optimizers;
 pub use optimizer::{Hot, Optimizer};
 use scheduler::Scheduler;
 
-use crate::code::{Definition, Engine, Monitor, Profile, Resources, Settings, Tier};
+use crate::code::{Definition, Engine, Monitor, Profile, Resources, Routines, Settings, Tier};
 use crate::operations::{Callbacks, Core, Hold};
 use crate::process::deoptimization::{Answer, Deoptimization};
 use crate::process::error::{Error, Result};
@@ -120,6 +120,12 @@ impl Resident for Runtime {
 
     fn lose_threads(&self) {
         self.scheduler.lose_workers();
+    }
+}
+
+impl Routines for Runtime {
+    fn own_routine(&self, name: &str) -> Option<usize> {
+        self.core.own_routine(name)
     }
 }
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use jit_host::{Config, Error, Host};
 
-use crate::support::{call, every_mode, parse, start};
+use crate::support::{assert_gives, call, every_mode, parse, start};
 
 fn result_of(source: &str) -> i64 {
     call(&start(Config::new(), source), "test", 0).unwrap()
@@ -174,4 +174,46 @@ fn the_later_features_of_the_processor_are_known() {
 fn a_triple_that_names_no_processor_means_the_host() {
     let header = "target triple = \"unknown-unknown-unknown\" \n target datalayout = \"\"";
     assert_eq!(result_of(&format!("{header} \n define i64 @test(i64 %x) {{ ret i64 42 }}")), 42);
+}
+
+#[test]
+fn an_instruction_that_becomes_a_call_finds_the_programs_own_function() {
+    let source = |linkage| {
+        format!(
+            "@calls = global i64 0
+            @from = global [1000 x i8] zeroinitializer
+            @to = global [1000 x i8] zeroinitializer
+            define void @note(i64 %weight) {{
+              %old = load volatile i64, ptr @calls
+              %new = add i64 %old, %weight
+              store volatile i64 %new, ptr @calls
+              ret void
+            }}
+            define {linkage} double @fmod(double %x, double %y) {{ ret double 4000.0 }}
+            ; LLVM's optimizer makes this of a loop.
+            define {linkage} ptr @memcpy(ptr %to, ptr %from, i64 %n) {{
+              call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %n, i1 false)
+              call void @note(i64 1)
+              ret ptr %to
+            }}
+            define {linkage} ptr @memmove(ptr %to, ptr %from, i64 %n) {{ call void @note(i64 10) ret ptr %to }}
+            define {linkage} ptr @memset(ptr %to, i32 %byte, i64 %n) {{ call void @note(i64 100) ret ptr %to }}
+            define i64 @test(i64 %n) {{
+              store volatile i64 0, ptr @calls
+              call void @llvm.memcpy.p0.p0.i64(ptr @to, ptr @from, i64 %n, i1 false)
+              call void @llvm.memmove.p0.p0.i64(ptr @to, ptr @from, i64 %n, i1 false)
+              call void @llvm.memset.p0.i64(ptr @to, i8 0, i64 %n, i1 false)
+              call void @llvm.memcpy.p0.p0.i64(ptr @from, ptr @to, i64 120, i1 false)
+              call void @llvm.memcpy.inline.p0.p0.i64(ptr @to, ptr @from, i64 1000, i1 false)
+              %real = sitofp i64 %n to double
+              %rest = frem double %real, 7.0
+              %whole = fptosi double %rest to i64
+              %calls = load volatile i64, ptr @calls
+              %sum = add i64 %whole, %calls
+              ret i64 %sum
+            }}"
+        )
+    };
+    assert_gives(&source("external"), 100, 4111);
+    assert_gives(&source("internal"), 100, 2);
 }

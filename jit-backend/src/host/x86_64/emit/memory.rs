@@ -284,7 +284,7 @@ impl Emitter<'_> {
         let (arguments, fills) =
             (self.body.arguments(inst), matches!(intrinsic, Intrinsic::Memset | Intrinsic::MemsetInline));
         let Some(length) = inline_length(self.body, intrinsic, arguments) else {
-            let routine = if fills { libc::memset as *const () } else { libc::memmove as *const () };
+            let routine = self.source.transfer_routine(self.linker, self.body, inst);
             return self.call_routine(inst, routine, &arguments[..3]);
         };
         let to = self.memory(arguments[0], RCX)?;
