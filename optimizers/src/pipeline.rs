@@ -26,6 +26,8 @@ pub const PASSES: &[Pass] = &[
     Pass::host("dead-stores", |job, body| remove_dead_stores(job.program.module(), job.function, body)),
     Pass::host("orderings",   |job, body| branch_on_orderings(&job.types, body)),
     Pass::host("thread",      |job, body| job.tidy_paths_if(thread_jumps(&job.types, body, 8), body)),
+    Pass::host("narrow",      |job, body| job.tidy_paths_if(narrow_phis(body), body)),
+    Pass::host("remainders",  |job, body| share_divisions(&job.types, body)),
     Pass::host("rotate",      |job, body| job.tidy_paths_if(rotate_loops(body), body)),
     Pass::host("unroll",      unroll),
     Pass::host("hoist",       hoist),
@@ -43,7 +45,7 @@ pub const PASSES: &[Pass] = &[
 const PIPELINE: &str = "
     tidy dispatch estimate thread tail-calls inline shortcuts unroll
     number tidy thread orderings thread
-    dead-stores dead-code select merge-blocks rotate number tidy hoist vectorize strips sink cold";
+    dead-stores dead-code select merge-blocks rotate narrow number tidy hoist vectorize strips remainders sink cold";
 
 /// How deeply calls are inlined into inlined calls.
 const INLINING_LEVELS: usize = 8;

@@ -58,6 +58,20 @@ impl Lowering<'_> {
                 let value = self.value(left);
                 self.multiply(value, factor)
             }
+            // Cranelift adds the carry to a constant zero only if the word comes second.
+            Add if ty == Type::I128
+                && matches!(self.body.definition(left), Some((Op::Cast(CastOp::ZExt), _))) =>
+            {
+                let (left, right) = (self.value(left), self.value(right));
+                self.ins().iadd(right, left)
+            }
+            Mul if ty == Type::I128
+                && let Some([left, right]) = self.as_words([left, right]) =>
+            {
+                // Cranelift makes one multiplication of just this form.
+                let [left, right] = [left, right].map(|word| self.ins().uextend(types::I128, word));
+                self.ins().imul(left, right)
+            }
             Sub if let Some(subtrahend) = known => {
                 let value = self.value(left);
                 self.ins().iadd_imm_s(value, subtrahend.wrapping_neg())
@@ -72,6 +86,22 @@ impl Lowering<'_> {
             }
         };
         if matches!(op, And | Or | Xor | LShr | UDiv | URem) { result } else { self.wrap(result, bits) }
+    }
+
+    /// The low halves of two `i128`, if the high halves are plainly zero.
+    fn as_words(&mut self, values: [Value; 2]) -> Option<[clif::Value; 2]> {
+        let number = |value| u64::try_from(self.body.as_constant(value)?.as_wide_bits()?).ok();
+        let is_word = |&value: &Value| match self.body.definition(value) {
+            Some((Op::Cast(CastOp::ZExt), &[source])) => width(self.body.type_of(source)) <= 64,
+            Some((Op::Binary(BinaryOp::LShr), &[_, amount])) => number(amount) >= Some(64),
+            _ => number(value).is_some(),
+        };
+        let numbers = values.iter().all(is_word).then(|| values.map(number))?;
+        Some([0, 1].map(|side| match (numbers[side], self.body.definition(values[side])) {
+            (Some(number), _) => self.number(types::I64, number),
+            (_, Some((Op::Cast(_), &[source]))) => self.extended(source, types::I64, false),
+            _ => self.extended(values[side], types::I64, false),
+        }))
     }
 
     /// Multiplies by shifting, or by one scaled addition, where that does it.

@@ -1,8 +1,12 @@
 //! Which bits of an integer are the same on every run.
 
 use jit_host_ir::{BinaryOp, Body, CastOp, Inst, Intrinsic, Op, Type, Value};
+use rustc_hash::FxHashMap;
 
 use crate::table::{Table, per_inst};
+
+/// How far the operands of an `i128` are followed for its bound.
+const DEEPEST_BOUND: u32 = 6;
 
 /// The known bits of an integer of up to 64 bits. Nothing is known of any other value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,23 +63,58 @@ pub(crate) fn mask_of(ty: Type) -> Option<u64> {
 }
 
 /// The known bits of a body's values, learned one instruction at a time, operands first.
-pub struct KnownBits(Table<Inst, Bits>);
+pub struct KnownBits {
+    bits: Table<Inst, Bits>,
+    /// The most that each `i128` can be.
+    bounds: FxHashMap<Inst, u128>,
+}
 
 impl KnownBits {
     /// Nothing learned yet.
     pub fn new(body: &Body) -> Self {
-        Self(per_inst(body, Bits::default()))
+        Self { bits: per_inst(body, Bits::default()), bounds: FxHashMap::default() }
     }
 
     /// What is known of a value.
     #[inline]
     pub fn of(&self, body: &Body, value: Value) -> Bits {
         let known = match value.as_inst() {
-            Some(inst) => self.0[inst],
+            Some(inst) => self.bits[inst],
             None => body.as_u64(value).map_or(Bits::default(), Bits::exactly),
         };
         mask_of(body.type_of(value))
             .map_or(Bits::default(), |mask| Bits { zeros: known.zeros | !mask, ..known })
+    }
+
+    /// The most that a value can be as a number without a sign. It reaches up to `i128`, of which no bits are kept.
+    #[inline]
+    pub fn largest(&self, body: &Body, value: Value) -> u128 {
+        self.largest_within(body, value, DEEPEST_BOUND)
+    }
+
+    fn largest_within(&self, body: &Body, value: Value, depth: u32) -> u128 {
+        let (ty, of) = (body.type_of(value), |operand| self.largest_within(body, operand, depth - 1));
+        let number = |value| u128::try_from(body.as_constant(value)?.as_wide_bits()?).ok();
+        match body.definition(value).filter(|_| depth > 0 && ty.int_bits().is_some_and(|bits| bits <= 128)) {
+            Some((Op::Cast(CastOp::ZExt), &[source])) => of(source),
+            Some((Op::Cast(CastOp::Trunc), &[source]))
+                if body.type_of(source) == Type::I128 && mask_of(ty).is_some() =>
+            {
+                of(source).min(self.of(body, value).possible().into())
+            }
+            _ if mask_of(ty).is_some() => self.of(body, value).possible().into(),
+            _ if ty != Type::I128 => u128::MAX,
+            _ if let Some(&learned) = value.as_inst().and_then(|inst| self.bounds.get(&inst)) => learned,
+            Some((Op::Binary(BinaryOp::Add), &[left, right])) => of(left).saturating_add(of(right)),
+            Some((Op::Binary(BinaryOp::Mul), &[left, right])) => of(left).saturating_mul(of(right)),
+            Some((Op::Binary(BinaryOp::And), &[left, right])) => of(left).min(of(right)),
+            Some((Op::Binary(BinaryOp::LShr), &[left, right])) => {
+                of(left) >> number(right).unwrap_or(0).min(127)
+            }
+            Some((Op::Binary(BinaryOp::URem), &[_, divisor])) => of(divisor),
+            Some((Op::Select, &[_, one, other])) => of(one).max(of(other)),
+            _ => number(value).unwrap_or(u128::MAX),
+        }
     }
 
     /// Is the sign bit of a value known to be clear?
@@ -86,10 +125,13 @@ impl KnownBits {
     /// Works out an instruction's bits from those of its operands.
     #[inline]
     pub fn learn(&mut self, body: &Body, inst: Inst) -> Bits {
+        if body[inst].ty == Type::I128 {
+            self.bounds.insert(inst, self.largest(body, inst.into()));
+        }
         let Some(mask) = mask_of(body[inst].ty) else { return Bits::default() };
         let Some(bits) = self.derive(body, inst, mask.count_ones()) else { return Bits::default() };
-        self.0[inst] = Bits { zeros: bits.zeros | !mask, ones: bits.ones & mask };
-        self.0[inst]
+        self.bits[inst] = Bits { zeros: bits.zeros | !mask, ones: bits.ones & mask };
+        self.bits[inst]
     }
 
     #[inline]

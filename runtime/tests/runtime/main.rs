@@ -17,6 +17,7 @@ mod latency;
 mod layers;
 mod leaks;
 mod lifetime;
+mod limbs;
 mod linking;
 mod loops;
 mod meaning;

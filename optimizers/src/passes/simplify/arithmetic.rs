@@ -24,6 +24,9 @@ impl Simplifier<'_> {
                 _ => (!op.is_division()).then_some(left),
             };
         }
+        if ty == Type::I128 {
+            return self.wide_arithmetic(op, left, right);
+        }
         let (mask, flags) = (mask_of(ty)?, self.body[inst].flags);
         let is_unsigned = |value| self.known.is_non_negative(self.body, value);
         match op {

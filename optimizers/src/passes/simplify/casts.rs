@@ -22,6 +22,12 @@ impl Simplifier<'_> {
             // Widening with zeros is often free.
             SExt if self.known.is_non_negative(self.body, value) => Some(self.cast(ZExt, value, ty)),
             UiToFp if self.known.is_non_negative(self.body, value) => Some(self.cast(SiToFp, value, ty)),
+            ZExt if let Some([flag, zero]) = self.made_by(Op::ICmp(IntPredicate::Ne), value)
+                && self.body.as_u64(zero) == Some(0)
+                && self.fits(flag, Type::I1) =>
+            {
+                Some(self.resize(ZExt, flag, ty))
+            }
             Trunc => self.truncation(value, ty),
             _ => None,
         }
@@ -42,9 +48,7 @@ impl Simplifier<'_> {
                 Some(self.cast(first, source, ty))
             }
             (ZExt | SExt, Trunc) if ty.is_int() => Some(self.resize(first, source, ty)),
-            (Trunc, ZExt) if self.bits(source).possible() <= mask_of(middle)? && mask_of(start).is_some() => {
-                Some(self.resize(ZExt, source, ty))
-            }
+            (Trunc, ZExt) if self.fits(source, middle) => Some(self.resize(ZExt, source, ty)),
             (PtrToInt, IntToPtr) if start == ty && middle == Type::I64 => Some(source),
             (IntToPtr, PtrToInt) if start == Type::I64 => Some(self.resize(ZExt, source, ty)),
             (FpExt, FpTrunc) if start == ty => Some(source),

@@ -30,6 +30,11 @@ impl Simplifier<'_> {
             return self.pointer_comparison(predicate, left, right);
         }
         match self.body.as_u64(right) {
+            None if ty == Type::I128
+                && let Some(narrow) = self.wide_comparison(predicate, left, right) =>
+            {
+                Some(narrow)
+            }
             Some(bound) => self.against_constant(predicate, left, bound, mask_of(ty)?),
             None => self.between_casts(predicate, left, right),
         }
@@ -69,6 +74,9 @@ impl Simplifier<'_> {
             }
             (Op::Binary(BinaryOp::Sub | BinaryOp::Xor), &[a, b]) if is_equality && bound == 0 => {
                 Some(self.compare(predicate, a, b))
+            }
+            (Op::Intrinsic(Intrinsic::Ctpop), &[bits]) if is_equality && bound == 0 => {
+                Some(self.compare_with(predicate, bits, 0))
             }
             (Op::Cast(CastOp::PtrToInt), &[pointer])
                 if is_equality
@@ -176,7 +184,7 @@ impl Simplifier<'_> {
 }
 
 /// The predicate that orders two integers as `predicate` orders their extensions.
-fn narrowed(predicate: IntPredicate, extend: CastOp) -> IntPredicate {
+pub(super) fn narrowed(predicate: IntPredicate, extend: CastOp) -> IntPredicate {
     match predicate {
         _ if extend == CastOp::SExt => predicate,
         Sgt => Ugt,

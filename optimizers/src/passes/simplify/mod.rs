@@ -12,6 +12,7 @@ mod casts;
 mod comparisons;
 mod control;
 mod memory;
+mod wide;
 
 use cranelift_entity::EntityRef;
 use jit_host_ir::{
@@ -203,6 +204,7 @@ impl Simplifier<'_> {
             Op::ExtractValue => self.extraction(inst),
             Op::InsertElement => self.splat(inst),
             Op::Intrinsic(intrinsic) => self.intrinsic(inst, intrinsic),
+            Op::Call(_) if self.body[inst].ty.is_aggregate() => self.sum_with_carry(inst),
             Op::Call(_) => self.library_call(inst),
             Op::DebugRecord(..) => removed(),
             _ => None,
