@@ -8,12 +8,34 @@ use jit_host_ir::{
     Block, Body, Builder, Constant, Effects, Inst, Intrinsic, Op, Substitution, SymbolId, Types, Value,
 };
 
+use super::state::exit_of;
 use crate::edit::{last, make_jump, prune};
 use crate::table::per_block;
 
 #[inline]
 pub(crate) fn is_guard(body: &Body, inst: Inst) -> bool {
     body[inst].op == Op::Intrinsic(Intrinsic::IsCurrent)
+}
+
+/// Does the body have any checks?
+pub fn has_guards(body: &Body) -> bool {
+    body.all_insts().any(|inst| is_guard(body, inst))
+}
+
+/// Makes each check that leads to an exit also require what `condition` builds. The others stay as they are, since vector
+/// code counts on a check that has failed to fail again.
+pub fn tighten_guards(types: &Types, body: &mut Body, condition: impl Fn(&mut Builder<'_>) -> Value) {
+    for block in body.blocks() {
+        if guarded_by(body, block).is_some()
+            && body.successors(block).any(|next| exit_of(body, next).is_some())
+        {
+            let (branch, end) = (last(body, block), body.insts(block).len() - 1);
+            body.operands_mut(branch)[0] = Builder::insert_at(types, body, (block, end), |build| {
+                let (check, other) = (build.body.operands(branch)[0], condition(build));
+                build.and(check, other)
+            });
+        }
+    }
 }
 
 /// Replaces each check with what `answer` builds from its callee and its version, unless that is nothing.

@@ -16,7 +16,7 @@ mod sites;
 mod speculate;
 pub(crate) mod state;
 
-pub use guards::resolve_guards;
+pub use guards::{has_guards, resolve_guards, tighten_guards};
 pub(crate) use guards::{is_guard, merge_guards};
 pub use lower::{Resumable, lower_exits};
 pub use resumption::Resumption;

@@ -8,7 +8,9 @@ use jit_host_ir::{
     Access, Align, Attributes, BinaryOp, Body, Builder, Constant, Function, IntPredicate, Known, Name, Op,
     Symbol, SymbolId, SymbolKind, Type, Types, Value,
 };
-use jit_host_optimizers::exits::{Resumable, Resumption, Sites, lower_exits, resolve_guards};
+use jit_host_optimizers::exits::{
+    Resumable, Resumption, Sites, has_guards, lower_exits, resolve_guards, tighten_guards,
+};
 use jit_host_optimizers::passes::PROCESSOR_ATTRIBUTES;
 
 use super::definition::lazy_definition;
@@ -36,6 +38,14 @@ impl Validity {
     /// A thread that sees any later store of this one sees this too.
     pub(super) fn revoke(&self) {
         self.0.words()[0].store(1, Release);
+    }
+
+    fn check(&self, build: &mut Builder<'_>) -> Value {
+        let (word, zero) =
+            (build.constant(Constant::bits(Type::PTR, self.0.address() as u64)), build.int(Type::I32, 0));
+        let access = Access { volatile: true, ..Access::plain(Align::EIGHT) };
+        let revoked = build.inst(Op::Load(access), Type::I32, &[word]).into();
+        build.icmp(IntPredicate::Eq, revoked, zero)
     }
 }
 
@@ -79,43 +89,33 @@ impl Engine {
             let code = Constant::bits(Type::PTR, definition.resumption()?.address() as u64);
             Some(Resumable { sites: definition.sites()?, code })
         };
+        let validity = has_guards(body).then(|| self.data(LINE, LINE)).transpose()?.map(Validity);
+        if let Some(Validity(words)) = validity.as_ref().filter(|_| self.settings.takes_exits) {
+            tighten_guards(types, body, |build| is_spared(build, words.address() + size_of::<u64>()));
+        }
         let shape = (result_of(types, symbol), premises.ticket.job != Job::Function);
         lower_exits(types, body, shape, premises.ticket.number(), resumable)
             .ok_or_else(|| no_such_exit(&symbol.name))?;
-
-        let mut word = None;
-        resolve_guards(types, body, |build, subject| {
-            let is_premise = |(callee, version)| premises.revisions.contains(&(callee, Revision(version)));
-            if subject.is_some_and(is_premise)
-                && let Ok(word) = word.get_or_insert_with(|| self.data(LINE, LINE))
-            {
-                return Some(check(build, word.address(), self.settings.takes_exits));
-            }
-            Some(build.constant(Constant::bool(false)))
+        let is_premise = |(callee, version)| premises.revisions.contains(&(callee, Revision(version)));
+        resolve_guards(types, body, |build, subject| match &validity {
+            Some(validity) if subject.is_some_and(is_premise) => Some(validity.check(build)),
+            _ => Some(build.constant(Constant::bool(false))),
         });
-        Ok(word.transpose()?.map(Validity))
+        Ok(validity)
     }
 }
 
-/// Tests a validity word. To test exits, one check in eight `fails_at_random`, by a generator in the word after it.
-fn check(build: &mut Builder<'_>, word: usize, fails_at_random: bool) -> Value {
-    let [word, seed] =
-        [word, word + 8].map(|address| build.constant(Constant::bits(Type::PTR, address as u64)));
-    let (access, zero) = (Access { volatile: true, ..Access::plain(Align::EIGHT) }, build.int(Type::I32, 0));
-    let revoked = build.inst(Op::Load(access), Type::I32, &[word]).into();
-    let is_valid = build.icmp(IntPredicate::Eq, revoked, zero);
-    if !fails_at_random {
-        return is_valid;
-    }
-    let mut random = build.load(Type::I32, seed);
+/// Is false one time in eight, by a random generator whose state is at this address.
+fn is_spared(build: &mut Builder<'_>, state: usize) -> Value {
+    let state = build.constant(Constant::bits(Type::PTR, state as u64));
+    let mut random = build.load(Type::I32, state);
     for (op, number) in [(BinaryOp::Mul, 1_664_525), (BinaryOp::Add, 1_013_904_223)] {
         let number = build.int(Type::I32, number);
         random = build.binary(op, random, number);
     }
-    build.store(random, seed);
+    build.store(random, state);
     let eighth = build.int(Type::I32, 1 << 29);
-    let is_spared = build.icmp(IntPredicate::Uge, random, eighth);
-    build.and(is_valid, is_spared)
+    build.icmp(IntPredicate::Uge, random, eighth)
 }
 
 impl Definition {

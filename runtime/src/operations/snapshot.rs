@@ -4,8 +4,8 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use jit_host_ir::mover::{Mover, ValueMap};
-use jit_host_ir::{Body, Constant, Intrinsic, Linkage, Module, Op, Symbol, SymbolId, SymbolKind, Type};
-use jit_host_optimizers::exits::{Resumable, lower_exits, resolve_guards};
+use jit_host_ir::{Body, Constant, Linkage, Module, Symbol, SymbolId, SymbolKind, Type};
+use jit_host_optimizers::exits::{Resumable, has_guards, lower_exits, resolve_guards};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Core, Version};
@@ -174,7 +174,7 @@ fn share_imports(program: &Program, module: &mut Module) -> Result<()> {
 pub(super) fn settle_guards(module: &mut Module, is_current: impl Fn(SymbolId, u64) -> bool) -> Result<()> {
     for id in module.defined_functions().collect::<Vec<_>>() {
         let body = module.body(id)?;
-        if body.all_insts().any(|inst| body[inst].op == Op::Intrinsic(Intrinsic::IsCurrent)) {
+        if has_guards(body) {
             let mut body = Body::clone(body);
             resolve_guards(module.types(), &mut body, |build, subject| {
                 let answer = subject.is_some_and(|(callee, version)| is_current(callee, version));
