@@ -39,7 +39,6 @@ pub use api::{
 pub use code::{KeepCode, Stats, Tier, Tiering};
 pub use jit_host_backend::Cpu;
 pub use jit_host_ir as ir;
-pub use jit_host_optimizers as optimizers;
 pub use operations::{Change, Event, Listing, Prepared, Problem, Version, WorkingModule};
 pub use process::deoptimization::Deoptimization;
 pub use process::error::{Error, Result};
@@ -48,6 +47,18 @@ pub use process::scalar::Scalar;
 pub use process::threads::Interrupter;
 pub use program::SymbolName;
 pub use tiering::{Hot, Optimizer};
+
+/// Analyses and passes, for an embedder's own optimizers.
+pub mod optimizers {
+    pub use jit_host_optimizers::{
+        Definition, PASSES, Pass, Pipeline, Program, Target, UnknownPass, analysis, optimize, passes, prepare,
+    };
+
+    /// Ways out of a body that was [checked out with them](crate::WorkingModule::check_out_with_exits).
+    pub mod exits {
+        pub use jit_host_optimizers::exits::exit_unless;
+    }
+}
 
 /// The examples in the README and the manual are tests.
 #[cfg(doctest)]

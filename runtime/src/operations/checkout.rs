@@ -122,6 +122,11 @@ impl WorkingModule {
         Arc::clone(&self.core).read(|program| {
             let read = Read::of(definition);
             program.check(std::slice::from_ref(&read))?;
+            // A profile may have named a callee that has gone since.
+            let mut named = body.iter().flat_map(|body| body.constants()).filter_map(Constant::as_symbol);
+            if named.any(|id| program.get(id).is_none()) {
+                return Err(Error::Stale(definition.symbol.name.clone()));
+            }
             let running = if body.is_none() { program.record(definition.id).optimized() } else { None };
             if let Some(optimized) = running {
                 self.module.types().keep(&optimized.types);
