@@ -291,6 +291,7 @@ impl Job<'_> {
         let cranelift_ir = listed.then(|| context.func.display().to_string());
         let (isa, control) = (&**cpu.isa()?, &mut ControlPlane::default());
         let stencil = context.optimize(isa, control).and_then(|()| {
+            lower::checks::confirm_overflow_checks(&mut context.func);
             lowered.places.note_loads(&mut context.func);
             isa.compile_function(&context.func, &context.domtree, allocator, listed, control)
         });

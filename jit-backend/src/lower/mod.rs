@@ -7,6 +7,7 @@
 //! end up inside the instruction that uses them.
 
 mod call;
+pub(crate) mod checks;
 mod control;
 mod division;
 mod intrinsic;
