@@ -70,9 +70,9 @@ def main() -> None:
     for function in (stencil, ordering, counting):
         compiled = numba.cfunc("float64(int64)")(function)
         call = Host(sys.argv[2]).compile(compiled) if sys.argv[2:] else compiled.ctypes
-        start = time.perf_counter()
+        start = time.process_time()
         print(function.__name__, call(int(sys.argv[1])))
-        seconds += time.perf_counter() - start
+        seconds += time.process_time() - start
     print(f"seconds: {seconds}", file=sys.stderr)
 
 

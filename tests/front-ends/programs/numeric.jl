@@ -61,12 +61,16 @@ function compile(library, f)
     n -> ccall(Ptr{Cvoid}(handles[3]), Float64, (Ptr{Cvoid}, Int), ccall(:jl_get_pgcstack, Ptr{Cvoid}, ()), n)
 end
 
+processor_seconds() = ccall(:clock, Clong, ()) / 1e6
+
 function main(rounds, library)
     seconds = 0.0
     for (f, n) in ((mandelbrot, rounds), (collatz, rounds), (series, rounds), (fibonacci, 20 + round(Int, 3log(rounds))))
         compiled = library === nothing ? f : compile(library, f)
         compiled(1)
-        seconds += @elapsed result = compiled(n)
+        start = processor_seconds()
+        result = compiled(n)
+        seconds += processor_seconds() - start
         println(f, " ", result)
     end
     println(stderr, "seconds: ", seconds)
