@@ -11,6 +11,9 @@ use crate::units::load;
 /// Checks that many more rounds need no more memory than the first ones. `JIT_HOST_ROUNDS` says how many.
 #[track_caller]
 pub fn assert_flat(mut round: impl FnMut(i64), settle: impl Fn()) {
+    // Each core has caches of its own, which a thread would begin to fill whenever it first moved there.
+    let cores = core_affinity::get_core_ids().unwrap();
+    assert!(core_affinity::set_for_current(cores[std::process::id() as usize % cores.len()]));
     let rounds = std::env::var("JIT_HOST_ROUNDS").map_or(2400, |rounds| rounds.parse().unwrap());
     let mut usage_after = |numbers: Range<i64>| {
         for number in numbers {
