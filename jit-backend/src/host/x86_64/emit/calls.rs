@@ -296,13 +296,14 @@ impl<'a> Emitter<'a> {
         self.asm.emit(INDIRECT, CALL, callee);
         let site = self.asm.offset();
 
-        sheltered.into_iter().for_each(|(register, slot)| self.transfer_part(register, slot));
         if self.liveness.intervals[inst.as_u32() as usize].uses > 0 {
             let results =
                 assignment.results.iter().map(|piece| Some(self.received(carrier(piece)?, &piece.part)));
             let results: Places = results.collect::<Option<_>>()?;
             self.give_parts(inst, &results)?;
         }
+        // Under `swiftcc`, one of these registers may have carried a result.
+        sheltered.into_iter().for_each(|(register, slot)| self.transfer_part(register, slot));
         Some(site)
     }
 
