@@ -91,6 +91,7 @@ impl WorkingModule {
             return Err(Error::refused(&FUNCTION.into(), "it belongs to another host"));
         }
         let function = self.import(assumption.0.unit.symbol(FUNCTION))?;
+        self.assumptions.push(Arc::clone(&assumption.0) as _);
         Ok(build.call(self, function, &[]))
     }
 }

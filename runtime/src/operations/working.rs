@@ -1,5 +1,6 @@
 //! Working modules: where one thread builds and changes code for a host.
 
+use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -56,6 +57,8 @@ pub struct WorkingModule {
     /// The declarations that were copied here, each with what calls and passes rely on.
     pub(super) imports: Vec<(SymbolId, Read)>,
     pub(super) pins: Pins,
+    /// The assumptions that were tested here, which must last until that is published.
+    pub(crate) assumptions: Vec<Arc<dyn Any + Send + Sync>>,
     /// The handles whose types the module has been made to keep.
     pub(super) kept_types: Vec<Types>,
     /// The functions here that continue a loop, each with the program's function and the loop's entry.
@@ -105,6 +108,7 @@ impl WorkingModule {
             reads: Vec::new(),
             imports: Vec::new(),
             pins: Pins(Arc::clone(core), Vec::new()),
+            assumptions: Vec::new(),
             kept_types: Vec::new(),
             continuations: FxHashMap::default(),
             loops: FxHashMap::default(),
