@@ -25,7 +25,7 @@ const LIBRARY: &str = "
       ret void
     }";
 
-fn with_cpp(config: Config, source: &str) -> Host {
+pub fn with_cpp(config: Config, source: &str) -> Host {
     let host = config.build().unwrap();
     // SAFETY: it is the system's own library.
     unsafe { host.open_library("libstdc++.so.6") }.unwrap();

@@ -1,6 +1,7 @@
 //! The runtime, through its public API.
 
 mod address_space;
+mod assumptions;
 mod backtraces;
 mod boundary;
 mod budget;
@@ -8,6 +9,7 @@ mod census;
 mod coroutines;
 mod embedding;
 mod exceptions;
+mod exits;
 mod faults;
 mod fixture;
 mod guards;
