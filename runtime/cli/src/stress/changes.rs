@@ -1,11 +1,12 @@
 //! What an optimizer does.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use jit_host::ir::{SymbolId, Type};
-use jit_host::{Change, Error, Prepared, Version, WorkingModule};
+use jit_host::{Assumption, Change, Error, Prepared, Version, WorkingModule};
 
 use super::world::World;
 use super::{forks, units};
@@ -14,8 +15,9 @@ use crate::Result;
 type Step = fn(&World, &mut Rng) -> Result;
 
 /// Each step, with the number of times in a thousand that it is chosen.
-pub const STEPS: [(u32, Step); 11] = [
-    (270, redefine),
+pub const STEPS: [(u32, Step); 12] = [
+    (230, redefine),
+    (40, assume),
     (100, reload),
     (80, go_on_with_old_work),
     (100, optimize),
@@ -71,6 +73,37 @@ fn reload(world: &World, random: &mut Rng) -> Result {
         // Not even as stale work may it fail.
         Err(error) => Err(format!("a reload failed: {error}").into()),
     })
+}
+
+/// Gives `@leaf` one version while an assumption holds, and the next by invalidating that.
+fn assume(world: &World, random: &mut Rng) -> Result {
+    let publish = |version| {
+        let assumption = world.host.assumption()?;
+        loop {
+            match publish_leaf(world, &assumption, version) {
+                Err(Error::Stale(_)) => {}
+                outcome => return Ok(outcome.map(|()| assumption)?),
+            }
+        }
+    };
+    world.subjects[0].0.advance_twice(publish, |assumption| {
+        // Now and then this is long enough for loops to be optimized.
+        thread::sleep(Duration::from_micros(random.u64(..20_000) >> random.u32(..8)));
+        assumption.invalidate().map_err(|error| format!("an invalidation failed: {error}").into())
+    })
+}
+
+fn publish_leaf(world: &World, assumption: &Assumption, version: u64) -> jit_host::Result<()> {
+    let mut working = world.host.working_module();
+    let leaf = working.try_define("leaf", Type::I64, &[Type::I64; 2], |build, working| {
+        let holds = working.holds(build, assumption)?;
+        let [own, next] = [version, version + 1].map(|version| build.int(Type::I64, version as i64));
+        let version = build.select(holds, own, next);
+        let stamp = working.call(build, "stamp", &[version, build.param(0)])?;
+        build.ret(stamp);
+        Ok::<_, Error>(())
+    })?;
+    working.publish(&[leaf])
 }
 
 fn optimize(world: &World, random: &mut Rng) -> Result {

@@ -47,6 +47,9 @@ pub struct Options {
     /// Fixes each thread's choices, though not how the threads interleave [default: any]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Leave optimized code by every exit, and optimize it again at once
+    #[arg(long)]
+    take_exits: bool,
     /// At the end, write the figures as JSON
     #[arg(long, value_name = "FILE")]
     stats_json: Option<PathBuf>,
@@ -67,7 +70,7 @@ struct Run {
 static RUN: OnceLock<Run> = OnceLock::new();
 
 pub fn start(options: Options) -> Result {
-    let world = World::new(Config::new().observer(|event| {
+    let world = World::new(Config::new().take_exits(options.take_exits).observer(|event| {
         if let Event::OptimizerFailed { function, error } = event {
             violation(format_args!("the built-in optimizer failed on @{function}: {error}"));
         }
@@ -165,7 +168,8 @@ impl Run {
             stats.stale_rejected
         )?;
         say!("commit latency: p50 {p50:.1} us, p90 {p90:.1} us, p99 {p99:.1} us, max {max:.1} us")?;
-        say!("{} loop entries; {} KB of code freed", stats.loop_entries, stats.code_bytes_freed >> 10)?;
+        let (entries, exits, freed) = (stats.loop_entries, stats.exits_taken, stats.code_bytes_freed >> 10);
+        say!("{entries} loop entries; {exits} exits; {freed} KB of code freed")?;
         say!("{calls} calls checked, {}", if violations == 0 { "no violation" } else { "one violation" })?;
 
         let Some(path) = &self.options.stats_json else { return Ok(()) };

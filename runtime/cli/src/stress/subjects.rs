@@ -49,10 +49,25 @@ impl Subject {
     /// Lets `publish` make the next version take effect, unless another thread is at it.
     pub fn advance(&self, publish: impl FnOnce(&str) -> crate::Result) -> crate::Result {
         let Ok(_turn) = self.turn.try_lock() else { return Ok(()) };
+        self.step(|version| publish(&self.text(version)))
+    }
+
+    /// The same for two versions in a row. The first step gets its number, and the second what the first gives.
+    pub fn advance_twice<T>(
+        &self,
+        first: impl FnOnce(u64) -> crate::Result<T>,
+        second: impl FnOnce(T) -> crate::Result,
+    ) -> crate::Result {
+        let Ok(_turn) = self.turn.try_lock() else { return Ok(()) };
+        let made = self.step(first)?;
+        self.step(|_| second(made))
+    }
+
+    fn step<T>(&self, take_effect: impl FnOnce(u64) -> crate::Result<T>) -> crate::Result<T> {
         let version = self.ceiling.fetch_add(1, SeqCst) + 1;
-        publish(&self.text(version))?;
+        let made = take_effect(version)?;
         self.floor.store(version, SeqCst);
-        Ok(())
+        Ok(made)
     }
 
     /// Makes a call, and fails unless a version that was current meanwhile gives its result.

@@ -4,7 +4,11 @@ use crate::folder::Folder;
 
 #[test]
 fn short_runs_find_no_violation() {
-    for threads in ["--callers 4 --optimizers 2 --seed 1", "--callers 1 --optimizers 3 --seed 2"] {
+    for threads in [
+        "--callers 4 --optimizers 2 --seed 1",
+        "--callers 1 --optimizers 3 --seed 2",
+        "--callers 2 --seed 3 --take-exits",
+    ] {
         let folder = Folder::with(&[]);
         let output = folder.output(&format!("stress --seconds 2 {threads} --stats-json figures.json"));
         assert!(output.contains("commit latency: p50") && output.ends_with("no violation\n"), "{output}");
