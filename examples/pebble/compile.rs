@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use jit_host::WorkingModule;
 use jit_host::ir::{Builder, Constant, Type, Value, Variable};
-use jit_host::{Host, WorkingModule};
 
+use crate::globals::{self, Globals};
+use crate::session::Session;
 use crate::tokens::Tokens;
 use crate::value::{self, FALSE, NIL, TRUE};
 use crate::{Result, specialize};
@@ -14,7 +16,7 @@ const LEVELS: [&[&str]; 5] =
     [&["or"], &["and"], &["==", "!=", "<", "<=", ">", ">="], &["+", "-"], &["*", "/", "%"]];
 
 /// Publishes the function after a `fn`. From then on every call runs it, also from code that is running.
-pub fn function(host: &Host, tokens: &mut Tokens) -> Result {
+pub fn function(session: &mut Session, tokens: &mut Tokens) -> Result {
     let (name, mut params) = (tokens.name()?, Vec::new());
     tokens.expect("(")?;
     while !tokens.accept(")") {
@@ -23,7 +25,7 @@ pub fn function(host: &Host, tokens: &mut Tokens) -> Result {
         }
         params.push(tokens.name()?);
     }
-    publish(host, tokens, &format!("{name}/{}", params.len()), params.len(), |compiler| {
+    publish(session, tokens, &format!("{name}/{}", params.len()), params.len(), |compiler| {
         compiler.locals = Some(HashMap::new());
         for (param, position) in params.into_iter().zip(0..) {
             compiler.declare(param, compiler.build.param(position))?;
@@ -33,12 +35,12 @@ pub fn function(host: &Host, tokens: &mut Tokens) -> Result {
 }
 
 /// Publishes one statement of the top level as a function that returns its value.
-pub fn statement(host: &Host, tokens: &mut Tokens, name: &str) -> Result {
-    publish(host, tokens, name, 0, |compiler| compiler.statement())
+pub fn statement(session: &mut Session, tokens: &mut Tokens, name: &str) -> Result {
+    publish(session, tokens, name, 0, |compiler| compiler.statement())
 }
 
 fn publish<'s>(
-    host: &Host,
+    Session { host, globals }: &mut Session,
     tokens: &mut Tokens<'s>,
     name: &str,
     arity: usize,
@@ -49,7 +51,8 @@ fn publish<'s>(
         working.try_define(name, Type::I64, &vec![Type::I64; arity], |build, working| -> Result {
             build.set_source(name, tokens.file, tokens.line());
             let nil = build.int(Type::I64, NIL);
-            let result = body(&mut Compiler { tokens, build, working, locals: None, statement_start: 0 })?;
+            let result =
+                body(&mut Compiler { tokens, build, working, globals, locals: None, statement_start: 0 })?;
             build.ret(result.unwrap_or(nil));
             Ok(())
         })?;
@@ -60,6 +63,7 @@ struct Compiler<'a, 'b, 's> {
     tokens: &'a mut Tokens<'s>,
     build: &'a mut Builder<'b>,
     working: &'a mut WorkingModule,
+    globals: &'a mut Globals,
     /// At the top level there are none: its variables are global.
     locals: Option<HashMap<&'s str, Variable>>,
     /// Only what starts a statement can be assigned.
@@ -268,17 +272,36 @@ impl Compiler<'_, '_, '_> {
         match (self.locals.as_ref().and_then(|locals| locals.get(name).copied()), assigned) {
             (Some(local), None) => return Ok(self.build.get(local)),
             (Some(local), Some(value)) => self.build.set(local, value),
-            (None, None) => return self.global(name).and_then(|global| self.helper("get_global", &[global])),
+            (None, None) => return self.read_global(name),
             (None, Some(value)) => {
+                self.globals.note_assignment(name)?;
                 _ = self.global(name).and_then(|global| self.helper("set_global", &[global, value]))?
             }
         }
         Ok(self.build.int(Type::I64, NIL))
     }
 
+    /// While a global is assumed to be a constant, optimized code has neither the test nor the load.
+    fn read_global(&mut self, name: &str) -> Result<Value> {
+        let global = self.global(name)?;
+        let Some((bits, stays)) = self.globals.constant(name) else {
+            return self.helper("get_global", &[global]);
+        };
+        let (holds, constant) = (self.working.holds(self.build, stays)?, self.build.int(Type::I64, *bits));
+        let (result, changed, after) =
+            (self.build.variable(Type::I64), self.build.add_block(), self.build.add_block());
+        self.build.set(result, constant);
+        self.build.branch(holds, after, changed);
+        self.build.switch_to(changed);
+        let loaded = self.helper("get_global", &[global])?;
+        self.build.set(result, loaded);
+        self.build.fall_into(after);
+        Ok(self.build.get(result))
+    }
+
     /// If the program has this variable already, publishing keeps that one, with its value.
     fn global(&mut self, name: &str) -> Result<Value> {
-        let (name, nil) = (format!("${name}"), Constant::int(Type::I64, NIL));
+        let (name, nil) = (globals::symbol(name), Constant::int(Type::I64, NIL));
         let global =
             self.working.find(&name).or_else(|_| self.working.add_global(&name, Type::I64, Some(nil)))?;
         Ok(self.build.symbol(global))

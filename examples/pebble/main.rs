@@ -4,6 +4,7 @@
 //! optimizer, and [`session`] ties both to a host. README.md describes the language.
 
 mod compile;
+mod globals;
 mod session;
 mod specialize;
 mod tokens;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 use std::sync::{OnceLock, mpsc};
 
 use jit_host::{Config, Host, Interrupter, Tiering, Version};
+use session::Session;
 use tokens::Tokens;
 
 type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
@@ -36,7 +38,7 @@ fn main() -> ExitCode {
         _ => None,
     };
     let outcome = match (config, script) {
-        (Some(config), []) => session::start(config).and_then(|host| converse(&host)),
+        (Some(config), []) => session::start(config).and_then(converse),
         (Some(config), [path]) if !path.starts_with('-') => run_script(config, path),
         _ => {
             eprintln!("{USAGE}");
@@ -48,13 +50,13 @@ fn main() -> ExitCode {
 
 fn run_script(config: Config, path: &str) -> Result {
     let source = std::fs::read_to_string(path).map_err(|cause| format!("cannot read {path}: {cause}"))?;
-    let host = session::start(config)?;
-    stop_on_ctrl_c(&host)?;
-    session::evaluate(&host, Tokens::new(path, &source)?).map(drop)
+    let mut session = session::start(config)?;
+    stop_on_ctrl_c(&session.host)?;
+    session::evaluate(&mut session, Tokens::new(path, &source)?).map(drop)
 }
 
-fn converse(host: &Host) -> Result {
-    let (foreground, mut background, mut input) = (stop_on_ctrl_c(host)?, Vec::new(), String::new());
+fn converse(mut session: Session) -> Result {
+    let (foreground, mut background, mut input) = (stop_on_ctrl_c(&session.host)?, Vec::new(), String::new());
     loop {
         if std::io::stdin().is_terminal() {
             print!("{}", if input.is_empty() { "> " } else { ". " });
@@ -69,16 +71,16 @@ fn converse(host: &Host) -> Result {
         }
         // Ctrl-C at the prompt must not stop the next input.
         foreground.cancel();
-        report(obey(host, std::mem::take(&mut input).trim(), &mut background));
+        report(obey(&mut session, std::mem::take(&mut input).trim(), &mut background));
     }
 }
 
-fn obey(host: &Host, input: &str, background: &mut Vec<Interrupter>) -> Result<i64> {
+fn obey(session: &mut Session, input: &str, background: &mut Vec<Interrupter>) -> Result<i64> {
     match input.split_once(' ').unwrap_or((input, "")) {
         (":start", statement) => {
             let name = format!("job {}", background.len() + 1);
-            compile::statement(host, &mut Tokens::new("input", statement)?, &name)?;
-            let (host, (sender, receiver)) = (host.clone(), mpsc::channel());
+            compile::statement(session, &mut Tokens::new("input", statement)?, &name)?;
+            let (host, (sender, receiver)) = (session.host.clone(), mpsc::channel());
             std::thread::spawn(move || {
                 _ = sender.send(host.interrupter());
                 report(session::run(&host, &name));
@@ -87,13 +89,13 @@ fn obey(host: &Host, input: &str, background: &mut Vec<Interrupter>) -> Result<i
         }
         (":stop", "") => background.iter().for_each(Interrupter::interrupt),
         (":show", function) => {
-            let mut working = host.working_module();
+            let mut working = session.host.working_module();
             let function = working.check_out_version(function, Version::Current)?;
             println!("{}", working.display_symbol(function));
         }
-        (":stats", "") => println!("{:?}", host.stats()),
+        (":stats", "") => println!("{:?}", session.host.stats()),
         (command, _) if command.starts_with(':') => return Err(COMMANDS.into()),
-        _ => return session::evaluate(host, Tokens::new("input", input)?),
+        _ => return session::evaluate(session, Tokens::new("input", input)?),
     }
     Ok(value::NIL)
 }

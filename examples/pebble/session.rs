@@ -6,11 +6,17 @@ use std::io::Write;
 use jit_host::ir::Module;
 use jit_host::{Config, Error, FaultKind, Host};
 
+use crate::globals::Globals;
 use crate::tokens::Tokens;
 use crate::value::{NIL, Shown};
 use crate::{Result, compile, specialize};
 
-pub fn start(config: Config) -> Result<Host> {
+pub struct Session {
+    pub host: Host,
+    pub globals: Globals,
+}
+
+pub fn start(config: Config) -> Result<Session> {
     let host = config.build()?;
     host.define_function("print/1", print as extern "C" fn(i64) -> i64);
     host.define_symbol("seen", specialize::SEEN.as_ptr());
@@ -20,7 +26,7 @@ pub fn start(config: Config) -> Result<Host> {
     host.load(helpers)?;
     // What cannot be redefined is inlined without a check.
     names.iter().try_for_each(|name| host.seal(name))?;
-    Ok(host)
+    Ok(Session { host, globals: Globals::default() })
 }
 
 pub extern "C" fn print(value: i64) -> i64 {
@@ -29,14 +35,19 @@ pub extern "C" fn print(value: i64) -> i64 {
 }
 
 /// Compiles and runs one definition or statement after another. Returns the value of the last.
-pub fn evaluate(host: &Host, mut tokens: Tokens) -> Result<i64> {
+pub fn evaluate(session: &mut Session, mut tokens: Tokens) -> Result<i64> {
     let mut value = NIL;
     while !tokens.peek().is_empty() {
         value = if tokens.accept("fn") {
-            compile::function(host, &mut tokens).map(|()| NIL)?
+            compile::function(session, &mut tokens).map(|()| NIL)?
         } else {
-            compile::statement(host, &mut tokens, "top level")?;
-            run(host, "top level")?
+            let fresh = tokens.declared().filter(|name| !session.globals.is_assigned(name));
+            compile::statement(session, &mut tokens, "top level")?;
+            let result = run(&session.host, "top level")?;
+            if let Some(name) = fresh {
+                session.globals.settle(&session.host, name)?;
+            }
+            result
         };
     }
     Ok(value)

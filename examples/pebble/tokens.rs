@@ -42,6 +42,11 @@ impl<'a> Tokens<'a> {
         self.all.get(self.position).map_or("", |&(text, _)| text)
     }
 
+    /// The name that the next statement declares, if it is a `let`.
+    pub fn declared(&self) -> Option<&'a str> {
+        self.all.get(self.position + 1).filter(|_| self.peek() == "let").map(|&(name, _)| name)
+    }
+
     pub fn line(&self) -> u32 {
         self.all.get(self.position).or(self.all.last()).map_or(1, |&(_, line)| line)
     }

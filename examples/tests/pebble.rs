@@ -115,13 +115,13 @@ fn runaway_recursion_is_an_error_with_a_backtrace() {
 }
 
 #[test]
-fn specialized_code_falls_back_when_a_guard_fails() {
+fn specialized_code_exits_for_other_types() {
     let mut prompt = Prompt::new();
     prompt.ask("fn twice(x) { return x + x }");
     // Its definition has no branch. Its helpers may well be optimized before it is.
     prompt.repeat_until(&("twice(1); ".repeat(200) + "\n:show twice/1"), |code| code.contains("br i1"));
     let code = prompt.ask(":show twice/1");
-    assert_eq!(code.matches("call i64 @operate").count(), 1, "{code}");
+    assert!(code.contains("jit_host.frame") && !code.contains("call i64 @operate"), "{code}");
     assert!(!code.contains("fadd") && !code.contains("@seen") && !code.contains("@is_integer"), "{code}");
 
     assert_eq!(
@@ -129,6 +129,30 @@ fn specialized_code_falls_back_when_a_guard_fails() {
         "42\n0.5\n4000000000.0"
     );
     assert!(prompt.ask("twice(nil)").starts_with("error: expected a number\n    in twice/1 at input:1"));
+    assert!(!prompt.ask(":stats").contains("exits_taken: 0,"));
+}
+
+#[test]
+fn a_global_is_a_constant_until_an_assignment_to_it_is_compiled() {
+    let mut prompt = Prompt::new();
+    prompt.ask("let limit = 20 \n fn next() { return limit + 1 }");
+    prompt.repeat_until(&("next(); ".repeat(200) + "\n:show next/0"), |code| !code.contains("$limit"));
+    assert_eq!(prompt.ask("next()"), "21");
+    assert_eq!(prompt.ask("fn raise() { limit = 30; return next() } print(next()); raise()"), "21\n31");
+    assert_eq!(prompt.ask("let limit = 40; fn get() { return limit } raise(); get()"), "30");
+
+    // An assignment may also have been compiled before the `let`.
+    prompt.ask("fn reset() { early = 0 } let early = 5; fn get() { return early }");
+    assert_eq!(prompt.ask("print(get()); reset(); get()"), "5\n0");
+}
+
+#[test]
+fn a_running_loop_sees_a_constant_become_a_variable() {
+    let mut prompt = Prompt::new();
+    prompt.ask("let answer = nil \n fn wait() { while !answer { } return answer }\n:start wait()");
+    prompt.repeat_until(":stats", |stats| !stats.contains("loop_entries: 0,"));
+    prompt.say("answer = 42");
+    assert_eq!(prompt.hear(), "42");
 }
 
 #[test]
