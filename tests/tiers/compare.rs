@@ -24,6 +24,7 @@ type Results = Result<Vec<i64>, String>;
 pub struct Coverage {
     pub optimizations: u64,
     pub loop_entries: u64,
+    pub exits_taken: u64,
     pub loops_vectorized: u64,
     pub runs_of_lli: u64,
 }
@@ -38,9 +39,11 @@ enum Way {
     Optimized { sealed: bool },
     /// The passes with a profile, and entry into running loops. The module comes from its packed form.
     Adaptive { sealed: bool, hot_threshold: u64 },
+    /// The same, leaving optimized code wherever it can.
+    Exiting { sealed: bool },
 }
 
-const WAYS: [Way; 7] = [
+const WAYS: [Way; 9] = [
     Way::Emitter,
     Way::Cranelift,
     Way::Optimized { sealed: true },
@@ -48,6 +51,8 @@ const WAYS: [Way; 7] = [
     Way::Adaptive { sealed: true, hot_threshold: 1 },
     Way::Adaptive { sealed: false, hot_threshold: 1 },
     Way::Adaptive { sealed: true, hot_threshold: 8 },
+    Way::Exiting { sealed: true },
+    Way::Exiting { sealed: false },
 ];
 
 const WAYS_AT_EACH_LEVEL: [Way; 2] = [Way::Emitter, Way::Optimized { sealed: true }];
@@ -65,6 +70,7 @@ pub fn compare(text: &str, lli: Option<&Path>, coverage: &mut Coverage) -> Resul
         let (results, reached) = way.run_in_time(text, cpu).map_err(|cause| format!("{name}: {cause}"))?;
         coverage.optimizations += reached.optimizations;
         coverage.loop_entries += reached.loop_entries;
+        coverage.exits_taken += reached.exits_taken;
         coverage.loops_vectorized += reached.loops_vectorized;
         all.push((name, results));
     }
@@ -108,10 +114,10 @@ impl Way {
             // SAFETY: the module is well defined.
             INPUTS.iter().map(|&input| unsafe { entry.call(input) }).collect()
         });
-        if let Self::Adaptive { .. } = self {
+        if let Self::Adaptive { .. } | Self::Exiting { .. } = self {
             let stats = host.stats();
             (coverage.optimizations, coverage.loop_entries) = (stats.optimizations, stats.loop_entries);
-            coverage.loops_vectorized = stats.loops_vectorized;
+            (coverage.exits_taken, coverage.loops_vectorized) = (stats.exits_taken, stats.loops_vectorized);
         }
         failure.lock().unwrap().take().map_or(results.map_err(|error| error.to_string()), Err)
     }
@@ -123,6 +129,7 @@ impl Way {
             Self::Adaptive { sealed, hot_threshold } => {
                 Config::new().sealed(sealed).hot_threshold(hot_threshold)
             }
+            Self::Exiting { sealed } => Config::new().sealed(sealed).hot_threshold(2).take_exits(true),
         }
     }
 

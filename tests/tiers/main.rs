@@ -92,6 +92,7 @@ fn the_tiers_agree_on_the_first_seeds() {
             }
         }
         assert!(coverage.optimizations > 0 && coverage.loop_entries > 0, "{name}: {coverage:?}");
+        assert!(coverage.exits_taken > 0 || *name != "programs", "{coverage:?}");
         assert!(coverage.loops_vectorized > 0 || *name != "loops", "{coverage:?}");
     }
 }
