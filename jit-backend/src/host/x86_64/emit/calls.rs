@@ -276,7 +276,7 @@ impl<'a> Emitter<'a> {
             }
             Clobber::Arguments => assignment.general_registers.into(),
         };
-        let sheltered = self.shelter(inst, changed)?;
+        let mut sheltered = self.shelter(inst, changed)?;
         let (mut moves, extended) = self.pass_on_stack(&assignment, inst)?;
         // Where a variadic callee learns how many SSE registers it gets, nothing else can be.
         let scratch = if is_variadic || !body.operands(inst)[0].is_constant() { R11 } else { RAX };
@@ -301,6 +301,8 @@ impl<'a> Emitter<'a> {
                 assignment.results.iter().map(|piece| Some(self.received(carrier(piece)?, &piece.part)));
             let results: Places = results.collect::<Option<_>>()?;
             self.give_parts(inst, &results)?;
+            let given = self.places(inst.into())?;
+            sheltered.retain(|(register, _)| !given.contains(register));
         }
         // Under `swiftcc`, one of these registers may have carried a result.
         sheltered.into_iter().for_each(|(register, slot)| self.transfer_part(register, slot));

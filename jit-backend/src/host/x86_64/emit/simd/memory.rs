@@ -143,7 +143,8 @@ impl Selector<'_> {
 
     /// Any constant vector. The width matters only for a mask.
     pub(super) fn constant(&self, constant: &Constant, width: u32) -> Option<Vector> {
-        let lanes = self.lanes(constant.ty);
+        // A struct that holds a vector is none.
+        let lanes = self.is_vector(constant.ty).then(|| self.lanes(constant.ty))?;
         if self.is_mask(constant.ty) {
             let is_on = |lane: u32| {
                 constant.member(self.types, lane.into()).and_then(|lane| lane.as_u64()) == Some(1)
