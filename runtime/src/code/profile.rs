@@ -88,6 +88,10 @@ impl Profile {
         let probes = Probes::plan(types, body, if is_threaded { SHARDS } else { 1 });
         let (words, align) = probes.layout();
         let counters = engine.data(words * size_of::<u64>(), align)?;
+        // Code reads a counter first. On a fresh page that takes a second fault, which interrupts the other cores too.
+        if let Some(last) = counters.words().last() {
+            last.store(0, Relaxed);
+        }
         Ok(Arc::new_cyclic(|this| Self {
             on_tick,
             this: this.clone(),
