@@ -5,7 +5,7 @@
 //!
 //! 1. [`Sites`] names the places at which a function can be *resumed*, and the values that it needs there.
 //! 2. A [`Speculation`] turns cold paths into exits, and gives each call its *state*. The inliner puts a call's
-//!    state before those in its callee, and [guards](merge_guards) a callee that may be redefined with an exit.
+//!    state before those in its callee, and guards a callee that may be redefined with an exit.
 //! 3. [`lower_exits`] makes each exit write its state to memory, and call the function's
 //!    [resumption](Sites::resumption), which calls that of the callee which was running.
 

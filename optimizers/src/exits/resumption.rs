@@ -11,7 +11,7 @@ use crate::tiering::BUFFER_ACCESS;
 
 /// The function that finishes a call, with the blocks and instructions of the planned body under their old handles.
 pub struct Resumption<'a> {
-    /// Its parameters are [`Self::AREA`], [`Self::LOOP_BUFFER`] and [`Self::TICKET`].
+    /// Its parameters are the area, the buffer of an exiting continuation, and a ticket for the runtime.
     pub body: Body,
     pub(crate) sites: &'a Sites,
 }
