@@ -13,7 +13,7 @@ pub(crate) use affine::{Affine, Term};
 pub(crate) use alias::writes_only_errno;
 pub use alias::{Aliases, Location, effects};
 pub(crate) use conditions::{Fact, comparable_mask, edge_frequency, facts_on_edge, implied};
-use jit_host_ir::{Body, Inst, Intrinsic, Known, Module, Name, Op, Type, Types, Value};
+use jit_host_ir::{Block, Body, Inst, Intrinsic, Known, Module, Name, Op, Type, Types, Value};
 pub(crate) use known_bits::mask_of;
 pub use known_bits::{Bits, KnownBits};
 pub use loops::{Loop, Loops};
@@ -47,6 +47,11 @@ pub(crate) fn split_offset(body: &Body, address: Value) -> (Value, i64) {
 #[inline]
 pub(crate) fn is_local(body: &Body, value: Value) -> bool {
     matches!(body.definition(value), Some((Op::Alloca(..), [count])) if count.is_constant())
+}
+
+/// Do exceptions arrive in the block?
+pub(crate) fn is_landing_pad(body: &Body, block: Block) -> bool {
+    body.insts(block).get(body.phis(block).len()).is_some_and(|&inst| body[inst].op == Op::LandingPad)
 }
 
 /// The bytes that an `alloca` reserves, if that is a constant.

@@ -7,7 +7,7 @@ use jit_host_ir::{Block, Body, Cfg, ConstantKind, Inst, Intrinsic, Op, Type, Typ
 use rustc_hash::FxHashSet;
 
 use super::state::{AGAIN, FRAME, State};
-use crate::analysis::is_local;
+use crate::analysis::{is_landing_pad, is_local};
 use crate::edit::{last, push_jump, rename_predecessors};
 use crate::table::{Table, homes, per_block, per_inst};
 use crate::tiering::{depends_on_its_frame, insertion_point};
@@ -104,16 +104,15 @@ impl Sites {
 
     /// How many of the values at a call are needed after it. They come first.
     fn count_lasting(&self, site: Block) -> usize {
-        let (live, call) = (&self.live[site], self.body.insts(site)[0]);
-        let is_spent =
-            |value: &&Value| self.body.operands(call).contains(value) && !self.lasts(site, **value);
-        live.len() - live.iter().rev().take_while(is_spent).count()
+        let live = &self.live[site];
+        live.len() - live.iter().rev().take_while(|&&value| self.is_spent(site, value)).count()
     }
 
-    fn lasts(&self, site: Block, value: Value) -> bool {
-        self.body
-            .successors(site)
-            .any(|next| !self.body.phis(next).is_empty() || self.live[next].contains(&value))
+    /// Is a value needed only to make the call at a site?
+    fn is_spent(&self, site: Block, value: Value) -> bool {
+        let may_need = |next| !self.body.phis(next).is_empty() || self.live[next].contains(&value);
+        self.body.operands(self.body.insts(site)[0]).contains(&value)
+            && !self.body.successors(site).any(may_need)
     }
 
     fn cut(planned: &Body) -> Self {
@@ -209,9 +208,8 @@ impl Sites {
                 }
             }
         }
-        for (call, &site) in self.calls.iter().filter_map(|(call, site)| Some((call, site.as_ref()?))) {
-            let is_spent =
-                |value: &Value| self.body.operands(call).contains(value) && !self.lasts(site, *value);
+        for &site in self.calls.values().flatten() {
+            let is_spent = |&value: &Value| self.is_spent(site, value);
             let (spent, mut lasting): (Vec<_>, Vec<_>) = self.live[site].iter().copied().partition(is_spent);
             lasting.extend(spent);
             self.live[site] = lasting;
@@ -256,10 +254,6 @@ fn is_resumable_call(body: &Body, inst: Inst) -> bool {
     matches!(body[inst].op, Op::Call(_) | Op::Invoke(_))
         && body.details(inst).bundles.is_empty()
         && !body.as_constant(body.operands(inst)[0]).is_some_and(|it| matches!(it.kind, ConstantKind::Asm(_)))
-}
-
-fn is_landing_pad(body: &Body, block: Block) -> bool {
-    body.insts(block).get(body.phis(block).len()).is_some_and(|&inst| body[inst].op == Op::LandingPad)
 }
 
 /// The blocks from which an exception may go on its way. The unwinder has chosen the frame that catches it by then,

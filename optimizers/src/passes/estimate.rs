@@ -2,7 +2,7 @@
 
 use jit_host_ir::{Block, Body, Dominators, Op};
 
-use crate::analysis::Loops;
+use crate::analysis::{Loops, is_landing_pad};
 use crate::edit::{last, prune};
 use crate::table::per_block;
 
@@ -21,10 +21,9 @@ pub fn estimate_frequencies(body: &mut Body) {
     let loops = Loops::new(body, &cfg, &Dominators::new(&cfg));
     let mut doomed = per_block(body, false);
     for &block in cfg.reverse_postorder().iter().rev() {
-        let is_pad = matches!(body[body.insts(block)[body.phis(block).len()]].op, Op::LandingPad);
         let goes_on =
             matches!(body[last(body, block)].op, Op::Ret) || body.successors(block).any(|next| !doomed[next]);
-        doomed[block] = is_pad || !goes_on;
+        doomed[block] = is_landing_pad(body, block) || !goes_on;
     }
     let mut inflow = per_block(body, 0.0f32);
     inflow[Block::ENTRY] = 1.0;

@@ -16,7 +16,7 @@ use jit_host_ir::{
 };
 
 use super::address;
-use crate::analysis::returns_twice;
+use crate::analysis::{is_landing_pad, returns_twice};
 use crate::edit::add_block;
 use crate::exits::Resumption;
 
@@ -57,7 +57,7 @@ impl LoopEntry {
             return Vec::new();
         }
         let mut headers = headers.to_vec();
-        headers.retain(|&(header, _)| body[body.insts(header)[body.phis(header).len()]].op != Op::LandingPad);
+        headers.retain(|&(header, _)| !is_landing_pad(body, header));
         headers.sort_by_key(|&(_, span)| Reverse(span));
         let headers: Vec<_> = headers.into_iter().take(MAX_ENTRIES).map(|(header, _)| header).collect();
 
