@@ -87,7 +87,7 @@ impl Config {
     }
 
     /// Seals every function, so that none can be redefined. Code then needs no polls and no version checks,
-    /// and is freed only with the host.
+    /// and is freed only with its [unit](crate::LoadedUnit) or with the host.
     pub fn sealed(self, sealed: bool) -> Self {
         Self { settings: Settings { sealed, ..self.settings }, ..self }
     }
@@ -173,7 +173,7 @@ impl Config {
         Self { callbacks: Callbacks { deoptimizer: Some(Box::new(handle)), ..self.callbacks }, ..self }
     }
 
-    /// Hears of each publication and each failed optimizer, on the thread where it happened. Without an
+    /// Hears of each publication, of freed code and of each failed optimizer, on the thread where it happened. Without an
     /// observer, an optimizer's panic is reported only by the panic hook.
     pub fn observer(self, observe: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         Self { callbacks: Callbacks { observer: Some(Box::new(observe)), ..self.callbacks }, ..self }

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use jit_host_ir::{Convention, Known, Name, Type, Types};
 
 use super::Host;
-use crate::code::Entry;
+use crate::code::Claim;
 use crate::process::error::{Error, Result};
 use crate::process::scalar::Scalar;
 use crate::process::threads;
@@ -34,19 +34,19 @@ pub struct DynamicFunction {
     types: Types,
     /// For each parameter, whether a narrow integer goes in with its sign.
     sign_extends: Box<[bool]>,
-    _entry: Entry,
+    _claim: Claim,
     _host: Host,
 }
 
 impl DynamicFunction {
     pub(super) fn find(host: &Host, name: &SymbolName) -> Result<Self> {
-        let definition = host.core().read(|program| {
+        let (definition, claim) = host.core().read(|program| {
             let id = program.find(name)?;
             let lifecycles = [None, program.record(id).home()].map(|unit| program.lifecycle(unit));
             if lifecycles.into_iter().flatten().any(Lifecycle::is_pending) {
                 return Err(Error::ConstructorsPending);
             }
-            program.function(id).cloned()
+            program.function(id).map(|definition| (definition.clone(), definition.entry.claim()))
         })?;
         let (symbol, types) = (&definition.symbol, &definition.types);
         let ty = symbol.value_type();
@@ -85,7 +85,7 @@ impl DynamicFunction {
             sign_extends: (0..signature.params.len())
                 .map(|at| declared.attributes.param(at).has(Known::SignExt))
                 .collect(),
-            _entry: definition.entry.clone(),
+            _claim: claim,
             _host: host.clone(),
         })
     }

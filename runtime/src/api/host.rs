@@ -197,7 +197,8 @@ impl Host {
     }
 
     /// The address of a variable, or the stable address of a function, which C code may call from any thread.
-    /// It is valid until its unit is unloaded or the host is dropped. A call under way keeps the code.
+    /// It is valid until it is [released](Self::release), its unit is unloaded or the host is dropped.
+    /// A call under way keeps the code.
     pub fn address(&self, name: impl Into<SymbolName>) -> Result<*mut u8> {
         self.core().expose(&name.into()).map(|address| address as *mut u8)
     }
@@ -213,7 +214,11 @@ impl Host {
 
     /// Compiles every function now, on all cores.
     pub fn compile_all(&self, tier: Tier) -> Result<()> {
-        self.runtime().compile_all(tier)
+        self.compile_unit(None, tier)
+    }
+
+    pub(super) fn compile_unit(&self, unit: Option<Unit>, tier: Tier) -> Result<()> {
+        self.runtime().compile_all(unit, tier)
     }
 
     /// Does now what this thread's first call would do, so that no call of compiled code allocates.
@@ -274,9 +279,38 @@ impl Host {
         self.core().commit(&[], |change| change.seal(change.find(&name)?))
     }
 
+    /// Lets go of a function or a variable that would otherwise stay: one that has a name in the program, or whose
+    /// address has got out, as a closure's has. It leaves the program once no IR refers to it. Its handles then fail,
+    /// calls under way finish, and the [observer](Config::observer) hears when a function is freed.
+    ///
+    /// You promise that once it has left, its address is nowhere but on the stacks of calls under way. Publishing it
+    /// again, publishing other IR that takes its address, or asking for its [address](Self::address) undoes the release.
+    ///
+    /// ```
+    /// use jit_host::{Host, ir::Module};
+    ///
+    /// let host = Host::new()?;
+    /// host.redefine(Module::parse(host.types(), "define i32 @lambda.1() { ret i32 42 }")?)?;
+    /// let closure = host.address("lambda.1")?;
+    /// // Later, a collector finds that the closure has died.
+    /// host.release_address(closure)?;
+    /// assert!(host.address("lambda.1").is_err());
+    /// # Ok::<(), jit_host::Error>(())
+    /// ```
+    pub fn release(&self, name: impl Into<SymbolName>) -> Result<()> {
+        let name = name.into();
+        self.core().release(|program| program.find(&name))
+    }
+
+    /// [Releases](Self::release) the function that a pointer leads to.
+    pub fn release_address<T>(&self, function: *const T) -> Result<()> {
+        let unknown = || Error::UndefinedSymbol(format!("{function:p}").into());
+        self.core().release(|program| program.function_at(function as usize).ok_or_else(unknown))
+    }
+
     /// Frees the retired code that no thread is in, now. Otherwise that waits until enough has piled up.
     pub fn reclaim(&self) {
-        self.core().engine.reclaim();
+        self.core().reclaim();
     }
 
     /// Keeps all retired code for as long as the guard lives. Hold one while a coroutine is suspended inside

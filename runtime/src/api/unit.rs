@@ -3,6 +3,7 @@
 use jit_host_ir::Unit;
 
 use super::{DynamicFunction, Host, Signature, TypedFunction};
+use crate::code::Tier;
 use crate::operations::{lifecycle, unload};
 use crate::process::error::{Error, Result};
 use crate::program::SymbolName;
@@ -12,7 +13,7 @@ use crate::program::SymbolName;
 /// Dropping it runs its destructors, and frees its code, data and names. Calls under way keep its memory
 /// until they end, and later calls through its handles fail with [`Error::Unloaded`]. Raw pointers into it are
 /// the embedder's duty. If other IR still refers to it, it goes when the last such IR does, but its destructors
-/// [wait](Host::finish_unloading).
+/// [wait](Host::finish_unloading). In a [sealed](crate::Config::sealed) host, its memory also waits for its handles.
 ///
 /// ```
 /// use jit_host::{Error, Host, ir::Module};
@@ -38,7 +39,8 @@ impl LoadedUnit {
         Self { host, unit, is_loaded: true }
     }
 
-    pub(super) fn host(&self) -> &Host {
+    /// The host that has it.
+    pub fn host(&self) -> &Host {
         &self.host
     }
 
@@ -55,6 +57,21 @@ impl LoadedUnit {
     /// A handle to one of its functions whose signature is known only at run time.
     pub fn dynamic_function(&self, name: &str) -> Result<DynamicFunction> {
         self.host.dynamic_function(self.symbol(name))
+    }
+
+    /// The [address](Host::address) of one of its functions or variables, which is valid until it is dropped.
+    pub fn address(&self, name: &str) -> Result<*mut u8> {
+        self.host.address(self.symbol(name))
+    }
+
+    /// Compiles all its functions now, as [`Host::compile`] does.
+    pub fn compile_all(&self, tier: Tier) -> Result<()> {
+        self.host.compile_unit(Some(self.unit), tier)
+    }
+
+    /// [Seals](Host::seal) all its functions. It can still be unloaded. Do it before they are optimized.
+    pub fn seal(&self) -> Result<()> {
+        self.host.core().commit(&[], |change| change.seal_unit(self.unit))
     }
 
     /// Runs its constructors, once.

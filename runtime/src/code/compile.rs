@@ -197,8 +197,7 @@ impl Engine {
         let mut code = NamedCode::new(self.code_index.here(), name.clone(), code);
         code.description = description;
         let mut uses = Uses::default();
-        // Sealed code is never freed alone.
-        if !self.settings.sealed {
+        if self.frees_code() {
             imports.note_uses(body.constants(), &mut uses);
         }
         let undefined_callees = undefined_callees(body, imports);

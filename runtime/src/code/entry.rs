@@ -2,7 +2,8 @@
 
 use std::ops::{Deref, Range};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use jit_host_backend::{Code, Data, Target, stack_argument_bytes, write_constant};
 use jit_host_ir::{Align, Constant, Function, Symbol, SymbolId, Types};
@@ -25,6 +26,8 @@ struct Table {
     /// The prefix data before that stub.
     prefix: Box<[u8]>,
     bridges: Lock<Vec<Code>>,
+    /// How many [`Claim`]s there are on its entries.
+    claims: AtomicUsize,
 }
 
 /// A handle to one function's slot and stub, which it keeps alive.
@@ -32,6 +35,22 @@ struct Table {
 pub(crate) struct Entry {
     table: Arc<Table>,
     index: usize,
+}
+
+/// What a handle holds of its function. No census sees a handle's call of sealed code, so this keeps such code.
+pub(crate) struct Claim(Entry);
+
+impl Clone for Claim {
+    fn clone(&self) -> Self {
+        self.0.claim()
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // Release: its calls have ended before their code is freed.
+        self.0.table.claims.fetch_sub(1, Release);
+    }
 }
 
 impl Engine {
@@ -90,7 +109,15 @@ impl Engine {
             // SAFETY: there is room for this slot, aligned, and nobody else knows of it yet.
             unsafe { (address as *mut Slot).write(slot) };
         }
-        Ok(Arc::new(Table { slots, count, _stubs: stubs, first, prefix, bridges: Lock::default() }))
+        Ok(Arc::new(Table {
+            slots,
+            count,
+            _stubs: stubs,
+            first,
+            prefix,
+            bridges: Lock::default(),
+            claims: 0.into(),
+        }))
     }
 
     /// What a slot must hold for calls to reach this address, which may be that of native code.
@@ -121,6 +148,16 @@ impl Entry {
             None => stack_argument_bytes(types, &Function::new(symbol.value_type())),
         };
         self.stack_bytes.store(bytes.map_or(Slot::VARIADIC, |bytes| bytes.next_multiple_of(16)), Relaxed);
+    }
+
+    /// The first must be made while the program is read, and has the function.
+    pub(crate) fn claim(&self) -> Claim {
+        self.table.claims.fetch_add(1, Relaxed);
+        Claim(self.clone())
+    }
+
+    pub(super) fn has_unseen_callers(&self) -> bool {
+        !self.has_safepoints && self.table.claims.load(Acquire) > 0
     }
 
     pub(crate) fn slot_address(&self) -> usize {

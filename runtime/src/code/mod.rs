@@ -7,6 +7,7 @@ mod entry;
 mod exits;
 mod imports;
 mod jobs;
+mod notices;
 mod perf_map;
 mod profile;
 mod reclaim;
@@ -22,11 +23,12 @@ pub(crate) use callees::LikelyCallee;
 pub(crate) use compile::{Installed, screen};
 use crossbeam::utils::CachePadded;
 pub(crate) use definition::{Definition, Place, Revision, function_and_body};
-pub(crate) use entry::Entry;
+pub(crate) use entry::{Claim, Entry};
 pub(crate) use exits::{Premises, finishing_function, no_such_exit, result_of};
 pub(crate) use imports::{Imports, Routines, Scope};
 use jit_host_backend::{Compiler, CoreRef, Heap, PerCore};
 pub(crate) use jobs::{Job, Ticket};
+use notices::{Mailbox, Notice};
 use perf_map::PerfMap;
 pub(crate) use profile::{Monitor, Profile};
 pub use reclaim::KeepCode;
@@ -49,12 +51,15 @@ pub(crate) struct Engine {
     pub(crate) code_index: PerCore<CoreRef<CodeIndex>>,
     /// Set once the program is seen to make threads.
     pub(crate) expects_threads: AtomicBool,
+    /// Whether any code can be freed before the host is. In a sealed host, that begins with its first unit.
+    frees_code: AtomicBool,
     host: PerCore<HostLink>,
     routines: PerCore<CoreRef<Weak<dyn Routines>>>,
     monitor: PerCore<CoreRef<Weak<dyn Monitor>>>,
     next_revision: CachePadded<AtomicU64>,
     next_label: Arc<AtomicU64>,
     reclaimer: Reclaimer,
+    mailbox: Option<Mailbox>,
     compiler: Compiler,
     perf_map: Option<PerfMap>,
     pub(crate) heap: Heap,
@@ -94,12 +99,14 @@ impl Engine {
             counters: PerCore::default(),
             code_index: PerCore::default(),
             expects_threads: AtomicBool::new(false),
+            frees_code: AtomicBool::new(!settings.sealed),
             host: PerCore::counted(|| host.clone() as _),
             routines: PerCore::counted(|| host.clone() as _),
             monitor: PerCore::counted(|| host.clone() as _),
             next_revision: AtomicU64::new(1).into(),
             next_label: AtomicU64::new(1).into(),
             reclaimer: Reclaimer::default(),
+            mailbox: None,
             compiler,
             perf_map,
             heap,

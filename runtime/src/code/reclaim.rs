@@ -70,11 +70,23 @@ impl Engine {
     pub(crate) fn retire(&self, items: impl IntoIterator<Item = Retired>) {
         let (_busy, mut pile) = (fork::postpone(), self.reclaimer.piles.here().lock());
         let counted = if pile.weight >= BATCH_BYTES { pile.weight } else { 0 };
-        for item in items {
+        for mut item in items {
+            item.is_pinned |= self.settings.sealed && !item.is_traceable;
             pile.push(item);
         }
         if pile.weight >= BATCH_BYTES {
             self.reclaimer.weight.fetch_add(pile.weight - counted, Relaxed);
+        }
+    }
+
+    pub(super) fn frees_code(&self) -> bool {
+        self.frees_code.load(Relaxed)
+    }
+
+    /// Comes before the commit that brings a unit, and so before any code that can refer to it.
+    pub(crate) fn expect_unit(&self) {
+        if !self.frees_code() {
+            self.frees_code.store(true, Relaxed);
         }
     }
 
@@ -126,8 +138,7 @@ impl Engine {
     /// Takes a census, unless less than `due` is waiting by the time that it is this thread's turn.
     fn take_census(&self, due: usize) {
         let reclaimer = &self.reclaimer;
-        // Sealed code does not say where it is.
-        if self.settings.sealed || reclaimer.guards.while_none(|| Some(())).is_none() {
+        if !self.frees_code() || reclaimer.guards.while_none(|| Some(())).is_none() {
             return;
         }
         let mut kept = threads::while_parked(|| reclaimer.kept.lock());

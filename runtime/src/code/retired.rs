@@ -9,7 +9,7 @@ use jit_host_backend::Libraries;
 use smallvec::SmallVec;
 
 use super::imports::Uses;
-use super::{Definition, Imports, Installed, Place};
+use super::{Definition, Entry, Imports, Installed, Notice, Place};
 use crate::process::census::Census;
 use crate::process::slot::Slot;
 
@@ -30,6 +30,11 @@ pub(crate) struct Retired {
     pub(crate) libraries: Option<Arc<Libraries>>,
     /// Whether native code may call it at any time, so that it stays for good, with all that it uses.
     pub(crate) is_pinned: bool,
+    /// Whether a sealed host can tell when its last call has ended. That is so for a whole unit, whose calls come in
+    /// through a handle or a lent address, and for an import, which only such code uses.
+    pub(crate) is_traceable: bool,
+    /// These come last, and so are dropped after what they tell of.
+    pub(crate) notices: Vec<Notice>,
 }
 
 /// A function that has left the program without code, and that a call under way may yet need.
@@ -41,6 +46,17 @@ pub(crate) struct Uncompiled {
 impl Retired {
     pub(crate) fn is_empty(&self) -> bool {
         self.definitions.is_empty() && self.code.is_empty() && self.places.is_empty()
+    }
+
+    /// Takes over another's code.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.definitions.extend(other.definitions);
+        self.code.extend(other.code);
+        self.notices.extend(other.notices);
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.places.iter().filter_map(Place::entry)
     }
 
     fn all_code(&self) -> impl Iterator<Item = &Installed> {
@@ -67,6 +83,8 @@ pub(super) struct Pile {
     /// Each range that keeps an item alive, with that item's position.
     ranges: Vec<(Range<usize>, usize)>,
     pinned: Vec<usize>,
+    /// The items that handles kept when they came here.
+    held: Vec<usize>,
     /// The items that may yet get more code.
     growing: Vec<usize>,
     /// Roughly the bytes that freeing it all gives back.
@@ -86,9 +104,10 @@ impl Pile {
         }
         let bytes: usize = self.ranges[known..].iter().map(|(range, _)| BYTES_PER_RANGE + range.len()).sum();
         self.weight += bytes.max(BYTES_PER_RANGE);
-        let is_routine = |place: &Place| place.entry().is_some_and(|entry| entry.is_routine.load(Relaxed));
-        if item.is_pinned || item.places.iter().any(is_routine) {
+        if item.is_pinned || item.entries().any(|entry| entry.is_routine.load(Relaxed)) {
             self.pinned.push(position);
+        } else if item.entries().any(Entry::has_unseen_callers) {
+            self.held.push(position);
         }
         if !item.uncompiled.is_empty() {
             self.growing.push(position);
@@ -112,6 +131,8 @@ pub(super) fn find_in_use(piles: &[Pile]) -> Option<BTreeSet<Item>> {
     for (number, pile) in piles.iter().enumerate() {
         owned.extend(pile.ranges.iter().map(|(range, position)| (range.clone(), (number, *position))));
         reached.extend(pile.pinned.iter().map(|&position| (number, position)));
+        let is_held = |&&position: &&usize| pile.items[position].entries().any(Entry::has_unseen_callers);
+        reached.extend(pile.held.iter().filter(is_held).map(|&position| (number, position)));
         for &position in &pile.growing {
             let known = owned.len();
             owned.extend(pile.items[position].late_code().map(|range| (range, (number, position))));

@@ -20,6 +20,14 @@ pub enum Event {
         /// Its size.
         code_bytes: usize,
     },
+    /// Retired code has been freed. It is heard within a later publication, load of a unit, or
+    /// [`reclaim`](crate::Host::reclaim), and not when the host ends.
+    Freed {
+        /// The function that it belonged to.
+        function: Name,
+        /// If the function itself has gone, the address that it had. Nothing else gets that until the observer returns.
+        address: Option<usize>,
+    },
     /// An optimizer failed or panicked. The function goes on in the code that it has.
     OptimizerFailed {
         /// The function that was hot.

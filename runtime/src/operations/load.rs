@@ -51,7 +51,8 @@ pub(super) fn first(core: &Hold, mut module: Module, places: Places) -> Result<U
 /// Loads a module as a unit whose definitions nobody else can name.
 pub(crate) fn private(core: &Hold, mut module: Module) -> Result<Unit> {
     core.admit(&mut module)?;
-    core.engine.reclaim_if_due();
+    core.engine.expect_unit();
+    core.reclaim_if_due();
     let unit = Unit::fresh();
     let loading = Loading::new(core, &mut module, Some(unit));
     internalize(&mut module, unit)?;

@@ -17,6 +17,7 @@ mod optimization;
 mod placement;
 mod prepared;
 mod redefinition;
+mod release;
 mod reload;
 mod rewrite;
 mod sections;
@@ -77,7 +78,10 @@ pub(crate) struct Callbacks {
 }
 
 impl Core {
-    pub(crate) fn new(engine: Engine, callbacks: Callbacks) -> Self {
+    pub(crate) fn new(mut engine: Engine, callbacks: Callbacks) -> Self {
+        if callbacks.observer.is_some() {
+            engine.keep_notices();
+        }
         let (types, libraries) = (Types::new(), Libraries::with_stand_ins(lending::stand_in));
         Self {
             store: Store::new(&types),

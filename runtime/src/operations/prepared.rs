@@ -45,7 +45,7 @@ pub struct Prepared {
 
 impl Prepared {
     pub(super) fn new(working: &mut WorkingModule, change: Change, roots: &[SymbolId]) -> Result<Self> {
-        working.core.engine.reclaim_if_due();
+        working.core.reclaim_if_due();
         let mut staged = Staged::new(&working.core, working.types());
         staged.reads = working.premises();
         let events = match change {

@@ -139,7 +139,10 @@ impl Transaction<'_> {
             self.retired.push(outgoing);
         }
         for id in escapes {
-            self.expose(id);
+            // Faster code lets out no more than the definition that the release has answered for.
+            if optimizations.is_empty() || !self.is_released(id) {
+                self.expose(id);
+            }
         }
         if lends_code {
             self.note_lending(&perishable);
@@ -152,6 +155,9 @@ impl Transaction<'_> {
         self.withdraw(*id);
         self.note_escapes_of(*id);
         let old = self.record(*id);
+        if old.baseline().is_some() {
+            outgoing.notices.extend(self.engine.notice(&self.module[*id].name, None));
+        }
         match old.place.entry().zip(new.place.entry()) {
             Some((before, after)) if before.is(after) => {
                 outgoing.definitions.extend(old.definition.get().cloned())
@@ -193,6 +199,9 @@ impl Transaction<'_> {
             new.owner = old.owner;
         }
         let (generation, address) = (new.generation, new.place.entry().map(|entry| entry.address()));
+        if self.is_released(id) {
+            self.hold(id);
+        }
         self.expire(old.revision);
         if old.generation != generation {
             self.expire(old.generation);
@@ -230,7 +239,7 @@ impl Transaction<'_> {
         (record.revision, record.definition) = (revision, OnceLock::from(Arc::new(old.renewed(revision))));
         self.expire(old.revision);
         self.activate(id);
-        self.retired.push(Retired { definitions: [old].into(), ..Retired::default() });
+        self.retire_code_of(id, Retired { definitions: [old].into(), ..Retired::default() });
     }
 
     /// A publication may lend whatever it refers to.

@@ -30,6 +30,14 @@ pub(crate) struct Lease {
     pin: Option<Arc<()>>,
     /// The first of the units that it is leaving with.
     pub(super) leaves_with: Option<Unit>,
+    /// Whether the embedder has promised that the IR which lets its address out keeps no copy.
+    pub(super) is_released: bool,
+}
+
+impl Lease {
+    pub(super) fn released(home: Option<Unit>) -> Box<Self> {
+        Box::new(Self { home, pin: None, leaves_with: None, is_released: true })
+    }
 }
 
 /// Keeps a helper or an import for work that refers to it, until it is [given back](Transaction::unpin).
@@ -40,7 +48,8 @@ pub(crate) struct Pin {
 
 impl Owner {
     pub(crate) fn users(home: Option<Unit>, may_lead_to_unit: bool) -> Self {
-        Self::Users(Box::new(Lease { home, pin: (!may_lead_to_unit).then(Arc::default), leaves_with: None }))
+        let pin = (!may_lead_to_unit).then(Arc::default);
+        Self::Users(Box::new(Lease { home, pin, leaves_with: None, is_released: false }))
     }
 }
 
@@ -213,18 +222,5 @@ impl Transaction<'_> {
         for pin in pins {
             self.suspect(pin.id);
         }
-    }
-
-    /// Notes that a symbol's address may be anywhere. A helper then stays for as long as its home does.
-    pub(crate) fn expose(&mut self, id: SymbolId) {
-        let Some(record) = self.get(id) else { return };
-        if matches!(&record.owner, Owner::Users(lease) if lease.leaves_with.is_none()) {
-            let home = record.home().filter(|&unit| self.takes_members(unit));
-            if let Some(unit) = home {
-                self.private_unit_mut(unit).symbols.push(id);
-            }
-            self.program.record_mut(id).owner = home.map_or(Owner::Host, Owner::Unit);
-        }
-        self.program.record_mut(id).is_exposed = true;
     }
 }

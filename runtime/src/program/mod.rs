@@ -6,6 +6,7 @@
 mod arrivals;
 mod facts;
 mod graph;
+mod holding;
 mod hooks;
 mod ids;
 mod names;
@@ -100,7 +101,7 @@ pub(crate) enum Owner {
     Host,
     /// It goes with a private unit.
     Unit(Unit),
-    /// It is a helper or an import, and goes when no IR refers to it.
+    /// It is a helper or an import, or has been released, and goes when no IR refers to it.
     Users(Box<graph::Lease>),
 }
 

@@ -7,7 +7,7 @@ use jit_host_ir::SymbolId;
 
 use super::graph::Node;
 use super::{Transaction, for_each_escape};
-use crate::code::{Imports, Retired, Scope, Uncompiled};
+use crate::code::{Imports, Installed, Retired, Scope, Uncompiled};
 use crate::process::gate::NO_CODE;
 
 impl Transaction<'_> {
@@ -34,6 +34,8 @@ impl Transaction<'_> {
             }
         }
         for ((node, ids), mut item) in nodes.iter().zip(&members).zip(items) {
+            item.is_traceable =
+                matches!(*node, Node::Unit(_)) || ids.iter().all(|&id| !self.module[id].is_defined());
             for &id in ids {
                 self.take_out(id, &mut item);
             }
@@ -41,10 +43,24 @@ impl Transaction<'_> {
                 && let Some(unit) = self.program.private_units.remove(unit)
             {
                 (item.libraries, item.is_pinned) = (unit.exit_handlers, unit.lends_code);
+                item.absorb(unit.outdated);
             }
             self.retired.push(item);
         }
         self.ids.release(members.into_iter().flatten());
+    }
+
+    /// Retires code of a function that stays. Sealed code does not say where it is, so there it waits for its unit.
+    pub(super) fn retire_code_of(&mut self, function: SymbolId, mut item: Retired) {
+        item.notices.extend(self.engine.notice(&self.module[function].name, None));
+        let home = self.record(function).home().filter(|_| self.engine.settings.sealed);
+        match home.and_then(|unit| self.program.private_units.get_mut(&unit)) {
+            Some(unit) => {
+                item.code.iter().for_each(Installed::revoke);
+                unit.outdated.absorb(item);
+            }
+            None => self.retired.push(item),
+        }
     }
 
     /// Copies of the addresses that a definition lets out may outlive it.
@@ -89,7 +105,10 @@ impl Transaction<'_> {
 
     fn take_out(&mut self, id: SymbolId, item: &mut Retired) {
         let record = self.program.records.take(id).expect("each symbol has a record");
-        self.program.module.take(id);
+        let symbol = self.program.module.take(id).expect("each record has a symbol");
+        if let Some(entry) = record.place.entry().filter(|_| symbol.is_defined()) {
+            item.notices.extend(self.engine.notice(&symbol.name, Some(entry)));
+        }
         for &used in &record.referents {
             self.unlink(used, id);
         }

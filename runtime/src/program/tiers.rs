@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jit_host_ir::{Body, SymbolId, Types};
+use jit_host_ir::{Body, SymbolId, Types, Unit};
 use jit_host_optimizers::passes::LoopRemark;
 
 use super::{Read, Record, Transaction};
@@ -69,6 +69,15 @@ impl Transaction<'_> {
         Ok(())
     }
 
+    /// Seals every function that a private unit defines.
+    pub(crate) fn seal_unit(&mut self, unit: Unit) -> Result<()> {
+        for id in self.members_of(unit)?.to_vec() {
+            let is_defined = self.module[id].as_function().is_some_and(|function| function.body.is_some());
+            self.program.record_mut(id).is_sealed |= is_defined;
+        }
+        Ok(())
+    }
+
     /// Returns whether it took effect. The built-in optimizer's code does not replace an embedder's.
     pub(super) fn install(&mut self, Optimization { function, optimized }: Optimization) -> bool {
         let record = self.program.record(function);
@@ -131,7 +140,7 @@ impl Transaction<'_> {
         self.program.record_mut(function).optimized = all;
         self.relink(function);
         if !code.is_empty() {
-            self.retired.push(Retired { code, ..Retired::default() });
+            self.retire_code_of(function, Retired { code, ..Retired::default() });
         }
     }
 }

@@ -14,6 +14,7 @@ use rustc_hash::FxHashSet;
 
 use super::graph::Node;
 use super::{Lifecycle, Owner, Program, Transaction};
+use crate::code::Retired;
 use crate::process::error::{Error, Result};
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -37,6 +38,8 @@ pub(crate) struct PrivateUnit {
     pub(crate) exit_handlers: Option<Arc<Libraries>>,
     /// Whether native code may keep its addresses for good.
     pub(crate) lends_code: bool,
+    /// In a sealed host, the code that its functions used to have.
+    pub(super) outdated: Retired,
 }
 
 /// Units that only each other refer to. Whoever takes this runs their destructors, and then [removes](Transaction::finish) them.
@@ -57,6 +60,11 @@ impl Program {
 
     pub(crate) fn private_unit(&self, unit: Unit) -> Option<&PrivateUnit> {
         self.private_units.get(&unit)
+    }
+
+    /// The symbols that go with a private unit.
+    pub(crate) fn members_of(&self, unit: Unit) -> Result<&[SymbolId]> {
+        Ok(&self.private_unit(unit).ok_or(Error::Unloaded)?.symbols)
     }
 
     /// Is it a private unit that has neither gone nor begun to? A helper may outlive its home.

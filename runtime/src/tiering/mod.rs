@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use jit_host_backend::{Heap, PerCore, ThreadState};
-use jit_host_ir::{Types, parallel};
+use jit_host_ir::{Types, Unit, parallel};
 pub(crate) use optimizer::Optimizers;
 pub use optimizer::{Hot, Optimizer};
 use scheduler::Scheduler;
@@ -78,12 +78,15 @@ impl Runtime {
         Ok(())
     }
 
-    /// Compiles every function, on all cores.
-    pub(crate) fn compile_all(&self, tier: Tier) -> Result<()> {
+    /// Compiles every function of a private unit, or else of the program, on all cores.
+    pub(crate) fn compile_all(&self, unit: Option<Unit>, tier: Tier) -> Result<()> {
         let entries: Vec<_> = self.core.read(|program| {
-            let functions = program.module().defined_functions();
-            functions.filter_map(|id| program.record(id).place.entry().cloned()).collect()
-        });
+            let entry = |id| Some(program.function(id).ok().filter(|it| it.has_body())?.entry.clone());
+            Ok::<_, Error>(match unit {
+                Some(unit) => program.members_of(unit)?.iter().copied().filter_map(entry).collect(),
+                None => program.module().defined_functions().filter_map(entry).collect(),
+            })
+        })?;
         let compile = |entry: &_| {
             let outcome = self.core.with_definition(entry, |definition| {
                 self.compile(definition, tier).map(|()| self.core.check_callees(definition))

@@ -63,6 +63,33 @@ fn units_with_imports_of_their_own() {
 }
 
 #[test]
+fn units_of_a_sealed_host() {
+    isolated(|| {
+        assert_units_flat(Config::new().sealed(true), |number| {
+            let missing = format!("missing{number}");
+            forward("f", "g") + &constant("g", number) + &forward("never", &missing) + &declare(&missing)
+        });
+    });
+}
+
+#[test]
+fn closures_that_are_released() {
+    isolated(|| {
+        let host = Fixture::empty(Config::new().threads(0).observer(|_| ()));
+        let mut last = None;
+        let round = |number| {
+            host.publish(&crate::releasing::maker(number)).unwrap();
+            let closure = host.call("make", 0);
+            assert_eq!(crate::releasing::apply(closure), number);
+            if let Some(dead) = last.replace(closure) {
+                host.release_address(dead as *const u8).unwrap();
+            }
+        };
+        assert_flat(round, || host.reclaim());
+    });
+}
+
+#[test]
 fn units_with_types_of_their_own() {
     isolated(|| {
         assert_units_flat(Config::new(), |number| {

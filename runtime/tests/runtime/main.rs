@@ -30,6 +30,7 @@ mod overtaking;
 mod process;
 mod publication;
 mod refusals;
+mod releasing;
 mod replacing;
 #[path = "../../../jit-backend/tests/backend/sandbox.rs"]
 mod sandbox;
