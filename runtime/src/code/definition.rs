@@ -58,6 +58,8 @@ pub(crate) struct Definition {
     pub(crate) types: Types,
     /// Set once some thread has set out to compile it.
     pub(crate) is_wanted: AtomicBool,
+    /// Set while a thread compiles it on a guess.
+    pub(crate) is_guessed: AtomicBool,
     pub(super) label_base: OnceLock<u64>,
     /// It stays when optimized code comes, so that going back never waits for a compiler.
     pub(super) baseline: OnceLock<Installed>,
@@ -69,8 +71,20 @@ pub(crate) struct Definition {
 
 impl Definition {
     pub(crate) fn new(id: SymbolId, revision: Revision, symbol: Symbol, entry: Entry, types: Types) -> Self {
-        let (is_wanted, label_base, baseline, resumption, compiling) = Default::default();
-        Self { id, revision, symbol, entry, types, is_wanted, label_base, baseline, resumption, compiling }
+        let (is_wanted, is_guessed, label_base, baseline, resumption, compiling) = Default::default();
+        Self {
+            id,
+            revision,
+            symbol,
+            entry,
+            types,
+            is_wanted,
+            is_guessed,
+            label_base,
+            baseline,
+            resumption,
+            compiling,
+        }
     }
 
     /// The same function with the same labels, and without code.

@@ -49,6 +49,7 @@ impl Runtime {
             return self.call_under_way(&*core.engine.find_uncompiled(slot).ok_or(Error::Unloaded)?);
         };
         let outcome = if definition.has_body() {
+            self.await_guess(&definition);
             match self.compile(&definition, core.engine.settings.first_tier()) {
                 // Only the baseline tier finds out what to defer.
                 Err(Error::Unsupported { .. }) => self.compile(&definition, Tier::Baseline),

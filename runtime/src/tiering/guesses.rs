@@ -4,6 +4,7 @@
 //! first, whatever its size. Each function that has run, or is likely to, makes its callees likelier.
 
 use std::collections::BinaryHeap;
+use std::time::{Duration, Instant};
 
 use jit_host_ir::SymbolId;
 use rustc_hash::FxHashMap;
@@ -14,15 +15,29 @@ use crate::code::LikelyCallee;
 const LEAST_CHANCE: f32 = 0.05;
 /// The chance of a call that seems certain.
 const TRUST: f32 = 0.8;
+/// A program that has made no first call for this long is taken to have its code.
+const SETTLING: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct Guesses {
     /// Positive floats are ordered as their bits are. An entry counts only while it agrees with `chances`.
     queue: BinaryHeap<(u32, SymbolId)>,
     chances: FxHashMap<SymbolId, f32>,
+    latest_first_call: Option<Instant>,
 }
 
 impl Guesses {
+    /// Notes the callees of a function that has just been called for the first time.
+    pub(super) fn note_first_call(&mut self, callees: &[LikelyCallee]) {
+        self.latest_first_call = Some(Instant::now());
+        self.add(1.0, callees);
+    }
+
+    /// Is the program still making first calls, and so waiting for compilers more than for slow code?
+    pub(super) fn are_urgent(&self) -> bool {
+        self.latest_first_call.is_some_and(|latest| latest.elapsed() < SETTLING)
+    }
+
     /// Notes the callees of a function that has this chance of being called.
     pub(super) fn add(&mut self, chance: f32, callees: &[LikelyCallee]) {
         for &(callee, share) in callees {

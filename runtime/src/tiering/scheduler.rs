@@ -1,8 +1,8 @@
 //! The optimizer threads, and what they work on next.
 //!
-//! Hot code comes first, the hottest for its size before the rest. With nothing hot, a thread compiles the
-//! likely callees of what has just been called. A caller that needs code compiles it itself, so it never
-//! queues behind either.
+//! While the program makes first calls, a thread compiles the likely callees of what has just been called. Otherwise
+//! hot code comes first, the hottest for its size before the rest. A caller that needs code compiles it itself, so it
+//! never queues behind either.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -14,7 +14,7 @@ use jit_host_ir::SymbolId;
 
 use super::Runtime;
 use super::guesses::Guesses;
-use crate::code::{LikelyCallee, Profile};
+use crate::code::{Definition, LikelyCallee, Profile};
 use crate::process::error::{Error, Result, contain};
 use crate::process::locks::Lock;
 use crate::sys::os::BlockedSignals;
@@ -93,9 +93,11 @@ impl Scheduler {
     }
 
     pub(super) fn compile_ahead(&self, callees: &[LikelyCallee]) {
-        if self.has_workers() && !callees.is_empty() {
-            self.guesses.with(|guesses| guesses.add(1.0, callees));
-            self.wake();
+        if self.has_workers() {
+            self.guesses.with(|guesses| guesses.note_first_call(callees));
+            if !callees.is_empty() {
+                self.wake();
+            }
         }
     }
 
@@ -133,16 +135,30 @@ impl Runtime {
     fn work(&self) {
         let scheduler = &self.scheduler;
         while !self.core.is_ending.load(Relaxed) {
+            if scheduler.guesses.with(|guesses| guesses.are_urgent()) && self.follow_guess() {
+                continue;
+            }
             if let Some(profile) = scheduler.take_hottest() {
                 self.serve(profile, true);
-            } else if let Some((guess, chance)) = scheduler.guesses.with(Guesses::take) {
-                // If the function is ever called, its caller will meet the same error.
-                let callees = contain(|| self.compile_guess(guess)).unwrap_or_default();
-                scheduler.guesses.with(|guesses| guesses.add(chance, &callees));
-            } else {
+            } else if !self.follow_guess() {
                 thread::park();
             }
         }
+    }
+
+    /// Spends the time on other guesses while another thread compiles this one.
+    pub(super) fn await_guess(&self, definition: &Definition) {
+        while self.scheduler.has_workers() && definition.is_guessed.load(Relaxed) && self.follow_guess() {}
+    }
+
+    /// Compiles the likeliest guess, if there is one.
+    fn follow_guess(&self) -> bool {
+        let guesses = &self.scheduler.guesses;
+        let Some((guess, chance)) = guesses.with(Guesses::take) else { return false };
+        // If the function is ever called, its caller will meet the same error.
+        let callees = self.compile_guess(guess).unwrap_or_default();
+        guesses.with(|guesses| guesses.add(chance, &callees));
+        true
     }
 
     /// Compiles a function that may be called soon, and returns those of its likely callees that lack code.
@@ -152,7 +168,10 @@ impl Runtime {
         let Some(definition) = definition.transpose()?.filter(|it| !it.is_wanted.load(Relaxed)) else {
             return Ok(Vec::new());
         };
-        self.core.compile_ahead(&definition)?;
+        definition.is_guessed.store(true, Relaxed);
+        let outcome = contain(|| self.core.compile_ahead(&definition));
+        definition.is_guessed.store(false, Relaxed);
+        outcome?;
         Ok(self.core.read(|program| program.callees_lacking_code(&definition)))
     }
 }
