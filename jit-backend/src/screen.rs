@@ -2,7 +2,6 @@
 //!
 //! A pass may fold away or inline what it does not understand, so this has to see a body before any pass does.
 
-use cranelift_entity::EntityRef;
 use jit_host_ir::{
     AttributeValue, Attributes, Body, Convention, Details, Inst, Known, Symbol, SymbolKind, Type,
 };
@@ -43,16 +42,16 @@ struct Screen<'a> {
 
 impl Screen<'_> {
     fn body(&mut self, body: &Body) {
-        // Most calls have the attributes of one before them.
-        let mut is_accepted = vec![false; body.all_details().len()];
-        for inst in body.all_insts() {
-            let data = &body[inst];
-            if data.op.callee_type().is_some() && !is_accepted[data.details.index()] {
-                let known = self.errors.len();
-                self.inst = Some(inst);
-                self.call(body.details(inst));
-                is_accepted[data.details.index()] = self.errors.len() == known;
-            }
+        // Nearly always the table of details shows that no call needs a look.
+        let known = self.errors.len();
+        body.all_details().iter().for_each(|details| self.call(details));
+        if self.errors.len() == known {
+            return;
+        }
+        self.errors.truncate(known);
+        for inst in body.all_insts().filter(|&inst| body[inst].op.callee_type().is_some()) {
+            self.inst = Some(inst);
+            self.call(body.details(inst));
         }
     }
 

@@ -405,5 +405,9 @@ fn debug_node(kind: &'static str, distinct: bool, fields: &[(&'static str, Opera
 }
 
 fn joined(parts: &[&[Value]]) -> SmallVec<[Value; 8]> {
-    parts.iter().copied().flatten().copied().collect()
+    let mut all = SmallVec::new();
+    for part in parts {
+        part.iter().for_each(|&value| all.push(value));
+    }
+    all
 }

@@ -353,6 +353,12 @@ impl Body {
         self.code.blocks.values().flat_map(|block| block.insts.iter().copied())
     }
 
+    /// Does any instruction do such a thing? Dead ones count, which makes this much quicker than a walk of the blocks.
+    #[inline]
+    pub fn may_have(&self, is_sought: impl Fn(&InstData) -> bool) -> bool {
+        self.code.insts.values().any(is_sought)
+    }
+
     /// The number of instructions that are in a block.
     pub fn size(&self) -> usize {
         self.code.blocks.values().map(|block| block.insts.len()).sum()

@@ -82,7 +82,11 @@ pub(crate) fn library_function<'a>(program: &'a dyn Program, body: &Body, call: 
 /// Does the body call something like `setjmp`? Control then takes edges that its graph does not show.
 /// Without the module, only the calls' own attributes are seen.
 pub fn returns_twice(module: Option<&Module>, body: &Body) -> bool {
-    body.all_insts().any(|inst| is_setjmp(module, body, inst))
+    let says_so = |details: &jit_host_ir::Details| details.attributes.function().has(Known::ReturnsTwice);
+    let is_possible = module.is_some()
+        || body.all_details().iter().any(says_so)
+        || body.may_have(|data| matches!(data.op, Op::Intrinsic(Intrinsic::SjLjSetJmp)));
+    is_possible && body.all_insts().any(|inst| is_setjmp(module, body, inst))
 }
 
 /// The same for one instruction.

@@ -14,12 +14,13 @@ use crate::table::per_block;
 
 #[inline]
 pub(crate) fn is_guard(body: &Body, inst: Inst) -> bool {
-    body[inst].op == Op::Intrinsic(Intrinsic::IsCurrent)
+    matches!(body[inst].op, Op::Intrinsic(Intrinsic::IsCurrent))
 }
 
 /// Does the body have any checks?
 pub fn has_guards(body: &Body) -> bool {
-    body.all_insts().any(|inst| is_guard(body, inst))
+    body.may_have(|data| matches!(data.op, Op::Intrinsic(Intrinsic::IsCurrent)))
+        && body.all_insts().any(|inst| is_guard(body, inst))
 }
 
 /// Makes each check that leads to an exit also require what `condition` builds. The others stay as they are, since vector
@@ -44,6 +45,9 @@ pub fn resolve_guards(
     body: &mut Body,
     mut answer: impl FnMut(&mut Builder<'_>, Option<(SymbolId, u64)>) -> Option<Value>,
 ) {
+    if !has_guards(body) {
+        return;
+    }
     let mut answers = Substitution::default();
     for block in body.blocks() {
         if !body.insts(block).iter().any(|&inst| is_guard(body, inst)) {

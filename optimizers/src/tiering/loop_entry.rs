@@ -11,11 +11,11 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use jit_host_ir::{
-    Access, Align, Block, Body, Builder, Cfg, Constant, Dominators, InstData, IntPredicate, Intrinsic, Op,
-    Type, Types, Value, ValueKind,
+    Access, Align, Block, Body, Builder, Cfg, Constant, Dominators, Flags, InstData, IntPredicate, Intrinsic,
+    Op, Type, Types, Value, ValueKind,
 };
 
-use super::address;
+use super::{address, offset};
 use crate::analysis::{is_landing_pad, returns_twice};
 use crate::edit::add_block;
 use crate::exits::Resumption;
@@ -97,9 +97,9 @@ impl LoopEntry {
         build.switch_to(leave);
         let buffer = door.buffer(build);
         build.inst(Op::Store(BUFFER_ACCESS), Type::VOID, &[offer, buffer]);
-        for &(value, offset) in &self.live {
+        for &(value, bytes) in &self.live {
             if let Some(value) = fetch(build, value) {
-                let place = build.offset(buffer, offset as i64);
+                let place = offset(build, buffer, bytes);
                 build.inst(Op::Store(BUFFER_ACCESS), Type::VOID, &[value, place]);
             }
         }
@@ -169,27 +169,26 @@ impl Door {
 /// Would the rest of a call mean something else in a frame of its own?
 pub(crate) fn depends_on_its_frame(body: &Body) -> bool {
     use Intrinsic::{FrameAddress, ReturnAddress, VaStart};
+    let names_frame =
+        |op| matches!(op, Op::Intrinsic(VaStart | FrameAddress | ReturnAddress) | Op::CallBr(_));
     returns_twice(None, body)
-        || body.all_insts().any(|inst| {
-            body.must_reuse_frame(inst)
-                || matches!(
-                    body[inst].op,
-                    Op::Intrinsic(VaStart | FrameAddress | ReturnAddress) | Op::CallBr(_)
-                )
-        })
+        || body.may_have(|data| names_frame(data.op) || data.flags.intersects(Flags::TAIL | Flags::MUSTTAIL))
+            && body.all_insts().any(|inst| body.must_reuse_frame(inst) || names_frame(body[inst].op))
 }
 
-/// For each header: its phis, and each value defined above it that has a use in reach of it.
+/// For each header: its phis, and each value defined above it that is live there. One sweep serves all the headers.
 ///
-/// That includes a few values that an outer loop would define again before their use, which is harmless
-/// and takes one sweep for all the headers together.
+/// A path from a header to a use falls into stretches between headers. If it avoids the definition, then that dominates
+/// each of those headers. So a value is live at a header below it from which one stretch leads to a use, or to another
+/// header at which it is live.
 fn live_values(body: &Body, cfg: &Cfg, headers: &[Block]) -> Vec<Vec<Value>> {
     let index = |block: Block| block.as_u32() as usize;
     let dominators = Dominators::new(cfg);
-    // For each block: the headers that reach it, and the headers that it strictly dominates.
+    // For each block: the headers from which a stretch leads to it, and the headers that it strictly dominates.
     let (mut reached_from, mut above) = (vec![0u64; body.blocks().len()], vec![0u64; body.blocks().len()]);
+    let (mut numbers, mut before) = (vec![None::<u8>; body.blocks().len()], [0u64; MAX_ENTRIES]);
     for (bit, &header) in headers.iter().enumerate() {
-        reached_from[index(header)] |= 1 << bit;
+        (reached_from[index(header)], numbers[index(header)]) = (1 << bit, Some(bit as u8));
         let ancestors = std::iter::successors(dominators.parent(header), |&block| dominators.parent(block));
         ancestors.for_each(|block| above[index(block)] |= 1 << bit);
     }
@@ -199,7 +198,9 @@ fn live_values(body: &Body, cfg: &Cfg, headers: &[Block]) -> Vec<Vec<Value>> {
     while let Some(Reverse((_, block))) = pending.pop() {
         let bits = reached_from[index(block)];
         for next in body.successors(block) {
-            if bits & !reached_from[index(next)] != 0 {
+            if let Some(header) = numbers[index(next)] {
+                before[usize::from(header)] |= bits;
+            } else if bits & !reached_from[index(next)] != 0 {
                 reached_from[index(next)] |= bits;
                 pending.push(queued(next));
             }
@@ -222,16 +223,17 @@ fn live_values(body: &Body, cfg: &Cfg, headers: &[Block]) -> Vec<Vec<Value>> {
             // The result of an invoke does not exist in a loop that its landing pad leads to.
             Some((Op::Invoke(_), _)) => {
                 let normal = body.successors(home).next().expect("an invoke has a normal edge");
-                above[index(normal)] | headers.iter().position(|&it| it == normal).map_or(0, |bit| 1 << bit)
+                above[index(normal)] | numbers[index(normal)].map_or(0, |bit| 1 << bit)
             }
             _ => above[index(home)],
         };
         let mut new =
             if home == user { 0 } else { reached_from[index(user)] & available_at & !live_at[slot] };
-        live_at[slot] |= new;
         while new != 0 {
-            live[new.trailing_zeros() as usize].push(value);
-            new &= new - 1;
+            let header = new.trailing_zeros() as usize;
+            live[header].push(value);
+            live_at[slot] |= 1 << header;
+            new = (new | before[header] & available_at) & !live_at[slot];
         }
     };
     for block in body.blocks() {

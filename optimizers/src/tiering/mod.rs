@@ -92,6 +92,12 @@ fn int(build: &mut Builder<'_>, ty: Type, number: i64) -> Value {
     build.body.push_constant(Constant::int(ty, number))
 }
 
+/// The address `bytes` beyond `base`, likewise.
+fn offset(build: &mut Builder<'_>, base: Value, bytes: u64) -> Value {
+    let bytes = int(build, Type::I64, bytes as i64);
+    build.gep(Type::I8, base, &[bytes])
+}
+
 /// A fixed address as an operand.
 fn address(build: &mut Builder<'_>, address: usize) -> Value {
     build.body.push_constant(Constant::bits(Type::PTR, address as u64))

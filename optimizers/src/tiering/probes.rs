@@ -17,7 +17,7 @@ use jit_host_ir::{
 
 use super::counts::Counts;
 use super::loop_entry::Door;
-use super::{Diversions, LoopEntry, address, insertion_point, int, loop_headers, specialize};
+use super::{Diversions, LoopEntry, address, insertion_point, int, loop_headers, offset, specialize};
 use crate::analysis::Loops;
 use crate::edit::add_fast_path;
 use crate::exits::{Daring, Resumption, Sites, Speculation, exit_unless};
@@ -106,15 +106,17 @@ impl Probes {
                 && !body.operands(inst)[0].is_constant()
                 && !body.must_reuse_frame(inst)
         };
-        let calls_in = |block| {
-            body.insts(block).iter().filter(|&&inst| is_indirect(inst)).map(move |&inst| (block, inst))
-        };
+        let mut indirect_calls = Vec::new();
+        for block in body.blocks() {
+            let calls = body.insts(block).iter().filter(|&&inst| is_indirect(inst));
+            calls.for_each(|&call| indirect_calls.push((block, call)));
+        }
         let mut sorted: Vec<_> = headers.iter().map(|&(header, _)| header).collect();
         sorted.sort_unstable();
         Self {
             shards,
             counts: Counts::plan(body, &cfg),
-            indirect_calls: body.blocks().flat_map(calls_in).collect(),
+            indirect_calls,
             watched_params: if headers.is_empty() { Vec::new() } else { specialize::worth_watching(body) },
             entries: LoopEntry::plan(types, body, &cfg, &headers),
             headers: sorted,
@@ -228,11 +230,11 @@ impl Probes {
         let (shard, choice) =
             (self.shards > 1).then(|| self.choose_shard(types, body, hooks.counters)).unzip();
         let word = |build: &mut Builder<'_>, index: usize| match shard {
-            Some(shard) => build.offset(shard, 8 * index as i64),
+            Some(shard) => offset(build, shard, 8 * index as u64),
             None => address(build, hooks.counters + 8 * index),
         };
         let watch = |build: &mut Builder<'_>, number: usize, value: Value| {
-            let [last, repeats] = [0, 1].map(|offset| word(build, self.watch(number) + offset));
+            let [last, repeats] = [0, 1].map(|index| word(build, self.watch(number) + index));
             let previous = build.load(build.body.type_of(value), last);
             build.store(value, last);
             let repeated = build.icmp(IntPredicate::Eq, previous, value);

@@ -152,7 +152,7 @@ impl Pass<'_> {
             let target = callee.is_none().then(|| body.operands(inst)[0]);
             let mark = |routine| Mark { position, target, routine };
             match (callee, parking) {
-                _ if op == Op::LandingPad => self.resumptions.push(block),
+                _ if matches!(op, Op::LandingPad) => self.resumptions.push(block),
                 (None | Some(CalleeKind::Native), Some((park, unpark))) => {
                     self.marks.push(mark(park));
                     if op.is_terminator() {

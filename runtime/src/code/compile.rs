@@ -78,12 +78,12 @@ impl Engine {
         Ok(definition.baseline.get_or_init(|| code))
     }
 
-    fn baseline_code(&self, definition: &Definition, prepared: Body, imports: &Imports) -> Result<Installed> {
-        let callees = if self.settings.guesses { likely_callees(&prepared) } else { Vec::new() };
-        let prepared = prepared.finish();
-        let profile =
-            self.settings.profiles.then(|| Profile::plan(self, definition, &prepared)).transpose()?;
-        let mut body = Arc::unwrap_or_clone(prepared);
+    /// `body` is prepared.
+    fn baseline_code(&self, definition: &Definition, mut body: Body, imports: &Imports) -> Result<Installed> {
+        let callees = if self.settings.guesses { likely_callees(&body) } else { Vec::new() };
+        // The profile keeps the copy, which has no room to spare. The probes go into that of the original.
+        let plan = || Profile::plan(self, definition, &body.clone().finish());
+        let profile = self.settings.profiles.then(plan).transpose()?;
         self.add_safepoints(imports, &mut body);
         if let Some(profile) = &profile {
             profile.instrument(&mut body);

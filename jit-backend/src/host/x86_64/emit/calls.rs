@@ -277,7 +277,8 @@ impl<'a> Emitter<'a> {
             Clobber::Arguments => assignment.general_registers.into(),
         };
         let mut sheltered = self.shelter(inst, changed)?;
-        let (mut moves, extended) = self.pass_on_stack(&assignment, inst)?;
+        let mut moves = Moves::new();
+        let extended = self.pass_on_stack(&assignment, inst, &mut moves)?;
         // Where a variadic callee learns how many SSE registers it gets, nothing else can be.
         let scratch = if is_variadic || !body.operands(inst)[0].is_constant() { R11 } else { RAX };
         let callee = match body.direct_callee(inst).and_then(|symbol| self.linker.symbol(symbol).ok()) {
@@ -305,7 +306,7 @@ impl<'a> Emitter<'a> {
             sheltered.retain(|(register, _)| !given.contains(register));
         }
         // Under `swiftcc`, one of these registers may have carried a result.
-        sheltered.into_iter().for_each(|(register, slot)| self.transfer_part(register, slot));
+        sheltered.iter().for_each(|&(register, slot)| self.transfer_part(register, slot));
         Some(site)
     }
 
@@ -316,11 +317,16 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// Stores the arguments that go on the stack. Returns the moves for the others, and those of them that
+    /// Stores the arguments that go on the stack. Adds the moves for the others, and returns those of them that
     /// must then be extended.
-    fn pass_on_stack(&mut self, assignment: &Assignment, inst: Inst) -> Option<(Moves, Vec<Extension<'a>>)> {
+    fn pass_on_stack(
+        &mut self,
+        assignment: &Assignment,
+        inst: Inst,
+        moves: &mut Moves,
+    ) -> Option<Vec<Extension<'a>>> {
         let (arguments, all) = (self.body.arguments(inst), &self.body.details(inst).attributes);
-        let (mut moves, mut extended) = (Moves::new(), Vec::new());
+        let mut extended = Vec::new();
         self.convention.outgoing = self.convention.outgoing.max(assignment.stack_bytes);
         for pieces in assignment.pieces.chunk_by(|a, b| a.argument == b.argument) {
             let index = pieces[0].argument as usize;
@@ -346,7 +352,7 @@ impl<'a> Emitter<'a> {
                 }
             }
         }
-        Some((moves, extended))
+        Some(extended)
     }
 
     /// Calls a routine of the C library, which takes a few integers and whose result nobody wants.
@@ -373,7 +379,8 @@ impl<'a> Emitter<'a> {
 
     #[inline]
     pub(super) fn shelter_all(&mut self, kept: Registers) -> Option<Moves> {
-        let shelter = |register: usize| {
+        let mut sheltered = Moves::new();
+        for register in members(kept) {
             let place = place_of(register);
             if self.convention.shelters.is_empty() {
                 self.convention.shelters = vec![Place::Nowhere; REGISTERS];
@@ -386,8 +393,8 @@ impl<'a> Emitter<'a> {
             }
             let slot = self.convention.shelters[register];
             self.transfer_part(slot, place);
-            Some((place, slot))
-        };
-        members(kept).map(shelter).collect()
+            sheltered.push((place, slot));
+        }
+        Some(sheltered)
     }
 }

@@ -17,10 +17,13 @@ const MOST_TESTED_CASES: usize = 3;
 const MOST_ENTRIES_PER_CASE: u64 = 8;
 const JUMP: u8 = 4;
 
+/// Most edges have no moves, and this is cheaper to pass around than [`Moves`].
+type EdgeMoves = Vec<(Place, Place)>;
+
 /// An edge whose moves are made out of line.
 pub(super) struct Edge {
     label: Label,
-    moves: Moves,
+    moves: EdgeMoves,
     to: Block,
 }
 
@@ -61,9 +64,9 @@ impl Emitter<'_> {
         }
     }
 
-    fn moves_along(&mut self, edge: (Block, Block)) -> Option<Moves> {
-        let mut moves = Moves::new();
-        if self.body[self.body.insts(edge.1)[0]].op != Op::Phi {
+    fn moves_along(&mut self, edge: (Block, Block)) -> Option<EdgeMoves> {
+        let mut moves = EdgeMoves::new();
+        if !matches!(self.body[self.body.insts(edge.1)[0]].op, Op::Phi) {
             return Some(moves);
         }
         let mut at = self.liveness.incoming.partition_point(|incoming| incoming.edge < edge);
@@ -94,9 +97,9 @@ impl Emitter<'_> {
         Some(())
     }
 
-    fn arrive(&mut self, moves: Moves, to: Block) {
+    fn arrive(&mut self, moves: EdgeMoves, to: Block) {
         if !moves.is_empty() {
-            self.transfer_all(moves);
+            self.transfer_all(Moves::from_vec(moves));
         }
         if self.next_block != Some(to) {
             self.asm.jump(None, label_of(to));
@@ -104,7 +107,7 @@ impl Emitter<'_> {
     }
 
     /// Where to jump to make these moves and arrive in a block.
-    fn label_for(&mut self, moves: Moves, to: Block) -> Label {
+    fn label_for(&mut self, moves: EdgeMoves, to: Block) -> Label {
         if moves.is_empty() {
             return label_of(to);
         }
@@ -130,7 +133,7 @@ impl Emitter<'_> {
         // The edge that is taken here should be the one to the next block, or else one that needs moves.
         // One that goes around a loop without any is best as the conditional jump.
         let is_cold = |to: Block| self.body.frequency(to) == Some(0.0);
-        let suits = |&(ref moves, to): &(Moves, Block)| {
+        let suits = |&(ref moves, to): &(EdgeMoves, Block)| {
             (to != block || !moves.is_empty(), !is_cold(to), self.next_block == Some(to), !moves.is_empty())
         };
         if suits(&away) > suits(&here) {

@@ -52,6 +52,7 @@ impl Emitter<'_> {
     }
 
     /// Where each part of any value is.
+    #[inline]
     pub(super) fn places(&mut self, value: Value) -> Option<Places> {
         let mut places = Places::new();
         match self.body.as_constant(value) {
@@ -63,9 +64,10 @@ impl Emitter<'_> {
             }
             None => {
                 let interval = &self.liveness.intervals[index_of(self.body, value)?];
-                places.extend_from_slice(
-                    &self.liveness.places[interval.first_part as usize..][..interval.parts.into()],
-                );
+                match self.liveness.places[interval.first_part as usize..][..interval.parts.into()] {
+                    [only] => places.push(only),
+                    ref parts => places.extend_from_slice(parts),
+                }
             }
         }
         Some(places)
