@@ -35,6 +35,7 @@ mod tiering;
 
 pub use api::{
     Assumption, Config, DynamicFunction, Host, HostFunction, LoadedUnit, Passable, Signature, TypedFunction,
+    pack,
 };
 pub use code::{KeepCode, Stats, Tier, Tiering};
 pub use jit_host_backend::Cpu;

@@ -12,21 +12,39 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use decode::open;
+use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::{Error, Module, Result, verify};
+use crate::verify::Referent;
+use crate::{Body, Error, Module, Result, SymbolId, parallel, verify};
 
 /// How every file starts. As in PNG, it shows up a transfer that changed line ends or high bits.
 pub(crate) const MAGIC: &[u8; 8] = b"\x89JHM\r\n\x1a\n";
 
 /// The format that this release writes, and the newest that it reads.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+
+/// Preparing a body takes some tens of microseconds.
+const BODIES_PER_TASK: usize = 32;
+
+/// The second body of each function that has one.
+type Prepared = FxHashMap<SymbolId, Body>;
 
 impl Module {
     /// The module in the binary form. It is verified first, since the form cannot hold an ill-formed one.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        self.encode(|_| None)
+    }
+
+    fn encode(&self, prepare: impl Fn(SymbolId) -> Option<Body> + Sync) -> Result<Vec<u8>> {
         verify::module(self)?;
-        crate::stack::with_room(|| encode::module(self))
+        let functions: Vec<SymbolId> = self.defined_functions().collect();
+        let prepared = parallel::try_map(&functions, BODIES_PER_TASK, |&id| {
+            let (Some(body), symbol) = (prepare(id), &self[id]) else { return Ok(None) };
+            verify::body(self.types(), &symbol.name, symbol.value_type(), &body, &Referent::all_of(self))?;
+            Ok::<_, Error>(Some((id, body)))
+        })?;
+        crate::stack::with_room(|| encode::module(self, &prepared.into_iter().flatten().collect()))
     }
 
     /// Writes the module in the form that the extension names: `.ll` for text, `.jhm` for the binary form.
@@ -34,11 +52,21 @@ impl Module {
     /// The file is replaced in one step, so nobody sees it half written, and a process that has the old
     /// one open keeps it.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_prepared(path, |_| None)
+    }
+
+    /// The same. The binary form also stores what `prepare` gives for each function: a body that means the same, for
+    /// a compiler to [take](crate::LazyBody::prepared) in place of the other.
+    pub fn save_prepared(
+        &self,
+        path: impl AsRef<Path>,
+        prepare: impl Fn(SymbolId) -> Option<Body> + Sync,
+    ) -> Result<()> {
         let path = path.as_ref();
         let failed = |cause| Error::Save { path: path.into(), cause: Arc::new(cause) };
         let bytes = match path.extension().and_then(|extension| extension.to_str()) {
             Some("ll") => self.to_text()?.into_bytes(),
-            Some("jhm") => self.to_bytes()?,
+            Some("jhm") => self.encode(prepare)?,
             _ => {
                 let advice = "the name must end in .ll for text or .jhm for the binary form";
                 return Err(failed(std::io::Error::new(std::io::ErrorKind::InvalidInput, advice)));

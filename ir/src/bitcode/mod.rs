@@ -55,7 +55,7 @@ pub(crate) fn module(types: &Types, name: &str, content: Vec<u8>) -> Result<Modu
         (0..file.symbols.len() as u32).map(SymbolId::from_u32).filter(|&id| file.definition(id).is_some())
     {
         let file = Arc::clone(&file);
-        module.set_body(id, LazyBody::deferred(move || file.body(id)))?;
+        module.set_body(id, LazyBody::deferred(false, move |_| file.body(id)))?;
     }
     module
         .symbols()

@@ -259,18 +259,29 @@ pub struct LazyBody(Source);
 #[derive(Clone)]
 enum Source {
     Ready(Arc<Body>),
-    Deferred(Arc<Deferred<dyn Fn() -> Result<Body> + Send + Sync>>),
+    Deferred(Arc<Deferred<dyn Fn(Form) -> Result<Body> + Send + Sync>>),
+}
+
+/// Which of a function's bodies in a file.
+#[derive(Clone, Copy)]
+pub(crate) enum Form {
+    Pristine,
+    Prepared,
 }
 
 struct Deferred<F: ?Sized> {
     body: OnceLock<Result<Arc<Body>>>,
+    has_prepared: bool,
     decode: F,
 }
 
 impl LazyBody {
     /// A body that `decode` produces, verified, when it is first needed.
-    pub(crate) fn deferred(decode: impl Fn() -> Result<Body> + Send + Sync + 'static) -> Self {
-        Self(Source::Deferred(Arc::new(Deferred { body: OnceLock::new(), decode })))
+    pub(crate) fn deferred(
+        has_prepared: bool,
+        decode: impl Fn(Form) -> Result<Body> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Source::Deferred(Arc::new(Deferred { body: OnceLock::new(), has_prepared, decode })))
     }
 
     /// The body, decoded now if this is its first use.
@@ -279,7 +290,8 @@ impl LazyBody {
         match &self.0 {
             Source::Ready(body) => Ok(body),
             Source::Deferred(deferred) => {
-                let loaded = deferred.body.get_or_init(|| (deferred.decode)().map(Body::finish));
+                let loaded =
+                    deferred.body.get_or_init(|| (deferred.decode)(Form::Pristine).map(Body::finish));
                 loaded.as_ref().map_err(Clone::clone)
             }
         }
@@ -288,8 +300,16 @@ impl LazyBody {
     /// A copy to edit. If that takes decoding, the original is not kept, and is decoded again when needed.
     pub fn copy(&self) -> Result<Body> {
         match &self.0 {
-            Source::Deferred(deferred) if deferred.body.get().is_none() => (deferred.decode)(),
+            Source::Deferred(deferred) if deferred.body.get().is_none() => (deferred.decode)(Form::Pristine),
             _ => self.load().map(|body| Body::clone(body)),
+        }
+    }
+
+    /// A body that means the same and is quicker to compile, if its file was [saved with one](crate::Module::save_prepared).
+    pub fn prepared(&self) -> Option<Result<Body>> {
+        match &self.0 {
+            Source::Deferred(deferred) if deferred.has_prepared => Some((deferred.decode)(Form::Prepared)),
+            _ => None,
         }
     }
 

@@ -57,6 +57,8 @@ pub fn symbol(module: &Module, id: SymbolId) -> Result<()> {
     declaration(module, id)?;
     let symbol = &module[id];
     let Some(lazy) = symbol.as_function().and_then(|function| function.body.as_ref()) else { return Ok(()) };
+    // Decoding verifies it.
+    lazy.prepared().transpose()?;
     let code = lazy.load()?;
     body(module.types(), &symbol.name, symbol.value_type(), code, &Referent::all_of(module))
 }

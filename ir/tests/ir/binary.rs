@@ -9,6 +9,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::samples::{EVERYTHING, assert_has, assert_is, packed, parse};
 
 const FORMAT_1: &[u8] = include_bytes!("files/format1.jhm");
+/// Its `@described` has a prepared body, which is a copy of the other.
+const FORMAT_2: &[u8] = include_bytes!("files/format2.jhm");
 
 fn read_whole(bytes: &[u8]) -> Result<Module> {
     let module = Module::read(&Types::new(), "test.jhm", bytes)?;
@@ -20,6 +22,25 @@ fn read_whole(bytes: &[u8]) -> Result<Module> {
 fn a_file_of_format_1_still_opens() {
     assert_eq!(FORMAT_1[8..12], [1, 0, 0, 0]);
     assert_is(&read_whole(FORMAT_1).unwrap(), EVERYTHING);
+}
+
+#[test]
+fn a_file_of_format_2_still_opens() {
+    assert_eq!(FORMAT_2[8..12], [2, 0, 0, 0]);
+    let mut module = read_whole(FORMAT_2).unwrap();
+    assert_is(&module, EVERYTHING);
+    let prepared = |name| module[module.find(name).unwrap()].as_function()?.body.as_ref()?.prepared();
+    assert!(prepared("jumps").is_none());
+    module.set_body(module.find("described").unwrap(), prepared("described").unwrap().unwrap()).unwrap();
+    assert_is(&module, EVERYTHING);
+}
+
+#[test]
+fn verifying_finds_damage_in_a_prepared_body() {
+    let mut bytes = FORMAT_2.to_vec();
+    *bytes.last_mut().unwrap() ^= 1;
+    let error = jit_host_ir::verify::module(&read_whole(&bytes).unwrap()).unwrap_err();
+    assert_has(error, "damaged in the body of @described");
 }
 
 #[test]
@@ -106,8 +127,8 @@ fn an_altered_file_with_true_checksums_is_refused_or_sound() {
 #[test]
 fn a_newer_format_says_so() {
     let mut bytes = FORMAT_1.to_vec();
-    bytes[8] = 2;
-    assert_has(read_whole(&bytes).unwrap_err(), "of format 2, and this release reads up to format 1");
+    bytes[8] = 3;
+    assert_has(read_whole(&bytes).unwrap_err(), "of format 3, and this release reads up to format 2");
 }
 
 #[test]

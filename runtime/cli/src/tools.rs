@@ -100,7 +100,7 @@ impl Command {
         let (module, output) = match self {
             Self::Check { modules } => return check(&types, &modules),
             Self::Print { module, output } => (open(&module)?, output.output),
-            Self::Pack { module, output } => (open(&module)?, Some(output)),
+            Self::Pack { module, output } => return Ok(jit_host::pack(&open(&module)?, output)?),
             Self::Opt { module, passes, output } => {
                 let mut module = open(&module)?;
                 passes.unwrap_or_default().run_on_module(&mut module)?;

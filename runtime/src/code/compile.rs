@@ -14,7 +14,7 @@ use super::callees::likely_callees;
 use super::definition::lazy_definition;
 use super::exits::Validity;
 use super::imports::Uses;
-use super::{Definition, Engine, Imports, Job, LikelyCallee, Premises, Profile, Tier};
+use super::{Definition, Draft, Engine, Imports, Job, LikelyCallee, Premises, Profile, Tier};
 use crate::process::error::{Error, Result};
 use crate::process::registry::NamedCode;
 use crate::process::{fork, threads};
@@ -54,11 +54,11 @@ impl Installed {
 }
 
 impl Engine {
-    /// Gives a definition its baseline code, unless it has some. `body` is a copy of its body.
+    /// Gives a definition its baseline code, unless it has some.
     pub(crate) fn compile_baseline<'a>(
         &self,
         definition: &'a Definition,
-        mut body: Body,
+        draft: Draft,
         imports: &Imports,
     ) -> Result<&'a Installed> {
         let (_state, _busy) = (ThreadState::set_aside(), fork::postpone());
@@ -67,7 +67,7 @@ impl Engine {
             return Ok(code);
         }
         let _span = tracing::info_span!("baseline", function = &*definition.symbol.name).entered();
-        let refusal = imports.prepare(&definition.symbol, &mut body)?;
+        let (body, refusal) = imports.prepare(&definition.symbol, draft)?;
         let code = match self.baseline_code(definition, body, imports) {
             Err(error @ Error::Unsupported { .. }) => {
                 let body = self.with_refusals_deferred(definition, imports)?;
@@ -94,8 +94,8 @@ impl Engine {
 
     /// A prepared body in which what the compiler refuses is an error only when it is reached.
     fn with_refusals_deferred(&self, definition: &Definition, imports: &Imports) -> Result<Body> {
-        let (Definition { id, symbol, types, .. }, mut body) = (definition, definition.copy_body()?);
-        imports.prepare(symbol, &mut body)?;
+        let Definition { id, symbol, types, .. } = definition;
+        let (mut body, _) = imports.prepare(symbol, definition.draft()?)?;
         let refusals = self.compiler.refusals(&source(*id, symbol, &body, imports)?, imports, &self.heap);
         jit_host_backend::defer(types, &mut body, &refusals)?;
         jit_host_optimizers::prepare(types, &mut body);
@@ -225,13 +225,17 @@ impl Imports {
         Ok(Some(first.clone().into()))
     }
 
-    /// Makes a function's pristine body what the baseline tier takes.
-    pub(crate) fn prepare(&self, symbol: &Symbol, body: &mut Body) -> Result<Option<Error>> {
-        let refusal = self.complete(symbol, body)?;
+    /// Makes a function's body what the baseline tier takes. Also returns the first thing that is deferred.
+    pub(crate) fn prepare(&self, symbol: &Symbol, draft: Draft) -> Result<(Body, Option<Error>)> {
+        let Draft { mut body, is_prepared } = draft;
+        let bound = body.inst_bound();
+        let refusal = self.complete(symbol, &mut body)?;
         // A definition cannot rest on another, so it makes the real call wherever it has inlined one.
-        resolve_guards(self.types(), body, |build, _| Some(build.constant(Constant::bool(false))));
-        jit_host_optimizers::prepare(self.types(), body);
-        Ok(refusal)
+        resolve_guards(self.types(), &mut body, |build, _| Some(build.constant(Constant::bool(false))));
+        if !is_prepared || body.inst_bound() != bound {
+            jit_host_optimizers::prepare(self.types(), &mut body);
+        }
+        Ok((body, refusal))
     }
 }
 

@@ -47,6 +47,13 @@ impl Place {
     }
 }
 
+/// A copy of a body, on its way to the baseline tier.
+pub(crate) struct Draft {
+    pub(crate) body: Body,
+    /// Whether it was [packed](crate::pack) with the passes done.
+    pub(super) is_prepared: bool,
+}
+
 /// One revision of a function, an ifunc or a declaration that is bound on its first call. It stays good to read
 /// whatever becomes of the program.
 pub(crate) struct Definition {
@@ -107,10 +114,13 @@ impl Definition {
         Ok(function_and_body(&self.symbol)?.1)
     }
 
-    /// A copy of its body. A body that is only ever compiled once is not kept in decoded form.
-    pub(crate) fn copy_body(&self) -> Result<Body> {
-        let _busy = fork::postpone();
-        Ok(lazy_definition(&self.symbol)?.1.copy()?)
+    /// The copy of its body that is quickest to compile. A body that is only ever compiled once is not kept in decoded form.
+    pub(crate) fn draft(&self) -> Result<Draft> {
+        let (_busy, body) = (fork::postpone(), lazy_definition(&self.symbol)?.1);
+        Ok(match body.prepared() {
+            Some(prepared) => Draft { body: prepared?, is_prepared: true },
+            None => Draft { body: body.copy()?, is_prepared: false },
+        })
     }
 
     pub(crate) fn baseline(&self) -> Option<&Installed> {

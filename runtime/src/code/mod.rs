@@ -22,7 +22,7 @@ use std::sync::{Arc, Weak};
 pub(crate) use callees::LikelyCallee;
 pub(crate) use compile::{Installed, screen};
 use crossbeam::utils::CachePadded;
-pub(crate) use definition::{Definition, Place, Revision, function_and_body};
+pub(crate) use definition::{Definition, Draft, Place, Revision, function_and_body};
 pub(crate) use entry::{Claim, Entry};
 pub(crate) use exits::{Premises, finishing_function, no_such_exit, result_of};
 pub(crate) use imports::{Imports, Routines, Scope};

@@ -7,7 +7,7 @@ use jit_host_ir::{Body, SymbolId};
 use jit_host_optimizers::exits::{Daring, Speculation, functions_resumed};
 
 use super::Core;
-use crate::code::{Definition, Entry, Imports, LikelyCallee, Profile, no_such_exit};
+use crate::code::{Definition, Draft, Entry, Imports, LikelyCallee, Profile, no_such_exit};
 use crate::process::error::{Error, Result};
 use crate::process::fork;
 use crate::program::{Fact, Program, Read, SymbolName};
@@ -53,18 +53,17 @@ impl Core {
     }
 
     /// A copy of a definition's body, with what a compiler needs to know about the symbols that it names.
-    fn body_and_imports(&self, definition: &Arc<Definition>) -> Result<(Body, Imports)> {
-        let body = definition.copy_body()?;
-        let mut imports = self.read(|program| program.imports(&self.engine, definition, &body))?;
+    fn body_and_imports(&self, definition: &Arc<Definition>) -> Result<(Draft, Imports)> {
+        let draft = definition.draft()?;
+        let mut imports = self.read(|program| program.imports(&self.engine, definition, &draft.body))?;
         imports.find_missing(|name| self.native_address(name));
-        Ok((body, imports))
+        Ok((draft, imports))
     }
 
     /// The same, with the body as the baseline tier takes it.
     pub(super) fn prepared(&self, definition: &Arc<Definition>) -> Result<(Body, Imports)> {
-        let (mut body, imports) = self.body_and_imports(definition)?;
-        imports.prepare(&definition.symbol, &mut body)?;
-        Ok((body, imports))
+        let (draft, imports) = self.body_and_imports(definition)?;
+        Ok((imports.prepare(&definition.symbol, draft)?.0, imports))
     }
 
     /// Gives a definition baseline code. Its slot does not learn of that yet, so its first call still comes by and
@@ -74,8 +73,8 @@ impl Core {
             return Ok(());
         }
         definition.is_wanted.store(true, Relaxed);
-        let (body, imports) = self.body_and_imports(definition)?;
-        self.engine.compile_baseline(definition, body, &imports).map(drop)
+        let (draft, imports) = self.body_and_imports(definition)?;
+        self.engine.compile_baseline(definition, draft, &imports).map(drop)
     }
 
     /// Sends a definition's calls to its best code. Returns those of its likely callees that lack code.

@@ -231,9 +231,9 @@ impl Staged {
             let Some(definition) = record.definition(*id, symbol).filter(|it| it.has_body()).cloned() else {
                 continue;
             };
-            let body = definition.copy_body()?;
-            self.add_imports(&definition, &body);
-            let code = self.core.engine.compile_baseline(&definition, body, &self.imports);
+            let draft = definition.draft()?;
+            self.add_imports(&definition, &draft.body);
+            let code = self.core.engine.compile_baseline(&definition, draft, &self.imports);
             match code.and_then(|code| code.refusal.clone().map_or(Ok(()), Err)) {
                 Err(Error::Unsupported { .. } | Error::UndefinedSymbol(_))
                     if !roots.contains(&definition.id) => {}

@@ -86,7 +86,7 @@ impl Runtime {
         let code = if definition.has_body() {
             let mut imports = imports.clone();
             imports.find_missing(|name| core.native_address(name));
-            core.engine.compile_baseline(definition, definition.copy_body()?, &imports)?.address()
+            core.engine.compile_baseline(definition, definition.draft()?, &imports)?.address()
         } else {
             let mut address =
                 self.find_target(definition, imports)?.or_else(|| self.address_of_definition(name));

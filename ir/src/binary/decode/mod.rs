@@ -16,6 +16,7 @@ use values::Values;
 use super::wire::{Damage, Decoded, Source};
 use super::{Header, MAGIC, Tier, VERSION, checksum, symbol_tag};
 use crate::metadata::Graph;
+use crate::module::Form;
 use crate::verify::Referent;
 use crate::{
     Comdat, ComdatKind, Convention, Error, Function, Global, Indirect, LazyBody, Module, Name, Result,
@@ -67,7 +68,7 @@ fn index_of(file: &[u8]) -> Result<&[u8], String> {
         return Err("the file is damaged in its magic number; was it copied as text?".into());
     }
     match u32::from_le_bytes(source.fixed().map_err(cut_short)?) {
-        VERSION => {}
+        1..=VERSION => {}
         0 => return Err("the file is damaged: there is no format 0".into()),
         newer => {
             return Err(format!(
@@ -172,13 +173,18 @@ impl File {
         let kind = match source.byte()? {
             tag @ (symbol_tag::FUNCTION | symbol_tag::PREFIXED_FUNCTION) => {
                 let prefix = (tag != symbol_tag::FUNCTION).then(|| values.constant(source)).transpose()?;
-                let ([is_defined], convention) = (source.flags()?, Convention(source.narrow()?));
+                let ([is_defined, has_prepared], convention) =
+                    (source.flags()?, Convention(source.narrow()?));
                 let attributes = source.entry(&tables.attributes)?.clone();
                 let chunk = is_defined.then(|| Chunk::decode(source, chunks_end)).transpose()?;
-                let body = chunk.map(|chunk| {
+                let prepared = has_prepared.then(|| Chunk::decode(source, chunks_end)).transpose()?;
+                let body = chunk.map(|pristine| {
                     let (file, name) = (Arc::clone(self), name.clone());
-                    LazyBody::deferred(move || {
-                        let body = file.body(&name, ty, &chunk);
+                    LazyBody::deferred(has_prepared, move |form| {
+                        let body = match (form, &prepared) {
+                            (Form::Prepared, Some(prepared)) => file.body(&name, ty, prepared),
+                            _ => file.body(&name, ty, &pristine),
+                        };
                         body.map_err(|damage| damaged(&file.name, &format!("the body of @{name}"), damage))
                     })
                 });

@@ -5,7 +5,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Encoder, write_constant};
 use crate::binary::wire::Sink;
-use crate::binary::{Tier, operand_tag};
+use crate::binary::{Prepared, Tier, operand_tag};
 use crate::metadata::Operand;
 use crate::{Attachments, Metadata, Module, Name, Result, SymbolId};
 
@@ -20,7 +20,7 @@ pub(super) struct Graphs {
 }
 
 impl Graphs {
-    pub(super) fn of(module: &Module) -> Result<Self> {
+    pub(super) fn of(module: &Module, prepared: &Prepared) -> Result<Self> {
         const MODULE: Home = (Tier::Module as u8, None);
         const SHARED: Home = (Tier::Shared as u8, None);
         let mut homes = IndexMap::<Metadata, Home, FxBuildHasher>::default();
@@ -43,7 +43,9 @@ impl Graphs {
             symbol.attachments.iter().for_each(|(_, root)| claim(root, MODULE));
         }
         for id in module.defined_functions() {
-            module.body(id)?.metadata().for_each(|root| claim(root, (Tier::Private as u8, Some(id))));
+            for body in [&**module.body(id)?].into_iter().chain(prepared.get(&id)) {
+                body.metadata().for_each(|root| claim(root, (Tier::Private as u8, Some(id))));
+            }
         }
 
         let mut graphs = Self::default();

@@ -9,21 +9,23 @@ use metadata::Graphs;
 use tables::Tables;
 
 use super::wire::Sink;
-use super::{Header, MAGIC, Tier, VERSION, checksum, constant_tag, symbol_tag};
-use crate::{Constant, ConstantKind, Module, Result, Symbol, SymbolId, SymbolKind};
+use super::{Header, MAGIC, Prepared, Tier, VERSION, checksum, constant_tag, symbol_tag};
+use crate::{Constant, ConstantKind, LazyBody, Module, Result, Symbol, SymbolId, SymbolKind};
 
 struct Encoder<'a> {
     tables: Tables<'a>,
     graphs: &'a Graphs,
+    prepared: &'a Prepared,
     /// Each symbol's position in the file.
     positions: SecondaryMap<SymbolId, u32>,
     /// What follows the index.
     chunks: Sink,
 }
 
-pub(super) fn module(module: &Module) -> Result<Vec<u8>> {
-    let (tables, graphs) = (Tables::new(module.types()), &Graphs::of(module)?);
-    let mut encoder = Encoder { tables, graphs, positions: SecondaryMap::new(), chunks: Sink::default() };
+pub(super) fn module(module: &Module, prepared: &Prepared) -> Result<Vec<u8>> {
+    let (tables, graphs) = (Tables::new(module.types()), &Graphs::of(module, prepared)?);
+    let mut encoder =
+        Encoder { tables, graphs, prepared, positions: SecondaryMap::new(), chunks: Sink::default() };
     module.symbols().zip(0..).for_each(|((id, _), position)| encoder.positions[id] = position);
 
     let out = &mut Sink::default();
@@ -82,10 +84,12 @@ impl Encoder<'_> {
                     Some(prefix) => self.constant(out.byte(symbol_tag::PREFIXED_FUNCTION), prefix),
                     None => _ = out.byte(symbol_tag::FUNCTION),
                 }
-                out.flags([function.body.is_some()]).number(function.convention.0);
+                let prepared = self.prepared.get(&id);
+                out.flags([function.body.is_some(), prepared.is_some()]).number(function.convention.0);
                 self.tables.attributes(out, &function.attributes);
-                if let Some(body) = &function.body {
-                    let chunk = self.body(id, body.load()?);
+                let pristine = function.body.as_ref().map(LazyBody::load).transpose()?;
+                for body in pristine.map(|body| &**body).into_iter().chain(prepared) {
+                    let chunk = self.body(id, body);
                     self.chunk(out, &chunk);
                 }
             }

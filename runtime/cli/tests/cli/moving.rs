@@ -1,5 +1,7 @@
 //! `pack`, `link`, `extract` and `renumber`.
 
+use jit_host::ir::{Module, Types};
+
 use crate::folder::Folder;
 
 const MAIN: &str = r#"
@@ -28,6 +30,27 @@ const LIBRARY: &str = "
 
 fn folder() -> Folder {
     Folder::with(&[("main.ll", MAIN), ("library.ll", LIBRARY), ("again.ll", LIBRARY)])
+}
+
+#[test]
+fn packing_prepares_each_body_that_a_host_need_not_see_first() {
+    let text = r#"
+        declare void @llvm.experimental.guard(i1, ...)
+        define void @guarded(i1 %c) { call void (i1, ...) @llvm.experimental.guard(i1 %c) ["deopt"()]  ret void }
+        define void @refused() { call x86_regcallcc void @refused()  ret void }
+        define i32 @main() {
+          %place = alloca i32
+          store i32 7, ptr %place
+          %seven = load i32, ptr %place
+          ret i32 %seven
+        }"#;
+    let folder = Folder::with(&[("main.ll", text)]);
+    folder.output("pack main.ll -o main.jhm");
+    let module = Module::open(&Types::new(), folder.path().join("main.jhm")).unwrap();
+    let prepared = |name| module[module.find(name).unwrap()].as_function()?.body.as_ref()?.prepared();
+    assert_eq!(prepared("main").unwrap().unwrap().size(), 1);
+    assert!(prepared("guarded").is_none() && prepared("refused").is_none());
+    assert_eq!(folder.run("run main.jhm").status, Some(7));
 }
 
 #[test]
