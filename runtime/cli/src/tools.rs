@@ -100,7 +100,12 @@ impl Command {
         let (module, output) = match self {
             Self::Check { modules } => return check(&types, &modules),
             Self::Print { module, output } => (open(&module)?, output.output),
-            Self::Pack { module, output } => return Ok(jit_host::pack(&open(&module)?, output)?),
+            Self::Pack { module, output } => {
+                let module = open(&module)?;
+                jit_host::pack(&module, output)?;
+                note_losses(&module);
+                return Ok(());
+            }
             Self::Opt { module, passes, output } => {
                 let mut module = open(&module)?;
                 passes.unwrap_or_default().run_on_module(&mut module)?;
@@ -135,12 +140,16 @@ pub fn write(module: &Module, path: Option<&Path>) -> Result {
         Some(path) => module.save(path)?,
         None => print(&module.to_text()?)?,
     }
+    note_losses(module);
+    Ok(())
+}
+
+fn note_losses(module: &Module) {
     if module.lacks_rich_debug_info {
         remark(
             "note: of the bitcode's debug information, source lines were kept; variables and types were left out",
         );
     }
-    Ok(())
 }
 
 fn check(types: &Types, paths: &[PathBuf]) -> Result {

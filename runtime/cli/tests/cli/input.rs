@@ -26,7 +26,7 @@ fn folder_with(name: &str, content: &[u8]) -> Folder {
 fn every_command_refuses_a_bad_file_by_name_and_writes_nothing() {
     let flipped =
         |bytes: &[u8], at: usize, bits: u8| [&bytes[..at], &[bytes[at] ^ bits], &bytes[at + 1..]].concat();
-    let (newer_bitcode, newer_packed) = (flipped(BITCODE, 20, 0x10), flipped(PACKED, 8, 3));
+    let (newer_bitcode, newer_packed) = (flipped(BITCODE, 20, 0x10), flipped(PACKED, 8, 2));
     let cases: [(&str, &[u8], &[&str]); 9] = [
         ("malformed.ll", b"define i8 @f() {\n  rte i8 0\n}", &["malformed.ll:2:3:", "rte i8 0"]),
         ("ill-typed.ll", b"define i8 @f(i64 %x) {\n  ret i8 %x\n}", &["ill-typed.ll:2:", "i64"]),
@@ -36,7 +36,7 @@ fn every_command_refuses_a_bad_file_by_name_and_writes_nothing() {
         ("short.bc", &BITCODE[..BITCODE.len() / 2], &["truncated", "LLVM22"]),
         ("newer.bc", &newer_bitcode, &["newer than LLVM 22's", "LLVM23"]),
         ("short.jhm", &PACKED[..PACKED.len() / 2], &["truncated"]),
-        ("newer.jhm", &newer_packed, &["of format 2"]),
+        ("newer.jhm", &newer_packed, &["of format 3"]),
     ];
     for command in WRITERS.into_iter().chain(["check", "run"]) {
         Folder::with(&[]).assert_fails(&format!("{command} absent.ll"), 1, "absent.ll: cannot read it");
