@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Definition, Engine, Place};
+use crate::process::signal_handlers;
 use crate::sys::arch::trampolines;
 
 /// Functions of the C library that neither block nor call back, and so are not worth parking for.
@@ -45,6 +46,7 @@ pub(crate) struct Imports {
     labelled: FxHashMap<SymbolId, Arc<Definition>>,
     next_label: Option<Arc<AtomicU64>>,
     has_stack_checks: bool,
+    has_handlers: bool,
 }
 
 #[derive(Clone)]
@@ -55,6 +57,8 @@ struct Import {
     demands: Option<(Type, Attributes)>,
     /// The name of a function that nothing has defined so far.
     undefined: Option<Name>,
+    /// Whether it is a function of the program that could be a signal handler.
+    is_handler: bool,
     switches_stacks: bool,
 }
 
@@ -87,6 +91,7 @@ impl Imports {
             labelled,
             next_label,
             has_stack_checks: engine.settings.stack_checks,
+            has_handlers: false,
         }
     }
 
@@ -111,7 +116,9 @@ impl Imports {
                 match constant.kind {
                     ConstantKind::Symbol(id) if !self.symbols.contains_key(&id) => {
                         let Some((symbol, place)) = scope.symbol(id) else { continue };
-                        self.symbols.insert(id, Import::new(symbol, place));
+                        let import = Import::new(&self.types, symbol, place);
+                        self.has_handlers |= import.is_handler;
+                        self.symbols.insert(id, import);
                         if let SymbolKind::Alias(alias) = &symbol.kind {
                             pending.push(std::slice::from_ref(&alias.target));
                         }
@@ -165,6 +172,14 @@ impl Imports {
 
     pub(crate) fn types(&self) -> &Types {
         &self.types
+    }
+
+    pub(crate) fn has_handlers(&self) -> bool {
+        self.has_handlers
+    }
+
+    pub(crate) fn is_handler(&self, id: SymbolId) -> bool {
+        self.unaliased(id).is_some_and(|import| import.is_handler)
     }
 
     /// The import at the end of a chain of plain aliases.
@@ -232,7 +247,7 @@ fn ends_in_indirect_branch(body: &Body, block: Block) -> bool {
 }
 
 impl Import {
-    fn new(symbol: &Symbol, place: &Place) -> Self {
+    fn new(types: &Types, symbol: &Symbol, place: &Place) -> Self {
         let name = &symbol.name;
         let (link, kind) = match (place, &symbol.kind) {
             (Place::Function(entry), _) => (Link::Placed(entry.target()), CalleeKind::Compiled),
@@ -262,6 +277,7 @@ impl Import {
             kind,
             demands: demanding.map(|function| (function.ty, function.attributes.clone())),
             undefined: (kind == CalleeKind::Compiled && !symbol.is_defined()).then(|| name.clone()),
+            is_handler: kind == CalleeKind::Compiled && signal_handlers::could_be_one(types, symbol),
             switches_stacks: super::reclaim::switches_stacks(symbol),
         }
     }

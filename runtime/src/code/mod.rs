@@ -113,6 +113,11 @@ impl Engine {
         }
     }
 
+    /// Compiles a function as its first call would, unless the host is ending.
+    pub(crate) fn give_code(&self, definition: &Arc<Definition>) -> Result<()> {
+        self.monitor.here().upgrade().map_or(Ok(()), |monitor| monitor.give_code(definition))
+    }
+
     /// So many revisions that nothing has had before.
     pub(crate) fn fresh_revisions(&self, count: usize) -> impl Iterator<Item = Revision> + use<> {
         (self.next_revision.fetch_add(count as u64, Relaxed)..).take(count).map(Revision)

@@ -31,7 +31,7 @@ const EXIT_COST: u64 = 200;
 /// The sets of counters that a function has if several threads may run it.
 const SHARDS: usize = 8;
 
-/// Hears from baseline code, on the thread that runs it.
+/// Decides about tiers. It hears from baseline code on the thread that runs it.
 pub(crate) trait Monitor: Send + Sync {
     /// Must see to it that the profile [cools down](Profile::cool_down).
     fn turned_hot(&self, profile: Arc<Profile>);
@@ -39,6 +39,9 @@ pub(crate) trait Monitor: Send + Sync {
     fn entered_loop(&self);
 
     fn took_exit(&self);
+
+    /// Does what a first call would.
+    fn give_code(&self, definition: &Arc<Definition>) -> Result<()>;
 }
 
 #[repr(C)]

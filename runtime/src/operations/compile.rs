@@ -7,6 +7,7 @@ use jit_host_ir::{Body, SymbolId};
 use jit_host_optimizers::exits::{Daring, Speculation, functions_resumed};
 
 use super::Core;
+use super::handlers::handlers_in;
 use crate::code::{Definition, Draft, Entry, Imports, LikelyCallee, Profile, no_such_exit};
 use crate::process::error::{Error, Result};
 use crate::process::fork;
@@ -74,6 +75,7 @@ impl Core {
         }
         definition.is_wanted.store(true, Relaxed);
         let (draft, imports) = self.body_and_imports(definition)?;
+        self.ready_for_signals(handlers_in(&draft.body, &imports));
         self.engine.compile_baseline(definition, draft, &imports).map(drop)
     }
 

@@ -9,6 +9,7 @@ mod constructors;
 mod deoptimize;
 mod events;
 pub(crate) mod executable;
+mod handlers;
 mod inspect;
 pub(crate) mod lifecycle;
 pub(crate) mod load;
@@ -55,6 +56,7 @@ pub(crate) struct Core {
     pub(crate) has_lent_function: AtomicBool,
     /// The address of `__llvm_deoptimize`, once a guard has needed it.
     llvm_handler: OnceLock<usize>,
+    pointers: handlers::Pointers,
     pub(crate) store: Store,
     pub(crate) libraries: Libraries,
     pub(crate) engine: Engine,
@@ -90,6 +92,7 @@ impl Core {
             is_ending: AtomicBool::new(false),
             has_lent_function: AtomicBool::new(false),
             llvm_handler: OnceLock::new(),
+            pointers: handlers::Pointers::default(),
             libraries,
             engine,
         }

@@ -103,6 +103,9 @@ impl Core {
             Ok((id, imports))
         })?;
         imports.find_missing(|name| self.native_address(name));
+        if imports.is_handler(id) {
+            self.ready_for_signals(vec![id]);
+        }
         match imports.symbol(id)? {
             Target::Address(address) | Target::Function { address, .. } => Ok(address),
             Target::ThreadLocal(variable) => Ok(variable.address()),

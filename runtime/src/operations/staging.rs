@@ -14,8 +14,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Hold;
 use super::executable::Places;
+use super::handlers::handlers_in;
 use super::placement::initialize;
-use crate::code::{Definition, Entry, Imports, Place, Revision, Scope, switches_stacks};
+use crate::code::{Definition, Entry, Imports, Place, Revision, Scope, function_and_body, switches_stacks};
 use crate::process::error::{Error, Result};
 use crate::process::lending;
 use crate::program::{Arrival, Fact, Owner, Pin, Program, Publication, Read, Record, Transaction};
@@ -50,13 +51,15 @@ pub(super) struct Staged {
     pins: Vec<Pin>,
     /// The helpers that it refers to or brings. Whether their addresses get out decides how long they stay.
     helpers: FxHashSet<SymbolId>,
+    /// The functions that it brings or lets out, and that a signal may reach.
+    handlers: Vec<SymbolId>,
     /// Where each symbol is among the arrivals.
     positions: FxHashMap<SymbolId, usize>,
 }
 
 impl Staged {
     pub(super) fn new(core: &Hold, types: &Types) -> Self {
-        let (reads, publication, claimed, placed, pins, helpers, positions) = Default::default();
+        let (reads, publication, claimed, placed, pins, helpers, handlers, positions) = Default::default();
         let imports = Imports::new(&core.engine, types);
         Self {
             core: Arc::clone(core),
@@ -67,6 +70,7 @@ impl Staged {
             placed,
             pins,
             helpers,
+            handlers,
             positions,
         }
     }
@@ -178,7 +182,14 @@ impl Staged {
             }
             self.positions.insert(id, self.publication.arrivals.len());
             let replaces = predecessor.map(|predecessor| predecessor.revision);
-            self.publication.arrivals.push(Arrival { id, symbol, record, replaces });
+            if self.core.concerns_handlers(self.publication.arrivals.push_mut(Arrival {
+                id,
+                symbol,
+                record,
+                replaces,
+            })) {
+                self.handlers.push(id);
+            }
         }
         self.note_escapes();
         self.initialize_variables()
@@ -211,6 +222,9 @@ impl Staged {
         self.imports.find_missing(|name| self.core.native_address(name));
         for Arrival { symbol, record, .. } in &mut self.publication.arrivals {
             initialize(symbol, &mut record.place, &self.imports)?;
+            if self.imports.has_handlers() && symbol.as_global().is_some() {
+                for_each_escape(symbol, |id| self.handlers.extend(self.imports.is_handler(id).then_some(id)));
+            }
         }
         Ok(())
     }
@@ -221,6 +235,7 @@ impl Staged {
         self.imports.add(&self.core.engine, &scope, body.constants());
         self.imports.add_own_labels(&self.core.engine, definition, body);
         self.imports.find_missing(|name| self.core.native_address(name));
+        self.handlers.extend(handlers_in(body, &self.imports));
     }
 
     /// Gives every staged function baseline code, so that no caller of a publication waits for a compiler.
@@ -240,18 +255,34 @@ impl Staged {
                 outcome => outcome?,
             }
         }
+        self.ready_callees_for_signals();
         Ok(())
+    }
+
+    /// A signal may reach the staged code in the moment of its commit. So what that calls in the program is compiled first.
+    fn ready_callees_for_signals(&self) {
+        if self.handlers.is_empty() {
+            return;
+        }
+        let (mut callees, mut signatures) = (self.handlers.clone(), FxHashSet::default());
+        for (_, body) in self.publication.arrivals.iter().filter_map(|it| function_and_body(&it.symbol).ok())
+        {
+            callees.extend(self.core.possible_callees(body, &mut signatures));
+        }
+        self.core.ready_for_signals(callees);
     }
 
     /// Commits, with whatever `also` changes in the same step. Returns whether each optimization took effect.
     pub(super) fn commit(&mut self, also: impl FnOnce(&mut Transaction<'_>)) -> Result<Vec<bool>> {
-        self.core.commit(&self.reads, |change| {
+        let installed = self.core.commit(&self.reads, |change| {
             let installed = change.publish(&mut self.publication)?;
             self.claimed.clear();
             change.unpin(std::mem::take(&mut self.pins));
             also(change);
             Ok(installed)
-        })
+        })?;
+        self.core.ready_for_signals(std::mem::take(&mut self.handlers));
+        Ok(installed)
     }
 }
 

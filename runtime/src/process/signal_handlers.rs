@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use jit_host_backend::ThreadState;
+use jit_host_ir::{Symbol, Type, Types};
 use libc::sighandler_t;
 
 use super::{fork, registry};
@@ -59,12 +60,25 @@ fn ready(handler: usize) {
     }
     let _state = ThreadState::set_aside();
     if let Some(host) = registry::host_at(handler) {
-        HAS_JIT_HANDLERS.store(true, Relaxed);
         host.prepare_handler(handler);
     }
 }
 
 static HAS_JIT_HANDLERS: AtomicBool = AtomicBool::new(false);
+
+/// Notes that some function has been readied as a handler.
+pub(crate) fn expect_handlers() {
+    HAS_JIT_HANDLERS.store(true, Relaxed);
+}
+
+/// Is it a function with the signature of a handler?
+pub(crate) fn could_be_one(types: &Types, symbol: &Symbol) -> bool {
+    let signature = symbol.as_function().and_then(|function| types.signature(function.ty));
+    signature.is_some_and(|signature| {
+        signature.result == Type::VOID
+            && matches!(*signature.params, [Type::I32] | [Type::I32, Type::PTR, Type::PTR])
+    })
+}
 
 /// May this thread be in a program's handler, and so be unable to allocate?
 pub(crate) fn is_handling() -> bool {

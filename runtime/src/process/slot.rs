@@ -27,7 +27,7 @@ pub(crate) struct Slot {
     /// Set once handles may no longer call it.
     pub(crate) closed: AtomicBool,
     pub(crate) has_safepoints: bool,
-    /// Set once it has been compiled as a [signal handler](super::signal_handlers).
+    /// Set once it has been compiled, with all that it may call, for a [signal handler](super::signal_handlers).
     pub(crate) is_ready_for_signals: AtomicBool,
     /// Set once an instruction has become a call of it. No IR shows that use, so it stays for good.
     pub(crate) is_routine: AtomicBool,

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_backend::with_stack;
-use jit_host_ir::{Name, Op, SymbolKind, Type};
-use rustc_hash::FxHashSet;
+use jit_host_ir::{Name, SymbolKind};
 
 use super::Runtime;
-use crate::code::{Definition, Entry, Imports, Scope, Tier, Uncompiled};
+use crate::code::{Definition, Imports, Tier, Uncompiled};
 use crate::operations::WorkingModule;
 use crate::process::error::{Error, Result, contain};
 use crate::process::gate::NO_CODE;
@@ -50,11 +49,7 @@ impl Runtime {
         };
         let outcome = if definition.has_body() {
             self.await_guess(&definition);
-            match self.compile(&definition, core.engine.settings.first_tier()) {
-                // Only the baseline tier finds out what to defer.
-                Err(Error::Unsupported { .. }) => self.compile(&definition, Tier::Baseline),
-                outcome => outcome,
-            }
+            self.compile_first(&definition)
         } else {
             self.bind(&definition)
         };
@@ -142,47 +137,23 @@ impl Runtime {
 
     /// Compiles a signal handler with all that it may call. It allocates only for a new one.
     pub(super) fn compile_handler(&self, address: usize) {
-        let entry =
-            self.core.read(|program| program.record(program.function_at(address)?).place.entry().cloned());
-        let Some(entry) = entry.filter(|entry| !entry.is_ready_for_signals.load(Relaxed)) else { return };
-        _ = on_borrowed_thread(|| {
-            let (mut met, mut waiting) = (FxHashSet::from_iter([address]), vec![entry.clone()]);
-            let (tier, mut signatures) = (self.core.engine.settings.first_tier(), FxHashSet::default());
-            while let Some(entry) = waiting.pop() {
-                // What does not compile is an error only if it is called.
-                let compile = |it: &Arc<Definition>| self.compile(it, tier).map(|()| Arc::clone(it));
-                let Ok(definition) = self.core.with_definition(&entry, compile) else { continue };
-                let callees = self.possible_callees(&definition, &mut signatures).unwrap_or_default();
-                waiting.extend(callees.into_iter().filter(|callee| met.insert(callee.address())));
-            }
-            Ok(())
+        let handler = self.core.read(|program| {
+            let id = program.function_at(address)?;
+            (!program.record(id).place.entry()?.is_ready_for_signals.load(Relaxed)).then_some(id)
         });
-        entry.is_ready_for_signals.store(true, Relaxed);
+        if let Some(handler) = handler {
+            _ = on_borrowed_thread(|| {
+                self.core.ready_for_signals(vec![handler]);
+                Ok(())
+            });
+        }
     }
 
-    /// The functions that a definition calls by name, and for each new signature that it calls through a pointer, all that have it.
-    fn possible_callees(
-        &self,
-        definition: &Definition,
-        signatures: &mut FxHashSet<Type>,
-    ) -> Result<Vec<Entry>> {
-        let (body, mut callees, mut unseen) = (definition.body()?, Vec::new(), Vec::new());
-        for inst in body.all_insts() {
-            match (body[inst].op, body.direct_callee(inst)) {
-                (_, Some(callee)) => callees.push(callee),
-                (Op::Call(ty) | Op::Invoke(ty), None) if signatures.insert(ty) => unseen.push(ty),
-                _ => {}
-            }
+    pub(super) fn compile_first(&self, definition: &Arc<Definition>) -> Result<()> {
+        match self.compile(definition, self.core.engine.settings.first_tier()) {
+            // Only the baseline tier finds out what to defer.
+            Err(Error::Unsupported { .. }) => self.compile(definition, Tier::Baseline),
+            outcome => outcome,
         }
-        self.core.read(|program| {
-            program.check(&[Read::of(definition)])?;
-            if !unseen.is_empty() {
-                let module = program.module();
-                let fits = |&id: &_| module[id].as_function().is_some_and(|it| unseen.contains(&it.ty));
-                callees.extend(module.defined_functions().filter(fits));
-            }
-            let entry = |callee| program.symbol(program.unaliased(callee))?.1.entry().cloned();
-            Ok(callees.into_iter().filter_map(entry).collect())
-        })
     }
 }

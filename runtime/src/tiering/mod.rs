@@ -17,7 +17,7 @@ use scheduler::Scheduler;
 use crate::code::{Definition, Engine, Monitor, Profile, Resources, Routines, Settings, Tier};
 use crate::operations::{Callbacks, Core, Hold};
 use crate::process::deoptimization::{Answer, Deoptimization};
-use crate::process::error::{Error, Result};
+use crate::process::error::{Error, Result, contain};
 use crate::process::registry::{self, Resident};
 use crate::process::slot::Slot;
 use crate::process::{fork, signal_handlers, signals};
@@ -144,6 +144,10 @@ impl Monitor for Runtime {
             self.serve(profile, false);
             Ok(())
         });
+    }
+
+    fn give_code(&self, definition: &Arc<Definition>) -> Result<()> {
+        contain(|| self.compile_first(definition))
     }
 
     fn entered_loop(&self) {

@@ -179,3 +179,76 @@ fn a_handler_allocates_nothing_when_it_calls_through_a_pointer_or_turns_hot() {
         }
     });
 }
+
+const HANDLER: &str = "define void @handle(i32 %number) { call i64 @step(i64 0) \n ret void }\n";
+
+fn counting(name: &str) -> String {
+    define(name, "atomicrmw add ptr @word, i64 1 seq_cst; ret i64 0")
+}
+
+/// What a library would do with a handler that it is given.
+extern "C" fn install(handler: usize) {
+    // SAFETY: the handlers only count, and each test has a process of its own.
+    unsafe { libc::signal(libc::SIGUSR1, handler) };
+}
+
+#[track_caller]
+fn assert_counts_without_allocating(host: &Fixture, case: &str) {
+    host.word.store(0, SeqCst);
+    // SAFETY: the handler only counts.
+    let allocated = allocated_by(|| unsafe { _ = libc::raise(libc::SIGUSR1) });
+    assert_eq!((allocated, host.word.load(SeqCst)), (0, 1), "{case}");
+}
+
+#[test]
+fn a_handler_that_native_code_installs_allocates_nothing() {
+    let ways = [
+        "ret i64 0",
+        "call void @install(ptr @handle); ret i64 0",
+        "%it = load volatile ptr, ptr @table; call void @install(ptr %it); ret i64 0",
+    ];
+    isolated(|| {
+        for ((mode, config), way) in ways.iter().flat_map(|way| every_mode().map(move |mode| (mode, way))) {
+            let host = Fixture::empty(config);
+            host.define_symbol("install", install as *const u8);
+            let table = if way.contains("@table") { "@table = global ptr @handle\n" } else { "" };
+            let rest = forward("step", "count") + &counting("count") + "declare void @install(ptr)";
+            host.load(host.module(&(define("start", way) + table + HANDLER + &rest))).unwrap();
+            host.call("start", 0);
+            if !way.contains("@install") {
+                install(host.address("handle").unwrap().addr());
+            }
+            assert_counts_without_allocating(&host, &format!("{mode}: {way}"));
+        }
+    });
+}
+
+#[test]
+fn a_handler_allocates_nothing_in_functions_that_came_later() {
+    isolated(|| {
+        let through_pointer = "%it = load volatile ptr, ptr @pointer; %y = call i64 %it(i64 0); ret i64 %y";
+        let never_called = "define void @idle() { atomicrmw add ptr @word, i64 1 seq_cst \n ret void }\n";
+        let host = Fixture::new(
+            &(forward("step", "late")
+                + &declare("late")
+                + HANDLER
+                + never_called
+                + "@pointer = global ptr null"),
+        );
+        host.attach_thread();
+        install(host.address("handle").unwrap().addr());
+
+        host.load(host.module(&(forward("late", "later") + &counting("later")))).unwrap();
+        assert_counts_without_allocating(&host, "loaded");
+
+        host.publish(&(define("later", "call void @idle(); ret i64 0") + "declare void @idle()")).unwrap();
+        assert_counts_without_allocating(&host, "redefined");
+
+        host.publish(&(define("later", through_pointer) + "@pointer = external global ptr")).unwrap();
+        let point = define("point", "store ptr @target, ptr @pointer; ret i64 0")
+            + "@pointer = external global ptr\n";
+        host.load(host.module(&(point + &counting("target")))).unwrap();
+        host.call("point", 0);
+        assert_counts_without_allocating(&host, "through a pointer");
+    });
+}
