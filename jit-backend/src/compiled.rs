@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use cranelift_codegen::binemit::Reloc;
 use jit_host_ir::Place;
 
 use crate::ThreadLocal;
@@ -20,14 +21,15 @@ pub struct Compiled {
     pub(crate) is_over_budget: bool,
 }
 
-/// A 32-bit field that is to hold the distance from itself to a place in the heap.
+/// A field that is to lead to a place in the heap.
 pub(crate) struct Relocation {
     pub offset: u32,
+    pub kind: Reloc,
     /// The place, counted from the start of the heap.
     pub target: i64,
 }
 
-/// A hidden function that the emitter compiles for Cranelift's code to call, by its number.
+/// A hidden function that is not Cranelift's, for its code to call, by its number.
 #[derive(Clone, Copy)]
 pub(crate) enum Appended {
     Region(usize),
@@ -81,10 +83,12 @@ impl Compiled {
         let start = self.bytes.len().next_multiple_of(host::CODE_GRANULE) as u32;
         self.bytes.resize(start as usize, host::TRAP_BYTE);
         self.bytes.extend(region.bytes);
-        // A call's distance counts from the end of its field.
-        for call in self.relocations.extract_if(.., |relocation| relocation.target + 4 == stand_in as i64) {
-            self.bytes[call.offset as usize..][..4]
-                .copy_from_slice(&(start - (call.offset + 4)).to_le_bytes());
+        let is_call = |relocation: &mut Relocation| {
+            relocation.target == stand_in as i64 + host::CALL_ADDEND && host::is_call(relocation.kind)
+        };
+        for call in self.relocations.extract_if(.., is_call) {
+            let distance = i64::from(start) + host::CALL_ADDEND - i64::from(call.offset);
+            host::aim_call(&mut self.bytes[call.offset as usize..], distance);
         }
         let moved = |relocation: Relocation| Relocation { offset: start + relocation.offset, ..relocation };
         self.relocations.extend(region.relocations.into_iter().map(moved));
@@ -126,10 +130,10 @@ impl Compiled {
         self.bytes.splice(..0, code);
     }
 
-    /// Notes that some of the code is thunks with frames, which save no registers.
-    pub(crate) fn mark_as_thunks(&mut self, range: Range<usize>) {
+    /// Notes that some of the code is thunks with frames.
+    pub(crate) fn mark_as_thunks(&mut self, range: Range<usize>, saved: SavedRegisters) {
         let regions = &mut Arc::get_mut(&mut self.map).expect("it is new").regions;
-        regions.push((range.start as u32..range.end as u32, SavedRegisters::default()));
+        regions.push((range.start as u32..range.end as u32, saved));
     }
 }
 

@@ -1,7 +1,6 @@
 //! Takes one function through legalization, lowering and Cranelift.
 
 use std::any::Any;
-use std::borrow::Cow;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex};
@@ -17,7 +16,7 @@ use crate::host::{self, CallSite, Cpu, Features, SavedRegisters};
 use crate::legalize::{Generator, Legal, Refusal, Statements, legalize};
 use crate::lower::{self, Lowered, Sliding};
 use crate::outline;
-use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal, Trap, constant};
+use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal, constant};
 
 /// Cranelift needs this much stack, and a first call may come from a thread that has far less.
 const STACK_NEEDED: usize = if cfg!(debug_assertions) { 2 << 20 } else { 512 << 10 };
@@ -48,6 +47,13 @@ pub struct Source<'a> {
 impl Source<'_> {
     pub(crate) fn unsupported(&self, inst: Option<Inst>, construct: impl Into<String>) -> Error {
         Error::Unsupported { function: self.name.into(), inst, construct: construct.into() }
+    }
+
+    /// A function of this type that is compiled as part of this one.
+    pub(crate) fn hidden_function(&self, ty: Type) -> Function {
+        let attributes =
+            Attributes::new(self.function.attributes.function().clone(), AttributeSet::default(), []);
+        Function { attributes, ..Function::new(ty) }
     }
 }
 
@@ -132,13 +138,15 @@ impl Compiler {
 
     /// The optimized code for a function of which the emitter should compile all or some, and can.
     fn with_emitter(&self, job: &Job) -> Option<Compiled> {
+        host::EMITTER?;
         let Source { types, body, .. } = *job.source;
-        let gains = outline::Gains { types, linker: job.linker, has_wide_vectors: self.features.has_avx2() };
+        let gains =
+            outline::Gains { types, linker: job.linker, has_wide_vectors: self.features.has_wide_vectors() };
         let mut division = outline::Division::of(gains, body)?;
         if let Some(compiled) = division.is_better_whole().then(|| self.emit(job)).flatten() {
             return Some(compiled);
         }
-        let function = &job.hidden_function(outline::function_type(types));
+        let function = &job.source.hidden_function(outline::function_type(types));
         let emit =
             |body: &Body| self.emit(&Job { source: &Source { function, body, ..*job.source }, ..*job });
         let (rest, regions) = loop {
@@ -159,24 +167,21 @@ impl Compiler {
     }
 
     fn emit(&self, job: &Job) -> Option<Compiled> {
-        let mut statements = Statements::default();
+        let (emit, mut statements) = (host::EMITTER?, Statements::default());
         let legal =
             legalize(job.source, job.linker, Generator::Emitter(self.features), &mut statements).ok()?;
-        host::emit(job.source, legal, &statements, job.linker, job.heap.range(), (self.features, job.effort))
+        emit(job.source, legal, &statements, job.linker, job.heap.range(), (self.features, job.effort))
     }
 
     /// Cranelift has no assembly, so its code calls a function for each statement.
     fn append_statements(&self, job: &Job, statements: &Statements, compiled: &mut Compiled) -> Option<()> {
-        for (number, (ty, body)) in statements.functions(job.source.types).enumerate() {
-            let source = &Source { function: &job.hidden_function(ty), body: &body, ..*job.source };
-            let legal = Legal { body: Cow::Borrowed(&body), thread_locals: Vec::new(), has_vectors: false };
-            let code = host::emit(
-                source,
-                legal,
-                statements,
+        for number in 0..statements.count() {
+            let code = host::assembly::as_function(
+                job.source,
+                (statements, number),
                 job.linker,
                 job.heap.range(),
-                (self.features, Effort::Fast),
+                self.features,
             );
             compiled.append(code?, Appended::Statement(number))?;
         }
@@ -300,20 +305,13 @@ impl Job<'_> {
             cause => self.failure(cause.to_string()),
         })?;
         let code = &stencil.apply_params(&context.func.params);
-        if let Some(thunk) = lowered.thunks.iter_mut().find(|thunk| **thunk == Sliding::THUNK) {
-            *thunk = host::sliding::thunk(code);
+        if let Some(sliding) = &lowered.sliding
+            && let Some(thunk) = lowered.thunks.iter_mut().find(|thunk| **thunk == Sliding::THUNK)
+        {
+            *thunk = host::sliding::thunk(code, sliding.pinned_bytes);
         }
         let (mut bytes, relocations) = self.link(context, code, &lowered)?;
-        for [first, second] in code.buffer.get_srclocs_sorted().array_windows() {
-            let marks = [first, second].map(|span| span.loc.bits() & !lower::LOCATION);
-            if marks == [lower::SETS_OVERFLOW, lower::TESTS_OVERFLOW] && first.end == second.start {
-                host::overflow::branch_on_flag(&mut bytes, second.start as usize);
-            }
-        }
-        let sites = code.buffer.traps().iter();
-        for trap in sites.filter(|trap| lower::trap_of(trap.code) == Some(Trap::Division)) {
-            host::overflow::fault_as_division(&mut bytes, trap.offset as usize);
-        }
+        host::mend(&mut bytes, code);
         let Lowered { handlers, places, sliding, entry, has_framed_calls, has_framed_entry, .. } = lowered;
 
         let traps =
@@ -332,13 +330,14 @@ impl Job<'_> {
             is_over_budget: false,
         };
         if has_framed_calls {
-            compiled.mark_as_thunks(code.code_buffer().len() + host::CODE_GRANULE..compiled.size());
+            let thunks = code.code_buffer().len() + host::CODE_GRANULE..compiled.size();
+            compiled.mark_as_thunks(thunks, host::thunks::saved_by_frame_out());
         }
         sliding.inspect(|sliding| host::sliding::pin(&mut compiled, code, sliding.pinned_bytes));
         let entry_bytes = entry.len();
         compiled.prepend(entry);
         if has_framed_entry {
-            compiled.mark_as_thunks(0..entry_bytes);
+            compiled.mark_as_thunks(0..entry_bytes, SavedRegisters::default());
         }
         Ok(compiled)
     }
@@ -362,18 +361,18 @@ impl Job<'_> {
         }
         let mut relocations = Vec::with_capacity(code.buffer.relocs().len());
         for relocation in code.buffer.relocs() {
-            let (offset, addend) = (relocation.offset, relocation.addend);
-            let mut write = |field: &[u8]| bytes[offset as usize..][..field.len()].copy_from_slice(field);
+            let (offset, kind, addend) = (relocation.offset, relocation.kind, relocation.addend);
+            let field = &mut bytes[offset as usize..];
             match relocation.target {
                 FinalizedRelocTarget::ExternalName(ExternalName::User(name)) => {
                     let name = &context.func.params.user_named_funcs()[name];
                     if name.namespace == lower::THUNKS {
-                        write(
-                            &((thunk_offsets[name.index as usize] + addend - i64::from(offset)) as i32)
-                                .to_le_bytes(),
+                        host::aim_call(
+                            field,
+                            thunk_offsets[name.index as usize] + addend - i64::from(offset),
                         );
                     } else {
-                        relocations.push(Relocation { offset, target: i64::from(name.index) + addend });
+                        relocations.push(Relocation { offset, kind, target: i64::from(name.index) + addend });
                     }
                 }
                 // Cranelift calls the C library to copy large arguments, and for what an old processor lacks.
@@ -381,18 +380,12 @@ impl Job<'_> {
                     let name = cranelift_module::default_libcall_names()(call);
                     let address = host::system_function(&name)
                         .ok_or_else(|| self.failure(format!("there is no {name}")))?;
-                    write(&address.to_le_bytes());
+                    field[..size_of::<usize>()].copy_from_slice(&address.to_le_bytes());
                 }
                 ref other => return Err(self.failure(format!("an unexpected reference to {other:?}"))),
             }
         }
         Ok((bytes, relocations))
-    }
-
-    fn hidden_function(&self, ty: Type) -> Function {
-        let attributes =
-            Attributes::new(self.source.function.attributes.function().clone(), AttributeSet::default(), []);
-        Function { attributes, ..Function::new(ty) }
     }
 
     fn failure(&self, cause: String) -> Error {

@@ -3,7 +3,7 @@
 use jit_host_ir::{Constant, ConstantKind, Op, Type, Types, fold};
 use num_bigint::BigUint;
 
-use crate::host::support_table::SIGNED_SHORT_SPACE;
+use crate::support_table::SIGNED_SHORT_SPACE;
 use crate::{Error, Linker, Result, Target, parts};
 
 /// Writes a constant into zeroed memory.

@@ -9,9 +9,8 @@
 
 #![deny(unsafe_code)]
 
-#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
-compile_error!("jit-host generates code only for x86-64 Linux");
-
+mod assembly;
+mod assignment;
 mod budget;
 mod compiled;
 mod compiler;
@@ -22,6 +21,7 @@ mod error;
 mod heap;
 #[allow(unsafe_code, reason = "it speaks to the processor and the system")]
 mod host;
+mod isa;
 mod landing;
 mod legalize;
 mod link;
@@ -33,16 +33,18 @@ mod screen;
 mod stack;
 #[allow(unsafe_code, reason = "compiled code calls it with raw memory")]
 mod support;
+mod support_table;
 
+pub use assignment::stack_argument_bytes;
 pub use compiled::{CodeMap, Compiled, Listing, Trap};
 pub use compiler::{Compiler, Effort, Source, check, check_constant};
 pub use constant::write_constant;
 pub use defer::{defer, deferred_error};
 pub use error::{Error, Result};
 pub use heap::{Code, Data, ForkGuard, Heap};
-pub use host::x87::is_in_float_routine;
 pub use host::{
-    Cpu, DebuggerEntry, Image, Libraries, ThreadState, passes_vectors_alike, stack_argument_bytes,
+    Cpu, DebuggerEntry, Image, Libraries, ThreadState, is_in_frameless_routine, passes_vectors_alike,
+    without_signature,
 };
 pub use link::{Linker, Target};
 pub use per_core::{CoreRef, PerCore};

@@ -1,4 +1,4 @@
-//! Finds what the host's [table](crate::host::support_table) refuses.
+//! Finds what the host's [table](crate::support_table) refuses.
 //!
 //! A pass may fold away or inline what it does not understand, so this has to see a body before any pass does.
 
@@ -7,7 +7,7 @@ use jit_host_ir::{
 };
 
 use crate::Error;
-use crate::host::support_table::{Subject, Verdict, verdict};
+use crate::support_table::{Subject, Verdict, verdict};
 
 /// Lists the attributes, calling conventions, operand bundles and sections that keep a symbol
 /// from being defined, perhaps with this body. The [compiler](crate::Compiler) does not look for them again.

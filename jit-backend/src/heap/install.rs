@@ -55,7 +55,7 @@ fn define(mut module: JITModule, compiled: &Compiled) -> Result<(), Box<cranelif
     let heap = ModuleRelocTarget::from(module.declare_data(HEAP, Linkage::Import, false, false)?);
     let relocations = compiled.relocations.iter().map(|relocation| ModuleReloc {
         offset: relocation.offset,
-        kind: host::NEAR_RELOCATION,
+        kind: relocation.kind,
         name: heap.clone(),
         addend: relocation.target,
     });

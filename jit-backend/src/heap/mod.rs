@@ -25,10 +25,9 @@ const LARGE_DATA_BYTES: usize = 16 << 20;
 ///
 /// ```
 /// let heap = jit_host_backend::Heap::new(None)?;
-/// let code = heap.raw_code(6, |_, bytes| bytes.copy_from_slice(&[0xb8, 42, 0, 0, 0, 0xc3]))?;
-/// // SAFETY: the bytes are `mov eax, 42; ret`.
-/// let answer: extern "C" fn() -> i32 = unsafe { std::mem::transmute(code.address()) };
-/// assert_eq!(answer(), 42);
+/// let mut data = heap.data(100, 8)?;
+/// data.bytes_mut()[0] = 42;
+/// assert!(heap.range().contains(&data.address()));
 /// # Ok::<(), jit_host_backend::Error>(())
 /// ```
 #[derive(Clone)]
@@ -47,7 +46,7 @@ struct Shared {
 }
 
 impl Heap {
-    /// An empty heap that holds at most `code_limit` bytes of code at a time, or 512 MB.
+    /// An empty heap that holds at most `code_limit` bytes of code at a time, or as much as calls can span.
     pub fn new(code_limit: Option<usize>) -> Result<Self> {
         Self::with_sharing(Sharing::Twins, code_limit)
     }

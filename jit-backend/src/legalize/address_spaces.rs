@@ -6,7 +6,7 @@ use jit_host_ir::{
 };
 
 use crate::host::segments::base_routine;
-use crate::host::support_table::SIGNED_SHORT_SPACE;
+use crate::support_table::SIGNED_SHORT_SPACE;
 
 /// Is it such a pointer, or a vector of such?
 #[inline]

@@ -9,10 +9,9 @@ use jit_host_ir::{
 use rustc_hash::FxHashMap;
 
 use super::{Generator, Legalizer};
+use crate::assembly::{Constraint, Given, Input, Known, Origin, Plan, Request, Role};
 use crate::constant::resolve;
-use crate::host::assembly::{
-    Constraint, Given, Input, Known, Origin, Plan, Request, Role, Statement, is_idle,
-};
+use crate::host::assembly::{Statement, is_idle};
 use crate::parts;
 
 /// The assembly in a legal body. A call whose callee is an integer runs the statement with that number.
@@ -33,34 +32,24 @@ impl Statements {
         body.as_constant(callee).filter(|callee| callee.ty == Type::I32)?.as_u64()
     }
 
-    /// For each statement, the type and the legal body of a function that does nothing else.
-    pub fn functions(&self, types: &Types) -> impl Iterator<Item = (Type, Body)> {
-        self.plans.iter().zip(0..).map(|(plan, number)| {
-            let ((ty, result), params) = (signature(types, &plan.statement), &plan.statement.params);
-            let mut body = Body::new(params.clone());
-            let operands =
-                [body.int(Type::I32, number)].into_iter().chain((0..params.len() as u32).map(Value::param));
-            let operands: Vec<Value> = operands.collect();
-            let mut build = jit_host_ir::Builder::new(types, &mut body);
-            let call = build.inst(Op::Call(ty), result, &operands);
-            build.ret((result != Type::VOID).then_some(call.into()));
-            (ty, body)
-        })
+    pub fn count(&self) -> usize {
+        self.plans.len()
+    }
+
+    /// The type of a statement as a function, and that of its result.
+    pub fn signature(&self, types: &Types, number: usize) -> (Type, Type) {
+        let statement = &self.plans[number].statement;
+        let result = match *statement.results {
+            [] => Type::VOID,
+            [only] => only,
+            _ => types.structure(statement.results.clone()),
+        };
+        (types.function(result, statement.params.clone()), result)
     }
 }
 
-/// The type of a statement as a function, and that of its result.
-fn signature(types: &Types, statement: &Statement) -> (Type, Type) {
-    let result = match *statement.results {
-        [] => Type::VOID,
-        [only] => only,
-        _ => types.structure(statement.results.clone()),
-    };
-    (types.function(result, statement.params.clone()), result)
-}
-
 /// What a call of assembly gives.
-pub(super) struct Outcome {
+pub(crate) struct Outcome {
     pub result: Value,
     /// The number of the target that a `callbr` goes to, unless that is always the first.
     pub target: Option<Value>,
@@ -68,7 +57,7 @@ pub(super) struct Outcome {
 
 impl Legalizer<'_> {
     /// The error is what is unsupported about it.
-    pub(super) fn assembly(
+    pub(crate) fn assembly(
         &self,
         assembly: &InlineAsm,
         ty: Type,
@@ -83,7 +72,7 @@ impl Legalizer<'_> {
     }
 
     /// The types of the results that a call of this type has.
-    pub(super) fn fields(&self, ty: Type) -> Vec<Type> {
+    pub(crate) fn fields(&self, ty: Type) -> Vec<Type> {
         match ty {
             Type::VOID => Vec::new(),
             _ if ty.is_aggregate() => parts::members(self.types, ty).map(|field| field.0).collect(),
@@ -91,7 +80,7 @@ impl Legalizer<'_> {
         }
     }
 
-    pub(super) fn describe(&self, arguments: &[Value], attributes: &Attributes) -> Vec<Given> {
+    pub(crate) fn describe(&self, arguments: &[Value], attributes: &Attributes) -> Vec<Given> {
         let known = |argument: Value| {
             let constant = self.as_constant(argument).filter(|constant| constant.ty.is_scalar())?;
             match constant.as_u64() {
@@ -153,7 +142,7 @@ impl Legalizer<'_> {
         Some(returned)
     }
 
-    pub(super) fn run_assembly(
+    pub(crate) fn run_assembly(
         &self,
         request: Request,
         ty: Type,
@@ -172,7 +161,7 @@ impl Legalizer<'_> {
             Input::Buffer => in_buffer(0),
         });
         let operands: Vec<Value> = [self.int(Type::I32, number as i64)].into_iter().chain(inputs).collect();
-        let (function, result) = signature(self.types, &plan.statement);
+        let (function, result) = self.statements.borrow().signature(self.types, number);
         let call = self.call_as_is(Details::default(), InstData::new(Op::Call(function), result), &operands);
 
         let result = |at: usize| if result.is_aggregate() { self.member(call, at) } else { call };

@@ -7,9 +7,10 @@ use jit_host_ir::{
 
 use super::Legalizer;
 use crate::defer::marked_text;
-use crate::host::assembly::Request;
-use crate::host::intrinsics::{self, Expansion};
 use crate::{Target, host};
+
+/// Room for any C library's `jmp_buf`.
+const JUMP_BUFFER_WORDS: u64 = 64;
 
 impl Legalizer<'_> {
     /// Rewrites a `call`, an `invoke` or a `callbr` that was in `block`.
@@ -86,20 +87,21 @@ impl Legalizer<'_> {
         // A declaration may have any type, so each rule checks the one that it needs.
         let types: Vec<Type> = arguments.iter().map(|&argument| self.type_of(argument)).collect();
         Some(match (ty, &*types) {
-            (Type::VOID, _) if is(&["dbg", "var.annotation", "fake.use", "clear_cache", "pseudoprobe"]) => {
-                self.poison(ty)
-            }
+            (Type::VOID, _) if is(&["dbg", "var.annotation", "fake.use", "pseudoprobe"]) => self.poison(ty),
             (_, &[first, ..])
                 if first == ty && is(&["annotation", "ptr.annotation", "ssa.copy", "arithmetic.fence"]) =>
             {
                 arguments[0]
+            }
+            (Type::VOID, [Type::PTR, Type::PTR]) if is(&["clear_cache"]) => {
+                self.call_system("__clear_cache", ty, arguments)
             }
             (Type::I1, _) if is(&["allow.runtime.check", "allow.ubsan.check"]) => self.int(ty, 1),
             (Type::VOID, [Type::PTR, Type::PTR]) if is(&["stackprotector"]) => {
                 self.store(arguments[0], arguments[1])
             }
             (Type::VOID, [Type::PTR, Type::PTR, Type::PTR]) if is(&["init.trampoline"]) => {
-                self.call(intrinsics::write_trampoline as _, ty, arguments)
+                self.call(host::write_trampoline as _, ty, arguments)
             }
             (Type::PTR, [Type::PTR]) if is(&["adjust.trampoline"]) => arguments[0],
             (_, [Type::METADATA]) if ty.is_int() && is(&["read_register", "read_volatile_register"]) => {
@@ -110,9 +112,9 @@ impl Legalizer<'_> {
                 self.element(Type::I8, self.offset(self.frame(0), 16), arguments[0])
             }
             (Type::I32, []) if is(&["get.rounding", "flt.rounds"]) => {
-                // The C library's mode is in bits 10 and 11, and indexes this table of LLVM's two-bit codes.
-                let index = self.shift(BinaryOp::LShr, self.call_system("fegetround", ty, &[]), 9);
-                self.and(self.binary(BinaryOp::LShr, self.int(ty, 0b00_10_11_01), index), self.int(ty, 3))
+                let (position, codes) = host::environment::ROUNDING_MODES;
+                let index = self.shift(BinaryOp::LShr, self.call_system("fegetround", ty, &[]), position - 1);
+                self.and(self.binary(BinaryOp::LShr, self.int(ty, codes), index), self.int(ty, 3))
             }
             (_, &[vector]) if vector == ty && is(&["vector.reverse"]) => {
                 self.pick(arguments[0], (0..self.types.lanes(ty)?.1).rev())
@@ -135,8 +137,10 @@ impl Legalizer<'_> {
     fn named_register(&self, name: Value) -> Option<Value> {
         let ConstantKind::Metadata(name) = self.as_constant(name)?.kind else { return None };
         match name.node().operands.first()?.as_bytes()? {
-            b"rsp" | b"esp" => Some(self.emit(Op::Intrinsic(Intrinsic::StackSave), Type::PTR, &[])),
-            b"rbp" | b"ebp" => Some(self.frame(0)),
+            name if host::frames::STACK_POINTER_NAMES.contains(&name) => {
+                Some(self.emit(Op::Intrinsic(Intrinsic::StackSave), Type::PTR, &[]))
+            }
+            name if host::frames::FRAME_POINTER_NAMES.contains(&name) => Some(self.frame(0)),
             _ => None,
         }
     }
@@ -144,7 +148,7 @@ impl Legalizer<'_> {
     /// `__builtin_setjmp` has only five words, so it keeps the address of a whole `jmp_buf` in the second.
     pub(super) fn builtin_setjmp(&self, words: Value) -> Option<Value> {
         let buffer =
-            self.scratch(self.types.array(Type::I64, host::JUMP_BUFFER_WORDS), self.current.get()?.as_u32());
+            self.scratch(self.types.array(Type::I64, JUMP_BUFFER_WORDS), self.current.get()?.as_u32());
         self.store(buffer, self.offset(words, 8));
         let attributes =
             Attributes::new([Known::ReturnsTwice].into_iter().collect(), AttributeSet::default(), []);
@@ -155,49 +159,5 @@ impl Legalizer<'_> {
     pub(super) fn builtin_longjmp(&self, words: Value) -> Value {
         let buffer = self.load(Type::PTR, self.offset(words, 8));
         self.call_system("_longjmp", Type::VOID, &[buffer, self.int(Type::I32, 1)])
-    }
-
-    pub(super) fn host_intrinsic(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {
-        Some(match (intrinsics::expansion(name), arguments) {
-            (Some(Expansion::Shift(op)), &[vector, amount])
-                if let Some(amount) = self.known(amount).filter(|_| ty == self.type_of(vector)) =>
-            {
-                let top = self.types.lanes(ty)?.0.int_bits()? - 1;
-                match amount > top.into() && op != BinaryOp::AShr {
-                    true => self.int(ty, 0),
-                    false => self.shift(op, vector, amount.min(top.into()) as u32),
-                }
-            }
-            (Some(Expansion::Nothing), []) if ty == Type::VOID => self.poison(ty),
-            (Some(Expansion::WithCarry(op)), &[carry, left, right]) => {
-                let word =
-                    Some(self.type_of(left)).filter(|&word| word.is_int() && word == self.type_of(right))?;
-                (self.type_of(carry) == Type::I8 && self.fields(ty) == [Type::I8, word]).then_some(())?;
-                let intrinsic =
-                    if op == BinaryOp::Add { Intrinsic::UAddOverflow } else { Intrinsic::USubOverflow };
-                let step = |left, right| {
-                    let pair = self.emit(
-                        Op::Intrinsic(intrinsic),
-                        self.types.structure([word, Type::I1]),
-                        &[left, right],
-                    );
-                    [0, 1].map(|at| self.member(pair, at))
-                };
-                let [partial, first] = step(left, right);
-                let [whole, second] =
-                    step(partial, self.resize(self.test(IntPredicate::Ne, carry, 0), word, false));
-                self.join(ty, [self.resize(self.or(first, second), Type::I8, false), whole])
-            }
-            (Some(Expansion::SignBits), &[vector]) if ty == Type::I32 => {
-                let (_, lanes) = self.types.lanes(self.type_of(vector))?;
-                let signs = self.test(IntPredicate::Slt, self.to_bits(vector), 0);
-                self.resize(self.cast(CastOp::Bitcast, signs, Type::int(lanes)), ty, false)
-            }
-            _ => {
-                let (results, given) = (self.fields(ty), self.describe(arguments, &Attributes::default()));
-                let assembly = intrinsics::assembly(name, self.generator.features(), results.len(), &given)?;
-                self.run_assembly(Request { assembly, results, arguments: given }, ty, arguments).ok()?.result
-            }
-        })
     }
 }

@@ -1,5 +1,5 @@
-//! Rules for floating point. `half` and `bfloat` compute as `float`, `x86_fp80` on the x87 unit, and
-//! `fp128` in the compiler's support library. Functions go to the maths library.
+//! Rules for floating point. `half` and `bfloat` compute as `float`, and `fp128` in the compiler's support
+//! library. Functions go to the maths library.
 
 use jit_host_ir::FloatPredicate::{self, *};
 use jit_host_ir::Intrinsic::{self, *};
@@ -7,20 +7,21 @@ use jit_host_ir::{BinaryOp, CastOp, FloatKind, IntPredicate, Op, Type, Value};
 use num_bigint::BigUint;
 
 use super::Legalizer;
-use crate::host::x87;
-use crate::parts;
 use crate::support::numbers;
+use crate::{host, parts};
 
-pub(super) const X87: Type = Type::float(FloatKind::X86Fp80);
+pub(crate) const EXTENDED: Type = Type::float(FloatKind::X86Fp80);
 pub(super) const QUAD: Type = Type::float(FloatKind::Fp128);
 
 /// Integers are converted through this many bits: more than any format's precision, and two for rounding.
 const CONVERTED_BITS: u32 = 120;
 
 impl Legalizer<'_> {
-    pub(super) fn float(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
+    pub(crate) fn float(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
         let from = self.type_of(operands[0]);
-        if [from, ty].iter().any(|ty| ty.float_kind() == Some(FloatKind::PpcFp128)) {
+        let is_foreign =
+            |kind| matches!(kind, FloatKind::X86Fp80 | FloatKind::PpcFp128) && kind != host::LONG_DOUBLE;
+        if [from, ty].iter().any(|ty| ty.float_kind().is_some_and(is_foreign)) {
             return None;
         }
         Some(match (op, operands) {
@@ -37,7 +38,6 @@ impl Legalizer<'_> {
             _ if is_short(from) => self.promoted(op, ty, operands),
             (Op::Cast(op), &[value]) => self.float_to_integer(op, value, ty),
             (Op::Binary(BinaryOp::FRem), _) => self.maths("fmod", ty, operands),
-            (Op::Binary(op), _) if ty == X87 => self.on_x87(x87::arithmetic(op)?, ty, operands),
             (Op::Binary(op), _) => self.call_system(&format!("__{}tf3", &op.keyword()[1..]), ty, operands),
             (Op::FCmp(predicate), _) => self.compare_in_software(predicate, operands),
             (Op::Intrinsic(intrinsic), _) => self.float_intrinsic(intrinsic, ty, operands)?,
@@ -124,39 +124,25 @@ impl Legalizer<'_> {
         self.join(ty, fields.iter().enumerate().map(|(at, &field)| narrow(self.member(results, at), field)))
     }
 
-    /// Calls a routine that takes and gives `x86_fp80` as `i128`.
-    pub(super) fn on_x87(&self, routine: *const (), result: Type, operands: &[Value]) -> Value {
-        let carried =
-            |&value: &Value| if self.type_of(value) == X87 { self.coerce(value, Type::I128) } else { value };
-        let arguments: Vec<Value> = operands.iter().map(carried).collect();
-        match result {
-            X87 => self.coerce(self.call(routine, Type::I128, &arguments), X87),
-            _ => self.call(routine, result, &arguments),
-        }
-    }
-
     /// What a register that holds one scalar reads as, at the type of another.
-    pub(super) fn coerce(&self, value: Value, ty: Type) -> Value {
+    pub(crate) fn coerce(&self, value: Value, ty: Type) -> Value {
         self.reinterpret(self.resize(self.to_bits(value), Type::int(self.width(ty)), false), ty)
     }
 
     fn compare_in_software(&self, predicate: FloatPredicate, operands: &[Value]) -> Value {
-        // The position of the predicate's bit that applies.
-        let order = match self.type_of(operands[0]) {
-            X87 => self.on_x87(x87::compare as _, Type::I8, operands),
-            _ => {
-                let is_unordered =
-                    self.test(IntPredicate::Ne, self.call_system("__unordtf2", Type::I32, operands), 0);
-                // For this routine any NaN is invalid, so it must not see one.
-                let zero = self.bits(QUAD, BigUint::ZERO);
-                let numbers = [0, 1].map(|at| self.select(is_unordered, zero, operands[at]));
-                let sign = self.call_system("__letf2", Type::I32, &numbers);
-                let not_less = self.resize(self.test(IntPredicate::Sgt, sign, 0), Type::I32, false);
-                let ordered =
-                    self.select(self.test(IntPredicate::Slt, sign, 0), self.like(sign, 2), not_less);
-                self.select(is_unordered, self.like(sign, 3), ordered)
-            }
-        };
+        let is_unordered =
+            self.test(IntPredicate::Ne, self.call_system("__unordtf2", Type::I32, operands), 0);
+        // For this routine any NaN is invalid, so it must not see one.
+        let zero = self.bits(QUAD, BigUint::ZERO);
+        let numbers = [0, 1].map(|at| self.select(is_unordered, zero, operands[at]));
+        let sign = self.call_system("__letf2", Type::I32, &numbers);
+        let not_less = self.resize(self.test(IntPredicate::Sgt, sign, 0), Type::I32, false);
+        let ordered = self.select(self.test(IntPredicate::Slt, sign, 0), self.like(sign, 2), not_less);
+        self.holds(predicate, self.select(is_unordered, self.like(sign, 3), ordered))
+    }
+
+    /// Whether a predicate holds, given the position of its bit that applies.
+    pub(crate) fn holds(&self, predicate: FloatPredicate, order: Value) -> Value {
         self.resize(self.binary(BinaryOp::LShr, self.like(order, predicate as u8), order), Type::I1, false)
     }
 
@@ -175,8 +161,6 @@ impl Legalizer<'_> {
                     to,
                 )
             }
-            (_, X87) if let Some([routine, _]) = x87::conversions(from) => self.on_x87(routine, to, &[value]),
-            (X87, _) if let Some([_, routine]) = x87::conversions(to) => self.on_x87(routine, to, &[value]),
             _ => {
                 let verb = if to == QUAD { "extend" } else { "trunc" };
                 self.call_system(&format!("__{verb}{}{}2", mode(from), mode(to)), to, &[value])
@@ -188,10 +172,6 @@ impl Legalizer<'_> {
         let (bits, signed) = (self.width(self.type_of(value)), op == CastOp::SiToFp);
         if is_short(to) {
             return self.convert(self.cast(op, value, QUAD), to);
-        }
-        if let (X87, Some([routine, _]), ..=64) = (to, x87::conversions(Type::I64), bits + u32::from(!signed))
-        {
-            return self.on_x87(routine, to, &[self.resize(value, Type::I64, signed)]);
         }
         if bits <= 128 {
             let name = format!("__float{}ti{}", if signed { "" } else { "un" }, mode(to));
@@ -215,11 +195,6 @@ impl Legalizer<'_> {
 
     fn float_to_integer(&self, op: CastOp, value: Value, to: Type) -> Value {
         let (from, bits, signed) = (self.type_of(value), self.width(to), op == CastOp::FpToSi);
-        if let (X87, Some([_, routine]), ..=64) =
-            (from, x87::conversions(Type::I64), bits + u32::from(!signed))
-        {
-            return self.resize(self.on_x87(routine, Type::I64, &[value]), to, false);
-        }
         if bits <= 128 {
             let name = format!("__fix{}{}ti", if signed { "" } else { "uns" }, mode(from));
             return self.resize(self.call_system(&name, Type::I128, &[value]), to, false);
@@ -233,11 +208,11 @@ impl Legalizer<'_> {
     }
 
     /// Calls the maths library's function for the type of the first argument.
-    pub(super) fn maths(&self, name: &str, result: Type, arguments: &[Value]) -> Value {
+    pub(crate) fn maths(&self, name: &str, result: Type, arguments: &[Value]) -> Value {
         let suffix = match self.type_of(arguments[0]) {
             Type::F32 => "f",
             Type::F64 => "",
-            X87 => "l",
+            ty if ty.float_kind() == Some(host::LONG_DOUBLE) => "l",
             _ => "f128",
         };
         self.call_system(&format!("{name}{suffix}"), result, arguments)
@@ -315,7 +290,7 @@ impl Legalizer<'_> {
     }
 }
 
-pub(super) fn is_short(ty: Type) -> bool {
+pub(crate) fn is_short(ty: Type) -> bool {
     matches!(ty.float_kind(), Some(FloatKind::Half | FloatKind::BFloat))
 }
 
@@ -324,13 +299,13 @@ fn mode(ty: Type) -> &'static str {
     match ty {
         Type::F32 => "sf",
         Type::F64 => "df",
-        X87 => "xf",
+        EXTENDED => "xf",
         _ => "tf",
     }
 }
 
 /// How a format lays out its bits.
-pub(super) struct Format {
+pub(crate) struct Format {
     fraction_bits: u32,
     bias: i64,
     /// Whether the leading 1 is stored.
@@ -338,7 +313,7 @@ pub(super) struct Format {
 }
 
 impl Format {
-    pub(super) fn of(ty: Type) -> Self {
+    pub(crate) fn of(ty: Type) -> Self {
         let (fraction_bits, bias) = match ty.float_kind() {
             Some(FloatKind::Half) => (10, 15),
             Some(FloatKind::BFloat) => (7, 127),
@@ -347,11 +322,11 @@ impl Format {
             Some(FloatKind::X86Fp80) => (63, 16383),
             _ => (112, 16383),
         };
-        Self { fraction_bits, bias, is_explicit: ty == X87 }
+        Self { fraction_bits, bias, is_explicit: ty == EXTENDED }
     }
 
     /// The bits of a normal power of two, or of infinity if it is too large.
-    pub(super) fn power_of_two(&self, exponent: i64) -> BigUint {
+    pub(crate) fn power_of_two(&self, exponent: i64) -> BigUint {
         let field = (exponent.min(self.bias + 1) + self.bias) as u64;
         BigUint::from(if self.is_explicit { field << 1 | 1 } else { field }) << self.fraction_bits
     }

@@ -1,6 +1,6 @@
 //! Which instructions lowering takes as they are.
 
-use jit_host_ir::{BinaryOp, Body, CastOp, ConstantKind, FloatPredicate, Intrinsic, Op, Type, Types, Value};
+use jit_host_ir::{BinaryOp, Body, CastOp, ConstantKind, Intrinsic, Op, Type, Types, Value};
 
 use crate::host::{self, Features};
 use crate::lower::{atomic_operation, is_annotation};
@@ -14,7 +14,7 @@ pub(crate) enum Generator {
 }
 
 impl Generator {
-    pub(super) fn features(self) -> Features {
+    pub(crate) fn features(self) -> Features {
         let (Self::Cranelift(features) | Self::Emitter(features)) = self;
         features
     }
@@ -22,7 +22,8 @@ impl Generator {
     /// Where the emitter has no SIMD registers, each lane is a part, so that a stray vector does not keep a
     /// function from it.
     pub(super) fn simd(self, types: &Types, ty: Type) -> Option<Simd> {
-        Simd::of(types, ty).filter(|_| !matches!(self, Self::Emitter(features) if !features.has_avx2()))
+        Simd::of(types, ty)
+            .filter(|_| !matches!(self, Self::Emitter(features) if !features.has_wide_vectors()))
     }
 }
 
@@ -41,7 +42,7 @@ pub(super) fn is_legal(
         parts::fits(types, ty) && values.iter().all(|&value| parts::fits(types, body.type_of(value)))
     };
     let in_memory = |ty: Type, is_atomic: bool| match is_atomic {
-        true => fills_register(ty),
+        true => is_atomic_type(ty),
         false => has_register(ty) || parts::fits(types, ty) && parts::is_addressable(types, ty),
     };
     match op {
@@ -50,8 +51,8 @@ pub(super) fn is_legal(
         Op::Store(access) => in_memory(operand(0), access.ordering.is_some()),
         Op::Gep(_) => ty.is_pointer() && operands.iter().all(|&operand| has_register(body.type_of(operand))),
         Op::Alloca(_, align) => align.bytes() <= 16,
-        Op::CmpXchg(..) => fills_register(operand(1)),
-        Op::AtomicRmw(op, _) => is_integer(ty) && fills_register(ty) && atomic_operation(op).is_some(),
+        Op::CmpXchg(..) => is_atomic_type(operand(1)),
+        Op::AtomicRmw(op, _) => is_integer(ty) && is_atomic_type(ty) && atomic_operation(op).is_some(),
         Op::Phi | Op::LandingPad => fit(&[]),
         // Whatever made the whole has been judged by its size, and counting its parts is slow.
         Op::ExtractValue | Op::InsertValue if !operands[0].is_constant() => true,
@@ -96,7 +97,6 @@ fn is_legal_on_vectors(
     operands: &[Value],
 ) -> bool {
     use BinaryOp::*;
-    use FloatPredicate::{False, One, True, Ueq};
     let (from, is_emitted) = (body.type_of(operands[0]), matches!(generator, Generator::Emitter(_)));
     let (source, result) = match (op, generator.simd(types, from), generator.simd(types, ty)) {
         (_, Some(source), Some(result)) => (source, result),
@@ -114,7 +114,7 @@ fn is_legal_on_vectors(
         Op::InsertElement => body.as_u64(operands[2]).is_some(),
         _ if source.is_mask => false,
         Op::ICmp(_) => true,
-        Op::FCmp(predicate) => is_emitted || !matches!(predicate, False | True | One | Ueq),
+        Op::FCmp(predicate) => is_emitted || generator.features().compares_lanes(predicate),
         _ if result.is_mask => false,
         _ if is_emitted => {
             host::computes(generator.features(), op, types.lane_type(from), types.lane_type(ty))
@@ -182,6 +182,10 @@ fn has_register(ty: Type) -> bool {
 
 fn fills_register(ty: Type) -> bool {
     parts::register(ty).is_some_and(|register| Some(register.bits()) == ty.scalar_bits())
+}
+
+fn is_atomic_type(ty: Type) -> bool {
+    fills_register(ty) && ty.scalar_bits() <= Some(host::ATOMIC_BITS)
 }
 
 /// Is it a pointer, or an integer of up to 128 bits?

@@ -7,15 +7,15 @@ use jit_host_ir::{
 };
 
 use super::Legalizer;
-use crate::{Trap, parts};
+use crate::{Trap, host, parts};
 
 /// Does an `alloca` in this block run once, with a known size?
-pub(super) fn is_static(body: &Body, block: Block, alloca: Inst) -> bool {
+pub(crate) fn is_static(body: &Body, block: Block, alloca: Inst) -> bool {
     block == Block::ENTRY && body.as_u64(body.operands(alloca)[0]).is_some()
 }
 
 impl Legalizer<'_> {
-    pub(super) fn memory(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
+    pub(crate) fn memory(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
         Some(match (op, operands) {
             (Op::Load(_), &[address]) if ty.is_vector() => {
                 self.cast(CastOp::Bitcast, self.emit(op, self.packed(ty), &[address]), ty)
@@ -98,12 +98,22 @@ impl Legalizer<'_> {
             RmwOp::UDecWrap => self.apply(UMin, &[self.sub(old, self.like(old, 1)), operand]),
             RmwOp::USubCond => self.select(reaches(), self.sub(old, operand), old),
             RmwOp::USubSat => self.apply(USubSat, &[old, operand]),
-            // Any other but `xchg` is here only for its width, which `cmpxchg` then refuses too.
-            _ => operand,
+            // The others are here only for their width.
+            RmwOp::Xchg => operand,
+            RmwOp::Add => self.add(old, operand),
+            RmwOp::Sub => self.sub(old, operand),
+            RmwOp::And => self.and(old, operand),
+            RmwOp::Nand => self.xor(self.and(old, operand), self.like(old, -1)),
+            RmwOp::Or => self.or(old, operand),
+            RmwOp::Xor => self.xor(old, operand),
+            RmwOp::Max => self.apply(SMax, &[old, operand]),
+            RmwOp::Min => self.apply(SMin, &[old, operand]),
+            RmwOp::UMax => self.apply(UMax, &[old, operand]),
+            RmwOp::UMin => self.apply(UMin, &[old, operand]),
         }
     }
 
-    pub(super) fn alloca(&self, ty: Type, align: Align, count: Value, is_static: bool) -> Value {
+    pub(crate) fn alloca(&self, ty: Type, align: Align, count: Value, is_static: bool) -> Value {
         let (size, word) = (parts::size(self.types, ty), |number: u64| self.int(Type::I64, number as i64));
         if let Some(count) = self.known(count).filter(|_| is_static) {
             let room = word(size.saturating_mul(count).saturating_add(align.bytes()));
@@ -124,7 +134,7 @@ impl Legalizer<'_> {
         if align <= Align::SIXTEEN { start } else { self.aligned(start, align) }
     }
 
-    pub(super) fn aligned(&self, address: Value, align: Align) -> Value {
+    pub(crate) fn aligned(&self, address: Value, align: Align) -> Value {
         let bytes = align.bytes() as i64;
         self.apply(PtrMask, &[self.offset(address, bytes - 1), self.int(Type::I64, -bytes)])
     }
@@ -143,12 +153,12 @@ impl Legalizer<'_> {
     }
 
     /// The frame pointer so many callers up.
-    pub(super) fn frame(&self, depth: u64) -> Value {
+    pub(crate) fn frame(&self, depth: u64) -> Value {
         let own = self.emit(Op::Intrinsic(FrameAddress), Type::PTR, &[self.int(Type::I32, 0)]);
         (0..depth).fold(own, |frame, _| self.load(Type::PTR, frame))
     }
 
-    pub(super) fn frame_intrinsic(
+    pub(crate) fn frame_intrinsic(
         &self,
         intrinsic: Intrinsic,
         ty: Type,
@@ -159,11 +169,20 @@ impl Legalizer<'_> {
             Intrinsic::Trap | UbsanTrap => self.trap_if(self.int(Type::I1, 1), Trap::Explicit),
             StackRestore => self.restore_stack(operands[0]),
             FrameAddress => self.frame(depth()?),
-            ReturnAddress => self.load(ty, self.offset(self.frame(depth()?), 8)),
+            ReturnAddress => {
+                let address = self.load(ty, self.offset(self.frame(depth()?), 8));
+                match host::address_mask() {
+                    usize::MAX => address,
+                    mask => self.apply(PtrMask, &[address, self.int(Type::I64, mask as i64)]),
+                }
+            }
             SjLjSetJmp => self.builtin_setjmp(operands[0])?,
             SjLjLongJmp => self.builtin_longjmp(operands[0]),
             Deoptimizer => self.constant(jit_host_ir::Constant::bits(ty, self.linker.deoptimizer()? as u64)),
-            VaCopy => self.copy_list(operands[0], operands[1]),
+            VaCopy => {
+                let words = self.types.array(Type::I64, host::abi::va_list::SIZE as u64 / 8);
+                self.store(self.load(words, operands[1]), operands[0])
+            }
             LoadRelative => {
                 let distance = self.load(Type::I32, self.element(Type::I8, operands[0], operands[1]));
                 self.element(Type::I8, operands[0], distance)

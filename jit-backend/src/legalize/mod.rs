@@ -27,7 +27,6 @@ mod legal;
 mod limbs;
 mod memory;
 mod strict;
-mod system_v;
 mod thread_local;
 mod vector;
 
@@ -36,6 +35,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 pub(crate) use assembly::Statements;
+pub(crate) use float::{EXTENDED, Format};
 use jit_host_ir::{
     Block, Body, Cfg, DetailsId, Inst, InstData, Intrinsic, Known, Op, Substitution, Type, Types, Value,
 };
@@ -154,11 +154,11 @@ impl Survey {
 }
 
 /// Applies the rules. They take `&self`, so that they can be written as nested expressions.
-struct Legalizer<'a> {
+pub(crate) struct Legalizer<'a> {
     source: &'a Source<'a>,
-    types: &'a Types,
+    pub types: &'a Types,
     linker: &'a dyn Linker,
-    generator: Generator,
+    pub generator: Generator,
     statements: RefCell<&'a mut Statements>,
     body: RefCell<Body>,
     /// The stack pointer on entry, if there is a dynamic `alloca`.
@@ -265,6 +265,7 @@ impl Legalizer<'_> {
         }
         let types = || operands.iter().map(|&operand| self.type_of(operand)).chain([ty]);
         let rewritten = match op {
+            _ if let Some(result) = self.host_rule(op, ty, operands) => Some(result),
             Op::Switch => Some(self.wide_switch(operands)),
             Op::Load(_) | Op::Store(_) | Op::AtomicRmw(..) | Op::CmpXchg(..) | Op::Gep(_) | Op::VaArg => {
                 self.memory(op, ty, operands)

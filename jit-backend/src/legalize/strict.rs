@@ -7,8 +7,7 @@ use jit_host_ir::Intrinsic::{self, *};
 use jit_host_ir::{Access, Align, BinaryOp, CastOp, ConstantKind, FloatPredicate, Name, Op, Type, Value};
 
 use super::Legalizer;
-use super::float::{Format, QUAD, X87, is_short};
-use crate::host::{sse, x87};
+use super::float::{EXTENDED, QUAD, is_short};
 
 const KEPT: Access = Access { volatile: true, ..Access::plain(Align::ONE) };
 
@@ -23,7 +22,7 @@ struct Constrained {
 
 impl Legalizer<'_> {
     /// `name` is what follows `constrained.` in the intrinsic's name.
-    pub(super) fn constrained(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {
+    pub(crate) fn constrained(&self, name: &str, ty: Type, arguments: &[Value]) -> Option<Value> {
         let stem = name.split('.').next()?;
         let (operands, settings): (Vec<Value>, Vec<Value>) =
             arguments.iter().partition(|&&argument| self.type_of(argument) != Type::METADATA);
@@ -60,7 +59,8 @@ impl Legalizer<'_> {
     /// The operation on scalars.
     fn strictly(&self, constrained: Constrained, ty: Type, operands: &[Value]) -> Value {
         let (op, from) = (constrained.op, self.type_of(operands[0]));
-        if !constrained.raises || !(is_short(from) || matches!(from, Type::F32 | Type::F64 | X87 | QUAD)) {
+        if !constrained.raises || !(is_short(from) || matches!(from, Type::F32 | Type::F64 | EXTENDED | QUAD))
+        {
             let result = self.emit(op, ty, operands);
             return if constrained.raises { self.keep(result) } else { result };
         }
@@ -78,7 +78,7 @@ impl Legalizer<'_> {
     }
 
     /// Has a value computed here and now, whether or not anything uses it.
-    fn keep(&self, value: Value) -> Value {
+    pub(crate) fn keep(&self, value: Value) -> Value {
         self.emit(Op::Store(KEPT), Type::VOID, &[value, self.scratch(self.type_of(value), 0)]);
         value
     }
@@ -102,9 +102,9 @@ impl Legalizer<'_> {
         let from = if is_short(self.type_of(value)) { Type::F32 } else { self.type_of(value) };
         let value = self.cast(CastOp::FpExt, value, from);
         let (bits, is_signed) = (self.width(to), op == CastOp::FpToSi);
-        let whole = match (from, bits + u32::from(!is_signed)) {
+        let whole = match from {
             _ if bits > 64 => self.keep(self.cast(op, value, to)),
-            (QUAD, _) => {
+            QUAD => {
                 let (size, word) = if bits <= 32 { ("si", Type::I32) } else { ("di", Type::I64) };
                 self.call_system(
                     &format!("__fix{}tf{size}", if is_signed { "" } else { "uns" }),
@@ -112,21 +112,7 @@ impl Legalizer<'_> {
                     &[value],
                 )
             }
-            (X87, signed_bits @ ..=64) => self.on_x87(x87::truncation(signed_bits), Type::I64, &[value]),
-            (_, signed_bits @ ..=64) => self.call(
-                sse::truncation(signed_bits),
-                Type::I64,
-                &[self.cast(CastOp::FpExt, value, Type::F64)],
-            ),
-            // The top bit comes off exactly, and only where it is set.
-            _ => {
-                let top = self.bits(from, Format::of(from).power_of_two(63));
-                let is_high = self.fcmp(FloatPredicate::Oge, value, top);
-                let excess = self.select(is_high, top, self.bits(from, 0u8.into()));
-                let low =
-                    self.truncate_strictly(CastOp::FpToSi, self.binary(BinaryOp::FSub, value, excess), to);
-                self.xor(low, self.shift(BinaryOp::Shl, self.resize(is_high, to, false), 63))
-            }
+            _ => self.truncate_in_hardware(value, bits, is_signed),
         };
         self.resize(whole, to, false)
     }

@@ -6,11 +6,10 @@ use jit_host_ir::{CastOp, Constant, Flags, FloatPredicate, IntPredicate, Op, Typ
 
 use super::Legalizer;
 use super::float::Format;
-use crate::host::intrinsics;
 use crate::parts::{self, Simd};
 
 impl Legalizer<'_> {
-    pub(super) fn vector(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
+    pub(crate) fn vector(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
         Some(match (op, operands) {
             (Op::ExtractElement, &[vector, index]) => self.extract(vector, index),
             (Op::InsertElement, &[vector, value, index]) => self.insert(vector, value, index),
@@ -20,13 +19,6 @@ impl Legalizer<'_> {
                     self.known(index).and_then(|index| lanes.get(index as usize)).copied().unwrap_or(lanes[0])
                 };
                 self.join(ty, self.lanes(mask).into_iter().map(pick))
-            }
-            (Op::Intrinsic(intrinsic @ (MaskedExpandLoad | MaskedCompressStore)), &[first, ..])
-                if let Some(lanes) =
-                    self.types.lanes(if ty.is_vector() { ty } else { self.type_of(first) })
-                    && let Some(name) = intrinsics::name_on(self.generator.features(), intrinsic, lanes) =>
-            {
-                self.host_intrinsic(&name, ty, operands)?
             }
             (Op::Cast(CastOp::Bitcast), &[value]) => self.repack(value, ty),
             (Op::Intrinsic(intrinsic), _) if let Some(step) = reduction_step(intrinsic) => {
@@ -58,7 +50,7 @@ impl Legalizer<'_> {
         })
     }
 
-    pub(super) fn simd(&self, ty: Type) -> Option<Simd> {
+    pub(crate) fn simd(&self, ty: Type) -> Option<Simd> {
         self.generator.simd(self.types, ty)
     }
 
@@ -90,6 +82,9 @@ impl Legalizer<'_> {
                 let [less, greater] = [FloatPredicate::Olt, FloatPredicate::Ogt]
                     .map(|order| self.fcmp(order, value, operands[1]));
                 self.xor(self.or(less, greater), self.int(ty, (op == Op::FCmp(FloatPredicate::Ueq)).into()))
+            }
+            Op::FCmp(predicate) if self.generator.features().compares_lanes(predicate.inverse()) => {
+                self.xor(self.fcmp(predicate.inverse(), value, operands[1]), self.int(ty, 1))
             }
             _ if result.is_mask => return None,
             Op::Binary(Shl | LShr | AShr) => self.emit(op, ty, &[value, self.splat_of(operands[1])?]),
@@ -167,7 +162,7 @@ impl Legalizer<'_> {
     }
 
     /// Does an operation once for each lane. Its result may be a struct of vectors.
-    pub(super) fn scalarize(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
+    pub(crate) fn scalarize(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
         let fields: Vec<Type> = if ty.is_vector() {
             Vec::new()
         } else {
@@ -194,7 +189,7 @@ impl Legalizer<'_> {
     }
 
     /// One lane of a vector. A scalar stands for every lane.
-    pub(super) fn lane(&self, value: Value, index: u32) -> Value {
+    pub(crate) fn lane(&self, value: Value, index: u32) -> Value {
         let ty = self.type_of(value);
         match self.as_constant(value).and_then(|constant| constant.member(self.types, index.into())) {
             _ if !ty.is_vector() => value,
@@ -217,7 +212,7 @@ impl Legalizer<'_> {
     }
 
     /// The scalar that is in every lane of a vector, if that is plain to see. A scalar is itself.
-    pub(super) fn splat_of(&self, value: Value) -> Option<Value> {
+    pub(crate) fn splat_of(&self, value: Value) -> Option<Value> {
         let count = self.lane_count(self.type_of(value));
         let is_uniform = {
             let body = self.body.borrow();
@@ -309,7 +304,7 @@ impl Legalizer<'_> {
     }
 
     /// The integer with as many bits as all the lanes.
-    pub(super) fn packed(&self, ty: Type) -> Type {
+    pub(crate) fn packed(&self, ty: Type) -> Type {
         Type::int(self.width(ty) * self.lane_count(ty))
     }
 
@@ -343,7 +338,7 @@ impl Legalizer<'_> {
     }
 
     /// The vector of some of another's lanes.
-    pub(super) fn pick(&self, vector: Value, lanes: impl Iterator<Item = u32>) -> Value {
+    pub(crate) fn pick(&self, vector: Value, lanes: impl Iterator<Item = u32>) -> Value {
         let indices: Vec<Constant> = lanes.map(|lane| Constant::int(Type::I32, lane.into())).collect();
         let mask_type = self.types.vector(Type::I32, indices.len() as u32);
         let ty = self.types.with_lane_type(mask_type, self.types.lane_type(self.type_of(vector)));

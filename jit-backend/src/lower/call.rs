@@ -13,7 +13,8 @@ use super::values::{Held, Recent, Values};
 use super::{HEAP, Lowering, THUNKS, trap_code};
 use crate::compiled::Appended;
 use crate::host::abi::{self, Assignment, Place, Register, Route, image};
-use crate::host::{C_CONVENTION, thunks, x87};
+use crate::host::lowering::float_stack_routines;
+use crate::host::{self, C_CONVENTION, thunks};
 use crate::legalize::Statements;
 use crate::{Effort, Target, Trap, parts};
 
@@ -31,7 +32,7 @@ pub(super) struct State {
 }
 
 enum CallAddress {
-    /// Within a 32-bit distance: a namespace and an index.
+    /// Within a call's reach: a namespace and an index.
     Near(u32, u32),
     Pointer(clif::Value),
 }
@@ -72,7 +73,10 @@ impl Lowering<'_> {
 
         let route = call.route_out(invoke_in.is_some());
         let mut convention = match details.convention {
-            Convention::ANY_REGISTER => CallConv::PreserveAll,
+            Convention::ANY_REGISTER => {
+                arguments.registers.extend(self.argument_of_routines());
+                CallConv::PreserveAll
+            }
             // Only in these two cases does Cranelift expect a callee to keep no register.
             _ if call.changes_all() && invoke_in.is_some() => CallConv::Tail,
             _ if call.changes_all() => CallConv::Winch,
@@ -200,10 +204,11 @@ impl Lowering<'_> {
     ) -> (clif::SigRef, Values) {
         if !arguments.stack.is_empty() {
             // Cranelift turns to the stack only when the registers are full.
-            let general =
-                arguments.registers.iter().filter(|&&value| self.register_of(value).is_int()).count();
+            let is_general =
+                |param: &AbiParam| param.value_type.is_int() && param.purpose == ArgumentPurpose::Normal;
+            let general = self.register_params(&arguments).filter(is_general).count() as u32;
             let filler = self.number(types::I64, 0);
-            arguments.registers.extend((general..abi::C_ARGUMENTS.len()).map(|_| filler));
+            arguments.registers.extend((general..abi::general_arguments(convention)).map(|_| filler));
         }
         let signature = self.signature(convention, &arguments, results);
         arguments.registers.extend(arguments.stack.iter().map(|&(value, _)| value));
@@ -239,7 +244,8 @@ impl Lowering<'_> {
             // Reading the slot saves a jump, and calling the stub saves two instructions to compile.
             Some(Target::Function { slot, .. }) if self.effort == Effort::Best => {
                 let (base, offset) = self.base_and_offset(Held::Number(slot as u64));
-                return CallAddress::Pointer(self.ins().load(types::I64, ACCESS, base, offset));
+                // Acquire: whoever runs one member of a group must then find the others as new.
+                return CallAddress::Pointer(self.load_acquiring(types::I64, base, offset));
             }
             Some(Target::Function { jump, .. }) => Held::Number(jump as u64),
             Some(Target::Address(address)) => Held::Number(address as u64),
@@ -249,7 +255,9 @@ impl Lowering<'_> {
             self.exclude_native_code(inst, address, matches!(target, Some(Target::Address(1..))));
         }
         match address {
-            Held::Number(near) if self.heap.contains(&near) && !as_pointer => {
+            Held::Number(near)
+                if self.heap.contains(&near) && host::reaches(near - self.heap.start) && !as_pointer =>
+            {
                 CallAddress::Near(HEAP, (near - self.heap.start) as u32)
             }
             _ => CallAddress::Pointer(self.materialize(address, Type::PTR)),
@@ -278,7 +286,7 @@ impl Lowering<'_> {
 
     /// Cranelift has no such instruction, so a thunk that changes no register holds it.
     pub(super) fn prefetch(&mut self, address: Value) {
-        let (registers, thunk) = (self.values(address), self.thunk(abi::PREFETCH_THUNK.into()));
+        let (registers, thunk) = (self.values(address), self.thunk(thunks::PREFETCH.into()));
         let arguments = Arguments { registers, ..Arguments::default() };
         let signature = self.signature(CallConv::PreserveAll, &arguments, &[]);
         self.emit_call(thunk, signature, &arguments.registers);
@@ -325,13 +333,20 @@ impl Lowering<'_> {
                 match piece.place {
                     Place::Stack(offset) => {
                         self.pad_stack(arguments, offset);
-                        self.push_words(arguments, value);
+                        match offset % 8 {
+                            0 => self.push_words(arguments, value),
+                            within => self.share_word(arguments, value, within),
+                        }
                     }
                     Place::Copied { offset, size, .. } => {
                         self.pad_stack(arguments, offset);
                         self.push_bytes(arguments, value, size, by_words);
                     }
                     register => {
+                        if let (true, Place::General(number)) = (call.follows_gap(register), register) {
+                            arguments.registers.push(self.number(types::I64, 0));
+                            arguments.places.push(Place::General(number - 1));
+                        }
                         arguments.registers.push(value);
                         arguments.places.push(register);
                     }
@@ -341,14 +356,20 @@ impl Lowering<'_> {
         self.pad_stack(arguments, call.stack_bytes);
     }
 
+    /// Makes the arguments on the stack end with the word that reaches this offset. A short vector may have left an
+    /// idle word beyond that.
     fn pad_stack(&mut self, arguments: &mut Arguments, offset: u32) {
+        if arguments.stack_bytes >= offset + 8 {
+            arguments.stack.pop();
+            arguments.stack_bytes -= 8;
+        }
         while arguments.stack_bytes < offset {
             let filler = self.number(types::I64, 0);
             self.push_words(arguments, filler);
         }
     }
 
-    /// Pushes a register as integers, since Cranelift would put anything else in a free SSE register.
+    /// Pushes a register as integers, since Cranelift would put anything else in a free vector register.
     fn push_words(&mut self, arguments: &mut Arguments, value: clif::Value) {
         let integer = parts::integer_register(self.register_of(value).bits()).expect("it is a register");
         let bits = self.reinterpret(value, integer);
@@ -361,6 +382,14 @@ impl Lowering<'_> {
                 arguments.stack_bytes += 8;
             }
         }
+    }
+
+    /// Puts a piece so many bytes into the last word on the stack.
+    fn share_word(&mut self, arguments: &mut Arguments, value: clif::Value, within: u32) {
+        let (word, _) = arguments.stack.last_mut().expect("another piece starts the word");
+        let [low, high] = [*word, value].map(|value| self.resize_bits(value, types::I64));
+        let high = self.ins().ishl_imm_u(high, i64::from(8 * within));
+        *word = self.ins().bor(low, high);
     }
 
     fn push_bytes(&mut self, arguments: &mut Arguments, address: clif::Value, size: u32, by_words: bool) {
@@ -381,11 +410,13 @@ impl Lowering<'_> {
         let mut pieces = Values::new();
         for abi::Piece { part, place, .. } in &call.results {
             pieces.push(match (place, part.register) {
-                (Place::X87, types::I128) => {
-                    let halves = self.call_native(x87::push_and_pop(part.ty).1, &[], &[types::I64; 2]);
+                (Place::FloatStack, types::I128) => {
+                    let halves = self.call_native(float_stack_routines(part.ty).1, &[], &[types::I64; 2]);
                     self.ins().iconcat(halves[0], halves[1])
                 }
-                (Place::X87, register) => self.call_native(x87::push_and_pop(part.ty).1, &[], &[register])[0],
+                (Place::FloatStack, register) => {
+                    self.call_native(float_stack_routines(part.ty).1, &[], &[register])[0]
+                }
                 _ => self.receive(part, registers.next().expect("each has a register"), attributes.result()),
             });
         }
@@ -400,9 +431,7 @@ impl Lowering<'_> {
     ) -> clif::SigRef {
         let mut signature = self.calls.scratch.take().unwrap_or_else(|| clif::Signature::new(convention));
         signature.clear(convention);
-        signature
-            .params
-            .extend(arguments.registers.iter().map(|&value| AbiParam::new(self.register_of(value))));
+        signature.params.extend(self.register_params(arguments));
         signature.params.extend(arguments.stack.iter().map(|&(value, copied)| {
             let purpose = copied.map_or(ArgumentPurpose::Normal, ArgumentPurpose::StructArgument);
             AbiParam::special(self.register_of(value), purpose)
@@ -415,6 +444,16 @@ impl Lowering<'_> {
         });
         self.calls.scratch = Some(signature);
         reference
+    }
+
+    fn register_params(&self, arguments: &Arguments) -> impl Iterator<Item = AbiParam> {
+        let purposes = arguments.places.iter().map(|&place| abi::purpose_of(place));
+        let purposes = purposes.chain(std::iter::repeat(ArgumentPurpose::Normal));
+        arguments
+            .registers
+            .iter()
+            .zip(purposes)
+            .map(|(&value, purpose)| AbiParam::special(self.register_of(value), purpose))
     }
 
     fn near_function(&mut self, namespace: u32, index: u32, signature: clif::SigRef) -> clif::FuncRef {
@@ -480,6 +519,7 @@ impl Lowering<'_> {
         if self.frame.route == Route::Framed {
             let (target, image) = (self.callee_address(inst, call), self.own_image());
             self.fill_image(image, &arguments);
+            self.close_frame();
             self.ins().return_(&[target]);
             return;
         }
@@ -496,6 +536,7 @@ impl Lowering<'_> {
         let results: SmallVec<[_; 4]> =
             self.cursor.func.signature.returns.iter().map(|result| result.value_type).collect();
         let (signature, values) = self.flatten(CallConv::Tail, arguments, &results);
+        self.close_frame();
         match callee {
             CallAddress::Near(namespace, index) => {
                 let function = self.near_function(namespace, index, signature);

@@ -1,4 +1,4 @@
-//! Which overflow checks may [branch on the processor's flag](crate::host::overflow).
+//! Which overflow checks may [branch on the processor's flag](crate::host::mend).
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, Inst, SourceLoc, Value};

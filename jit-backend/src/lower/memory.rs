@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::Lowering;
 use super::scalar::register;
 use super::values::{Held, Values};
+use crate::host;
 use crate::parts::{self, Part};
 
 /// A fault is told by its address, so no access needs a record of its own.
@@ -69,7 +70,11 @@ impl Lowering<'_> {
 
     pub(super) fn load(&mut self, inst: Inst, access: Access) -> Held {
         let (ty, pointer, uses) = (self.body[inst].ty, self.body.operands(inst)[0], self.uses.of(inst));
-        if access.ordering.is_some() {
+        // A relaxed load needs only to be whole, which any of a word is.
+        let is_plain = |ordering| {
+            matches!(ordering, Ordering::Unordered | Ordering::Monotonic) && register(ty) != types::I128
+        };
+        if !access.ordering.is_none_or(is_plain) {
             let address = self.value(pointer);
             let bits = self.ins().atomic_load(register(ty).as_int(), ACCESS, address);
             return Held::One(self.reinterpret(bits, register(ty)));
@@ -94,17 +99,33 @@ impl Lowering<'_> {
         self.hold(&values)
     }
 
+    /// Loads a word of the runtime's, so that no later access comes before it.
+    pub(super) fn load_acquiring(&mut self, ty: clif::Type, base: clif::Value, offset: i32) -> clif::Value {
+        if host::IS_STRONGLY_ORDERED {
+            return self.ins().load(ty, ACCESS, base, offset);
+        }
+        let address = self.materialize(Held::Offset(base, offset), Type::PTR);
+        self.ins().atomic_load(ty, ACCESS, address)
+    }
+
     pub(super) fn store(&mut self, access: Access, value: Value, pointer: Value) -> Held {
         let ty = self.body.type_of(value);
-        if access.ordering == Some(Ordering::SeqCst)
-            || access.ordering.is_some() && register(ty) == types::I128
-        {
+        // Where the processor orders stores by itself, a plain one releases, and only an exchange does more.
+        let is_plain = |ordering| match ordering {
+            Ordering::SeqCst => false,
+            Ordering::Release if !host::IS_STRONGLY_ORDERED => false,
+            _ => register(ty) != types::I128,
+        };
+        if !access.ordering.is_none_or(is_plain) {
             let (value, address) = (self.value(value), self.value(pointer));
             let bits = self.reinterpret(value, register(ty).as_int());
-            self.ins().atomic_rmw(register(ty).as_int(), ACCESS, AtomicRmwOp::Xchg, address, bits);
+            if host::IS_STRONGLY_ORDERED {
+                self.ins().atomic_rmw(register(ty).as_int(), ACCESS, AtomicRmwOp::Xchg, address, bits);
+            } else {
+                self.ins().atomic_store(ACCESS, bits, address);
+            }
             return Held::Nothing;
         }
-        // The host orders stores by itself, so a plain one also releases.
         let values = self.values(value);
         let (base, offset) = self.address(pointer);
         for (part, value) in parts::parts(self.types, ty).iter().zip(values) {
@@ -118,8 +139,8 @@ impl Lowering<'_> {
     pub(super) fn load_part(&mut self, part: &Part, base: clif::Value, offset: i32) -> clif::Value {
         if part.bits == part.register.bits() {
             let value = self.ins().load(part.register, ACCESS, base, offset);
-            // Cranelift would fold some loads into SSE instructions, which fault unless the address is aligned.
-            if part.register.is_vector() && !self.features.has_avx2() {
+            // Cranelift would fold some loads into instructions that fault unless the address is aligned.
+            if part.register.is_vector() && self.features.needs_aligned_operands() {
                 self.ins().sequence_point();
             }
             return value;
@@ -200,8 +221,10 @@ impl Lowering<'_> {
                 Held::One(self.ins().atomic_rmw(register, ACCESS, op, address, value))
             }
             (op, _) => {
-                // Weaker fences bind only the compiler, and Cranelift keeps accesses in order.
-                if op == Op::Fence(Ordering::SeqCst) && self.body.details(inst).sync_scope.is_none() {
+                // Any other fence binds only the compiler, and Cranelift keeps accesses in order.
+                if (op == Op::Fence(Ordering::SeqCst) || !host::IS_STRONGLY_ORDERED)
+                    && self.body.details(inst).sync_scope.is_none()
+                {
                     self.ins().fence();
                 }
                 Held::Nothing

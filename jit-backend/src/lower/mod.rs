@@ -18,9 +18,9 @@ mod scalar;
 mod signature;
 mod stack;
 mod switch;
-mod system_v;
 mod uses;
 mod values;
+mod variadic;
 mod vector;
 
 use std::ops::Range;
@@ -35,7 +35,8 @@ use places::Places;
 use rustc_hash::FxHashMap;
 pub(crate) use stack::Sliding;
 use uses::Uses;
-use values::{Held, Recent};
+pub(crate) use values::Held;
+use values::Recent;
 
 use crate::host::{Features, Handlers};
 use crate::landing::LandingPads;
@@ -120,7 +121,7 @@ pub(crate) fn lower(
     Ok(Lowered { handlers: lowering.pads.finish(), ..lowering.out })
 }
 
-struct Lowering<'a> {
+pub(crate) struct Lowering<'a> {
     source: &'a Source<'a>,
     types: &'a Types,
     body: &'a Body,
@@ -130,7 +131,7 @@ struct Lowering<'a> {
     heap: Range<u64>,
     features: Features,
     effort: Effort,
-    cursor: FuncCursor<'a>,
+    pub cursor: FuncCursor<'a>,
     /// The instruction that is being lowered.
     current: Option<Inst>,
 
@@ -148,7 +149,7 @@ struct Lowering<'a> {
     frame: signature::Frame,
     done: SecondaryMap<Block, bool>,
     pads: LandingPads<'a>,
-    out: Lowered,
+    pub out: Lowered,
     /// After an error, lowering goes on with placeholders.
     errors: Vec<Error>,
     /// Whether it goes on only to the end of the block, and notes no more.
@@ -217,7 +218,7 @@ impl<'a> Lowering<'a> {
     }
 
     #[inline]
-    fn ins(&mut self) -> impl InstBuilder<'_> {
+    pub(crate) fn ins(&mut self) -> impl InstBuilder<'_> {
         self.cursor.ins()
     }
 

@@ -5,15 +5,15 @@ use jit_host_ir::{AttributeSet, Known, Type};
 
 use super::Lowering;
 use super::values::Values;
-use crate::host::abi::{self, Assignment, Class, Form};
+use crate::host::abi::{self, Assignment, Form};
 use crate::parts::{self, Part, Simd};
 
 /// The type under which Cranelift passes a piece.
 #[inline]
 pub(super) fn carrier(part: &Part) -> clif::Type {
-    match (Class::of(part).0, part.register) {
-        (Class::Vector, types::I128) => types::I8X16,
-        (Class::Vector, types::I16) => types::F32,
+    match (abi::is_for_vector_register(part), part.register) {
+        (true, types::I128) => types::I8X16,
+        (true, types::I16) => types::F32,
         (_, types::I8 | types::I16) => types::I32,
         (_, register) => register,
     }
@@ -64,6 +64,10 @@ impl Lowering<'_> {
             match Form::of(self.types, leaf, call.widest) {
                 form if abi::travels_as_held(self.types, leaf, form) => pieces.extend(own),
                 Form::ByLane => pieces.extend(self.scatter(leaf, own)),
+                Form::AsDoubles => {
+                    let lanes = self.scatter(leaf, own);
+                    pieces.extend(lanes.into_iter().map(|lane| self.reinterpret(lane, types::F64)));
+                }
                 Form::Padded { limbs } => {
                     for lane in own.chunks(limbs as usize) {
                         pieces.extend(lane.iter().copied().cycle().take(limbs.next_power_of_two() as usize));
@@ -92,6 +96,10 @@ impl Lowering<'_> {
             held.extend(match form {
                 _ if abi::travels_as_held(self.types, leaf, form) => own,
                 Form::ByLane => self.gather(leaf, own),
+                Form::AsDoubles => {
+                    let lanes = own.into_iter().map(|lane| self.reinterpret(lane, types::I64)).collect();
+                    self.gather(leaf, lanes)
+                }
                 Form::Padded { limbs } => {
                     let lanes = own.chunks(limbs.next_power_of_two() as usize);
                     lanes.flat_map(|lane| &lane[..limbs as usize]).copied().collect()

@@ -12,11 +12,11 @@ use smallvec::SmallVec;
 
 use super::memory::ACCESS;
 use super::pieces::carrier;
-use super::system_v::as_tail_results;
 use super::values::{Held, Values};
 use super::{Lowering, is_annotation};
-use crate::host::abi::{self, Assignment, Piece, Place, Route, Rules, Unassignable, Widest, image};
-use crate::host::{C_CONVENTION, thunks, x87};
+use crate::host::abi::{self, Assignment, Piece, Place, Route, Rules, Unassignable, image};
+use crate::host::lowering::{as_tail_results, float_stack_routines};
+use crate::host::{C_CONVENTION, thunks};
 
 pub(super) type Registers = SmallVec<[clif::Type; 4]>;
 
@@ -62,6 +62,7 @@ impl Lowering<'_> {
         self.frame.tail_calls.sort_unstable();
         self.frame.route = own.route_in(!self.frame.tail_calls.is_empty());
         self.declare_results(&own);
+        self.open_frame();
 
         let mut registers = self.arriving_registers(&own).into_iter();
         let mut result_address = own.result_address.and_then(|_| registers.next());
@@ -158,9 +159,8 @@ impl Lowering<'_> {
             Route::Ferried(ferries) => self.out.entry = thunks::ferry_in(ferries),
             Route::Framed => {
                 self.out.has_framed_entry = true;
-                let widest = Widest::of(self.source.function.attributes.function()).bytes;
                 self.out.entry =
-                    thunks::frame_in(own, own.rules.keeps_vector_bytes.min(widest), makes_tail_calls);
+                    thunks::frame_in(own, self.source.function.attributes.function(), makes_tail_calls);
                 (convention, results) =
                     (C_CONVENTION, makes_tail_calls.then_some(types::I64).into_iter().collect());
             }
@@ -176,15 +176,21 @@ impl Lowering<'_> {
         let pieces =
             own.pieces.iter().filter(|piece| !matches!(piece.place, Place::Stack(_) | Place::Copied { .. }));
         let wanted = hidden.into_iter().chain(pieces.map(|piece| (piece.place, carrier(&piece.part))));
+        let arrive = |this: &mut Self, (place, ty)| {
+            if own.follows_gap(place) && this.frame.route != Route::Framed {
+                this.add_param(types::I64);
+            }
+            this.arrive(place, ty)
+        };
         let Route::Ferried(ferries) = self.frame.route.clone() else {
-            return wanted.map(|(place, ty)| self.arrive(place, ty)).collect();
+            return wanted.map(|wanted| arrive(self, wanted)).collect();
         };
         // The seats come after all the registers that need none.
         let ferry_for = |place| ferries.iter().position(|&(register, _)| place == Place::General(register));
         let unseated: Values = wanted
             .clone()
             .filter(|&(place, _)| ferry_for(place).is_none())
-            .map(|(_, ty)| self.add_param(ty))
+            .map(|wanted| arrive(self, wanted))
             .collect();
         let seated: Values = ferries.iter().map(|&(_, seat)| self.add_param(seat_type(seat))).collect();
         let mut unseated = unseated.into_iter();
@@ -198,17 +204,21 @@ impl Lowering<'_> {
     /// What the next register of its class holds on entry.
     pub(super) fn arrive(&mut self, place: Place, ty: clif::Type) -> clif::Value {
         if self.frame.route != Route::Framed {
-            return self.add_param(ty);
+            return self.add_abi_param(AbiParam::special(ty, abi::purpose_of(place)));
         }
         let image = self.own_image();
         self.ins().load(ty, ACCESS, image, image::offset(place))
     }
 
     fn add_param(&mut self, register: clif::Type) -> clif::Value {
+        self.add_abi_param(AbiParam::new(register))
+    }
+
+    fn add_abi_param(&mut self, param: AbiParam) -> clif::Value {
         let function = &mut *self.cursor.func;
-        function.signature.params.push(AbiParam::new(register));
+        function.signature.params.push(param);
         let entry = function.layout.entry_block().expect("the entry is started");
-        function.dfg.append_block_param(entry, register)
+        function.dfg.append_block_param(entry, param.value_type)
     }
 
     /// The frame pointer that the arguments lie around: the function's, or that of its thunk.
@@ -219,7 +229,9 @@ impl Lowering<'_> {
 
     fn copy_stack_arguments(&mut self, own: &Assignment) {
         // Cranelift turns to the stack only when the registers are full.
-        (own.general()..abi::GENERAL_ARGUMENTS).for_each(|_| _ = self.add_param(types::I64));
+        let general =
+            self.cursor.func.signature.params.iter().filter(|param| param.value_type.is_int()).count();
+        (general as u32..abi::general_arguments(CallConv::Tail)).for_each(|_| _ = self.add_param(types::I64));
         let copy = self.reserve(own.stack_bytes.into(), Align::SIXTEEN);
         let (base, start) = self.base_and_offset(copy);
         for offset in (0..own.stack_bytes as i32).step_by(8) {
@@ -238,7 +250,7 @@ impl Lowering<'_> {
         (base, start + offset as i32)
     }
 
-    pub(super) fn stack_argument_address(&mut self, offset: u32) -> clif::Value {
+    pub(crate) fn stack_argument_address(&mut self, offset: u32) -> clif::Value {
         let (base, offset) = self.stack_argument(offset);
         self.ins().iadd_imm_s(base, i64::from(offset))
     }
@@ -282,18 +294,20 @@ impl Lowering<'_> {
         } else {
             values = self.split(&own, ty, values);
         }
-        // The first is to end up on top of the x87 stack.
+        // The first is to end up on top of the stack.
         for (piece, &value) in
-            own.results.iter().zip(&values).rev().filter(|(piece, _)| piece.place == Place::X87)
+            own.results.iter().zip(&values).rev().filter(|(piece, _)| piece.place == Place::FloatStack)
         {
             let operands: Values = match piece.part.register {
                 types::I128 => <[_; 2]>::from(self.ins().isplit(value)).into_iter().collect(),
                 _ => smallvec::smallvec![value],
             };
-            self.call_native(x87::push_and_pop(piece.part.ty).0, &operands, &[]);
+            self.call_native(float_stack_routines(piece.part.ty).0, &operands, &[]);
         }
-        let mut registers: Values = address.into_iter().collect();
-        for (piece, value) in own.results.iter().zip(values).filter(|(piece, _)| piece.place != Place::X87) {
+        let mut registers: Values = address.filter(|_| own.returns_address).into_iter().collect();
+        for (piece, value) in
+            own.results.iter().zip(values).filter(|(piece, _)| piece.place != Place::FloatStack)
+        {
             registers.push(self.send(&piece.part, value, attributes.result()));
         }
         if self.frame.route == Route::Framed {
@@ -306,6 +320,7 @@ impl Lowering<'_> {
             let filler = self.number(types::I64, 0);
             as_tail_results(&mut registers, filler, |value| self.register_of(value).is_int());
         }
+        self.close_frame();
         self.ins().return_(&registers);
         self.frame.assignment = Some(own);
     }
@@ -316,10 +331,10 @@ pub(super) fn seat_type(seat: Place) -> clif::Type {
     if matches!(seat, Place::General(_)) { types::I64 } else { types::F64 }
 }
 
-/// The registers in which a function returns, with their carriers. The x87 stack is not among them.
+/// The registers in which a function returns, with their carriers. A stack of them is left out.
 pub(super) fn result_places(call: &Assignment) -> impl Iterator<Item = (Place, clif::Type)> {
     let address = call.returns_address.then_some((Place::General(call.rules.results[0]), types::I64));
-    let pieces = call.results.iter().filter(|piece| piece.place != Place::X87);
+    let pieces = call.results.iter().filter(|piece| piece.place != Place::FloatStack);
     address.into_iter().chain(pieces.map(|piece| (piece.place, carrier(&piece.part))))
 }
 

@@ -1,6 +1,6 @@
 //! Functions that move the stack pointer, whose frames [slide](crate::host::sliding).
 
-use cranelift_codegen::ir::types;
+use cranelift_codegen::ir::{self as clif, types};
 use jit_host_ir::{Align, Body, Intrinsic, Op, Value};
 
 use super::Lowering;
@@ -31,6 +31,11 @@ impl Sliding {
 impl Lowering<'_> {
     pub(super) fn move_stack(&mut self, target: Value, keeps_frame: Value) -> Held {
         let arguments = [self.value(target), self.value(keeps_frame)];
-        Held::One(self.call_thunk(Sliding::THUNK, &arguments, &[types::I64])[0])
+        Held::One(self.slide(arguments))
+    }
+
+    /// Calls the [thunk](sliding::thunk).
+    pub(crate) fn slide(&mut self, arguments: [clif::Value; 2]) -> clif::Value {
+        self.call_thunk(Sliding::THUNK, &arguments, &[types::I64])[0]
     }
 }

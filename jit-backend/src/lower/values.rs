@@ -17,7 +17,7 @@ const MOST_FIELDS_COUNTED: usize = 16;
 
 /// A value, perhaps not yet in any register.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Held {
+pub(crate) enum Held {
     /// It has no parts, or is not lowered yet.
     Nothing,
     One(clif::Value),
@@ -99,7 +99,7 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn materialize(&mut self, held: Held, ty: Type) -> clif::Value {
+    pub(crate) fn materialize(&mut self, held: Held, ty: Type) -> clif::Value {
         match held {
             Held::One(register) | Held::Extended { narrow: register, .. } | Held::Offset(register, 0) => {
                 register
@@ -181,7 +181,7 @@ impl Lowering<'_> {
     }
 
     /// A constant register, whose bits beyond the first 64 are zero.
-    pub(super) fn number(&mut self, register: clif::Type, bits: u64) -> clif::Value {
+    pub(crate) fn number(&mut self, register: clif::Type, bits: u64) -> clif::Value {
         match register {
             types::F32 => self.ins().f32const(Ieee32::with_bits(bits as u32)),
             types::F64 => self.ins().f64const(Ieee64::with_bits(bits)),

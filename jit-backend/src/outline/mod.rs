@@ -98,7 +98,7 @@ impl Gains<'_> {
             Some(ConstantKind::Asm(assembly)) if is_idle(&assembly.template) => Callee::Inline,
             Some(ConstantKind::Asm(_)) => Callee::Assembly,
             Some(&ConstantKind::Symbol(symbol)) => match self.linker.symbol(symbol) {
-                Ok(Target::Intrinsic(name)) if intrinsics::expansion(&name).is_some() => Callee::Inline,
+                Ok(Target::Intrinsic(name)) if intrinsics::is_spelled_out(&name) => Callee::Inline,
                 Ok(Target::Intrinsic(name)) if intrinsics::is_listed(&name) => Callee::Assembly,
                 _ => Callee::Other,
             },

@@ -7,7 +7,7 @@ use num_bigint::{BigInt, BigUint};
 use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert, Status};
 
-use crate::host::sse;
+use crate::host::environment;
 
 /// Multiplies, divides or shifts two integers of `size` bytes, and leaves the result in the first. `op`
 /// is a position among the [`BinaryOp`]s. A divisor is not zero.
@@ -42,10 +42,10 @@ pub(crate) unsafe extern "C" fn wide_binary(op: usize, size: usize, left: *mut u
 pub(crate) extern "C" fn convert_float(bits: u128, from: usize, to: usize) -> u128 {
     fn convert<From: FloatConvert<To>, To: Float>(bits: u128) -> u128 {
         let number = From::from_bits(bits);
-        let converted = number.convert_r(sse::rounding(), &mut false);
+        let converted = number.convert_r(environment::rounding(), &mut false);
         // The library reports no overflow where rounding stops at the largest number.
         let is_too_large = number.is_finite_non_zero() && number.ilogb() > To::MAX_EXP;
-        sse::raise(if is_too_large { Status::OVERFLOW } else { converted.status });
+        environment::raise(if is_too_large { Status::OVERFLOW } else { converted.status });
         converted.value.to_bits()
     }
     macro_rules! by_format {

@@ -11,17 +11,19 @@ use cranelift_codegen::gimli::write::{
     Address, CallFrameInstruction, CommonInformationEntry, EndianVec, FrameDescriptionEntry, FrameTable,
     Sections,
 };
-use cranelift_codegen::gimli::{self, Encoding, Format, LittleEndian, X86_64};
+use cranelift_codegen::gimli::{self, Encoding, Format, LittleEndian};
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
 
 use super::source_info::source_info;
-use crate::host::lock;
+use crate::host::frames::{FRAME_POINTER, ON_ENTRY, PROLOGUE, RETURN_ADDRESS, STACK_POINTER};
+use crate::host::{ELF_MACHINE, lock};
 use crate::{Code, Compiled, Effort, Error, Result};
 
 // They are weak, so that a process can also hold another JIT that defines them.
 global_asm!(
     ".pushsection .text.__jit_debug_register_code, \"ax\", @progbits",
+    ".p2align 2",
     ".weak __jit_debug_register_code",
     ".type __jit_debug_register_code, @function",
     "__jit_debug_register_code: ret",
@@ -62,7 +64,7 @@ const FILE_HEADER: FileHeader = FileHeader {
     os_abi: 0,
     abi_version: 0,
     e_type: elf::ET_EXEC,
-    e_machine: elf::EM_X86_64,
+    e_machine: ELF_MACHINE,
     e_entry: 0,
     e_flags: 0,
 };
@@ -235,21 +237,24 @@ fn describe(
     Ok(object)
 }
 
-/// Every function starts with `push rbp; mov rbp, rsp`. Its other registers count as saved from there on.
+/// Every function first saves the frame pointer, and then sets it. Its other registers count as saved from there on.
 fn frame_table(code: &Code, compiled: &Compiled) -> FrameTable {
     use CallFrameInstruction::{Cfa, Offset};
-    let mut common = CommonInformationEntry::new(Encoding { version: 1, ..ENCODING }, 1, -8, X86_64::RA);
-    common.add_instruction(Cfa(X86_64::RSP, 8));
-    common.add_instruction(Offset(X86_64::RA, -8));
+    let mut common = CommonInformationEntry::new(Encoding { version: 1, ..ENCODING }, 1, -8, RETURN_ADDRESS);
+    ON_ENTRY.into_iter().for_each(|rule| common.add_instruction(rule));
+    let [pushed, opened] = PROLOGUE;
     let mut table = FrameTable::default();
     let common = table.add_cie(common);
     for (range, saved) in compiled.frames() {
         let start = Address::Constant(code.address() as u64 + u64::from(range.start));
         let mut frame = FrameDescriptionEntry::new(start, range.len() as u32);
-        frame.add_instruction(1, Cfa(X86_64::RSP, 16));
-        frame.add_instruction(1, Offset(X86_64::RBP, -16));
-        frame.add_instruction(4, Cfa(X86_64::RBP, 16));
-        saved.places().for_each(|(register, below)| frame.add_instruction(4, Offset(register, -16 - below)));
+        frame.add_instruction(pushed, Cfa(STACK_POINTER, 16));
+        frame.add_instruction(pushed, Offset(RETURN_ADDRESS, -8));
+        frame.add_instruction(pushed, Offset(FRAME_POINTER, -16));
+        frame.add_instruction(opened, Cfa(FRAME_POINTER, 16));
+        saved
+            .places()
+            .for_each(|(register, below)| frame.add_instruction(opened, Offset(register, -16 - below)));
         table.add_fde(common, frame);
     }
     table

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 use object::elf;
 
-use super::mapping::PAGE;
+use super::mapping::page_size;
 
 /// What an object has. It is one writable segment without code.
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl Bytes {
 
 pub(super) fn segment(kind: u32, flags: u32, addresses: Range<usize>) -> Elf64_Phdr {
     let (start, size) = (addresses.start as u64, addresses.end.wrapping_sub(addresses.start) as u64);
-    let p_align = if kind == elf::PT_LOAD { PAGE as u64 } else { 8 };
+    let p_align = if kind == elf::PT_LOAD { page_size() as u64 } else { 8 };
     Elf64_Phdr {
         p_type: kind,
         p_flags: flags,
@@ -124,7 +124,8 @@ impl Content<'_> {
         const MORE_ENTRIES: usize = 9;
         let dynamic = bytes.put::<u64>(&[]);
         let size = dynamic + (entries.len() + MORE_ENTRIES) * size_of::<[u64; 2]>();
-        let base = self.covered.as_ref().map_or(0, |covered| covered.start - size.next_multiple_of(PAGE));
+        let base =
+            self.covered.as_ref().map_or(0, |covered| covered.start - size.next_multiple_of(page_size()));
         let flags = elf::DF_1_NODELETE | self.initializer.map_or(0, |_| elf::DF_1_INITFIRST);
         entries.extend::<[_; MORE_ENTRIES]>([
             (elf::DT_HASH, base + hash),
@@ -150,7 +151,7 @@ impl Content<'_> {
         let mut section = in_file(elf::PT_DYNAMIC, dynamic..size);
         if let Some(covered) = &self.covered {
             (own.p_flags, section.p_flags) = (elf::PF_R, elf::PF_R);
-            last = segment(elf::PT_LOAD, 0, covered.end - PAGE..covered.end);
+            last = segment(elf::PT_LOAD, 0, covered.end - page_size()..covered.end);
         }
         let mut head = Bytes::default();
         head.put(&[header(segments)]);

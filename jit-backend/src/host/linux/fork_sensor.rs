@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
-use super::mapping::{self, Mapping, PAGE};
+use super::mapping::{self, Mapping, page_size};
 
 /// This process's right to some shared pages.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -25,10 +25,10 @@ pub(super) struct ForkSensor(Mapping);
 
 impl ForkSensor {
     pub fn new() -> io::Result<Self> {
-        let sensor = Self(Mapping::new(3 * PAGE)?);
+        let sensor = Self(Mapping::new(3 * page_size())?);
         let start = sensor.0.range().start;
         // SAFETY: the page is the sensor's own. Without the advice, only forks that run handlers are noticed.
-        _ = unsafe { mapping::advise(start..start + PAGE, libc::MADV_WIPEONFORK) };
+        _ = unsafe { mapping::advise(start..start + page_size(), libc::MADV_WIPEONFORK) };
         sensor.rearm();
         sensor.set(Access::Overwrite);
         Ok(sensor)
@@ -36,7 +36,7 @@ impl ForkSensor {
 
     fn byte(&self, page: usize) -> &AtomicU8 {
         // SAFETY: the page lives as long as the sensor, and holds only this byte.
-        unsafe { &*ptr::with_exposed_provenance(self.0.range().start + page * PAGE) }
+        unsafe { &*ptr::with_exposed_provenance(self.0.range().start + page * (self.0.range().len() / 3)) }
     }
 
     /// The access as far as it is known. Only [`look_for_children`](Self::look_for_children) lowers it in a parent.

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::mapping::{self, PAGE, WRITABLE};
+use super::mapping::{self, WRITABLE, page_size};
 
 /// The addresses from which a description's pointers may count.
 #[repr(C)]
@@ -135,10 +135,11 @@ unsafe fn redirect_import(library: &libc::dl_phdr_info) -> bool {
     let Some(import) = words.find(|word| word.load(SeqCst) == _Unwind_Find_FDE as *const () as usize) else {
         return false;
     };
-    let page = import.as_ptr().addr() / PAGE * PAGE;
-    let is_read_only = segment(libc::PT_GNU_RELRO, 0).is_some_and(|frozen| page + PAGE <= frozen.end);
+    let page = import.as_ptr().addr() / page_size() * page_size();
+    let is_read_only = segment(libc::PT_GNU_RELRO, 0).is_some_and(|frozen| page + page_size() <= frozen.end);
     // SAFETY: the page stays readable throughout.
-    let allow = |access| !is_read_only || unsafe { mapping::protect(page..page + PAGE, access) }.is_ok();
+    let allow =
+        |access| !is_read_only || unsafe { mapping::protect(page..page + page_size(), access) }.is_ok();
     if !allow(WRITABLE) {
         return false;
     }

@@ -13,9 +13,8 @@ use memmap2::{Mmap, MmapMut};
 use object::elf;
 use parking_lot::RwLock;
 
-use super::cpu_features;
 use super::elf::Content;
-use crate::host::ThreadState;
+use crate::host::{self, ThreadState, startup};
 use crate::{Error, Result, ThreadLocal};
 
 unsafe extern "C" {
@@ -37,14 +36,14 @@ pub struct Libraries {
     stand_in: Option<fn(&str) -> Option<usize>>,
 }
 
-/// Functions that pass their caller's `__dso_handle` on: the name, the function that does the work, and
-/// machine code that completes its arguments, given the handle in `rax`.
-const REGISTRARS: [(&str, &str, &[u8]); 3] = [
-    ("atexit", "__cxa_atexit", &[0x31, 0xf6, 0x48, 0x89, 0xc2]), // xor esi, esi; mov rdx, rax
-    ("at_quick_exit", "__cxa_at_quick_exit", &[0x48, 0x89, 0xc6]), // mov rsi, rax
-    ("pthread_atfork", "__register_atfork", &[0x48, 0x89, 0xc1]), // mov rcx, rax
+/// Functions that pass their caller's `__dso_handle` on: the name, the function that does the work, and the positions
+/// among its arguments of the handle and of a null pointer.
+const REGISTRARS: [(&str, &str, usize, Option<usize>); 3] = [
+    ("atexit", "__cxa_atexit", 2, Some(1)),
+    ("at_quick_exit", "__cxa_at_quick_exit", 1, None),
+    ("pthread_atfork", "__register_atfork", 3, None),
 ];
-const REGISTRAR_BYTES: usize = 32;
+const REGISTRAR_BYTES: usize = 64;
 
 /// The C library calls these itself, and what one of them gave out must go back to the same allocator.
 #[rustfmt::skip]
@@ -131,7 +130,7 @@ impl Libraries {
     pub fn find(&self, name: &str) -> Option<usize> {
         match name {
             "__dso_handle" => self.registrars(),
-            "__cpu_features2" => Some(cpu_features::address()),
+            _ if let Some(address) = startup::variable(name) => Some(address),
             _ if let Some(index) = REGISTRARS.iter().position(|&(known, ..)| known == name) => {
                 Some(self.registrars()? + index * REGISTRAR_BYTES)
             }
@@ -193,15 +192,17 @@ impl Libraries {
     fn registrars(&self) -> Option<usize> {
         let page = self.registrars.get_or_init(|| {
             let mut page = MmapMut::map_anon(REGISTRARS.len() * REGISTRAR_BYTES).ok()?;
-            let load_rax = |value: usize| [&[0x48, 0xb8][..], &value.to_le_bytes()].concat();
-            let load_handle = load_rax(page.as_ptr().addr());
-            for (place, (_, worker, arguments)) in page.chunks_mut(REGISTRAR_BYTES).zip(REGISTRARS) {
-                let jump_to_rax = [0xff, 0xe0];
+            let handle = page.as_ptr().addr();
+            for (place, (_, worker, position, null)) in page.chunks_mut(REGISTRAR_BYTES).zip(REGISTRARS) {
                 let worker =
                     self.stand_in.and_then(|find| find(worker)).or_else(|| system_function(worker))?;
-                let code = [&load_handle, arguments, &load_rax(worker), &jump_to_rax].concat();
+                let arguments: Vec<_> =
+                    null.map(|at| (at, 0)).into_iter().chain([(position, handle)]).collect();
+                let code = startup::completing_arguments(&arguments, worker);
                 place[..code.len()].copy_from_slice(&code);
             }
+            // No core can have fetched from a page that was not executable.
+            host::clean_caches(handle..handle + page.len());
             page.make_exec().ok()
         });
         page.as_ref().map(|page| page.as_ptr().expose_provenance())
@@ -301,11 +302,9 @@ impl Library {
         let handle = ptr::with_exposed_provenance_mut(self.0);
         // SAFETY: the handle is never closed, and the names are C strings.
         let address = unsafe {
-            // What `__builtin_cpu_supports` reads is in the shared library only under an old version.
-            if name.to_bytes().starts_with(b"__cpu_") {
-                libc::dlvsym(handle, name.as_ptr(), c"GCC_4.8.0".as_ptr())
-            } else {
-                libc::dlsym(handle, name.as_ptr())
+            match startup::hidden_version(name) {
+                Some(version) => libc::dlvsym(handle, name.as_ptr(), version.as_ptr()),
+                None => libc::dlsym(handle, name.as_ptr()),
             }
         };
         (!address.is_null()).then(|| address.expose_provenance())

@@ -7,8 +7,13 @@ use std::{io, ptr};
 
 use libc::{MAP_ANONYMOUS, MAP_NORESERVE, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT_WRITE, c_int, c_void};
 
-pub(super) const PAGE: usize = 4096;
 pub(super) const WRITABLE: c_int = PROT_READ | PROT_WRITE;
+
+/// The kernel's, which is up to 64 KiB.
+pub(super) fn page_size() -> usize {
+    // SAFETY: it only reads what the kernel gave the process at its start.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}
 
 fn pointer(address: usize) -> *mut c_void {
     ptr::with_exposed_provenance_mut(address)
@@ -131,13 +136,13 @@ impl Window {
     const TRIES: usize = 64;
 
     pub fn new(size: usize) -> io::Result<Self> {
-        let random = RandomState::new();
+        let (random, page) = (RandomState::new(), page_size());
         for attempt in 0..Self::TRIES {
             let number = random.hash_one(attempt) as usize;
             let place = Self::REMOTE.start + number % Self::REMOTE.len() / Self::SPACING * Self::SPACING;
-            match Mapping::at(place..place + PAGE, PROT_NONE) {
+            match Mapping::at(place..place + page, PROT_NONE) {
                 Ok(claim) => {
-                    let offset = number % (Self::SPACING - size - PAGE) / PAGE * PAGE;
+                    let offset = number % (Self::SPACING - size - page) / page * page;
                     return Ok(Self { start: claim.0.end + offset, parts: Vec::new(), claim });
                 }
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}

@@ -20,14 +20,14 @@ use std::sync::{Mutex, MutexGuard};
 use libc::{PROT_EXEC, PROT_NONE, PROT_READ};
 
 use super::fork_sensor::{Access, ForkSensor};
-use super::mapping::{self, Mapping, PAGE, WRITABLE, Window};
+use super::mapping::{self, Mapping, WRITABLE, Window, page_size};
+use super::unwind::SavedRegisters;
 use crate::PerCore;
-use crate::host::{CODE_GRANULE, lock};
+use crate::host::{self, CODE_BYTES, CODE_GRANULE, lock};
 
-const CODE_BYTES: usize = 512 << 20;
 const DATA_BYTES: usize = 1535 << 20;
-/// The unwind table has a word for each granule.
-const CODE_BYTES_PER_TABLE_BYTE: usize = CODE_GRANULE / size_of::<u32>();
+/// The unwind table has an entry for each granule.
+const CODE_BYTES_PER_TABLE_BYTE: usize = CODE_GRANULE / size_of::<SavedRegisters>();
 const TABLE_BYTES: usize = CODE_BYTES / CODE_BYTES_PER_TABLE_BYTE;
 /// What is mapped of code or data doubles from the first of these, and then grows by the second.
 const LEAST_STEP: usize = 256 << 10;
@@ -160,9 +160,16 @@ impl HeapMemory {
         }
         let alias = self.alias_of(&code);
         // SAFETY: the caller vouches for the range, and the lock keeps its pages in place.
-        Ok(write(unsafe {
+        let outcome = write(unsafe {
             std::slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(alias.start), alias.len())
-        }))
+        });
+        host::clean_caches(code.clone());
+        // Loading the code's address does not make a core drop what it has fetched from there by speculation. So all must
+        // have done that before anyone can learn the address.
+        if host::FETCHES_AHEAD && needed == Access::Append && !synchronize_cores() {
+            return Err(io::Error::other("`membarrier` cannot make the other cores see it"));
+        }
+        Ok(outcome)
     }
 
     /// Moves the code to pages that no other process has, while threads go on running it.
@@ -201,12 +208,8 @@ impl HeapMemory {
 
     /// Makes every core of this process forget the instructions that it has fetched from some code. False if it cannot.
     pub fn flush_instructions(&self, code: Range<usize>) -> bool {
-        // SAFETY: `membarrier` touches no memory.
-        let run = |command: libc::c_int| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 };
-        let serialize = || run(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
-        let pages = code.start / PAGE * PAGE..code.end.next_multiple_of(PAGE);
-        serialize()
-            || run(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) && serialize()
+        let pages = code.start / page_size() * page_size()..code.end.next_multiple_of(page_size());
+        synchronize_cores()
             // SAFETY: shared pages keep their content. No core can fetch from them again without a page fault.
             || self.sharing == Sharing::Twins && self.code().contains(&code.start) && unsafe { mapping::advise(pages, libc::MADV_DONTNEED) }.is_ok()
     }
@@ -217,13 +220,16 @@ impl HeapMemory {
     ///
     /// The range is mapped, and the caller owns it.
     pub unsafe fn zero(&self, data: Range<usize>) {
-        let pages = data.start.next_multiple_of(PAGE)..data.end / PAGE * PAGE;
+        /// Less is quicker to fill.
+        const LEAST_BYTES_DROPPED: usize = 64 << 10;
+        let page = || (data.len() >= LEAST_BYTES_DROPPED).then(page_size);
+        let pages = page().map_or(0..0, |page| data.start.next_multiple_of(page)..data.end / page * page);
         // SAFETY: the caller owns these bytes, and dropped pages of a private mapping read as zero.
         unsafe {
             let fill = |range: Range<usize>| {
                 ptr::with_exposed_provenance_mut::<u8>(range.start).write_bytes(0, range.len())
             };
-            if pages.len() >= 16 * PAGE && mapping::advise(pages.clone(), libc::MADV_DONTNEED).is_ok() {
+            if !pages.is_empty() && mapping::advise(pages.clone(), libc::MADV_DONTNEED).is_ok() {
                 fill(data.start..pages.start);
                 fill(pages.end..data.end);
             } else {
@@ -231,4 +237,12 @@ impl HeapMemory {
             }
         }
     }
+}
+
+/// Makes every core that runs a thread of this process drop the instructions that it has fetched. False if it cannot.
+fn synchronize_cores() -> bool {
+    // SAFETY: `membarrier` touches no memory.
+    let run = |command: libc::c_int| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 };
+    let serialize = || run(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
+    serialize() || run(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) && serialize()
 }

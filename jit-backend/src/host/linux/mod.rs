@@ -1,6 +1,5 @@
 //! Linux and its C library: memory, the dynamic loader, the unwinder and the debugger.
 
-mod cpu_features;
 pub(super) mod debugger;
 mod elf;
 pub(super) mod exceptions;
@@ -10,6 +9,7 @@ pub(super) mod image;
 pub(super) mod libraries;
 pub(super) mod mapping;
 pub(super) mod memory;
+pub(super) mod routines;
 mod source_info;
 pub(super) mod thread_state;
 pub(super) mod threads;

@@ -1,25 +1,19 @@
-//! What a program can see of its thread apart from registers and memory: the floating-point environment of SSE
-//! and of x87, `errno`, and the message of `dlerror`.
+//! What a program can see of its thread apart from registers and memory: the floating-point environment,
+//! `errno`, and the message of `dlerror`.
 
-use std::arch::asm;
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::OnceLock;
 
-/// Rounding to nearest, no traps, no flags, and subnormals honoured: all that Rust's code may run under.
-const DEFAULT_SSE: u32 = 0x1f80;
-const DEFAULT_X87: u16 = 0x37f;
+use crate::host::environment::Environment;
 
 /// A thread's floating-point environment, `errno` and `dlerror`, which come back when this is dropped.
 ///
 /// Whatever works on a thread that a program has lent holds one, and so neither feels nor disturbs them. Threads
 /// that start meanwhile inherit the default environment.
 pub struct ThreadState {
-    sse: u32,
-    /// Only what differs from a new thread's is kept, since saving all of it is slow.
-    x87: Option<X87Environment>,
+    environment: Environment,
     errno: c_int,
     loader_error: Option<(*mut *mut c_void, *mut c_void)>,
     _stays_on_its_thread: PhantomData<*const ()>,
@@ -33,8 +27,7 @@ impl ThreadState {
         let (errno, loader_error) = unsafe {
             (*libc::__errno_location(), loader_error().map(|word| (word, word.replace(ptr::null_mut()))))
         };
-        let x87 = (!x87_is_default()).then(X87Environment::take);
-        Self { sse: exchange_sse(DEFAULT_SSE), x87, errno, loader_error, _stays_on_its_thread: PhantomData }
+        Self { environment: Environment::take(), errno, loader_error, _stays_on_its_thread: PhantomData }
     }
 
     /// Finds where the C library keeps the message of `dlerror`. Looking would itself discard a message, so this
@@ -60,12 +53,7 @@ impl Drop for ThreadState {
             }
             *libc::__errno_location() = self.errno;
         }
-        match &self.x87 {
-            Some(environment) => environment.restore(),
-            None if x87_is_default() => {}
-            None => _ = X87Environment::take(),
-        }
-        exchange_sse(self.sse);
+        self.environment.restore();
     }
 }
 
@@ -82,44 +70,4 @@ fn loader_error() -> Option<*mut *mut c_void> {
 fn errno_address() -> usize {
     // SAFETY: every thread has an `errno`.
     unsafe { libc::__errno_location() }.addr()
-}
-
-fn exchange_sse(new: u32) -> u32 {
-    let mut old = 0;
-    // SAFETY: the word is the default, or else goes back to the program that set it.
-    unsafe {
-        asm!("stmxcsr [{}]", in(reg) &raw mut old, options(nostack));
-        if old != new {
-            asm!("ldmxcsr [{}]", in(reg) &raw const new, options(nostack));
-        }
-    }
-    old
-}
-
-fn x87_is_default() -> bool {
-    const FLAGS: u16 = 0xff;
-    let (mut control, status): (u16, u16);
-    control = 0;
-    // SAFETY: this only reads the settings.
-    unsafe { asm!("fnstcw [{}]", "fnstsw ax", in(reg) &raw mut control, out("ax") status, options(nostack)) };
-    control == DEFAULT_X87 && status & FLAGS == 0
-}
-
-struct X87Environment(MaybeUninit<[u32; 7]>);
-
-impl X87Environment {
-    /// Leaves the default in its place, and the values in the registers as they are.
-    fn take() -> Self {
-        let mut saved = MaybeUninit::uninit();
-        // SAFETY: there is room for the environment. The first two instructions wait for no pending trap.
-        unsafe {
-            asm!("fnstenv [{}]", "fnclex", "fldcw [{}]", in(reg) &raw mut saved, in(reg) &DEFAULT_X87, options(nostack));
-        }
-        Self(saved)
-    }
-
-    fn restore(&self) {
-        // SAFETY: the processor wrote it.
-        unsafe { asm!("fldenv [{}]", in(reg) &raw const self.0, options(nostack)) };
-    }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::ptr;
 
-use super::mapping::PAGE;
+use super::mapping::page_size;
 
 /// The number of the core that this thread is on, or was on a moment ago.
 pub(crate) fn current_core() -> usize {
@@ -36,8 +36,8 @@ fn initial_stack() -> Option<Range<usize>> {
         if name.is_null() || libc::getrlimit(libc::RLIMIT_STACK, &mut limit) != 0 {
             return None;
         }
-        (name.addr() + libc::strlen(name)).next_multiple_of(PAGE)
+        (name.addr() + libc::strlen(name)).next_multiple_of(page_size())
     };
-    let stack = end.checked_sub(limit.rlim_cur.min(UNLIMITED) as usize / PAGE * PAGE)?..end;
+    let stack = end.checked_sub(limit.rlim_cur.min(UNLIMITED) as usize / page_size() * page_size())?..end;
     stack.contains(&(&raw const limit).addr()).then_some(stack)
 }

@@ -1,13 +1,8 @@
 //! The levels of the x86-64 instruction set, and what code may use at each.
 
-use std::sync::OnceLock;
-
-use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_codegen::settings::{self, Configurable};
-
-use jit_host_ir::{Attributes, VectorUnit};
-
-use crate::{Error, Result};
+use cranelift_codegen::isa;
+use cranelift_codegen::settings::Configurable;
+use jit_host_ir::{Attributes, FloatPredicate, VectorUnit};
 
 /// Which of the processor's instructions code may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,29 +63,8 @@ impl Cpu {
         }
     }
 
-    /// Cranelift's back end for this level.
-    pub(crate) fn isa(self) -> Result<&'static OwnedTargetIsa> {
-        static ISAS: [OnceLock<Result<OwnedTargetIsa, String>>; 4] = [const { OnceLock::new() }; 4];
-        let isa = ISAS[self as usize].get_or_init(|| self.build_isa());
-        isa.as_ref().map_err(Error::system("generate code for this processor"))
-    }
-
-    fn build_isa(self) -> Result<OwnedTargetIsa, String> {
-        if !self.is_available() {
-            return Err(format!("it lacks the instructions of {}", self.name()));
-        }
-        let mut flags = settings::builder();
-        for (name, value) in [
-            // Lowering relies on this: volatile accesses become plain ones, which nothing may merge or move.
-            ("opt_level", "none"),
-            ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
-            ("preserve_frame_pointers", "true"),
-            ("enable_llvm_abi_extensions", "true"),
-            ("enable_probestack", "true"),
-            ("probestack_strategy", "inline"),
-        ] {
-            flags.set(name, value).map_err(|error| error.to_string())?;
-        }
+    /// Cranelift's back end for this level, still without the settings that all processors share.
+    pub(crate) fn isa_builder(self) -> Result<isa::Builder, String> {
         let mut isa = cranelift_native::builder_with_options(self == Self::Native)?;
         // Cranelift's presets for the levels leave AVX out.
         let presets =
@@ -98,20 +72,7 @@ impl Cpu {
         for (preset, _) in presets.into_iter().filter(|&(_, level)| level <= self.features().level) {
             isa.enable(preset).map_err(|error| error.to_string())?;
         }
-        isa.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
-    }
-}
-
-impl std::str::FromStr for Cpu {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        Self::ALL.into_iter().find(|cpu| cpu.name() == name).ok_or_else(|| {
-            format!(
-                "there is no level named `{name}`; the levels are {}",
-                Self::ALL.map(Self::name).join(", ")
-            )
-        })
+        Ok(isa)
     }
 }
 
@@ -142,6 +103,22 @@ impl Features {
 
     pub fn has_avx2(self) -> bool {
         self.level >= 3
+    }
+
+    /// Has the emitter registers that are wider than Cranelift's? Otherwise it works lane by lane.
+    pub fn has_wide_vectors(self) -> bool {
+        self.has_avx2()
+    }
+
+    /// Must a vector be aligned if an instruction takes it from memory? So it is with SSE.
+    pub fn needs_aligned_operands(self) -> bool {
+        !self.has_avx2()
+    }
+
+    /// Can Cranelift compare lanes so?
+    pub fn compares_lanes(self, predicate: FloatPredicate) -> bool {
+        use FloatPredicate::*;
+        !matches!(predicate, False | True | One | Ueq)
     }
 
     pub fn has_avx512(self) -> bool {

@@ -3,10 +3,27 @@
 //! It has no branch on the overflow flag, and writes `seto`, `test` and `jne`. Where lowering has marked the arithmetic and a
 //! branch that alone reads its flag, and nothing has come between them, the first two become padding.
 
+use cranelift_codegen::CompiledCode;
+
 use super::emit::NOPS;
+use crate::{Trap, lower};
+
+/// Improves the `bytes` of Cranelift's code in place.
+pub(crate) fn mend(bytes: &mut [u8], code: &CompiledCode) {
+    for [first, second] in code.buffer.get_srclocs_sorted().array_windows() {
+        let marks = [first, second].map(|span| span.loc.bits() & !lower::LOCATION);
+        if marks == [lower::SETS_OVERFLOW, lower::TESTS_OVERFLOW] && first.end == second.start {
+            branch_on_flag(bytes, second.start as usize);
+        }
+    }
+    let sites = code.buffer.traps().iter();
+    for trap in sites.filter(|trap| lower::trap_of(trap.code) == Some(Trap::Division)) {
+        fault_as_division(bytes, trap.offset as usize);
+    }
+}
 
 /// Rewrites a check whose `test` starts at this offset, if it has the usual form.
-pub(crate) fn branch_on_flag(code: &mut [u8], test: usize) -> Option<()> {
+fn branch_on_flag(code: &mut [u8], test: usize) -> Option<()> {
     // Both name one register, so both have a prefix for it or neither.
     let prefix = usize::from(matches!(code.get(test)?, 0x40 | 0x45));
     let (start, jump) = (test.checked_sub(3 + prefix)?, test + 2 + prefix);
@@ -24,7 +41,7 @@ pub(crate) fn branch_on_flag(code: &mut [u8], test: usize) -> Option<()> {
 
 /// Cranelift tests a signed divisor itself, and goes to `ud2`. A program's own handler expects `SIGFPE`, which
 /// `div ah` raises whatever the registers hold: the divisor is 0, or else the quotient exceeds a byte.
-pub(crate) fn fault_as_division(code: &mut [u8], at: usize) {
+fn fault_as_division(code: &mut [u8], at: usize) {
     if let [first @ 0x0f, second @ 0x0b, ..] = &mut code[at..] {
         (*first, *second) = (0xf6, 0xf4);
     }

@@ -2,7 +2,9 @@
 
 use std::arch::asm;
 
-use super::support_table::{FS_SPACE, GS_SPACE};
+/// The address spaces whose pointers count from the base of a segment register.
+pub(super) const GS_SPACE: u32 = 256;
+pub(super) const FS_SPACE: u32 = 257;
 
 /// The C function without arguments that gives an address space's base on this thread, unless that is always 0.
 #[inline]

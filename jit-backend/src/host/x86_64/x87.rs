@@ -1,32 +1,12 @@
 //! `x86_fp80` on the x87 unit, which Cranelift never touches. Compiled code holds such a value as the
 //! low 80 bits of an integer, and these routines take and give it in that form.
+//!
+//! Naked code is the only way to the x87 stack. Each routine has the red zone as scratch space, and follows the C
+//! convention for its signature, except that `push` and `pop` move one value.
 
 use jit_host_ir::{BinaryOp, Type};
 
-/// Defines a routine that has the red zone as scratch space. Naked code is the only way to the x87
-/// stack: each follows the C convention for its signature, except that `push` and `pop` move one value.
-macro_rules! routine {
-    ($visibility:vis $name:ident($($param:ty),*) $(-> $result:ty)? { $($line:expr),* }) => {
-        #[unsafe(naked)]
-        #[unsafe(link_section = "jit_host_routines")]
-        $visibility unsafe extern "C" fn $name($(_: $param),*) $(-> $result)? {
-            std::arch::naked_asm!($($line,)* "ret")
-        }
-    };
-}
-
-pub(super) use routine;
-
-/// Is this address in a routine that does one floating-point operation for compiled code? Such a routine has no
-/// frame: its return address is at the stack pointer.
-pub fn is_in_float_routine(address: usize) -> bool {
-    unsafe extern "C" {
-        static __start_jit_host_routines: u8;
-        static __stop_jit_host_routines: u8;
-    }
-    ((&raw const __start_jit_host_routines).addr()..(&raw const __stop_jit_host_routines).addr())
-        .contains(&address)
-}
+use crate::host::routine;
 
 macro_rules! step {
     (first) => {

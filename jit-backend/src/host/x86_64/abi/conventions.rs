@@ -2,8 +2,7 @@
 
 use jit_host_ir::Convention;
 
-/// A register's number in machine code.
-pub(crate) type Register = u8;
+use super::Register;
 
 const RAX: Register = 0;
 const RCX: Register = 1;

@@ -7,20 +7,23 @@ mod conventions;
 mod route;
 mod vectors;
 
-pub(crate) use conventions::{C_ARGUMENTS, Register, Rules};
-use cranelift_codegen::ir::types;
+pub(crate) use conventions::{C_ARGUMENTS, Rules};
+use cranelift_codegen::ir::{ArgumentPurpose, types};
+use cranelift_codegen::isa::CallConv;
 use jit_host_ir::{
-    Align, AttributeSet, Attributes, Body, Convention, Details, FloatKind, Function, Inst, Known, Signature,
-    Type, Types,
+    Align, AttributeSet, Attributes, Convention, FloatKind, Function, Known, Signature, Type, Types,
 };
-pub(crate) use route::{Route, TARGET, image};
+pub(crate) use route::{TARGET, image};
 use smallvec::SmallVec;
-pub(crate) use vectors::{Form, Widest};
+pub(crate) use vectors::Widest;
 
-use crate::parts::{self, Part, Parts, Simd};
+pub(crate) use crate::assignment::*;
+use crate::parts::{self, Part};
 
 pub(crate) const GENERAL_ARGUMENTS: u32 = C_ARGUMENTS.len() as u32;
 pub(crate) const VECTOR_ARGUMENTS: u32 = 8;
+/// The general registers that Cranelift can pass arguments in.
+pub(crate) const USUAL_REGISTERS: u32 = set_of(&C_ARGUMENTS);
 const X87_RESULTS: u32 = 2;
 /// Where a `nest` argument goes.
 const STATIC_CHAIN: Register = 10;
@@ -66,72 +69,6 @@ impl Class {
     }
 }
 
-/// Where one piece of an argument or a result goes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Place {
-    General(Register),
-    Vector(Register),
-    /// This many bytes into a vector register of more than 16.
-    Upper {
-        register: Register,
-        offset: u8,
-    },
-    /// On the x87 stack, below the results that come before it.
-    X87,
-    /// At this offset among the arguments on the stack.
-    Stack(u32),
-    /// The piece is a pointer, and this many bytes from there are copied to this offset.
-    Copied {
-        offset: u32,
-        size: u32,
-        align: Align,
-    },
-}
-
-/// What one register, or 16 bytes of a wider one, would carry.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Piece {
-    pub argument: u32,
-    pub part: Part,
-    pub place: Place,
-}
-
-/// How one call passes its arguments and gets its result.
-#[derive(Debug)]
-pub(crate) struct Assignment {
-    pub rules: &'static Rules,
-    pub widest: Widest,
-    pub is_variadic: bool,
-    pub pieces: SmallVec<[Piece; 8]>,
-    pub results: SmallVec<[Piece; 2]>,
-    /// The hidden first argument, with the address of a result that is too large for registers.
-    pub result_address: Option<Register>,
-    /// Whether the callee returns that address, or that of its `sret` argument.
-    pub returns_address: bool,
-    /// Whether the pieces of some value are not just its [parts](crate::parts).
-    pub is_reshaped: bool,
-    /// The argument whose pointee travels in [`SWIFT_ERROR`].
-    pub error: Option<u32>,
-    /// A bit for each general register that holds an argument.
-    pub general_registers: u16,
-    /// How many vector registers do.
-    pub vector: u32,
-    /// How much of any vector register an argument or the result fills at most: 16, 32 or 64.
-    pub vector_bytes: u32,
-    pub stack_bytes: u32,
-    pub stack_align: Align,
-}
-
-/// Why a call cannot be made.
-#[derive(Debug)]
-pub(crate) enum Unassignable {
-    Convention,
-    /// The convention passes a copy of an argument by its address.
-    Indirect,
-    /// The arguments take 1 GB or more.
-    Size,
-}
-
 /// Parts that go to registers together or not at all.
 struct Group<'a> {
     parts: &'a [Part],
@@ -140,22 +77,7 @@ struct Group<'a> {
 }
 
 impl Assignment {
-    /// How a function is called. Every type must [fit](parts::fits).
-    pub fn of_function(types: &Types, function: &Function) -> Result<Self, Unassignable> {
-        let signature = types.signature(function.ty).expect("a function has a function type");
-        let (params, attributes) = (signature.params.iter().copied(), &function.attributes);
-        Self::new(types, (signature, function.convention, attributes), params, attributes.function())
-    }
-
-    /// How a call in a body of `caller` is made.
-    pub fn of_call(types: &Types, caller: &Function, body: &Body, call: Inst) -> Result<Self, Unassignable> {
-        let signature = body[call].op.callee_type().and_then(|ty| types.signature(ty)).expect("it is a call");
-        let Details { convention, attributes, .. } = body.details(call);
-        let arguments = body.arguments(call).iter().map(|&argument| body.type_of(argument));
-        Self::new(types, (signature, *convention, attributes), arguments, caller.attributes.function())
-    }
-
-    fn new(
+    pub(crate) fn new(
         types: &Types,
         (signature, convention, attributes): (&Signature, Convention, &Attributes),
         arguments: impl Iterator<Item = Type> + Clone,
@@ -174,22 +96,7 @@ impl Assignment {
             true => Widest::of(processor().unwrap_or(enclosing)),
             false => Widest::SSE,
         };
-        let mut this = Self {
-            rules,
-            widest,
-            is_variadic: signature.variadic,
-            pieces: SmallVec::new(),
-            results: SmallVec::new(),
-            result_address: None,
-            returns_address: false,
-            is_reshaped: false,
-            error: None,
-            general_registers: 0,
-            vector: 0,
-            vector_bytes: 16,
-            stack_bytes: 0,
-            stack_align: Align::EIGHT,
-        };
+        let mut this = Self::empty(rules, widest, signature.variadic);
         if signature.result != Type::VOID && this.assign_result(types, signature.result, attributes).is_none()
         {
             (this.results, this.vector_bytes) = (SmallVec::new(), 16);
@@ -214,9 +121,10 @@ impl Assignment {
         self.rules.changes_all || self.general_registers & (1 << SWIFT_SELF | 1 << SWIFT_ERROR) != 0
     }
 
-    /// How many of [`C_ARGUMENTS`] are in use. Every convention but a positional one takes those in order.
-    pub fn general(&self) -> u32 {
-        C_ARGUMENTS.iter().take_while(|&&register| self.general_registers >> register & 1 != 0).count() as u32
+    /// Does Cranelift have to be given a filler before it fills this place?
+    #[inline]
+    pub fn follows_gap(&self, _place: Place) -> bool {
+        false
     }
 
     fn assign_result(&mut self, types: &Types, ty: Type, attributes: &Attributes) -> Option<()> {
@@ -251,7 +159,7 @@ impl Assignment {
                     return Some(());
                 }
                 Class::Vector if !first.register.is_float() => return None,
-                Class::Vector | Class::X87 => (x87 < X87_RESULTS).then_some(Place::X87)?,
+                Class::Vector | Class::X87 => (x87 < X87_RESULTS).then_some(Place::FloatStack)?,
             };
             x87 += 1;
             this.results.push(Piece { argument: 0, part: *first, place });
@@ -360,13 +268,6 @@ impl Assignment {
         Ok(())
     }
 
-    #[inline]
-    fn take_general(&mut self, registers: &[Register]) -> Option<Register> {
-        let free = registers.iter().copied().find(|register| self.general_registers >> register & 1 == 0)?;
-        self.general_registers |= 1 << free;
-        Some(free)
-    }
-
     /// The offset of the next argument on the stack.
     fn reserve(&mut self, size: u64, align: Align) -> Option<u32> {
         // A function of a private convention copies such an argument to a place that is aligned.
@@ -389,9 +290,7 @@ impl Assignment {
             return visit(self, Group { parts: &[part], bytes: 8 });
         }
         for (leaf, _) in parts::leaves(types, ty) {
-            let form = Form::of(types, leaf, self.widest);
-            let pieces = pieces_of(types, leaf, form);
-            self.is_reshaped |= !travels_as_held(types, leaf, form);
+            let (form, pieces) = self.take_apart(types, leaf);
             let (count, bytes) = match form {
                 Form::Packed { register_bytes, .. } => (register_bytes as usize / 16, register_bytes),
                 Form::ByLane if ty == Type::I128 => (2, 16),
@@ -401,13 +300,6 @@ impl Assignment {
         }
         Some(())
     }
-}
-
-/// The part of a scalar that fits in a word.
-#[inline]
-fn only_part(ty: Type) -> Option<Part> {
-    let bits = ty.scalar_bits().filter(|&bits| bits <= 64)?;
-    Some(Part { register: parts::register(ty)?, ty, offset: 0, bits })
 }
 
 /// The one register of an argument that has a role.
@@ -433,56 +325,21 @@ fn in_vector_register(argument: u32, parts: &[Part], register: Register) -> impl
     })
 }
 
-/// Are the pieces of a scalar or a vector the very parts that hold it?
-pub(crate) fn travels_as_held(types: &Types, leaf: Type, form: Form) -> bool {
-    match (form, Simd::of(types, leaf)) {
-        (Form::Packed { .. }, simd) => simd.is_some_and(|simd| !simd.is_mask),
-        (Form::Padded { .. }, _) => false,
-        (Form::ByLane, simd) => simd.is_none() && !is_halved(types.lane_type(leaf)),
-    }
-}
-
-/// Does the scalar have one part, which travels as two?
-pub(crate) fn is_halved(scalar: Type) -> bool {
-    matches!(scalar.int_bits(), Some(65..=128)) || scalar.float_kind() == Some(FloatKind::PpcFp128)
-}
-
-/// The pieces in which a scalar or a vector travels.
-pub(crate) fn pieces_of(types: &Types, leaf: Type, form: Form) -> Parts {
-    let (lane, lanes) = types.lanes(leaf).unwrap_or((leaf, 1));
-    let piece = |register, ty, bits| Part { register, ty, offset: 0, bits };
-    let of_lane = match form {
-        _ if travels_as_held(types, leaf, form) => return parts::parts(types, leaf),
-        Form::Packed { stride, .. } => {
-            return smallvec::smallvec![piece(types::I64X2, leaf, 128); (lanes * stride).div_ceil(128) as usize];
-        }
-        Form::Padded { limbs } => {
-            let padding = (limbs..limbs.next_power_of_two()).map(|_| piece(types::I64, lane, 64));
-            parts::parts(types, lane).into_iter().chain(padding).collect()
-        }
-        Form::ByLane if !is_halved(lane) => parts::parts(types, lane),
-        Form::ByLane => match lane.int_bits() {
-            Some(bits) => [piece(types::I64, lane, 64), piece(types::I64, lane, bits - 64)].into(),
-            None => [piece(types::F64, Type::F64, 64); 2].into(),
-        },
-    };
-    of_lane.repeat(lanes as usize).into()
-}
-
+/// Is the piece one for a vector register?
 #[inline]
-fn copied_layout(types: &Types, attributes: &AttributeSet) -> Option<(u64, Align)> {
-    let layout = types.layout(attributes.type_of(Known::ByVal)?)?;
-    let align = attributes.int_of(Known::AlignStack).and_then(Align::new).or(attributes.align());
-    Some((layout.size, align.unwrap_or(layout.align)))
+pub(crate) fn is_for_vector_register(part: &Part) -> bool {
+    Class::of(part).0 == Class::Vector
 }
 
-/// The bytes of arguments that a function takes on the stack: a multiple of 8, and no less than what they are
-/// aligned to. `None` if it is variadic, or cannot be compiled.
-pub fn stack_argument_bytes(types: &Types, function: &Function) -> Option<u32> {
-    let signature = types.signature(function.ty).filter(|signature| !signature.variadic)?;
-    signature.params.iter().chain([&signature.result]).all(|&ty| parts::fits(types, ty)).then_some(())?;
-    let Assignment { stack_bytes, stack_align, .. } = Assignment::of_function(types, function).ok()?;
-    Some(if stack_bytes == 0 { 0 } else { stack_bytes.max(stack_align.bytes() as u32) })
+/// How many general registers Cranelift fills under one of its conventions, before it turns to the stack.
+pub(crate) fn general_arguments(_convention: CallConv) -> u32 {
+    GENERAL_ARGUMENTS
+}
+
+/// What Cranelift must be told of an argument for it to go to this place.
+#[inline]
+pub(crate) fn purpose_of(_place: Place) -> ArgumentPurpose {
+    ArgumentPurpose::Normal
 }
 
 /// Would a function's vectors go in the same registers if it were compiled for the processor of another?
@@ -496,6 +353,3 @@ pub fn passes_vectors_alike(types: &Types, function: &Function, other: &Function
         .filter(|&&ty| !ty.is_scalar() && parts::fits(types, ty));
     values.flat_map(|&ty| parts::leaves(types, ty)).all(|(leaf, _)| form(leaf, function) == form(leaf, other))
 }
-
-/// `prefetcht0 [rdi]; ret`
-pub(crate) const PREFETCH_THUNK: [u8; 4] = [0x0f, 0x18, 0x0f, 0xc3];

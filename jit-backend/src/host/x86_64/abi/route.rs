@@ -1,24 +1,9 @@
 //! How Cranelift's code gets at registers that its own conventions do not use. The thunks are the emitter's.
 
-use smallvec::SmallVec;
-
-use super::{Assignment, C_ARGUMENTS, Place, Register, VECTOR_ARGUMENTS};
+use super::{Assignment, Place, Register, Route};
 
 /// The register through which a thunk without a frame jumps.
 pub(crate) const TARGET: Register = 11;
-
-/// What stands between Cranelift's code and the other side of a call.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Route {
-    /// Nothing.
-    #[default]
-    Direct,
-    /// A thunk without a frame. It moves each of these general registers to or from a seat, an argument register
-    /// of Cranelift's that is free.
-    Ferried(SmallVec<[(Register, Place); 2]>),
-    /// A thunk with a frame, and an [image](image) of the registers in memory.
-    Framed,
-}
 
 /// The layout of registers and arguments around the frame pointer of a [`Route::Framed`] function's thunk. For a
 /// call, the caller lays them out in the same way in its own frame.
@@ -39,7 +24,7 @@ pub(crate) mod image {
             Place::Vector(register) => -depth(u32::from(register) + 1),
             Place::Upper { register, offset } => -depth(u32::from(register) + 1) + i32::from(offset),
             Place::Stack(offset) | Place::Copied { offset, .. } => STACK_ARGUMENTS + offset as i32,
-            Place::X87 => unreachable!("thunks leave the x87 stack alone"),
+            Place::FloatStack => unreachable!("thunks leave the x87 stack alone"),
         }
     }
 }
@@ -86,19 +71,5 @@ impl Assignment {
             || self.results.iter().any(|piece| matches!(piece.place, Place::Vector(2) | Place::General(8)));
         let is_foreign = self.rules.is_positional || self.error.is_some();
         !self.rules.is_private && (self.vector_bytes > 16 || is_foreign || has_far_result())
-    }
-
-    fn unusual_registers(&self) -> impl Iterator<Item = Register> {
-        let usual = C_ARGUMENTS.iter().fold(0, |set, register| set | 1 << register);
-        let unusual = self.general_registers & !usual;
-        (0..16)
-            .take_while(move |register| unusual >> register != 0)
-            .filter(move |register| unusual >> register & 1 != 0)
-    }
-
-    fn ferries(&self, target: Option<Register>) -> Option<SmallVec<[(Register, Place); 2]>> {
-        let general = C_ARGUMENTS[self.general() as usize..].iter().copied().map(Place::General);
-        let mut seats = general.chain((self.vector as u8..VECTOR_ARGUMENTS as u8).map(Place::Vector));
-        self.unusual_registers().chain(target).map(|register| Some((register, seats.next()?))).collect()
     }
 }

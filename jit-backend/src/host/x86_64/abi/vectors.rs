@@ -2,18 +2,8 @@
 
 use jit_host_ir::{AttributeSet, Type, Types};
 
+use super::Form;
 use crate::parts::{LIMB_BITS, Simd};
-
-/// How the lanes of a vector are spread over registers.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Form {
-    /// Each lane travels as a scalar.
-    ByLane,
-    /// Each lane has this many limbs, and travels with more that make a power of two of them.
-    Padded { limbs: u32 },
-    /// They lie this many bits apart, in vector registers of this many bytes.
-    Packed { stride: u32, register_bytes: u32 },
-}
 
 impl Form {
     pub fn of(types: &Types, ty: Type, widest: Widest) -> Self {

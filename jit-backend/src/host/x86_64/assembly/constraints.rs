@@ -1,4 +1,4 @@
-//! Reads a string of constraints.
+//! What the codes in a constraint mean.
 
 use std::ops::RangeInclusive;
 
@@ -6,27 +6,7 @@ use iced_x86::Register;
 
 use super::Result;
 use super::registers::{self, FRAME_POINTERS, GENERAL, LOW_VECTORS, MASKS, Registers, VECTORS};
-
-/// What stands between two commas.
-#[derive(Clone, Copy)]
-pub(crate) struct Constraint<'a> {
-    pub role: Role,
-    /// Whether its argument is the address of the operand.
-    pub is_indirect: bool,
-    /// For an output, whether it is written before the inputs have been read. For an input, which only the table of
-    /// intrinsics marks so, whether it is destroyed.
-    pub is_early: bool,
-    /// Its alternatives, with bars between them.
-    codes: &'a str,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Role {
-    Output,
-    Input,
-    Label,
-    Clobber,
-}
+use crate::assembly::Constraint;
 
 /// Where one alternative lets an operand be.
 #[derive(Default)]
@@ -52,31 +32,6 @@ pub(super) enum Unit {
 }
 
 impl<'a> Constraint<'a> {
-    pub fn list(constraints: &'a str) -> Vec<Self> {
-        constraints.split(',').filter(|text| !text.is_empty()).map(Self::new).collect()
-    }
-
-    fn new(text: &'a str) -> Self {
-        let codes = text.trim_start_matches(['=', '~', '!', '*', '&', '%']);
-        let marks = &text[..text.len() - codes.len()];
-        let role = match marks.as_bytes().first() {
-            Some(b'=') => Role::Output,
-            Some(b'~') => Role::Clobber,
-            Some(b'!') => Role::Label,
-            _ => Role::Input,
-        };
-        Self { role, is_indirect: marks.contains('*'), is_early: marks.contains('&'), codes }
-    }
-
-    pub fn has_argument(&self) -> bool {
-        self.role == Role::Input || self.role == Role::Output && self.is_indirect
-    }
-
-    /// The output that it shares a register with, in its first alternative.
-    pub fn tie(&self) -> Option<usize> {
-        self.allowed(0).ok()?.tie
-    }
-
     /// Is an output whatever one register or the flags hold, even if the assembly does nothing?
     pub fn names_register(&self) -> bool {
         self.codes.contains(['{', 'a', 'b', 'c', 'd', 'S', 'D', 'A', 't', 'u'])

@@ -1,6 +1,6 @@
 //! Inline assembly, from constraints and a template to machine code.
 //!
-//! Legalization makes a [`Plan`] of each call of assembly. That leaves a [`Statement`] which takes and gives only
+//! Legalization makes a [`Plan`](crate::assembly::Plan) of each call of assembly. That leaves a [`Statement`] which takes and gives only
 //! what the emitter holds in registers: anything else passes through a buffer, by instructions that the plan puts
 //! around the template. Once the emitter knows where the values are, it [seats](Statement::seat) the operands,
 //! the template is filled in, and the text is assembled.
@@ -14,12 +14,18 @@ mod registers;
 mod seating;
 mod template;
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 pub(crate) use assembler::{Assembled, is_idle};
-pub(crate) use constraints::{Constraint, Role};
-use jit_host_ir::Type;
-pub(crate) use plan::{Given, Input, Known, Origin, Plan, Request};
+use jit_host_ir::{Body, Builder, Op, Type, Value};
 pub(crate) use registers::{FRAME_POINTERS, Registers};
 pub(crate) use seating::{Homes, Seat};
+
+use crate::assembly::Known;
+use crate::host::Features;
+use crate::legalize::{Legal, Statements};
+use crate::{Compiled, Effort, Linker, Source};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -91,4 +97,26 @@ impl Statement {
         }
         assembler::assemble(&text, origin)
     }
+}
+
+/// A hidden function of `source` that runs one of its statements, and does nothing else.
+pub(crate) fn as_function(
+    source: &Source,
+    (statements, number): (&Statements, usize),
+    linker: &dyn Linker,
+    heap: Range<usize>,
+    features: Features,
+) -> Option<Compiled> {
+    let params = &statements.get(number as u64).params;
+    let ((ty, result), mut body) = (statements.signature(source.types, number), Body::new(params.clone()));
+    let callee = body.int(Type::I32, number as i64);
+    let operands: Vec<Value> =
+        [callee].into_iter().chain((0..params.len() as u32).map(Value::param)).collect();
+    let mut build = Builder::new(source.types, &mut body);
+    let call = build.inst(Op::Call(ty), result, &operands);
+    build.ret((result != Type::VOID).then_some(call.into()));
+
+    let source = &Source { function: &source.hidden_function(ty), body: &body, ..*source };
+    let legal = Legal { body: Cow::Borrowed(&body), thread_locals: Vec::new(), has_vectors: false };
+    super::emit::emit(source, legal, statements, linker, heap, (features, Effort::Fast))
 }

@@ -1,79 +1,18 @@
 //! Decides how each operand of a call gets to the assembly and back.
 
 use iced_x86::Register;
-use jit_host_ir::{FloatKind, InlineAsm, Type, Types};
+use jit_host_ir::{FloatKind, Type, Types};
 
 use super::constraints::{Allowed, Unit};
 use super::registers::{self, GENERAL, LOW_VECTORS, MASKS, RBP, RSP, Registers, VECTORS};
-use super::{Binding, Constraint, Homes, Operand, Result, Role, Statement, template};
+use super::{Binding, Homes, Operand, Result, Statement, template};
+use crate::assembly::{Constraint, Given, Input, Known, Origin, Output, Plan, Request, Role};
 use crate::host::Features;
-use crate::host::support_table::{FS_SPACE, GS_SPACE};
+use crate::host::segments::{FS_SPACE, GS_SPACE};
 use crate::parts::{self, Simd};
 
 /// The room of a value in the buffer, which is that of the widest register.
 const SLOT_BYTES: u64 = 64;
-
-/// All that a plan depends on.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Request {
-    pub assembly: InlineAsm,
-    pub results: Vec<Type>,
-    pub arguments: Vec<Given>,
-}
-
-/// An argument of the call.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Given {
-    pub ty: Type,
-    pub known: Option<Known>,
-    /// Its `elementtype`.
-    pub pointee: Option<Type>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Known {
-    Number(i64),
-    Address(u64),
-}
-
-/// A statement, and the IR that goes around it.
-#[derive(Default)]
-pub(crate) struct Plan {
-    pub statement: Statement,
-    /// What each argument of the statement is made of.
-    pub inputs: Vec<Input>,
-    pub buffer_bytes: u64,
-    /// The arguments of the call that are first stored in the buffer, and where.
-    pub stored: Vec<(usize, u64)>,
-    pub outputs: Vec<Output>,
-    /// The place in the buffer of an `i32` with the number of the target that a `callbr` goes to.
-    pub target: Option<u64>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Input {
-    /// The low bits of this argument of the call.
-    Low(usize),
-    /// Its bits from 64 on.
-    High(usize),
-    Buffer,
-}
-
-pub(crate) struct Output {
-    pub ty: Type,
-    pub origin: Origin,
-    /// The argument that says where to store it, unless it is a result of the call.
-    pub pointer: Option<usize>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Origin {
-    /// This result of the statement.
-    Result(usize),
-    /// A low and a high half.
-    Pair(usize, usize),
-    Buffer(u64),
-}
 
 impl Plan {
     /// Unless it `is_inline`, the statement is to be a function that Cranelift's code calls.

@@ -57,7 +57,7 @@ fn passes_words(call: &Assignment) -> bool {
     let is_word = |Piece { part, place, .. }: &Piece| {
         part.register.bits() <= 64
             && (!part.ty.is_float() || part.register.is_float())
-            && *place != abi::Place::X87
+            && *place != abi::Place::FloatStack
     };
     let is_usual = !call.rules.is_private
         && !call.changes_all()

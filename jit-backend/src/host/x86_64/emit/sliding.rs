@@ -61,7 +61,7 @@ pub(crate) fn pin(compiled: &mut Compiled, original: &CompiledCode, bytes: u64) 
 /// A C function that sets its caller's stack pointer to its first argument, and takes its frame along.
 /// If the second argument is 1, it goes on down past the frame's old place, so that no block overwrites that.
 /// It returns the address above the frame.
-pub(crate) fn thunk(caller: &CompiledCode) -> Vec<u8> {
+pub(crate) fn thunk(caller: &CompiledCode, _pinned_bytes: u64) -> Vec<u8> {
     const POP_R11: [u8; 2] = [0x41, 0x5b];
     const RETURN_TO_R11: [u8; 3] = [0x41, 0x53, 0xc3];
     let (mut asm, size) = (Assembler::new(0..0, 0, 0), frame_bytes(caller));

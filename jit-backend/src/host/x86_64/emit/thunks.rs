@@ -1,11 +1,16 @@
 //! The machine code of each [route](abi::Route) between Cranelift's conventions and the others.
 
+use jit_host_ir::AttributeSet;
+
 use super::assembler::{
     Alu, Assembler, Condition, LEA, LOAD, Opcode, Operand, R11, RAX, RBP, RCX, RDI, RSI, RSP, STORE, TEST,
 };
 use super::calls::{CALL, INDIRECT, OPEN_FRAME};
-use crate::host::CODE_GRANULE;
-use crate::host::abi::{self, Assignment, Piece, Place, Register, image};
+use crate::host::abi::{self, Assignment, Piece, Place, Register, Widest, image, set_of};
+use crate::host::{CODE_GRANULE, SavedRegisters};
+
+/// `prefetcht0 [rdi]; ret`
+pub(crate) const PREFETCH: [u8; 4] = [0x0f, 0x18, 0x0f, 0xc3];
 
 const JUMP: u8 = 4;
 const PUSH: u8 = 6;
@@ -62,7 +67,8 @@ fn count_vectors(asm: &mut Assembler, call: &Assignment) {
 /// Goes in front of a function, which it calls without arguments: the function finds the image at the frame
 /// pointer that it saves. One that `makes_tail_calls` returns 0, or else the address to go on at with the arguments
 /// that it has left in the image.
-pub(crate) fn frame_in(own: &Assignment, kept_vector_bytes: u32, makes_tail_calls: bool) -> Vec<u8> {
+pub(crate) fn frame_in(own: &Assignment, attributes: &AttributeSet, makes_tail_calls: bool) -> Vec<u8> {
+    let kept_vector_bytes = own.rules.keeps_vector_bytes.min(Widest::of(attributes).bytes);
     let kept = Registers {
         general: set_of(own.rules.keeps),
         vectors: if kept_vector_bytes == 0 { 0 } else { 16 },
@@ -104,6 +110,11 @@ pub(crate) fn frame_in(own: &Assignment, kept_vector_bytes: u32, makes_tail_call
     })
 }
 
+/// Where [`frame_out`] saves registers for its caller.
+pub(crate) fn saved_by_frame_out() -> SavedRegisters {
+    SavedRegisters::default()
+}
+
 /// Is called with the address of an image and that of the callee, and leaves the results in the image.
 pub(crate) fn frame_out(call: &Assignment) -> Vec<u8> {
     let [image, target] = [-8, -16].map(|offset| Operand::At(RBP, offset));
@@ -134,13 +145,9 @@ pub(crate) fn frame_out(call: &Assignment) -> Vec<u8> {
 /// Some general registers as bits, and the first few vector registers.
 #[derive(Clone, Copy)]
 struct Registers {
-    general: u16,
+    general: u32,
     vectors: u32,
     vector_bytes: u32,
-}
-
-fn set_of(registers: &[Register]) -> u16 {
-    registers.iter().fold(0, |set, register| set | 1 << register)
 }
 
 impl Registers {
@@ -151,12 +158,12 @@ impl Registers {
     fn results(call: &Assignment) -> Self {
         Self::of(
             &call.results,
-            u16::from(call.returns_address) << RAX | u16::from(call.error.is_some()) << abi::SWIFT_ERROR,
+            u32::from(call.returns_address) << RAX | u32::from(call.error.is_some()) << abi::SWIFT_ERROR,
             call,
         )
     }
 
-    fn of(pieces: &[Piece], general: u16, call: &Assignment) -> Self {
+    fn of(pieces: &[Piece], general: u32, call: &Assignment) -> Self {
         let mut all = Self { general, vectors: 0, vector_bytes: 16 };
         for piece in pieces {
             match piece.place {

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use jit_host_ir::{BinaryOp, InlineAsm, Intrinsic, Type};
 use rustc_hash::FxHashMap;
 
-use super::assembly::{Constraint, Given, Known, Role};
-use crate::host::{Features, ThreadState};
+use crate::assembly::{Constraint, Given, Known, Role};
+use crate::host::Features;
 
 const PREFIX: &str = "llvm.x86.";
 
@@ -38,31 +38,9 @@ pub(crate) fn expansion(name: &str) -> Option<Expansion> {
     })
 }
 
-/// `llvm.init.trampoline`, which writes `mov r11, function; mov r10, chain; jmp r11`.
-/// A native program has an executable stack for that, and here just its pages become so.
-pub(crate) unsafe extern "C" fn write_trampoline(place: *mut u8, function: u64, chain: u64) {
-    const PAGE: usize = 4096;
-    let code = [
-        &[0x49, 0xbb][..],
-        &function.to_le_bytes(),
-        &[0x49, 0xba],
-        &chain.to_le_bytes(),
-        &[0x49, 0xff, 0xe3],
-    ];
-    let (mut end, page) = (place, place.map_addr(|address| address / PAGE * PAGE));
-    // SAFETY: the program gives room for a trampoline, and its pages only gain a right.
-    unsafe {
-        for piece in code {
-            end.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
-            end = end.add(piece.len());
-        }
-        let _state = ThreadState::set_aside();
-        libc::mprotect(
-            page.cast(),
-            end.addr() - page.addr(),
-            libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC,
-        );
-    }
+/// Does the intrinsic with this name become plain instructions?
+pub(crate) fn is_spelled_out(name: &str) -> bool {
+    expansion(name).is_some()
 }
 
 struct Row {

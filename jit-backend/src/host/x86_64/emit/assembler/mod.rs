@@ -6,6 +6,8 @@ use std::ops::Range;
 
 pub(super) use vector::{Encoding, Fields};
 
+use cranelift_codegen::binemit::Reloc;
+
 use crate::compiled::Relocation;
 
 /// A register's number in machine code. Whether it is general or SSE is up to the instruction.
@@ -214,7 +216,11 @@ impl Assembler {
     pub fn put_referring(&mut self, bytes: &[u8], references: &[(u32, u64)]) -> Option<()> {
         for &(field, address) in references {
             let Operand::Near(target) = self.near(address)? else { return None };
-            self.relocations.push(Relocation { offset: self.offset() + field, target });
+            self.relocations.push(Relocation {
+                offset: self.offset() + field,
+                kind: Reloc::X86PCRel4,
+                target,
+            });
         }
         self.put(bytes);
         Some(())
@@ -288,7 +294,11 @@ impl Assembler {
         let after = immediate.len() as u32;
         match operand {
             Operand::Near(target) => {
-                self.relocations.push(Relocation { offset: end - 4, target: target - 4 - i64::from(after) });
+                self.relocations.push(Relocation {
+                    offset: end - 4,
+                    kind: Reloc::X86PCRel4,
+                    target: target - 4 - i64::from(after),
+                });
             }
             Operand::Label(label) => self.fixups.push((end - 4, label, end + after)),
             _ => {}

@@ -3,18 +3,13 @@
 use jit_host_ir::Intrinsic::PtrMask;
 use jit_host_ir::{IntPredicate, Type, Value};
 
-use super::Legalizer;
 use crate::host::abi::{Class, va_list};
+use crate::legalize::Legalizer;
 use crate::parts;
 
 impl Legalizer<'_> {
-    /// `va_copy`
-    pub(super) fn copy_list(&self, to: Value, from: Value) -> Value {
-        self.store(self.load(self.types.array(Type::I64, va_list::SIZE as u64 / 8), from), to)
-    }
-
     /// `va_arg` of a value that has one part.
-    pub(super) fn next_argument(&self, list: Value, ty: Type) -> Option<Value> {
+    pub(crate) fn next_argument(&self, list: Value, ty: Type) -> Option<Value> {
         let &[part] = &*parts::parts(self.types, ty) else { return None };
         let size = part.register.bytes().max(8);
         let (field, step, end) = match Class::of(&part).0 {

@@ -29,11 +29,14 @@ pub(crate) enum Subject {
     Section,
 }
 
+/// Some names, with spaces between them.
+pub(crate) type Row = (Subject, Verdict, &'static str);
+
 use Subject::*;
 use Verdict::*;
 
 #[rustfmt::skip]
-const TABLE: &[(Subject, Verdict, &str)] = &[
+const TABLE: &[Row] = &[
     (Attribute, Honoured, "align alignstack byval elementtype inreg nest nobuiltin null_pointer_is_valid \
         returns_twice signext sret strictfp swifterror swiftself uwtable zeroext"),
     (Attribute, Harmless, "allocalign allockind allocptr allocsize alwaysinline argmemonly builtin byref \
@@ -62,7 +65,7 @@ const TABLE: &[(Subject, Verdict, &str)] = &[
         split-stack stackrealign trap-func-name use-soft-float xray-instruction-threshold"),
 
     (Convention, Honoured, "ccc coldcc fastcc ghccc preserve_allcc preserve_mostcc preserve_nonecc swiftcc \
-        tailcc win64cc x86_64_sysvcc"),
+        tailcc"),
 
     (Bundle, Harmless, "convergencectrl deopt kcfi"),
 
@@ -71,17 +74,14 @@ const TABLE: &[(Subject, Verdict, &str)] = &[
         .interp .jcr .plt .rela"),
 ];
 
-/// The address spaces whose pointers count from the base of a segment register.
-pub(crate) const GS_SPACE: u32 = 256;
-pub(crate) const FS_SPACE: u32 = 257;
-/// Of the two whose pointers have 32 bits, the one that is widened by its sign.
+/// Of the two address spaces whose pointers have 32 bits, the one that is widened by its sign.
 pub(crate) const SIGNED_SHORT_SPACE: u32 = 270;
 
 #[inline]
 pub(crate) fn verdict(subject: Subject, name: &str) -> Verdict {
     static INDEX: LazyLock<[FxHashMap<&str, Verdict>; Section as usize + 1]> = LazyLock::new(|| {
         let mut index: [FxHashMap<_, _>; _] = Default::default();
-        for &(subject, verdict, names) in TABLE {
+        for &(subject, verdict, names) in TABLE.iter().chain(crate::host::SUPPORT) {
             index[subject as usize].extend(names.split(' ').map(|name| (name, verdict)));
         }
         index
@@ -105,7 +105,7 @@ mod tests {
     fn the_manual_has_each_row() {
         let manual =
             std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/supported.md")).unwrap();
-        for (_, verdict, names) in TABLE {
+        for (_, verdict, names) in TABLE.iter().chain(crate::host::SUPPORT) {
             let row = format!("| {verdict:?} | `{}`", names.replace(' ', "`, `"));
             let rest = manual.split_once(&row).map(|(_, rest)| rest);
             assert!(rest.is_some_and(|rest| !rest.starts_with(", `")), "docs/supported.md lacks {row}");
