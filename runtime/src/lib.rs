@@ -22,9 +22,6 @@
 //! IR can do whatever C can, and a host is no sandbox. So running code is `unsafe`; reading, building,
 //! optimizing and publishing it are safe on any input.
 
-#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
-compile_error!("jit-host runs only on x86-64 Linux");
-
 mod api;
 mod code;
 mod operations;

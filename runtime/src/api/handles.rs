@@ -12,7 +12,6 @@ use crate::process::scalar::Scalar;
 use crate::process::threads;
 use crate::program::{Lifecycle, SymbolName};
 use crate::sys::arch::calls::{self, MAX_ARGUMENTS, SlotArgument, Word};
-use crate::sys::arch::trampolines;
 
 /// A function whose signature is checked at each call. It follows every publication.
 ///
@@ -78,7 +77,7 @@ impl DynamicFunction {
             });
         };
         Ok(Self {
-            callee: SlotArgument::new(definition.entry.slot_address()),
+            callee: SlotArgument::new(definition.entry.slot_address(), &declared.attributes),
             name: symbol.name.clone(),
             ty,
             types: types.clone(),
@@ -253,9 +252,10 @@ macro_rules! signatures {
                 // SAFETY: the signature was checked when the handle was made, and a function whose signature
                 // changes gets another entry. The caller vouches for the rest.
                 let word = unsafe {
-                    let enter: unsafe extern "C-unwind" fn(SlotArgument, $($param::Word),*) -> R::Word =
-                        std::mem::transmute(trampolines::enter_from_host());
-                    enter(self.function.callee, $($name.into_word()),*)
+                    calls::call_typed!(
+                        self.function.callee,
+                        (R::Word, R::TYPE) $(, $name.into_word() => ($param::Word, $param::TYPE))*
+                    )
                 };
                 threads::outcome().map(|()| R::from_word(word))
             }

@@ -13,8 +13,9 @@ use crate::sys::arch::calls::{self, SlotArgument, Word};
 pub(crate) unsafe fn call(code: usize, arguments: [usize; 3]) -> Result<usize> {
     let (slot, words) = (Slot::leading_to(code), arguments.map(|word| Word::Integer(word as u64)));
     // SAFETY: the slot outlives the call, and the caller vouches for the code.
-    let results =
-        locks::outside(|| unsafe { calls::call(SlotArgument::new(slot.address()), words.into_iter()) });
+    let results = locks::outside(|| unsafe {
+        calls::call(SlotArgument::new(slot.address(), &Default::default()), words.into_iter())
+    });
     threads::outcome().map(|()| results.integer as usize)
 }
 

@@ -105,7 +105,7 @@ unsafe extern "C-unwind" fn syscall(
     }
     // A child on a stack of its own does not return here.
     let returns_in_child = match number {
-        libc::SYS_fork => true,
+        _ if Some(number) == crate::sys::processor::FORK_CALL => true,
         libc::SYS_clone => is_fork(a) && b == 0,
         libc::SYS_clone3 if b as usize >= size_of::<CloneArguments>() && is_accessible(a as usize, false) => {
             // SAFETY: the program passes that structure.

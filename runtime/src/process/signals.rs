@@ -5,12 +5,12 @@ use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use jit_host_backend::{ThreadState, Trap, is_in_float_routine};
+use jit_host_backend::{ThreadState, Trap, is_in_frameless_routine};
 use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 
 use super::fault::{self, FaultKind};
 use super::{registry, threads};
-use crate::sys::arch::frames::{Cursor, Registers, in_memory_routine, in_trampolines};
+use crate::sys::arch::frames::{BREAKPOINT_BYTES, Cursor, Registers, in_memory_routine, in_trampolines};
 use crate::sys::os::signals::{self, Action, Context, Details, FAULTS};
 
 /// How far below its stack a thread may touch before it notices.
@@ -117,8 +117,7 @@ fn is_futile(address: usize, is_store: bool) -> bool {
 /// the allocator, so this may use both.
 fn end_host_call(signal: c_int, details: &Details, context: &mut Context) -> bool {
     let (mut at, address) = (context.registers(), details.address());
-    // A breakpoint is reported when it has run.
-    at.pc -= usize::from(signal == SIGTRAP);
+    at.pc -= if signal == SIGTRAP { BREAKPOINT_BYTES } else { 0 };
     let code = registry::code_at(at.pc);
     let kind = classify(signal, details, at, code.as_ref().and_then(|code| code.trap_at(at.pc)));
     // Cranelift tests some divisors itself, and a program's own handler expects the processor's signal.
@@ -128,7 +127,7 @@ fn end_host_call(signal: c_int, details: &Details, context: &mut Context) -> boo
     {
         signals::raise(SIGFPE);
     }
-    let jumped_astray = signal == SIGSEGV && address == at.pc;
+    let jumped_astray = matches!(signal, SIGSEGV | SIGBUS) && address == at.pc;
     let in_prologue = code.as_ref().is_some_and(|code| code.start() == at.pc);
     if let Some(host_call) = fault::raise(kind, cursor(at, jumped_astray || in_prologue)) {
         // SAFETY: `raise` has found only JIT code's frames on the way there.
@@ -151,10 +150,10 @@ fn end_host_call(signal: c_int, details: &Details, context: &mut Context) -> boo
 
 /// Where the chain of calls starts. What only does one operation for JIT code counts as part of its caller.
 fn cursor(at: Registers, is_just_called: bool) -> Cursor {
-    // SAFETY: in each of these cases, a return address or a frame lies at the stack pointer.
+    // SAFETY: in each of these cases, the stack pointer is within the stack.
     let caller = || unsafe { at.frameless_caller() };
     let has_no_frame = is_just_called
-        || is_in_float_routine(at.pc)
+        || is_in_frameless_routine(at.pc)
         || in_memory_routine(at.pc)
         || in_trampolines(at.pc) && (in_trampolines(caller().pc) || registry::is_jit_code(caller().pc));
     if has_no_frame { caller() } else { at.inside_frame() }

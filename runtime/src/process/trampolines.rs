@@ -67,10 +67,10 @@ extern "C" fn attach() -> Escape {
     GO_ON
 }
 
-/// The saved `r11` is the lowest of the registers that a routine saves.
-extern "C" fn answer(_: Frame, r11: *const usize) -> Escape {
+/// The saved scratch register is the lowest of the registers that a routine saves.
+extern "C" fn answer(_: Frame, scratch: *const usize) -> Escape {
     let _state = ThreadState::set_aside();
-    threads::answer_scan(r11.addr());
+    threads::answer_scan(scratch.addr());
     GO_ON
 }
 
@@ -83,8 +83,8 @@ extern "C" fn admit(frame: Frame, slot: &&Slot) -> Escape {
     frame.0
 }
 
-extern "C" fn attend(frame: Frame, r11: *const usize) -> Escape {
-    answer(frame, r11);
+extern "C" fn attend(frame: Frame, scratch: *const usize) -> Escape {
+    answer(frame, scratch);
     threads::with_current(|thread| {
         // Under native frames there is no way out yet, so the request stays for a later poll.
         if thread.is_interrupted()
@@ -97,13 +97,13 @@ extern "C" fn attend(frame: Frame, r11: *const usize) -> Escape {
     })
 }
 
-/// Leaves in `r11` how many bytes are sure to hold a variadic call's stack arguments: all of its caller's frame.
-extern "C" fn measure_caller(frame: Frame, r11: &mut usize) -> Escape {
+/// Leaves in the scratch register how many bytes are sure to hold a variadic call's stack arguments: all of its caller's frame.
+extern "C" fn measure_caller(frame: Frame, scratch: &mut usize) -> Escape {
     /// Repeating more might overflow the stack.
     const MOST_BYTES: usize = 16 << 10;
     let arguments = frame.0 + size_of::<[usize; 2]>();
     let bytes = frames::end_of_frame(arguments).map(|end| (end - arguments) & !15);
-    *r11 = bytes.filter(|&bytes| bytes <= MOST_BYTES).unwrap_or(Slot::VARIADIC as usize);
+    *scratch = bytes.filter(|&bytes| bytes <= MOST_BYTES).unwrap_or(Slot::VARIADIC as usize);
     GO_ON
 }
 
@@ -137,14 +137,14 @@ fn raise(kind: FaultKind, frame: Frame, thread: &Thread) -> Option<Escape> {
     if frame.is_near_the_end(thread) { stacker::grow(fault::STACK_FOR_REPORTS, raise) } else { raise() }
 }
 
-/// `r11` holds the slot on the way in, and the code to run on the way out.
-extern "C" fn detour(frame: Frame, r11: &mut usize) -> Escape {
+/// The scratch register holds the slot on the way in, and the code to run on the way out.
+extern "C" fn detour(frame: Frame, scratch: &mut usize) -> Escape {
     let _state = ThreadState::set_aside();
     // SAFETY: a stub put its own slot there, which lives as long as the stub.
-    let slot = unsafe { &*(*r11 as *const Slot) };
+    let slot = unsafe { &*(*scratch as *const Slot) };
     match slot.host().code_for(slot) {
         Ok(code) => {
-            *r11 = code;
+            *scratch = code;
             GO_ON
         }
         // The handle of an unloaded function may have come to name anything.

@@ -184,15 +184,8 @@ impl Main {
 /// and an uncaught exception and `pthread_exit` do what they do natively.
 #[unsafe(naked)]
 extern "C-unwind" fn as_outermost(main: &Main, run: extern "C-unwind" fn(&Main) -> !) -> ! {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        ".cfi_undefined rip",
-        "xor ebp, ebp",
-        "push rbp",
-        "call rsi",
-        "ud2",
-        ".cfi_endproc"
-    )
+    #[cfg(target_arch = "x86_64")]
+    std::arch::naked_asm!(include_str!("outermost/x86_64.s"))
 }
 
 /// Runs if `main` leaves by `pthread_exit`. The process is then to end with the program's last thread, though ours

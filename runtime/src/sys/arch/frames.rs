@@ -1,10 +1,13 @@
 //! Reads thread stacks: precisely along frame pointers, and conservatively word by word.
 
-use std::arch::asm;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
+use jit_host_backend::without_signature;
+
 use super::trampolines;
+use crate::sys::processor::registers::load_racing;
+pub(crate) use crate::sys::processor::registers::{BREAKPOINT_BYTES, stack_pointer};
 
 /// A place in the chain of calls.
 #[derive(Clone, Copy)]
@@ -23,7 +26,7 @@ impl Cursor {
     pub(crate) unsafe fn caller_of(frame: usize) -> Self {
         // SAFETY: such a frame starts with the caller's frame pointer and the return address.
         let [frame, pc] = unsafe { *(frame as *const [usize; 2]) };
-        Self { pc, returns: true, frame }
+        Self { pc: without_signature(pc), returns: true, frame }
     }
 
     pub(crate) fn frame_pointer(self) -> usize {
@@ -58,14 +61,16 @@ pub(crate) struct Registers {
     pub(crate) pc: usize,
     pub(crate) stack: usize,
     frame: usize,
+    /// The register in which a call leaves its return address, unless it pushes that.
+    link: Option<usize>,
 }
 
 impl Registers {
     /// # Safety
     ///
     /// They are this thread's, and are used only while it stays stopped there.
-    pub(crate) unsafe fn new(pc: usize, stack: usize, frame: usize) -> Self {
-        Self { pc, stack, frame }
+    pub(crate) unsafe fn new(pc: usize, stack: usize, frame: usize, link: Option<usize>) -> Self {
+        Self { pc, stack, frame, link }
     }
 
     pub(crate) fn frame_pointer(self) -> usize {
@@ -84,7 +89,8 @@ impl Registers {
     /// The stack pointer is not past the end of the stack.
     pub(crate) unsafe fn frameless_caller(self) -> Cursor {
         // SAFETY: the last call pushed its return address there.
-        Cursor { pc: unsafe { *(self.stack as *const usize) }, returns: true, frame: self.frame }
+        let pc = self.link.unwrap_or_else(|| unsafe { *(self.stack as *const usize) });
+        Cursor { pc: without_signature(pc), returns: true, frame: self.frame }
     }
 }
 
@@ -163,15 +169,6 @@ pub(crate) fn end_of_frame(start: usize) -> Option<usize> {
     (end > start).then_some(end)
 }
 
-/// This thread's stack pointer.
-#[inline]
-pub(crate) fn stack_pointer() -> usize {
-    let pointer;
-    // SAFETY: this only reads a register.
-    unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack)) };
-    pointer
-}
-
 /// Visits each word of part of a stack, which its thread may be changing meanwhile.
 ///
 /// # Safety
@@ -179,9 +176,7 @@ pub(crate) fn stack_pointer() -> usize {
 /// The range must be aligned, and stay mapped.
 pub(crate) unsafe fn scan(range: Range<usize>, mut visit: impl FnMut(usize)) {
     for address in range.step_by(size_of::<usize>()) {
-        let word;
-        // SAFETY: the word is mapped. Rust has no load that may race and see padding; the processor has.
-        unsafe { asm!("mov {}, [{}]", out(reg) word, in(reg) address, options(readonly, nostack)) };
-        visit(word);
+        // SAFETY: the word is mapped.
+        visit(without_signature(unsafe { load_racing(address) }));
     }
 }

@@ -1,4 +1,4 @@
-//! x86-64: stubs, trampolines, frames and the calling convention.
+//! Stubs, trampolines, frames and the calling convention: what all processors share, and the way to the rest.
 
 pub(crate) mod calls;
 pub(crate) mod disassembly;

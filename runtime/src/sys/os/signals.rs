@@ -3,10 +3,11 @@
 use std::ffi::c_int;
 use std::{io, mem, ptr};
 
-use libc::{REG_ERR, REG_RAX, REG_RBP, REG_RIP, REG_RSP, siginfo_t, sigset_t, ucontext_t};
+use libc::{siginfo_t, sigset_t, ucontext_t};
 use memmap2::MmapMut;
 
 use crate::sys::arch::frames::Registers;
+use crate::sys::processor::registers;
 
 /// The signals that an instruction can raise. If one of them is blocked then, the kernel ends the process.
 pub(crate) const FAULTS: [c_int; 5] =
@@ -182,31 +183,23 @@ impl Details {
 pub(crate) struct Context(ucontext_t);
 
 impl Context {
-    fn register(&self, number: c_int) -> usize {
-        self.0.uc_mcontext.gregs[number as usize] as usize
-    }
-
-    fn set_register(&mut self, number: c_int, value: usize) {
-        self.0.uc_mcontext.gregs[number as usize] = value as i64;
-    }
-
     pub(crate) fn registers(&self) -> Registers {
         // SAFETY: they are those of this thread, which stays stopped while the handler runs.
-        unsafe { Registers::new(self.register(REG_RIP), self.register(REG_RSP), self.register(REG_RBP)) }
+        unsafe { registers::of(&self.0) }
     }
 
     /// For a bad access, whether it was a store.
     pub(crate) fn was_storing(&self) -> bool {
-        self.register(REG_ERR) & 2 != 0
+        registers::was_storing(&self.0)
     }
 
     /// Does `look` while the unwinder sees another frame pointer.
     pub(crate) fn with_frame_pointer(&mut self, frame: usize, look: impl FnOnce()) {
-        let own = self.register(REG_RBP);
-        self.set_register(REG_RBP, frame);
+        let own = self.registers().frame_pointer();
+        registers::set_frame_pointer(&mut self.0, frame);
         std::hint::black_box(&mut *self);
         look();
-        self.set_register(REG_RBP, own);
+        registers::set_frame_pointer(&mut self.0, own);
     }
 
     /// Has the thread go on by returning from a host call.
@@ -215,14 +208,7 @@ impl Context {
     ///
     /// It is the frame of a host call on this thread, with only JIT code's frames below it.
     pub(crate) unsafe fn return_from(&mut self, host_call: usize) {
-        const X87_FLAGS: u16 = 0x3f;
-        self.set_register(REG_RAX, host_call);
-        self.set_register(REG_RIP, crate::sys::arch::trampolines::escape());
-        // SAFETY: the kernel has saved the floating-point registers there.
-        if let Some(x87) = unsafe { self.0.uc_mcontext.fpregs.as_mut() } {
-            // This empties the stack, and withdraws a pending trap, which its next instruction would take again.
-            (x87.swd, x87.ftw) = (x87.swd & x87.cwd & X87_FLAGS, 0);
-        }
+        registers::escape(&mut self.0, host_call);
     }
 }
 

@@ -1,4 +1,4 @@
-# The ways into and out of JIT code. trampolines.rs says what each is for.
+# The ways into and out of JIT code. ../arch/trampolines.rs says what each is for.
 
 .macro SYMBOL name
     .globl \name
