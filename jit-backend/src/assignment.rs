@@ -243,8 +243,16 @@ pub(crate) fn copied_layout(types: &Types, attributes: &AttributeSet) -> Option<
 /// The bytes of arguments that a function takes on the stack: a multiple of 8, and no less than what they are
 /// aligned to. `None` if it is variadic, or cannot be compiled.
 pub fn stack_argument_bytes(types: &Types, function: &Function) -> Option<u32> {
+    if crate::ghc_front(function).is_some() {
+        return Some(0);
+    }
     let signature = types.signature(function.ty).filter(|signature| !signature.variadic)?;
     signature.params.iter().chain([&signature.result]).all(|&ty| parts::fits(types, ty)).then_some(())?;
     let Assignment { stack_bytes, stack_align, .. } = Assignment::of_function(types, function).ok()?;
     Some(if stack_bytes == 0 { 0 } else { stack_bytes.max(stack_align.bytes() as u32) })
+}
+
+/// Is its convention one that only JIT code has? Native code has other ideas of it.
+pub fn is_private(function: &Function) -> bool {
+    function.convention.guarantees_tail_calls() && crate::ghc_front(function).is_none()
 }

@@ -151,7 +151,7 @@ pub enum Trap {
     BadBlockAddress,
     /// There is no room for an `alloca`.
     StackOverflow,
-    /// A `tailcc` or `ghccc` call got a pointer to something other than JIT code.
+    /// A `tailcc` call got a pointer to something other than JIT code.
     NativeCallee,
 }
 

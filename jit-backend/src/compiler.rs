@@ -12,6 +12,7 @@ use jit_host_ir::{AttributeSet, Attributes, Body, Constant, Function, Inst, Modu
 
 use crate::budget::{Cost, through_memory};
 use crate::compiled::{Appended, Relocation};
+use crate::ghc;
 use crate::host::{self, CallSite, Cpu, Features, SavedRegisters};
 use crate::legalize::{Generator, Legal, Refusal, Statements, legalize};
 use crate::lower::{self, Lowered, Sliding};
@@ -45,6 +46,11 @@ pub struct Source<'a> {
 }
 
 impl Source<'_> {
+    /// The same, unless it has been rewritten.
+    fn or<'a>(&'a self, rewritten: &'a Option<(Function, Body)>) -> Source<'a> {
+        rewritten.as_ref().map_or(*self, |(function, body)| Source { function, body, ..*self })
+    }
+
     pub(crate) fn unsupported(&self, inst: Option<Inst>, construct: impl Into<String>) -> Error {
         Error::Unsupported { function: self.name.into(), inst, construct: construct.into() }
     }
@@ -113,8 +119,11 @@ impl Compiler {
     }
 
     fn run(&self, job: &Job) -> Result<Compiled> {
-        let Source { types, body, .. } = *job.source;
         guarded(job.source, || {
+            let inner =
+                ghc::is_used(job.source).then(|| ghc::rewrite(job.source, job.linker, job.heap.range()));
+            let job = &Job { source: &job.source.or(&inner), ..*job };
+            let Source { types, body, .. } = *job.source;
             let emitted_if = |effort| (job.effort == effort).then(|| self.emit(job)).flatten();
             if let Some(compiled) = emitted_if(Effort::Fast) {
                 return Ok(compiled);
@@ -217,6 +226,8 @@ pub fn check(source: &Source, module: &Module) -> Vec<Error> {
 }
 
 fn refusals(source: &Source, linker: &dyn Linker, heap: Range<usize>, features: Features) -> Vec<Error> {
+    let inner = ghc::is_used(source).then(|| ghc::rewrite(source, linker, heap.clone()));
+    let source = &source.or(&inner);
     let refused_in_lowering = |body: &Body| {
         let mut function = cranelift_codegen::ir::Function::new();
         lower::lower(source, body, linker, heap.clone(), (features, Effort::Fast), &mut function)

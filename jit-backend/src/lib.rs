@@ -17,6 +17,7 @@ mod compiler;
 mod constant;
 mod defer;
 mod error;
+mod ghc;
 #[allow(unsafe_code, reason = "it knows who owns which bytes")]
 mod heap;
 #[allow(unsafe_code, reason = "it speaks to the processor and the system")]
@@ -35,12 +36,13 @@ mod stack;
 mod support;
 mod support_table;
 
-pub use assignment::stack_argument_bytes;
+pub use assignment::{is_private, stack_argument_bytes};
 pub use compiled::{CodeMap, Compiled, Listing, Trap};
 pub use compiler::{Compiler, Effort, Source, check, check_constant};
 pub use constant::write_constant;
 pub use defer::{defer, deferred_error};
 pub use error::{Error, Result};
+pub use ghc::{ghc_bridge, ghc_front};
 pub use heap::{Code, Data, ForkGuard, Heap};
 pub use host::{
     Cpu, DebuggerEntry, Image, Libraries, ThreadState, is_in_frameless_routine, passes_vectors_alike,

@@ -41,6 +41,7 @@ use values::Recent;
 use crate::host::{Features, Handlers};
 use crate::landing::LandingPads;
 use crate::{Effort, Error, Linker, Result, Source, Trap};
+pub(crate) use signature::tail_call_of;
 
 /// The namespaces of the names that the code refers to. The index is an offset in the heap, or a
 /// position in [`Lowered::thunks`].

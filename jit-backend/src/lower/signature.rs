@@ -6,7 +6,8 @@
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use jit_host_ir::{
-    Align, Block, CastOp, Constant, Convention, Flags, Inst, Intrinsic, Known, Op, Type, Value,
+    Align, Block, Body, CastOp, Constant, Convention, Flags, Function, Inst, Intrinsic, Known, Op, Type,
+    Value,
 };
 use smallvec::SmallVec;
 
@@ -58,7 +59,8 @@ impl Lowering<'_> {
             self.has_given_up = true;
             return;
         };
-        self.frame.tail_calls = body.blocks().filter_map(|block| self.tail_call_of(block)).collect();
+        self.frame.tail_calls =
+            body.blocks().filter_map(|block| tail_call_of(function, body, block)).collect();
         self.frame.tail_calls.sort_unstable();
         self.frame.route = own.route_in(!self.frame.tail_calls.is_empty());
         self.declare_results(&own);
@@ -107,30 +109,15 @@ impl Lowering<'_> {
         self.frame.assignment = Some(own);
     }
 
-    /// The call that ends a block, if it may not grow the stack.
-    fn tail_call_of(&self, block: Block) -> Option<Inst> {
-        let body = self.body;
-        let (&last, before) = body.insts(block).split_last()?;
-        matches!(body[last].op, Op::Ret | Op::Unreachable).then_some(())?;
-        let is_idle = |op| is_annotation(op) || op == Op::Cast(CastOp::Bitcast);
-        let call = *before.iter().rfind(|&&inst| !is_idle(body[inst].op))?;
-        let will_do = |result: Value| {
-            result == call.into() || body.as_constant(result).is_some_and(Constant::is_undefined)
-        };
-        let ends_function = || {
-            body.details(call).convention == self.source.function.convention
-                && body.operands(last).iter().all(|&result| will_do(result))
-        };
-        (body.must_reuse_frame(call) && (body[call].flags.contains(Flags::MUSTTAIL) || ends_function()))
-            .then_some(call)
-    }
-
     pub(super) fn or_refuse(
         &mut self,
         assignment: Result<Assignment, Unassignable>,
         convention: Convention,
     ) -> Option<Assignment> {
         match assignment {
+            Err(Unassignable::Convention) if convention == Convention::GHC => {
+                self.refuse("the calling convention `ghccc` with variadic arguments, or values that its registers do not take")
+            }
             Err(Unassignable::Convention) => {
                 let variadic =
                     if Rules::of(convention, false).is_some() { " with variadic arguments" } else { "" };
@@ -340,4 +327,20 @@ pub(super) fn result_places(call: &Assignment) -> impl Iterator<Item = (Place, c
 
 pub(super) fn result_registers(call: &Assignment) -> Registers {
     result_places(call).map(|(_, ty)| ty).collect()
+}
+
+/// The call that ends a block, if it may not grow the stack.
+pub(crate) fn tail_call_of(function: &Function, body: &Body, block: Block) -> Option<Inst> {
+    let (&last, before) = body.insts(block).split_last()?;
+    matches!(body[last].op, Op::Ret | Op::Unreachable).then_some(())?;
+    let is_idle = |op| is_annotation(op) || op == Op::Cast(CastOp::Bitcast);
+    let call = *before.iter().rfind(|&&inst| !is_idle(body[inst].op))?;
+    let will_do =
+        |result: Value| result == call.into() || body.as_constant(result).is_some_and(Constant::is_undefined);
+    let ends_function = || {
+        body.details(call).convention == function.convention
+            && body.operands(last).iter().all(|&result| will_do(result))
+    };
+    (body.must_reuse_frame(call) && (body[call].flags.contains(Flags::MUSTTAIL) || ends_function()))
+        .then_some(call)
 }

@@ -35,7 +35,7 @@ fn check_lists_every_unsupported_construct() {
         "the intrinsic @llvm.made.up",
         "`fadd` on ppc_fp128",
         "the calling convention `x86_regcallcc`",
-        "the calling convention `ghccc` with variadic arguments",
+        "the calling convention `ghccc` with variadic arguments, or values that its registers do not take",
     ];
     assert_eq!(
         refusals(text),

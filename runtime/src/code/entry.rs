@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use jit_host_backend::{Code, Data, Target, stack_argument_bytes, write_constant};
+use jit_host_backend::{Code, Data, Target, ghc_bridge, ghc_front, stack_argument_bytes, write_constant};
 use jit_host_ir::{Align, Constant, Function, Symbol, SymbolId, Types};
 
 use super::{Engine, Imports};
@@ -23,7 +23,9 @@ struct Table {
     _stubs: Code,
     /// Where the first stub is in that code.
     first: usize,
-    /// The prefix data before that stub.
+    /// The bytes of code before that stub, which stand between its function's convention and the inner one.
+    front: usize,
+    /// The prefix data before those.
     prefix: Box<[u8]>,
     bridges: Lock<Vec<Code>>,
     /// How many [`Claim`]s there are on its entries.
@@ -56,7 +58,9 @@ impl Drop for Claim {
 impl Engine {
     /// An entry without code for each of these functions.
     pub(crate) fn entries(&self, types: &Types, functions: &[(SymbolId, &Symbol)]) -> Result<Vec<Entry>> {
-        let is_usual = |symbol: &Symbol| alignment_of(symbol) <= stubs::ALIGN && prefix_of(symbol).is_none();
+        let is_usual = |symbol: &Symbol| {
+            alignment_of(symbol) <= stubs::ALIGN && prefix_of(symbol).is_none() && front_of(symbol).is_none()
+        };
         let mut entries = Vec::with_capacity(functions.len());
         for together in functions.chunk_by(|(_, a), (_, b)| is_usual(a) && is_usual(b)) {
             let table = self.table(together, self.prefix_bytes(types, together[0].1)?)?;
@@ -80,6 +84,8 @@ impl Engine {
         let prefix = self.prefix_bytes(types, symbol)?;
         let reason = if !entry.table.prefix.ends_with(&prefix) {
             "it has an address already, without that prefix data"
+        } else if entry.has_front() != front_of(symbol).is_some() {
+            "it has an address already, and only one of the two is `ghccc`"
         } else if !(entry.address() - prefix.len()).is_multiple_of(alignment_of(symbol)) {
             "it has an address already, which is not so aligned"
         } else {
@@ -94,14 +100,15 @@ impl Engine {
         let slots = self.data(count * size_of::<Slot>(), align_of::<Slot>())?;
         let addresses = (0..count).map(|index| slots.address() + index * size_of::<Slot>());
         let align = alignment_of(functions[0].1).max(stubs::ALIGN);
-        let size = (count + 1) * stubs::SIZE + prefix.len() + align - stubs::ALIGN;
+        let before = [&prefix[..], front_of(functions[0].1).as_ref().map_or(&[][..], AsRef::as_ref)].concat();
+        let size = (count + 1) * stubs::SIZE + before.len() + align - stubs::ALIGN;
         let start_in = |code: usize| (code + stubs::SIZE).next_multiple_of(align) - stubs::SIZE;
         let write = |code, bytes: &mut [u8]| {
             let start = start_in(code);
-            stubs::write_table(start, &mut bytes[start - code..], &prefix, has_safepoints, addresses.clone())
+            stubs::write_table(start, &mut bytes[start - code..], &before, has_safepoints, addresses.clone())
         };
         let stubs = self.making_room(|| self.heap.raw_code(size, write))?;
-        let (first, host) = (start_in(stubs.address()) + stubs::SIZE + prefix.len(), self.host.here());
+        let (first, host) = (start_in(stubs.address()) + stubs::SIZE + before.len(), self.host.here());
         for ((address, &(symbol, _)), number) in addresses.zip(functions).zip(0..) {
             let detour = first + number * stubs::SIZE + stubs::DETOUR;
             let slot =
@@ -114,6 +121,7 @@ impl Engine {
             count,
             _stubs: stubs,
             first,
+            front: before.len() - prefix.len(),
             prefix,
             bridges: Lock::default(),
             claims: 0.into(),
@@ -122,10 +130,13 @@ impl Engine {
 
     /// What a slot must hold for calls to reach this address, which may be that of native code.
     pub(crate) fn way_to(&self, entry: &Entry, address: usize, stack_bytes: u32) -> Result<usize> {
-        if !entry.has_safepoints || self.heap.code_range().contains(&address) {
-            return Ok(address);
-        }
-        let (bytes, _busy) = (stubs::bridge(address, stack_bytes), fork::postpone());
+        let bytes = match ghc_bridge(address).filter(|_| entry.has_front()) {
+            _ if self.heap.code_range().contains(&address) => return Ok(address + entry.table.front),
+            Some(bytes) => bytes,
+            None if entry.has_safepoints => stubs::bridge(address, stack_bytes),
+            None => return Ok(address),
+        };
+        let _busy = fork::postpone();
         let bridge =
             self.making_room(|| self.heap.raw_code(bytes.len(), |_, to| to.copy_from_slice(&bytes)))?;
         Ok(entry.table.bridges.with(|bridges| bridges.push_mut(bridge).address()))
@@ -138,6 +149,10 @@ fn alignment_of(symbol: &Symbol) -> usize {
 
 fn prefix_of(symbol: &Symbol) -> Option<&Constant> {
     symbol.as_function()?.prefix.as_ref()
+}
+
+fn front_of(symbol: &Symbol) -> Option<impl AsRef<[u8]> + use<>> {
+    ghc_front(symbol.as_function()?)
 }
 
 impl Entry {
@@ -167,18 +182,29 @@ impl Entry {
     /// The addresses of its stub, which code that refers to the function uses, and of its slot, which is all
     /// that a thread holds while it waits for the function's first code.
     pub(super) fn ranges(&self) -> [Range<usize>; 2] {
-        [(self.address(), stubs::SIZE), (self.slot_address(), size_of::<Slot>())]
+        [(self.address(), self.table.front + stubs::SIZE), (self.slot_address(), size_of::<Slot>())]
             .map(|(at, size)| at..at + size)
     }
 
-    /// The function's value as a pointer, which is the address of its stub.
+    /// The function's value as a pointer, which is the address of its stub, or of the front before that.
     pub(crate) fn address(&self) -> usize {
+        self.stub() - self.table.front
+    }
+
+    fn stub(&self) -> usize {
         self.table.first + self.index * stubs::SIZE
     }
 
+    pub(crate) fn has_front(&self) -> bool {
+        self.table.front > 0
+    }
+
     pub(super) fn target(&self) -> Target {
-        let address = self.address();
-        Target::Function { address, slot: self.slot_address(), jump: address + stubs::JUMP }
+        Target::Function {
+            address: self.address(),
+            slot: self.slot_address(),
+            jump: self.stub() + stubs::JUMP,
+        }
     }
 
     /// Its part in a switch to this code.
@@ -188,7 +214,7 @@ impl Entry {
 
     /// What its slot holds while it has no settled code.
     pub(crate) fn detour(&self) -> usize {
-        self.address() + stubs::DETOUR
+        self.stub() + stubs::DETOUR
     }
 
     pub(crate) fn is(&self, slot: &Slot) -> bool {

@@ -70,7 +70,7 @@ pub(super) fn is_setting(symbol: &Symbol) -> bool {
 fn is_exported(symbol: &Symbol) -> bool {
     // Any copy of an inline function will do, and a library's own needs no compiling.
     let is_inline = symbol.as_function().is_some() && symbol.linkage == Linkage::LinkOnceOdr;
-    let is_private = symbol.as_function().is_some_and(|function| function.convention.guarantees_tail_calls());
+    let is_private = symbol.as_function().is_some_and(jit_host_backend::is_private);
     symbol.is_defined()
         && !(symbol.linkage.is_local()
             || matches!(symbol.linkage, Linkage::AvailableExternally | Linkage::Appending))

@@ -91,9 +91,7 @@ impl Core {
         let (id, mut imports) = self.commit(&[], |change| {
             let id = change.find(name)?;
             change.expose(id);
-            // Native code cannot call a function under these conventions.
-            let is_private =
-                change.module()[id].as_function().is_some_and(|it| it.convention.guarantees_tail_calls());
+            let is_private = change.module()[id].as_function().is_some_and(jit_host_backend::is_private);
             if let Some(entry) = change.record(id).place.entry().filter(|_| !is_private) {
                 entry.is_lent.store(true, Relaxed);
                 self.has_lent_function.store(true, Relaxed);

@@ -72,7 +72,7 @@ pub enum FaultKind {
     #[error("jump to a block address that is not this function's")]
     BadBlockAddress,
     /// It called a pointer to native code under a convention that only JIT functions share.
-    #[error("a `tailcc` or `ghccc` call of something that is not JIT code")]
+    #[error("a `tailcc` call of something that is not JIT code")]
     NativeCallee,
     /// A guard failed, and neither a [handler](crate::Config::on_deoptimize) nor `__llvm_deoptimize` is there.
     #[error("`llvm.experimental.deoptimize` or a failed `llvm.experimental.guard` has no handler")]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jit_host_backend::with_stack;
+use jit_host_backend::{is_private, with_stack};
 use jit_host_ir::{Name, SymbolKind};
 
 use super::Runtime;
@@ -123,8 +123,8 @@ impl Runtime {
             return Err(Error::UndefinedSymbol(symbol.name.clone()));
         }
         let stack_bytes = match symbol.as_function() {
-            // Native code has its own idea of these conventions.
-            Some(function) if function.convention.guarantees_tail_calls() => {
+            // Native code has its own idea of this convention.
+            Some(function) if is_private(function) => {
                 let reason = format!("native code cannot be called as `{}`", function.convention);
                 return Err(Error::refused(&symbol.name, reason));
             }

@@ -213,3 +213,21 @@ fn a_variadic_tail_call_passes_on_the_unnamed_arguments() {
         }"#;
     crate::support::assert_gives(source, 1, 1234567891);
 }
+
+#[test]
+fn a_fault_under_ghccc_is_an_error_with_the_whole_backtrace() {
+    let source = "
+        define ghccc i64 @divide(i64 %x, i64 %in_the_frame_pointer) noinline {
+          %y = sdiv i64 %in_the_frame_pointer, %x
+          ret i64 %y }
+        define i64 @test(i64 %x) {
+          %y = call ghccc i64 @divide(i64 %x, i64 84)
+          ret i64 %y }";
+    for (mode, config) in every_mode() {
+        let host = start(config, source);
+        assert_eq!(call(&host, "test", 2).unwrap(), 42, "{mode}");
+        let fault = fault_of(call(&host, "test", 0));
+        let names: Vec<_> = fault.backtrace.iter().map(|frame| &*frame.function).collect();
+        assert_eq!((fault.kind, &names[..]), (FaultKind::Division, &["divide", "test"][..]), "{mode}");
+    }
+}

@@ -7,6 +7,7 @@ mod cpu_features;
 pub(crate) mod emit;
 pub(crate) mod environment;
 pub(crate) mod frames;
+mod ghc;
 pub(crate) mod intrinsics;
 pub(crate) mod lowering;
 mod overflow;
@@ -20,6 +21,7 @@ use std::ops::Range;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::isa::CallConv;
 pub(crate) use emit::{computes, sliding, thunks};
+pub(crate) use ghc::GHC;
 use jit_host_ir::FloatKind;
 pub(crate) use overflow::mend;
 

@@ -76,7 +76,7 @@ impl Rules {
                 is_positional: true,
                 ..C
             },
-            (Convention::TAIL | Convention::GHC, false) => {
+            (Convention::TAIL, false) => {
                 &Rules { results: &[RAX, RCX, RDX], float_results: 8, is_private: true, ..C }
             }
             // Only the caller knows how many arguments there are to free.

@@ -1,0 +1,20 @@
+// A runtime in GHC's manner. Its table of registers is in r13, and the program's stack in rbp.
+__asm__(
+    ".intel_syntax noprefix\n"
+    ".text\n"
+    ".globl run, collect, stop\n"
+    ".type run, @function; .type collect, @function; .type stop, @function\n"
+    "run:\n"
+    "    push rbp; push rbx; push r12; push r13; push r14; push r15\n"
+    "    sub rsp, 64\n"
+    "    mov r13, rsi\n"
+    "    lea rbp, [rsp + 32]\n"
+    "    jmp rdi\n"
+    "collect:\n"
+    "    inc qword ptr [r13 + 8]\n"
+    "    jmp qword ptr [r13]\n"
+    "stop:\n"
+    "    add rsp, 64\n"
+    "    pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp\n"
+    "    ret\n"
+    ".att_syntax\n");
