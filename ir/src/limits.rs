@@ -20,7 +20,7 @@ pub const EXPANSION: u64 = 1 << 26;
 
 /// The integer type of this width, or why there is none.
 #[inline]
-pub(crate) fn int_type(bits: u64) -> Result<Type, String> {
+pub fn int_type(bits: u64) -> Result<Type, String> {
     match bits {
         1.. if bits <= INT_BITS.into() => Ok(Type::int(bits as u32)),
         _ => Err(format!("an integer type has from 1 to {INT_BITS} bits")),
@@ -28,15 +28,15 @@ pub(crate) fn int_type(bits: u64) -> Result<Type, String> {
 }
 
 /// The pointer type of this address space, or why there is none.
-pub(crate) fn pointer_type(address_space: u64) -> Result<Type, String> {
+pub fn pointer_type(address_space: u64) -> Result<Type, String> {
     if address_space > Type::MAX_ADDRESS_SPACE.into() {
         return Err(format!("the highest address space is {}", Type::MAX_ADDRESS_SPACE));
     }
     Ok(Type::pointer(address_space as u32))
 }
 
-/// Interns a type that comes from a file, unless it is malformed or past a limit.
-pub(crate) fn compound_type(types: &Types, mut kind: TypeKind) -> Result<Type, String> {
+/// Interns a type, unless it is malformed or past a limit.
+pub fn compound_type(types: &Types, mut kind: TypeKind) -> Result<Type, String> {
     match flaw_of(types, &mut kind) {
         Some(flaw) => Err(flaw),
         None if types.count() >= TYPES => Err(format!("a context holds at most {TYPES} types")),

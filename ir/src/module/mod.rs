@@ -187,6 +187,19 @@ impl Module {
         self.add(Symbol::new(name, self.unit, SymbolKind::Global(Global::new(ty, initializer))))
     }
 
+    /// Adds a private constant whose address does not matter, such as a string, or finds one that has this content.
+    pub fn add_constant(&mut self, content: Constant) -> SymbolId {
+        if let Some(known) = self.find_constant(&content) {
+            return known;
+        }
+        let mut names = (self.symbols.len()..).map(|number| format!(".constant.{number}"));
+        let name = names.find(|name| self.lookup(Some(self.unit), name).is_none()).unwrap_or_default();
+        let kind = SymbolKind::Global(Global { constant: true, ..Global::new(content.ty, Some(content)) });
+        let (linkage, unnamed_address) = (Linkage::Private, Some(UnnamedAddress::Global));
+        let symbol = Symbol { linkage, unnamed_address, ..Symbol::new(name, self.unit, kind) };
+        self.add(symbol).expect("the name is free")
+    }
+
     /// Removes a symbol, whose handle may then be reused. Nothing may still refer to it.
     pub fn remove(&mut self, id: SymbolId) -> Option<Symbol> {
         let symbol = self.take(id)?;

@@ -149,6 +149,13 @@ impl Symbol {
         self.linkage.is_local().then_some(self.unit)
     }
 
+    /// Names the collector that a function's code is for, as `gc "name"` does.
+    pub fn set_collector(&mut self, name: Option<&str>) {
+        let others = self.remarks.iter().filter(|remark| !remark.starts_with("gc ")).cloned();
+        self.remarks =
+            others.chain(name.map(|name| crate::reading::quoted_remark("gc", name.as_bytes()))).collect();
+    }
+
     /// The function, if it is one.
     #[inline]
     pub fn as_function(&self) -> Option<&Function> {

@@ -101,6 +101,23 @@ impl Type {
         Self::pack(Tag::Pointer, 0, address_space)
     }
 
+    /// The handle as a number, for [`Types::type_numbered`](crate::Types::type_numbered).
+    pub const fn number(self) -> u32 {
+        self.0
+    }
+
+    /// The handle with this number, unless it spells out a scalar that does not exist.
+    pub(super) fn numbered(number: u32) -> Option<Self> {
+        let ty = Self(number);
+        let exists = match ty.payload() {
+            _ if ty.is_interned() => return Some(ty),
+            bits if ty.is_int() => (1..=Self::MAX_INT_BITS).contains(&bits),
+            kind if ty.is_float() => (kind as usize) < FloatKind::ALL.len(),
+            _ => ty.is_pointer() || ty <= Self::TOKEN,
+        };
+        (exists && ty.stamp() == 0).then_some(ty)
+    }
+
     /// The width, for an integer.
     #[inline]
     pub fn int_bits(self) -> Option<u32> {

@@ -387,6 +387,11 @@ impl Types {
         !ty.is_interned() || self.entry(ty).is_some()
     }
 
+    /// The well-formed type of this context that has this [number](Type::number), if there is one.
+    pub fn type_numbered(&self, number: u32) -> Option<Type> {
+        Type::numbered(number).filter(|&ty| self.is_well_formed(ty))
+    }
+
     /// The number of interned types.
     pub fn count(&self) -> usize {
         self.0.context.interner.len() + self.0.context.transient_count.load(Relaxed)

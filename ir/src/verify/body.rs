@@ -6,7 +6,8 @@
 use super::flow::{Distant, Flow};
 use super::{Check, Family, Scope};
 use crate::{
-    Block, Body, Constant, ConstantKind, DetailsId, Flags, Inst, Op, Signature, Type, Value, ValueKind,
+    Block, Body, Constant, ConstantKind, DetailsId, Flags, Inst, InstData, Op, Signature, Type, Value,
+    ValueKind,
 };
 
 /// Where an instruction stands, and what it gives.
@@ -45,6 +46,22 @@ impl Scope<'_> {
         };
         body.blocks().try_for_each(|block| sweep.block(block))?;
         sweep.flow.check(body)
+    }
+
+    pub(super) fn instruction(self, ty: Type, body: &Body, inst: Inst) -> Check {
+        let (data, operands, signature) = (&body[inst], body.operands(inst), self.signature(ty)?);
+        let operand_types: Vec<_> = operands.iter().map(|&operand| body.type_of(operand)).collect();
+        ensure!(!operand_types.contains(&Type::VOID), "an operand is an instruction that gives no value");
+        if data.ty != Type::VOID {
+            self.value_type(data.ty)?;
+        }
+        let (places, exception, flow) = Default::default();
+        Sweep { scope: self, body, signature, places, operand_types, exception, flow }.typing(
+            inst,
+            data,
+            operands,
+            &[],
+        )
     }
 
     /// The type and the family of the declared intrinsic that a constant names, if it does.
@@ -141,20 +158,7 @@ impl Sweep<'_> {
         }
         self.operands(inst, data.op, operands)?;
 
-        let constant = |index: usize| body.as_constant(operands[index]);
-        scope.flags(data.op, data.flags, data.ty)?;
-        match data.op {
-            Op::Call(_) | Op::Invoke(_) | Op::CallBr(_) | Op::Intrinsic(_) => {
-                self.call(inst, operands, rest)?
-            }
-            Op::DebugRecord(kind, list) => self.debug_record(data, operands, kind, list)?,
-            Op::Ret => {
-                ensure!(data.ty == Type::VOID && operands.len() <= 1, "`ret` takes at most one value");
-                let returned = self.operand_types.first().copied().unwrap_or(Type::VOID);
-                scope.same("the returned type", returned, self.signature.result)?;
-            }
-            op => scope.operation(op, data.ty, &self.operand_types, &constant)?,
-        }
+        self.typing(inst, data, operands, rest)?;
         match data.op {
             Op::Phi => ensure!(to_start.is_lt(), "phis must stand together at the start of their block"),
             Op::LandingPad => {
@@ -169,6 +173,27 @@ impl Sweep<'_> {
             _ => {}
         }
         if rest.is_empty() { self.edges(data.op, operands) } else { Ok(()) }
+    }
+
+    /// Checks an instruction against the types of its operands.
+    #[inline(always)]
+    fn typing(&self, inst: Inst, data: &InstData, operands: &[Value], rest: &[Inst]) -> Check {
+        let (scope, body) = (self.scope, self.body);
+        let constant = |index: usize| body.as_constant(operands[index]);
+        scope.flags(data.op, data.flags, data.ty)?;
+        match data.op {
+            Op::Call(_) | Op::Invoke(_) | Op::CallBr(_) | Op::Intrinsic(_) => {
+                self.call(inst, operands, rest)?
+            }
+            Op::DebugRecord(kind, list) => self.debug_record(data, operands, kind, list)?,
+            Op::Ret => {
+                ensure!(data.ty == Type::VOID && operands.len() <= 1, "`ret` takes at most one value");
+                let returned = self.operand_types.first().copied().unwrap_or(Type::VOID);
+                scope.same("the returned type", returned, self.signature.result)?;
+            }
+            op => scope.operation(op, data.ty, &self.operand_types, &constant)?,
+        }
+        Ok(())
     }
 
     /// Checks that each operand exists and is available, and notes its type.

@@ -83,8 +83,19 @@ pub fn body(
     Scope { types, referent }.body(ty, body).map_err(|fault| fault.within(name))
 }
 
+/// Checks the types of one instruction, in a body that is still being built for the function `name` of type `ty`.
+/// Where it stands is not checked, so it must not be a `musttail` call yet.
+///
+/// # Panics
+///
+/// If the instruction, or one of its operands, is not of this body.
+pub fn instruction(module: &Module, name: &Name, ty: Type, body: &Body, inst: Inst) -> Result<()> {
+    let scope = Scope { types: module.types(), referent: &Referent::all_of(module) };
+    scope.instruction(ty, body, inst).map_err(|fault| fault.at(inst).within(name))
+}
+
 /// Checks a constant that is to be part of the symbol `name` in this module.
-pub(crate) fn constant(module: &Module, name: &Name, constant: &crate::Constant) -> Result<()> {
+pub fn constant(module: &Module, name: &Name, constant: &crate::Constant) -> Result<()> {
     let scope = Scope { types: module.types(), referent: &Referent::all_of(module) };
     scope.constant(constant).map_err(|fault| fault.within(name))
 }

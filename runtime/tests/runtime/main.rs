@@ -5,6 +5,7 @@ mod assumptions;
 mod backtraces;
 mod boundary;
 mod budget;
+mod building;
 mod census;
 mod coroutines;
 mod embedding;

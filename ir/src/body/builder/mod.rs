@@ -1,12 +1,15 @@
 //! Appends instructions to a body, working out their types.
 
+mod calls;
+mod memory;
+
 use smallvec::SmallVec;
 
 use super::{Block, Body, Details, DetailsId, Inst, InstData, Value};
 use crate::metadata::{Node, Operand};
 use crate::{
-    Access, Align, BinaryOp, CastOp, Constant, FloatPredicate, IntPredicate, Intrinsic, Metadata, Module,
-    Name, Op, SymbolId, Type, Types,
+    Access, Align, BinaryOp, CastOp, Constant, ConstantKind, Flags, FloatPredicate, IntPredicate, Intrinsic,
+    Label, Metadata, Name, Op, SymbolId, Type, Types,
 };
 
 /// Appends instructions to one block of a body at a time.
@@ -147,6 +150,32 @@ impl<'a> Builder<'a> {
 
     binary_shorthands!(add: Add, sub: Sub, mul: Mul, and: And, or: Or, xor: Xor, shl: Shl, lshr: LShr, ashr: AShr);
     binary_shorthands!(sdiv: SDiv, udiv: UDiv, srem: SRem, urem: URem, fadd: FAdd, fsub: FSub, fmul: FMul, fdiv: FDiv);
+    binary_shorthands!(frem: FRem);
+
+    /// `fneg`
+    pub fn fneg(&mut self, value: Value) -> Value {
+        self.inst(Op::FNeg, self.body.type_of(value), &[value]).into()
+    }
+
+    /// `freeze`
+    pub fn freeze(&mut self, value: Value) -> Value {
+        self.inst(Op::Freeze, self.body.type_of(value), &[value]).into()
+    }
+
+    /// Adds flags, such as `nsw`, `inbounds` or `fast`, to the instruction that gives a value. Returns that value.
+    pub fn with_flags(&mut self, value: Value, flags: Flags) -> Value {
+        if let Some(inst) = value.as_inst() {
+            self.body[inst].flags |= flags;
+        }
+        value
+    }
+
+    /// Changes one instruction's attributes, metadata or other details.
+    pub fn amend(&mut self, inst: Inst, change: impl FnOnce(&mut Details)) {
+        let mut details = self.body.details(inst).clone();
+        change(&mut details);
+        self.body[inst].details = self.body.add_details(details);
+    }
 
     /// Compares integers or pointers.
     pub fn icmp(&mut self, predicate: IntPredicate, left: Value, right: Value) -> Value {
@@ -216,6 +245,13 @@ impl<'a> Builder<'a> {
         self.inst(Op::Gep(element), self.body.type_of(base), &joined(&[&[base], indices])).into()
     }
 
+    /// The address of one field of the struct at `base`.
+    pub fn field(&mut self, structure: Type, base: Value, index: u32) -> Value {
+        let indices = [0, index].map(|index| self.int(Type::I32, index.into()));
+        let address = self.gep(structure, base, &indices);
+        self.with_flags(address, Flags::INBOUNDS)
+    }
+
     /// The address `bytes` beyond `base`.
     pub fn offset(&mut self, base: Value, bytes: i64) -> Value {
         if bytes == 0 {
@@ -238,36 +274,37 @@ impl<'a> Builder<'a> {
         self.inst(Op::InsertValue, self.body.type_of(aggregate), &[aggregate, value, index]).into()
     }
 
-    /// Calls a function of the module, with the convention and the attributes that it declares.
-    pub fn call(&mut self, module: &Module, callee: SymbolId, arguments: &[Value]) -> Value {
-        let (symbol, address) = (&module[callee], self.constant(module.address_of(callee)));
-        let call = self.call_address(symbol.value_type(), address, arguments);
-        if let (Some(function), Some(call)) = (symbol.as_function(), call.as_inst()) {
-            let (convention, attributes) = (function.convention, function.attributes.clone());
-            let details = Details { convention, attributes, ..self.body.details(call).clone() };
-            self.body[call].details = self.body.add_details(details);
-        }
-        call
+    /// One lane of a vector.
+    pub fn extract_element(&mut self, vector: Value, index: Value) -> Value {
+        self.inst(Op::ExtractElement, self.types.lane_type(self.body.type_of(vector)), &[vector, index])
+            .into()
     }
 
-    /// Calls the code at an address, which has this function type.
-    pub fn call_address(&mut self, ty: Type, callee: Value, arguments: &[Value]) -> Value {
-        let result = self.types.signature(ty).map_or(Type::VOID, |signature| signature.result);
-        self.inst(Op::Call(ty), result, &joined(&[&[callee], arguments])).into()
+    /// A vector with one lane replaced.
+    pub fn insert_element(&mut self, vector: Value, value: Value, index: Value) -> Value {
+        self.inst(Op::InsertElement, self.body.type_of(vector), &[vector, value, index]).into()
     }
 
-    /// Calls a native routine that takes nothing, gives nothing and changes no register.
-    pub fn call_preserving(&mut self, routine: usize) {
-        let routine = self.body.push_constant(Constant::bits(Type::PTR, routine as u64));
-        let call = self.inst(Op::Call(self.types.function(Type::VOID, [])), Type::VOID, &[routine]);
-        let preserving =
-            Details { convention: crate::Convention::ANY_REGISTER, ..self.body.details(call).clone() };
-        self.body[call].details = self.body.add_details(preserving);
+    /// The lanes of two vectors that `mask`, a constant vector of `i32`, picks.
+    pub fn shuffle(&mut self, first: Value, second: Value, mask: Value) -> Value {
+        let lane = self.types.lane_type(self.body.type_of(first));
+        let ty = self.types.with_lane_type(self.body.type_of(mask), lane);
+        self.inst(Op::ShuffleVector, ty, &[first, second, mask]).into()
     }
 
-    /// Calls an intrinsic.
-    pub fn intrinsic(&mut self, intrinsic: Intrinsic, result: Type, arguments: &[Value]) -> Value {
-        self.inst(Op::Intrinsic(intrinsic), result, arguments).into()
+    /// The address of a block, for [`Self::indirect_branch`]. `function` is the one that gets this body.
+    pub fn block_address(&mut self, function: SymbolId, block: Block) -> Constant {
+        let unused = || Label(self.body.labels().map(|(label, _)| label.0 + 1).max().unwrap_or(0));
+        let label = self.body.label(block).unwrap_or_else(unused);
+        self.body.set_label(block, Some(label));
+        Constant { ty: Type::PTR, kind: ConstantKind::BlockAddress(function, label) }
+    }
+
+    /// Ends the block by going to the one of these targets that has this address.
+    pub fn indirect_branch(&mut self, address: Value, targets: &[Block]) {
+        let operands: Vec<_> =
+            [address].into_iter().chain(targets.iter().map(|&target| target.into())).collect();
+        self.inst(Op::IndirectBr, Type::VOID, &operands);
     }
 
     /// Ends the block by returning a value, or `None` for nothing.
