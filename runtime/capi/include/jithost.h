@@ -3,7 +3,12 @@
 // A function that can fail returns NULL, or else an error that the caller frees with jh_error_free. It then has
 // changed nothing, and its results are not written. Pointer arguments must be valid or NULL; where NULL has no
 // stated meaning, it gives JH_ERROR_ARGUMENT. Any thread may call any function at any time, but nothing may be
-// used while or after it is freed. Freeing NULL does nothing.
+// used while or after it is freed. Freeing NULL does nothing. A struct that starts with `size` may grow.
+//
+// The builder starts at jh_take_builder_error. Its functions have the names and the parameters of LLVM's, so
+// LLVMBuildAdd is jh_build_add, but they take the module first where LLVM's need a context. They return no errors:
+// one that fails gives NULL or 0, and loading, publishing or verifying its module then gives the first such error.
+// Handles to modules, builders, types, values and blocks are checked, so a stale one is an error too.
 
 #ifndef JITHOST_H
 #define JITHOST_H
@@ -29,6 +34,15 @@
 // A `ptr`.
 #define JH_POINTER 4
 
+// The IR that the back end is given.
+#define JH_LISTING_IR 0
+
+// The machine instructions.
+#define JH_LISTING_MACHINE_CODE 1
+
+// A line for each loop: whether it was vectorized, and if not, why not.
+#define JH_LISTING_LOOPS 2
+
 // Start in the baseline tier, and optimize what turns out to be hot.
 #define JH_TIER_ADAPTIVE 0
 
@@ -38,11 +52,20 @@
 // Optimize before the first call.
 #define JH_TIER_OPTIMIZED 2
 
+// A function's definition, as it was loaded or last redefined.
+#define JH_VERSION_PRISTINE 0
+
+// Its definition in SSA form, with what its baseline code has counted.
+#define JH_VERSION_PROFILED 1
+
+// What it runs now: its optimized body, or else its definition.
+#define JH_VERSION_CURRENT 2
+
 // What an error is about. Later versions may add kinds.
 typedef enum jh_error_kind {
     // There is no error.
     JH_OK = 0,
-    // An argument is NULL or malformed.
+    // An argument is NULL, malformed or stale.
     JH_ERROR_ARGUMENT = 1,
     // A module cannot be read or is invalid, or does not fit the program.
     JH_ERROR_MODULE = 2,
@@ -60,7 +83,7 @@ typedef enum jh_error_kind {
     JH_ERROR_UNLOADED = 8,
     // The cap on code memory is reached.
     JH_ERROR_CODE_MEMORY = 9,
-    // The operating system or the code generator refused.
+    // The operating system, the code generator or a callback refused.
     JH_ERROR_SYSTEM = 10,
     // The library has a bug, and panicked.
     JH_ERROR_PANIC = 11,
@@ -82,6 +105,240 @@ typedef enum jh_error_kind {
     JH_FAULT_DEOPTIMIZED = 39,
 } jh_error_kind;
 
+// What has happened. Later versions may add kinds.
+typedef enum jh_event_kind {
+    // A function has been defined or redefined.
+    JH_EVENT_REDEFINED = 0,
+    // A function, or one of its running loops, has got faster code.
+    JH_EVENT_OPTIMIZED = 1,
+    // An optimizer has failed. The function goes on in the code that it has.
+    JH_EVENT_OPTIMIZER_FAILED = 2,
+    // Code has been freed. This is heard within a later publication, `jh_unit_load` or `jh_reclaim`.
+    JH_EVENT_FREED = 3,
+} jh_event_kind;
+
+// What a type is.
+typedef enum jh_type_kind {
+    JH_VOID_TYPE_KIND = 0,
+    JH_HALF_TYPE_KIND = 1,
+    JH_FLOAT_TYPE_KIND = 2,
+    JH_DOUBLE_TYPE_KIND = 3,
+    JH_X86_FP80_TYPE_KIND = 4,
+    JH_FP128_TYPE_KIND = 5,
+    JH_PPC_FP128_TYPE_KIND = 6,
+    JH_LABEL_TYPE_KIND = 7,
+    JH_INTEGER_TYPE_KIND = 8,
+    JH_FUNCTION_TYPE_KIND = 9,
+    JH_STRUCT_TYPE_KIND = 10,
+    JH_ARRAY_TYPE_KIND = 11,
+    JH_POINTER_TYPE_KIND = 12,
+    JH_VECTOR_TYPE_KIND = 13,
+    JH_METADATA_TYPE_KIND = 14,
+    JH_TOKEN_TYPE_KIND = 16,
+    JH_BFLOAT_TYPE_KIND = 18,
+    JH_TARGET_EXT_TYPE_KIND = 20,
+} jh_type_kind;
+
+// The ordering of an atomic operation.
+typedef enum jh_atomic_ordering {
+    JH_ATOMIC_ORDERING_NOT_ATOMIC = 0,
+    JH_ATOMIC_ORDERING_UNORDERED = 1,
+    JH_ATOMIC_ORDERING_MONOTONIC = 2,
+    JH_ATOMIC_ORDERING_ACQUIRE = 4,
+    JH_ATOMIC_ORDERING_RELEASE = 5,
+    JH_ATOMIC_ORDERING_ACQUIRE_RELEASE = 6,
+    JH_ATOMIC_ORDERING_SEQUENTIALLY_CONSISTENT = 7,
+} jh_atomic_ordering;
+
+// What `atomicrmw` does to the value in memory.
+typedef enum jh_atomic_rmw_bin_op {
+    JH_ATOMIC_RMW_BIN_OP_XCHG = 0,
+    JH_ATOMIC_RMW_BIN_OP_ADD = 1,
+    JH_ATOMIC_RMW_BIN_OP_SUB = 2,
+    JH_ATOMIC_RMW_BIN_OP_AND = 3,
+    JH_ATOMIC_RMW_BIN_OP_NAND = 4,
+    JH_ATOMIC_RMW_BIN_OP_OR = 5,
+    JH_ATOMIC_RMW_BIN_OP_XOR = 6,
+    JH_ATOMIC_RMW_BIN_OP_MAX = 7,
+    JH_ATOMIC_RMW_BIN_OP_MIN = 8,
+    JH_ATOMIC_RMW_BIN_OP_UMAX = 9,
+    JH_ATOMIC_RMW_BIN_OP_UMIN = 10,
+    JH_ATOMIC_RMW_BIN_OP_FADD = 11,
+    JH_ATOMIC_RMW_BIN_OP_FSUB = 12,
+    JH_ATOMIC_RMW_BIN_OP_FMAX = 13,
+    JH_ATOMIC_RMW_BIN_OP_FMIN = 14,
+    JH_ATOMIC_RMW_BIN_OP_UINC_WRAP = 15,
+    JH_ATOMIC_RMW_BIN_OP_UDEC_WRAP = 16,
+    JH_ATOMIC_RMW_BIN_OP_USUB_COND = 17,
+    JH_ATOMIC_RMW_BIN_OP_USUB_SAT = 18,
+    JH_ATOMIC_RMW_BIN_OP_FMAXIMUM = 19,
+    JH_ATOMIC_RMW_BIN_OP_FMINIMUM = 20,
+} jh_atomic_rmw_bin_op;
+
+// What an attribute belongs to. Parameters count from 1.
+typedef enum jh_attribute_index {
+    JH_ATTRIBUTE_RETURN_INDEX = 0,
+    JH_ATTRIBUTE_FUNCTION_INDEX = -1,
+} jh_attribute_index;
+
+// The usual calling conventions. LLVM's number for any other serves too.
+typedef enum jh_call_conv {
+    JH_C_CALL_CONV = 0,
+    JH_FAST_CALL_CONV = 8,
+    JH_COLD_CALL_CONV = 9,
+    JH_GHC_CALL_CONV = 10,
+    JH_PRESERVE_MOST_CALL_CONV = 14,
+    JH_PRESERVE_ALL_CALL_CONV = 15,
+    JH_SWIFT_CALL_CONV = 16,
+    JH_TAIL_CALL_CONV = 18,
+    JH_PRESERVE_NONE_CALL_CONV = 21,
+} jh_call_conv;
+
+// The fast-math flags, which can be combined.
+typedef enum jh_fast_math_flags {
+    JH_FAST_MATH_ALLOW_REASSOC = 1,
+    JH_FAST_MATH_NO_NANS = 2,
+    JH_FAST_MATH_NO_INFS = 4,
+    JH_FAST_MATH_NO_SIGNED_ZEROS = 8,
+    JH_FAST_MATH_ALLOW_RECIPROCAL = 16,
+    JH_FAST_MATH_ALLOW_CONTRACT = 32,
+    JH_FAST_MATH_APPROX_FUNC = 64,
+    JH_FAST_MATH_NONE = 0,
+    JH_FAST_MATH_ALL = 127,
+} jh_fast_math_flags;
+
+// A comparison of integers or pointers.
+typedef enum jh_int_predicate {
+    JH_INT_EQ = 32,
+    JH_INT_NE = 33,
+    JH_INT_UGT = 34,
+    JH_INT_UGE = 35,
+    JH_INT_ULT = 36,
+    JH_INT_ULE = 37,
+    JH_INT_SGT = 38,
+    JH_INT_SGE = 39,
+    JH_INT_SLT = 40,
+    JH_INT_SLE = 41,
+} jh_int_predicate;
+
+// How a function or a global links.
+typedef enum jh_linkage {
+    JH_EXTERNAL_LINKAGE = 0,
+    JH_AVAILABLE_EXTERNALLY_LINKAGE = 1,
+    JH_LINK_ONCE_ANY_LINKAGE = 2,
+    JH_LINK_ONCE_ODR_LINKAGE = 3,
+    JH_WEAK_ANY_LINKAGE = 5,
+    JH_WEAK_ODR_LINKAGE = 6,
+    JH_APPENDING_LINKAGE = 7,
+    JH_INTERNAL_LINKAGE = 8,
+    JH_PRIVATE_LINKAGE = 9,
+    JH_EXTERNAL_WEAK_LINKAGE = 12,
+    JH_COMMON_LINKAGE = 14,
+} jh_linkage;
+
+// What an instruction does.
+typedef enum jh_opcode {
+    JH_RET = 1,
+    JH_BR = 2,
+    JH_SWITCH = 3,
+    JH_INDIRECT_BR = 4,
+    JH_INVOKE = 5,
+    JH_UNREACHABLE = 7,
+    JH_ADD = 8,
+    JH_FADD = 9,
+    JH_SUB = 10,
+    JH_FSUB = 11,
+    JH_MUL = 12,
+    JH_FMUL = 13,
+    JH_UDIV = 14,
+    JH_SDIV = 15,
+    JH_FDIV = 16,
+    JH_UREM = 17,
+    JH_SREM = 18,
+    JH_FREM = 19,
+    JH_SHL = 20,
+    JH_LSHR = 21,
+    JH_ASHR = 22,
+    JH_AND = 23,
+    JH_OR = 24,
+    JH_XOR = 25,
+    JH_ALLOCA = 26,
+    JH_LOAD = 27,
+    JH_STORE = 28,
+    JH_GET_ELEMENT_PTR = 29,
+    JH_TRUNC = 30,
+    JH_ZEXT = 31,
+    JH_SEXT = 32,
+    JH_FP_TO_UI = 33,
+    JH_FP_TO_SI = 34,
+    JH_UI_TO_FP = 35,
+    JH_SI_TO_FP = 36,
+    JH_FP_TRUNC = 37,
+    JH_FP_EXT = 38,
+    JH_PTR_TO_INT = 39,
+    JH_INT_TO_PTR = 40,
+    JH_BIT_CAST = 41,
+    JH_ICMP = 42,
+    JH_FCMP = 43,
+    JH_PHI = 44,
+    JH_CALL = 45,
+    JH_SELECT = 46,
+    JH_VA_ARG = 49,
+    JH_EXTRACT_ELEMENT = 50,
+    JH_INSERT_ELEMENT = 51,
+    JH_SHUFFLE_VECTOR = 52,
+    JH_EXTRACT_VALUE = 53,
+    JH_INSERT_VALUE = 54,
+    JH_FENCE = 55,
+    JH_ATOMIC_CMP_XCHG = 56,
+    JH_ATOMIC_RMW = 57,
+    JH_RESUME = 58,
+    JH_LANDING_PAD = 59,
+    JH_ADDR_SPACE_CAST = 60,
+    JH_FNEG = 66,
+    JH_CALL_BR = 67,
+    JH_FREEZE = 68,
+    JH_PTR_TO_ADDR = 69,
+} jh_opcode;
+
+// A comparison of floating-point values.
+typedef enum jh_real_predicate {
+    JH_REAL_PREDICATE_FALSE = 0,
+    JH_REAL_OEQ = 1,
+    JH_REAL_OGT = 2,
+    JH_REAL_OGE = 3,
+    JH_REAL_OLT = 4,
+    JH_REAL_OLE = 5,
+    JH_REAL_ONE = 6,
+    JH_REAL_ORD = 7,
+    JH_REAL_UNO = 8,
+    JH_REAL_UEQ = 9,
+    JH_REAL_UGT = 10,
+    JH_REAL_UGE = 11,
+    JH_REAL_ULT = 12,
+    JH_REAL_ULE = 13,
+    JH_REAL_UNE = 14,
+    JH_REAL_PREDICATE_TRUE = 15,
+} jh_real_predicate;
+
+// Whether a call may, must or must not take over its caller's frame.
+typedef enum jh_tail_call_kind {
+    JH_TAIL_CALL_KIND_NONE = 0,
+    JH_TAIL_CALL_KIND_TAIL = 1,
+    JH_TAIL_CALL_KIND_MUST_TAIL = 2,
+    JH_TAIL_CALL_KIND_NO_TAIL = 3,
+} jh_tail_call_kind;
+
+// Something that holds until it is invalidated, such as "nobody has overridden `+`". Code tests it with
+// `jh_build_holds`. While it holds, optimized code has neither the test nor the other path.
+typedef struct jh_assumption jh_assumption;
+
+// Calls of JIT code, the innermost first, and at most 100. Inlined calls are among them.
+typedef struct jh_backtrace jh_backtrace;
+
+// Keeps a host from freeing any code.
+typedef struct jh_code_guard jh_code_guard;
+
 // Why something was refused, or why a call did not return.
 typedef struct jh_error jh_error;
 
@@ -94,8 +351,20 @@ typedef struct jh_host jh_host;
 // The means to stop the JIT code that one thread is running.
 typedef struct jh_interrupter jh_interrupter;
 
-// IR that has been read for one host. Loading or publishing it leaves it as it is.
+// IR for one host, which has been read or is being built. Loading or publishing it leaves it as it is.
 typedef struct jh_module jh_module;
+
+// What `jh_basic_block_ref` names.
+typedef struct jh_opaque_basic_block jh_opaque_basic_block;
+
+// What `jh_builder_ref` names.
+typedef struct jh_opaque_builder jh_opaque_builder;
+
+// What `jh_type_ref` names.
+typedef struct jh_opaque_type jh_opaque_type;
+
+// What `jh_value_ref` names.
+typedef struct jh_opaque_value jh_opaque_value;
 
 // A publication that has been verified and compiled, and waits for its commit.
 typedef struct jh_prepared jh_prepared;
@@ -128,6 +397,8 @@ typedef void (*jh_code)(void);
 
 // What a failed guard has to say. A value that no `jh_value` can hold comes as a pointer to a copy.
 typedef struct jh_deoptimization {
+    // The size of this struct in the library.
+    size_t size;
     // The call's arguments, without a guard's condition.
     const struct jh_value *arguments;
     // Their number.
@@ -140,15 +411,49 @@ typedef struct jh_deoptimization {
     void *result;
 } jh_deoptimization;
 
-// The settings of a host. Zero is the default of each.
+// A function that has turned hot, or one of its loops that is running now.
+typedef struct jh_hot {
+    // The size of this struct in the library.
+    size_t size;
+    // The function's name.
+    const char *function;
+    // How often it has been called in the baseline tier.
+    uint64_t calls;
+    // Whether a running loop wants faster code, and not future calls.
+    bool is_loop;
+    // Whether its code may have exits for what has not happened so far. That ends after too many wrong guesses.
+    bool may_guess;
+} jh_hot;
+
+// Something that has happened to a function. What it points to lasts for the callback.
+typedef struct jh_event {
+    // The size of this struct in the library.
+    size_t size;
+    // What has happened.
+    enum jh_event_kind kind;
+    // Whether new code is the continuation of a running loop.
+    bool enters_loop;
+    // The function's name.
+    const char *function;
+    // The size of new code.
+    size_t code_bytes;
+    // If the function itself has been freed, the address that it had. Nothing else gets that during the callback.
+    const void *address;
+    // Why an optimizer has failed.
+    const struct jh_error *error;
+} jh_event;
+
+// The settings of a host. Zero is the default of each. Any thread may run a callback, which may use the host.
 typedef struct jh_options {
+    // `sizeof(jh_options)`. With 0, it ends after `observe`.
+    size_t size;
     // One of the `JH_TIER_` constants.
     uint32_t tier;
     // The number of optimizer threads. With 0 it follows the cores; below 0, callers optimize on the spot.
     int32_t threads;
     // A cap on the bytes of machine code.
     size_t code_limit;
-    // Whether no function can be redefined, which saves polls and checks.
+    // Whether no function can be redefined, which saves polls and checks. Units can still be freed.
     bool sealed;
     // Whether a sealed host's code can be interrupted. Unsealed code always can.
     bool interruptible;
@@ -156,18 +461,36 @@ typedef struct jh_options {
     bool perf_map;
     // Whether to describe compiled functions to gdb.
     bool debugger;
-    // Gives the address of a symbol that nothing else defines, or NULL. Any thread may call it.
+    // Whether to leave out the check before each native call, which makes a stack overflow there an error.
+    bool no_stack_checks;
+    // Whether only `optimize` works on hot code.
+    bool no_builtin_optimizer;
+    // Whether optimized code exits wherever it can. That is slow, and is for testing an optimizer.
+    bool take_exits;
+    // Whether an optimizer's error aborts the process.
+    bool strict;
+    // Gives the address of a symbol that nothing else defines, or NULL.
     void *(*resolve)(void *context, const char *name);
-    // What to pass to `resolve` and `deoptimize`.
+    // What to pass to each callback.
     void *context;
     // The instructions that code may use: "x86-64-v2", "x86-64-v3", "x86-64-v4", or NULL for all that there are.
     const char *cpu;
-    // Answers a failed `llvm.experimental.guard` or a call of `llvm.experimental.deoptimize`, or is NULL. The function
-    // that holds it returns this result. It runs on the code's own thread, and may use the host.
+    // Answers a failed `llvm.experimental.guard` or a call of `llvm.experimental.deoptimize`. The function that holds
+    // it returns this result. It runs on the code's own thread.
     struct jh_value (*deoptimize)(void *context, const struct jh_deoptimization *call);
+    // How often a function's instructions must have run, on average, for it to be hot.
+    uint64_t hot_threshold;
+    // Gets hot code before the built-in optimizer does, and may publish better. The working module is empty, and lasts
+    // for the call. It returns NULL, or an error that the host takes over.
+    struct jh_error *(*optimize)(void *context, struct jh_module *working, const struct jh_hot *hot);
+    // Is asked for a function that nothing defines when that is called, and may publish it from the working module.
+    // It returns NULL, or an error that the host takes over and the call fails with.
+    struct jh_error *(*generate)(void *context, struct jh_module *working, const char *name);
+    // Hears of each publication, of freed code and of each failed optimizer.
+    void (*observe)(void *context, const struct jh_event *event);
 } jh_options;
 
-// A host's figures so far.
+// The chief figures of `jh_statistics`. This struct never grows.
 typedef struct jh_stats {
     // Compilations, in any tier.
     uint64_t functions_compiled;
@@ -181,6 +504,52 @@ typedef struct jh_stats {
     uint64_t code_bytes_freed;
 } jh_stats;
 
+// A host's figures so far.
+typedef struct jh_statistics {
+    // Set it to `sizeof(jh_statistics)`. It comes back as the number of bytes that the library has filled in.
+    size_t size;
+    // The chief ones.
+    struct jh_stats stats;
+    // The times that a running loop moved into optimized code.
+    uint64_t loop_entries;
+    // The times that a call left optimized code.
+    uint64_t exits_taken;
+    // The optimizations that took the place of earlier ones.
+    uint64_t reoptimizations;
+    // The loops that were vectorized.
+    uint64_t loops_vectorized;
+    // Pieces of work that were refused as stale.
+    uint64_t stale_rejected;
+    // The times that an optimizer failed.
+    uint64_t optimizer_failures;
+    // The times that a function was too large for the best code.
+    uint64_t over_budget;
+} jh_statistics;
+
+// One call in a backtrace.
+typedef struct jh_frame {
+    // The size of this struct in the library.
+    size_t size;
+    // The function's name.
+    const char *function;
+    // The source file, or NULL if the IR does not say.
+    const char *file;
+    // The source line, or 0.
+    uint32_t line;
+} jh_frame;
+
+// A constant, function, global, parameter or instruction. It serves only in its module, and for as long as that lives.
+typedef struct jh_opaque_value *jh_value_ref;
+
+// A block of a function's body.
+typedef struct jh_opaque_basic_block *jh_basic_block_ref;
+
+// A place at which instructions are added. It may go from module to module.
+typedef struct jh_opaque_builder *jh_builder_ref;
+
+// A type. Equal types are equal handles. A scalar serves everywhere, and any other type in all modules of its host.
+typedef struct jh_opaque_type *jh_type_ref;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -190,11 +559,6 @@ const char *jh_version(void);
 
 // Finds a function of the program that takes up to 32 integers, pointers, floats and doubles.
 struct jh_error *jh_function_find(const struct jh_host *host, const char *name, struct jh_function **result);
-
-// Finds a function of a unit.
-struct jh_error *jh_unit_function_find(const struct jh_unit *unit,
-                                       const char *name,
-                                       struct jh_function **result);
 
 // Frees a handle to a function.
 void jh_function_free(struct jh_function *function);
@@ -209,14 +573,18 @@ struct jh_error *jh_call(const struct jh_function *function,
 // Runs the constructors of the modules loaded so far, each once. No function can be found until they have run.
 struct jh_error *jh_run_constructors(const struct jh_host *host);
 
-// Runs a unit's constructors, once.
-struct jh_error *jh_unit_run_constructors(const struct jh_unit *unit);
+// The same, but the constructors get this `argv` in place of the process's. It ends in NULL, and they may keep it.
+struct jh_error *jh_run_constructors_with(const struct jh_host *host,
+                                          char **arguments);
 
-// The address of one of the program's variables. It is valid until the host ends.
+// Runs the destructors that are due, each once. The end of the host does so too.
+struct jh_error *jh_run_destructors(const struct jh_host *host);
+
+// The address of one of the program's variables. It is valid until that is released, or the host ends.
 struct jh_error *jh_data_address(const struct jh_host *host, const char *name, void **result);
 
-// A plain pointer to a function of any type, which follows every publication and is valid until the host ends.
-// A call through it is quicker than `jh_call`, but a fault in it is a signal, as in any C code.
+// A plain pointer to a function of any type, which follows every publication and is valid until the function is released,
+// or the host ends. A call through it is quicker than `jh_call`, but a fault in it is a signal, as in any C code.
 struct jh_error *jh_function_address(const struct jh_host *host,
                                      const char *name,
                                      jh_code *result);
@@ -233,19 +601,34 @@ void jh_interrupt_cancel(const struct jh_interrupter *interrupter);
 // Frees an interrupter.
 void jh_interrupter_free(struct jh_interrupter *interrupter);
 
+// Names the function that hears of an error which no `jh_call` can return, such as a fault under a plain pointer. Only
+// the first that a process names counts. For a fault it runs in a signal handler, and if it returns, the signal goes to
+// the previous handler. For a first call that cannot be compiled, the process aborts if it returns.
+void jh_on_fatal_error(void (*handler)(const struct jh_error *error));
+
 // An error's kind, which for NULL is `JH_OK`.
 enum jh_error_kind jh_error_kind_of(const struct jh_error *error);
 
 // An error's text, which lives as long as the error. It shows the place in a module, or a fault's backtrace.
 const char *jh_error_message(const struct jh_error *error);
 
+// A fault's backtrace, which lives as long as the error. For any other error it is NULL, which has no frames.
+const struct jh_backtrace *jh_error_backtrace(const struct jh_error *error);
+
+// Makes an error of kind `JH_ERROR_SYSTEM`, for a callback to fail with.
+struct jh_error *jh_error_new(const char *message);
+
 // Frees an error.
 void jh_error_free(struct jh_error *error);
+
+// Frees text that the library has made.
+void jh_dispose_message(char *message);
 
 // Starts a host. With `options` NULL, it has the default settings.
 struct jh_error *jh_host_new(const struct jh_options *options, struct jh_host **result);
 
-// Frees a handle to a host. The host ends, and runs its destructors, once its functions and units are freed too.
+// Frees a handle to a host. The host ends, and runs its destructors, once its functions, units and assumptions are
+// freed too.
 void jh_host_free(struct jh_host *host);
 
 // Lets modules that are loaded from now on use a native variable by this name.
@@ -261,14 +644,76 @@ struct jh_error *jh_open_library(const struct jh_host *host, const char *path);
 // The tier is `JH_TIER_BASELINE` or `JH_TIER_OPTIMIZED`.
 struct jh_error *jh_compile(const struct jh_host *host, const char *name, uint32_t tier);
 
+// Promises that a function will not be redefined, so that its callers may inline it without a check.
+struct jh_error *jh_seal(const struct jh_host *host, const char *name);
+
+// Drops the optimized code of a unit's function, or with `unit` NULL of the program's.
+struct jh_error *jh_revert(const struct jh_host *host, const struct jh_unit *unit, const char *name);
+
+// Lets go of a function or a variable of the program. It leaves once no IR refers to it, and calls under way finish.
+// You promise that from then on, its address is only on the stacks of those calls. Publishing it again, publishing IR
+// that takes its address, or asking for that address undoes this.
+struct jh_error *jh_release(const struct jh_host *host,
+                            const char *name);
+
+// The same for the function that a pointer leads to, such as the internal one of a closure that has died.
+struct jh_error *jh_release_address(const struct jh_host *host, jh_code function);
+
 // Does now what this thread's first call would do, so that no call of compiled code allocates.
 struct jh_error *jh_attach_thread(const struct jh_host *host);
 
 // Frees the replaced code that no thread is in, now. Otherwise that waits until enough has piled up.
 struct jh_error *jh_reclaim(const struct jh_host *host);
 
-// Reads a host's figures.
+// Keeps all code until the guard is freed. Hold one while JIT code is suspended on a stack that is not registered.
+struct jh_error *jh_keep_code(const struct jh_host *host,
+                              struct jh_code_guard **result);
+
+// Frees a guard.
+void jh_code_guard_free(struct jh_code_guard *guard);
+
+// Reads a host's chief figures.
 struct jh_error *jh_read_stats(const struct jh_host *host, struct jh_stats *result);
+
+// Reads all of a host's figures.
+struct jh_error *jh_read_statistics(const struct jh_host *host, struct jh_statistics *result);
+
+// Takes a backtrace of this thread. A native function can use it to say where a language's error happened.
+struct jh_error *jh_backtrace_new(struct jh_backtrace **result);
+
+// The frame at a position, or NULL past the last. It lives as long as the backtrace.
+const struct jh_frame *jh_backtrace_frame(const struct jh_backtrace *backtrace, size_t index);
+
+// Frees what `jh_backtrace_new` has given.
+void jh_backtrace_free(struct jh_backtrace *backtrace);
+
+// Shows a function of a unit, or with `unit` NULL of the program, as a tier compiles it. `part` is one of the
+// `JH_LISTING_` constants. Free the text with `jh_dispose_message`.
+struct jh_error *jh_listing(const struct jh_host *host,
+                            const struct jh_unit *unit,
+                            const char *name,
+                            uint32_t tier,
+                            uint32_t part,
+                            char **result);
+
+// Fails with `JH_ERROR_UNDEFINED` if the function `entry`, a constructor or a destructor can reach symbols that nothing
+// defines. The message has a line for each.
+struct jh_error *jh_check_defined(const struct jh_host *host,
+                                  const char *entry);
+
+// Fails with `JH_ERROR_UNSUPPORTED` if a module has constructs that cannot run here. The message has a line for each.
+struct jh_error *jh_check_supported(const struct jh_host *host,
+                                    const struct jh_module *module);
+
+// Copies the program, with every function's definition and every variable's first value.
+struct jh_error *jh_pristine_module(const struct jh_host *host, struct jh_module **result);
+
+// Copies the program, with the body that each function runs now.
+struct jh_error *jh_current_module(const struct jh_host *host, struct jh_module **result);
+
+// Makes an empty module. Messages call it `name`. It is one of the builder's functions, and gives NULL if it fails.
+struct jh_module *jh_module_create_with_name(const struct jh_host *host,
+                                             const char *name);
 
 // Reads LLVM IR as text or bitcode, or a .jhm file's content, from memory. Messages call it `name`.
 struct jh_error *jh_module_read(const struct jh_host *host,
@@ -280,22 +725,47 @@ struct jh_error *jh_module_read(const struct jh_host *host,
 // Reads a module of any form from a file.
 struct jh_error *jh_module_open(const struct jh_host *host, const char *path, struct jh_module **result);
 
-// Frees a module. What was loaded or published from it stays.
+// Frees a module, with its values and its blocks. What was loaded or published from it stays.
 void jh_module_free(struct jh_module *module);
+
+// Gives the first misuse of the builder on a module, or else checks all its IR. Loading and publishing do so too.
+struct jh_error *jh_verify_module(const struct jh_module *module);
+
+// Prints a module that is valid as LLVM IR. Free the text with `jh_dispose_message`.
+struct jh_error *jh_print_module_to_string(const struct jh_module *module, char **result);
+
+// Writes a module to a .jhm file.
+struct jh_error *jh_module_save(const struct jh_module *module, const char *path);
+
+// Links one or more modules of a host into a new one, and leaves them as they are.
+struct jh_error *jh_link_modules(struct jh_module *const *modules, size_t count, struct jh_module **result);
 
 // Adds a module to the program for good. Each function is compiled when it is first called.
 struct jh_error *jh_load(const struct jh_host *host, const struct jh_module *module);
 
-// Adds a module that may call whatever the program has, until the unit is freed.
-struct jh_error *jh_unit_load(const struct jh_host *host,
-                              const struct jh_module *module,
-                              struct jh_unit **result);
+// The same, and gives the number by which `jh_reload` knows it.
+struct jh_error *jh_load_reloadable(const struct jh_host *host,
+                                    const struct jh_module *module,
+                                    uint64_t *result);
 
-// Runs a unit's destructors, and frees its code, data and names once no call is in them.
-void jh_unit_free(struct jh_unit *unit);
+// Takes a module as the next version of one that was loaded, and publishes the functions that have changed as one group.
+// Variables keep their values. It gives the number of those functions, unless `changed` is NULL.
+struct jh_error *jh_reload(const struct jh_host *host,
+                           uint64_t loaded,
+                           const struct jh_module *module,
+                           size_t *changed);
+
+// Loads a host's first module as the process's program, with the paths of the libraries that it would be linked with.
+// Those, `dlsym` and conservative collectors see its definitions, and so the host's memory is never freed.
+// It gives the number for `jh_reload`, unless `loaded` is NULL.
+struct jh_error *jh_load_program(const struct jh_host *host,
+                                 const struct jh_module *module,
+                                 const char *const *libraries,
+                                 size_t count,
+                                 uint64_t *loaded);
 
 // Publishes every external function that a module defines, as one group. Every call that starts afterwards
-// runs the new code, on every thread. Variables keep their values.
+// runs the new code, on every thread. Variables keep their values. A working module that is stale is emptied.
 struct jh_error *jh_publish(const struct jh_host *host, const struct jh_module *module);
 
 // Does all the slow work of `jh_publish`, and changes nothing yet.
@@ -308,6 +778,916 @@ struct jh_error *jh_commit(struct jh_prepared *prepared);
 
 // Frees a prepared publication without committing it.
 void jh_prepared_free(struct jh_prepared *prepared);
+
+// Adds a module that may call whatever the program has, until the unit is freed.
+struct jh_error *jh_unit_load(const struct jh_host *host,
+                              const struct jh_module *module,
+                              struct jh_unit **result);
+
+// Runs a unit's destructors, and frees its code, data and names once no call is in them. In a sealed host, they also
+// wait for its `jh_function` handles to be freed.
+void jh_unit_free(struct jh_unit *unit);
+
+// Unloads a unit now, or fails because other IR refers to it. Either way, its handle must still be freed.
+struct jh_error *jh_unit_unload(struct jh_unit *unit);
+
+// Runs the destructors of the freed units whose last use a publication has ended, and unloads those.
+struct jh_error *jh_finish_unloading(const struct jh_host *host);
+
+// Runs a unit's constructors, once.
+struct jh_error *jh_unit_run_constructors(const struct jh_unit *unit);
+
+// Seals all of a unit's functions, as `jh_seal` does. It can still be freed. Do it before they are optimized.
+struct jh_error *jh_unit_seal(const struct jh_unit *unit);
+
+// Compiles one of a unit's functions now, or all of them if `name` is NULL, as `jh_compile` does.
+struct jh_error *jh_unit_compile(const struct jh_unit *unit, const char *name, uint32_t tier);
+
+// Finds a function of a unit.
+struct jh_error *jh_unit_function_find(const struct jh_unit *unit,
+                                       const char *name,
+                                       struct jh_function **result);
+
+// A plain pointer to a unit's function, as `jh_function_address` gives. It is valid until the unit is freed.
+struct jh_error *jh_unit_function_address(const struct jh_unit *unit, const char *name, jh_code *result);
+
+// The address of one of a unit's variables. It is valid until the unit is freed.
+struct jh_error *jh_unit_data_address(const struct jh_unit *unit, const char *name, void **result);
+
+// Makes an empty working module. That is a module which can refer to the program's symbols and copy its functions.
+// Its publication fails with `JH_ERROR_STALE` if one of those has changed meanwhile.
+struct jh_error *jh_working_module(const struct jh_host *host,
+                                   struct jh_module **result);
+
+// Makes a working module of a copy of any module.
+struct jh_error *jh_adopt(const struct jh_host *host,
+                          const struct jh_module *module,
+                          struct jh_module **result);
+
+// Empties a working module, which forgets what it has read and any misuse. Its values and blocks become stale.
+struct jh_error *jh_clear(struct jh_module *working);
+
+// Declares a symbol of a unit, or with `unit` NULL of the program, in a working module.
+struct jh_error *jh_import(struct jh_module *working,
+                           const struct jh_unit *unit,
+                           const char *name,
+                           jh_value_ref *result);
+
+// Copies a function of a unit, or with `unit` NULL of the program, into a working module. `version` is one of the
+// `JH_VERSION_` constants. What the function refers to is only declared.
+struct jh_error *jh_check_out(struct jh_module *working,
+                              const struct jh_unit *unit,
+                              const char *name,
+                              uint32_t version,
+                              jh_value_ref *result);
+
+// Copies the hot code into the working module that `optimize` of `jh_options` was given. For a loop, that is a new function
+// which finishes the running call. `with_exits` leaves out the paths that never ran, and allows `jh_build_exit_unless`.
+// Such code can only be published as an optimization, and each of its values must keep its meaning.
+struct jh_error *jh_check_out_hot(struct jh_module *working,
+                                  bool with_exits,
+                                  jh_value_ref *result);
+
+// Runs the built-in passes over a function of a working module. Its blocks and instructions become stale.
+struct jh_error *jh_optimize(struct jh_module *working, jh_value_ref function);
+
+// The same with passes of your choice, such as "promote,dead-code".
+struct jh_error *jh_run_passes(struct jh_module *working, jh_value_ref function, const char *passes);
+
+// Like `jh_optimize`, but `rewrite` first gets the entry block of the function's body, and then that of each callee before
+// it is considered for inlining. It must keep their meaning. Each call has a module handle of its own, which lasts for
+// that call. It returns NULL, or an error that this takes over and fails with.
+struct jh_error *jh_optimize_with(struct jh_module *working,
+                                  jh_value_ref function,
+                                  struct jh_error *(*rewrite)(void *context,
+                                                              struct jh_module *working,
+                                                              jh_basic_block_ref entry),
+                                  void *context);
+
+// Publishes these functions or variables of a working module as one group. Whatever they need and the program lacks comes
+// along. If the work is stale, the module is emptied.
+struct jh_error *jh_publish_functions(struct jh_module *working,
+                                      const jh_value_ref *functions,
+                                      size_t count);
+
+// The same for functions that were checked out, as faster code with the same meaning. Their definitions stay.
+struct jh_error *jh_publish_optimized(struct jh_module *working, const jh_value_ref *functions, size_t count);
+
+// Does all the slow work of either of those, and leaves only `jh_commit`.
+struct jh_error *jh_prepare_functions(struct jh_module *working,
+                                      const jh_value_ref *functions,
+                                      size_t count,
+                                      bool is_optimization,
+                                      struct jh_prepared **result);
+
+// Makes an assumption, which holds for now. A sealed host has none.
+struct jh_error *jh_assumption_new(const struct jh_host *host, struct jh_assumption **result);
+
+// Has it not been invalidated yet? NULL does not hold.
+bool jh_assumption_holds(const struct jh_assumption *assumption);
+
+// Makes it false for good. Every test that happens after this sees that, also in calls that are under way.
+struct jh_error *jh_assumption_invalidate(const struct jh_assumption *assumption);
+
+// Frees an assumption. Code that tests it keeps the answer that it has.
+void jh_assumption_free(struct jh_assumption *assumption);
+
+// Takes the first error that any of the builder's functions has had on this thread since the last call of this one,
+// or gives NULL. Unlike `jh_verify_module`, it also knows of calls whose handles led to no module.
+struct jh_error *jh_take_builder_error(void);
+
+// `add`
+jh_value_ref jh_build_add(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `fadd`
+jh_value_ref jh_build_fadd(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `sub`
+jh_value_ref jh_build_sub(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `fsub`
+jh_value_ref jh_build_fsub(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `mul`
+jh_value_ref jh_build_mul(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `fmul`
+jh_value_ref jh_build_fmul(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `udiv`
+jh_value_ref jh_build_udiv(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `sdiv`
+jh_value_ref jh_build_sdiv(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `fdiv`
+jh_value_ref jh_build_fdiv(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `urem`
+jh_value_ref jh_build_urem(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `srem`
+jh_value_ref jh_build_srem(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `frem`
+jh_value_ref jh_build_frem(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `shl`
+jh_value_ref jh_build_shl(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `lshr`
+jh_value_ref jh_build_lshr(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `ashr`
+jh_value_ref jh_build_ashr(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `and`
+jh_value_ref jh_build_and(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `or`
+jh_value_ref jh_build_or(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `xor`
+jh_value_ref jh_build_xor(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `add nsw`
+jh_value_ref jh_build_nsw_add(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `sub nsw`
+jh_value_ref jh_build_nsw_sub(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `mul nsw`
+jh_value_ref jh_build_nsw_mul(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `add nuw`
+jh_value_ref jh_build_nuw_add(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `sub nuw`
+jh_value_ref jh_build_nuw_sub(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `mul nuw`
+jh_value_ref jh_build_nuw_mul(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `sdiv exact`
+jh_value_ref jh_build_exact_sdiv(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// `udiv exact`
+jh_value_ref jh_build_exact_udiv(jh_builder_ref b, jh_value_ref left, jh_value_ref right, const char *name);
+
+// The binary operation that a `jh_opcode` names.
+jh_value_ref jh_build_bin_op(jh_builder_ref b,
+                             uint32_t opcode,
+                             jh_value_ref left,
+                             jh_value_ref right,
+                             const char *name);
+
+// Subtracts from zero.
+jh_value_ref jh_build_neg(jh_builder_ref b, jh_value_ref value, const char *name);
+
+// Inverts each bit.
+jh_value_ref jh_build_not(jh_builder_ref b, jh_value_ref value, const char *name);
+
+// Whether an integer or a pointer is zero.
+jh_value_ref jh_build_is_null(jh_builder_ref b, jh_value_ref value, const char *name);
+
+// Whether it is not.
+jh_value_ref jh_build_is_not_null(jh_builder_ref b, jh_value_ref value, const char *name);
+
+// `fneg`
+jh_value_ref jh_build_fneg(jh_builder_ref b, jh_value_ref value, const char *name);
+
+// `freeze`
+jh_value_ref jh_build_freeze(jh_builder_ref b, jh_value_ref value, const char *name);
+
+// `icmp`, with a `jh_int_predicate`.
+jh_value_ref jh_build_icmp(jh_builder_ref b,
+                           uint32_t predicate,
+                           jh_value_ref left,
+                           jh_value_ref right,
+                           const char *name);
+
+// `fcmp`, with a `jh_real_predicate`.
+jh_value_ref jh_build_fcmp(jh_builder_ref b,
+                           uint32_t predicate,
+                           jh_value_ref left,
+                           jh_value_ref right,
+                           const char *name);
+
+// `select`
+jh_value_ref jh_build_select(jh_builder_ref b,
+                             jh_value_ref condition,
+                             jh_value_ref if_true,
+                             jh_value_ref if_false,
+                             const char *name);
+
+// `trunc`
+jh_value_ref jh_build_trunc(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `zext`
+jh_value_ref jh_build_zext(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `sext`
+jh_value_ref jh_build_sext(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `fptoui`
+jh_value_ref jh_build_fp_to_ui(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `fptosi`
+jh_value_ref jh_build_fp_to_si(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `uitofp`
+jh_value_ref jh_build_ui_to_fp(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `sitofp`
+jh_value_ref jh_build_si_to_fp(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `fptrunc`
+jh_value_ref jh_build_fp_trunc(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `fpext`
+jh_value_ref jh_build_fp_ext(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `ptrtoint`
+jh_value_ref jh_build_ptr_to_int(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `inttoptr`
+jh_value_ref jh_build_int_to_ptr(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `bitcast`
+jh_value_ref jh_build_bit_cast(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `addrspacecast`
+jh_value_ref jh_build_addr_space_cast(jh_builder_ref b,
+                                      jh_value_ref value,
+                                      jh_type_ref type_,
+                                      const char *name);
+
+// The cast that a `jh_opcode` names.
+jh_value_ref jh_build_cast(jh_builder_ref b,
+                           uint32_t opcode,
+                           jh_value_ref value,
+                           jh_type_ref type_,
+                           const char *name);
+
+// Truncates or extends an integer, or leaves it as it is.
+jh_value_ref jh_build_int_cast2(jh_builder_ref b,
+                                jh_value_ref value,
+                                jh_type_ref type_,
+                                bool is_signed,
+                                const char *name);
+
+// `extractvalue`
+jh_value_ref jh_build_extract_value(jh_builder_ref b,
+                                    jh_value_ref aggregate,
+                                    uint32_t index,
+                                    const char *name);
+
+// `insertvalue`
+jh_value_ref jh_build_insert_value(jh_builder_ref b,
+                                   jh_value_ref aggregate,
+                                   jh_value_ref member,
+                                   uint32_t index,
+                                   const char *name);
+
+// `extractelement`
+jh_value_ref jh_build_extract_element(jh_builder_ref b,
+                                      jh_value_ref vector,
+                                      jh_value_ref index,
+                                      const char *name);
+
+// `insertelement`
+jh_value_ref jh_build_insert_element(jh_builder_ref b,
+                                     jh_value_ref vector,
+                                     jh_value_ref lane,
+                                     jh_value_ref index,
+                                     const char *name);
+
+// `shufflevector`
+jh_value_ref jh_build_shuffle_vector(jh_builder_ref b,
+                                     jh_value_ref first,
+                                     jh_value_ref second,
+                                     jh_value_ref mask,
+                                     const char *name);
+
+// Adds a block to a function. The first is its entry. `name` may be NULL, as may that of any instruction.
+jh_basic_block_ref jh_append_basic_block(jh_value_ref function, const char *name);
+
+// Adds a block to the body that has this one. That serves where a rewrite has no function.
+jh_basic_block_ref jh_append_basic_block_beside(jh_basic_block_ref block, const char *name);
+
+// A function's entry block, or NULL if it is only declared.
+jh_basic_block_ref jh_get_entry_basic_block(jh_value_ref function);
+
+// The same.
+jh_basic_block_ref jh_get_first_basic_block(jh_value_ref function);
+
+// The block after this one, or NULL. Passes leave empty blocks behind.
+jh_basic_block_ref jh_get_next_basic_block(jh_basic_block_ref block);
+
+// The instruction that ends a block, or NULL if it is not finished.
+jh_value_ref jh_get_basic_block_terminator(jh_basic_block_ref block);
+
+// The function that has a block, or NULL in a rewrite.
+jh_value_ref jh_get_basic_block_parent(jh_basic_block_ref block);
+
+// How often a block has run, in a body that was checked out with its profile. Otherwise it is below 0.
+float jh_get_basic_block_frequency(jh_basic_block_ref block);
+
+// A block's first instruction, or NULL.
+jh_value_ref jh_get_first_instruction(jh_basic_block_ref block);
+
+// The instruction after this one in its block, or NULL.
+jh_value_ref jh_get_next_instruction(jh_value_ref instruction);
+
+// The block that has an instruction.
+jh_basic_block_ref jh_get_instruction_parent(jh_value_ref instruction);
+
+// `call`. Unlike in LLVM, a call of one of the module's functions gets the convention and the attributes that it has so far.
+jh_value_ref jh_build_call2(jh_builder_ref b,
+                            jh_type_ref type_,
+                            jh_value_ref callee,
+                            const jh_value_ref *arguments,
+                            uint32_t count,
+                            const char *name);
+
+// Calls the function that `jh_get_named_function` finds.
+jh_value_ref jh_build_call_by_name(jh_builder_ref b,
+                                   const char *callee,
+                                   const jh_value_ref *arguments,
+                                   uint32_t count,
+                                   const char *name);
+
+// `invoke`
+jh_value_ref jh_build_invoke2(jh_builder_ref b,
+                              jh_type_ref type_,
+                              jh_value_ref callee,
+                              const jh_value_ref *arguments,
+                              uint32_t count,
+                              jh_basic_block_ref normal,
+                              jh_basic_block_ref unwind,
+                              const char *name);
+
+// Gives a call an operand bundle, such as the "deopt" state of `llvm.experimental.guard`.
+void jh_add_operand_bundle(jh_value_ref call, const char *tag, const jh_value_ref *inputs, uint32_t count);
+
+// Tests an assumption, in a working module of its host. It gives an `i1`.
+jh_value_ref jh_build_holds(jh_builder_ref b, const struct jh_assumption *assumption, const char *name);
+
+// An integer, cut or extended to its type, or a vector with it in each lane.
+jh_value_ref jh_const_int(const struct jh_module *module,
+                          jh_type_ref type_,
+                          uint64_t value,
+                          bool sign_extend);
+
+// An integer of any width from its words, the lowest first.
+jh_value_ref jh_const_int_of_arbitrary_precision(const struct jh_module *module,
+                                                 jh_type_ref type_,
+                                                 uint32_t count,
+                                                 const uint64_t *words);
+
+// Every bit of an integer type, or of a vector of integers.
+jh_value_ref jh_const_all_ones(const struct jh_module *module, jh_type_ref type_);
+
+// A floating-point number, rounded to its type, or a vector with it in each lane.
+jh_value_ref jh_const_real(const struct jh_module *module, jh_type_ref type_, double value);
+
+// The value of any type whose bits are all zero, such as the null pointer.
+jh_value_ref jh_const_null(const struct jh_module *module, jh_type_ref type_);
+
+// `undef`
+jh_value_ref jh_get_undef(const struct jh_module *module, jh_type_ref type_);
+
+// `poison`
+jh_value_ref jh_get_poison(const struct jh_module *module, jh_type_ref type_);
+
+// An address of this process, as a `ptr`.
+jh_value_ref jh_const_pointer(const struct jh_module *module, size_t address);
+
+// An array of `i8`.
+jh_value_ref jh_const_string(const struct jh_module *module,
+                             const char *bytes,
+                             size_t length,
+                             bool dont_null_terminate);
+
+// An array of constants.
+jh_value_ref jh_const_array2(const struct jh_module *module,
+                             jh_type_ref element,
+                             const jh_value_ref *values,
+                             uint64_t length);
+
+// A vector of constants.
+jh_value_ref jh_const_vector(const struct jh_module *module, const jh_value_ref *values, uint32_t length);
+
+// A struct of constants, whose type has no name.
+jh_value_ref jh_const_struct(const struct jh_module *module,
+                             const jh_value_ref *values,
+                             uint32_t count,
+                             bool packed);
+
+// A struct of constants that has this type.
+jh_value_ref jh_const_named_struct(const struct jh_module *module,
+                                   jh_type_ref type_,
+                                   const jh_value_ref *values,
+                                   uint32_t count);
+
+// `getelementptr` of constants.
+jh_value_ref jh_const_gep2(jh_type_ref type_, jh_value_ref base, const jh_value_ref *indices, uint32_t count);
+
+// `inttoptr` of a constant.
+jh_value_ref jh_const_int_to_ptr(jh_value_ref value, jh_type_ref type_);
+
+// `ptrtoint` of a constant.
+jh_value_ref jh_const_ptr_to_int(jh_value_ref value, jh_type_ref type_);
+
+// The address of a function's block, for `jh_build_indirect_br`.
+jh_value_ref jh_block_address(jh_value_ref function, jh_basic_block_ref block);
+
+// Inline assembly in AT&T's syntax, to be called.
+jh_value_ref jh_const_inline_asm(const struct jh_module *module,
+                                 const char *assembly,
+                                 const char *constraints,
+                                 bool side_effect,
+                                 bool align_stack);
+
+// `ret`
+jh_value_ref jh_build_ret(jh_builder_ref b, jh_value_ref value);
+
+// `ret void`
+jh_value_ref jh_build_ret_void(jh_builder_ref b);
+
+// `br`
+jh_value_ref jh_build_br(jh_builder_ref b, jh_basic_block_ref target);
+
+// `br` with a condition.
+jh_value_ref jh_build_cond_br(jh_builder_ref b,
+                              jh_value_ref condition,
+                              jh_basic_block_ref if_true,
+                              jh_basic_block_ref if_false);
+
+// `switch`, which gets its cases from `jh_add_case`. Their number is only a hint.
+jh_value_ref jh_build_switch(jh_builder_ref b,
+                             jh_value_ref value,
+                             jh_basic_block_ref otherwise,
+                             uint32_t cases);
+
+// `indirectbr`, which gets its targets from `jh_add_destination`. Their number is only a hint.
+jh_value_ref jh_build_indirect_br(jh_builder_ref b, jh_value_ref address, uint32_t targets);
+
+// `unreachable`
+jh_value_ref jh_build_unreachable(jh_builder_ref b);
+
+// Ends the block with `llvm.trap`, which `jh_call` reports as `JH_FAULT_TRAP`.
+jh_value_ref jh_build_trap(jh_builder_ref b);
+
+// `resume`
+jh_value_ref jh_build_resume(jh_builder_ref b, jh_value_ref exception);
+
+// `phi`, which gets its edges from `jh_add_incoming`. With `jh_build_variable`, nobody needs one.
+jh_value_ref jh_build_phi(jh_builder_ref b, jh_type_ref type_, const char *name);
+
+// `landingpad`, which needs `jh_add_clause` or `jh_set_cleanup`. The number of clauses is only a hint. Unless it is NULL,
+// `personality` becomes that of the function.
+jh_value_ref jh_build_landing_pad(jh_builder_ref b,
+                                  jh_type_ref type_,
+                                  jh_value_ref personality,
+                                  uint32_t clauses,
+                                  const char *name);
+
+// Gives a phi its values for some edges.
+void jh_add_incoming(jh_value_ref phi,
+                     const jh_value_ref *values,
+                     const jh_basic_block_ref *blocks,
+                     uint32_t count);
+
+// Gives a `switch` a case.
+void jh_add_case(jh_value_ref instruction, jh_value_ref value, jh_basic_block_ref target);
+
+// Gives an `indirectbr` a target.
+void jh_add_destination(jh_value_ref instruction, jh_basic_block_ref target);
+
+// Gives a landing pad a constant: a type to catch, the null pointer for any, or an array as a filter.
+void jh_add_clause(jh_value_ref pad, jh_value_ref clause);
+
+// Makes a body that has exits leave for baseline code just before a call, unless a condition holds. That must have been
+// built before the call, which then starts a new block. It gives false, and changes nothing, where the call can have no exit.
+bool jh_build_exit_unless(jh_value_ref call,
+                          jh_value_ref condition);
+
+// The address of a local variable, wherever the builder stands. Load and store it: compiling turns that into SSA values.
+jh_value_ref jh_build_variable(jh_builder_ref b,
+                               jh_type_ref type_,
+                               const char *name);
+
+// `alloca`, where the builder stands.
+jh_value_ref jh_build_alloca(jh_builder_ref b, jh_type_ref type_, const char *name);
+
+// `alloca` of a number of objects.
+jh_value_ref jh_build_array_alloca(jh_builder_ref b,
+                                   jh_type_ref type_,
+                                   jh_value_ref count,
+                                   const char *name);
+
+// `load`
+jh_value_ref jh_build_load2(jh_builder_ref b, jh_type_ref type_, jh_value_ref address, const char *name);
+
+// `store`
+jh_value_ref jh_build_store(jh_builder_ref b, jh_value_ref value, jh_value_ref address);
+
+// `getelementptr`
+jh_value_ref jh_build_gep2(jh_builder_ref b,
+                           jh_type_ref type_,
+                           jh_value_ref base,
+                           const jh_value_ref *indices,
+                           uint32_t count,
+                           const char *name);
+
+// `getelementptr inbounds`
+jh_value_ref jh_build_in_bounds_gep2(jh_builder_ref b,
+                                     jh_type_ref type_,
+                                     jh_value_ref base,
+                                     const jh_value_ref *indices,
+                                     uint32_t count,
+                                     const char *name);
+
+// The address of a struct's field.
+jh_value_ref jh_build_struct_gep2(jh_builder_ref b,
+                                  jh_type_ref type_,
+                                  jh_value_ref base,
+                                  uint32_t index,
+                                  const char *name);
+
+// `llvm.memcpy`. The alignments are only hints.
+jh_value_ref jh_build_mem_cpy(jh_builder_ref b,
+                              jh_value_ref target,
+                              uint32_t target_align,
+                              jh_value_ref source,
+                              uint32_t source_align,
+                              jh_value_ref bytes);
+
+// `llvm.memmove`. The alignments are only hints.
+jh_value_ref jh_build_mem_move(jh_builder_ref b,
+                               jh_value_ref to,
+                               uint32_t to_align,
+                               jh_value_ref from,
+                               uint32_t from_align,
+                               jh_value_ref bytes);
+
+// `llvm.memset`. The alignment is only a hint.
+jh_value_ref jh_build_mem_set(jh_builder_ref b,
+                              jh_value_ref target,
+                              jh_value_ref byte,
+                              jh_value_ref bytes,
+                              uint32_t align);
+
+// `va_arg`
+jh_value_ref jh_build_va_arg(jh_builder_ref b, jh_value_ref list, jh_type_ref type_, const char *name);
+
+// `fence`, with a `jh_atomic_ordering`.
+jh_value_ref jh_build_fence(jh_builder_ref b, uint32_t ordering, bool single_thread, const char *name);
+
+// `atomicrmw`, with a `jh_atomic_rmw_bin_op` and a `jh_atomic_ordering`.
+jh_value_ref jh_build_atomic_rmw(jh_builder_ref b,
+                                 uint32_t operation,
+                                 jh_value_ref address,
+                                 jh_value_ref value,
+                                 uint32_t ordering,
+                                 bool single_thread);
+
+// `cmpxchg`, with a `jh_atomic_ordering` for either outcome. It gives what was there, and whether it stored.
+jh_value_ref jh_build_atomic_cmp_xchg(jh_builder_ref b,
+                                      jh_value_ref address,
+                                      jh_value_ref expected,
+                                      jh_value_ref replacement,
+                                      uint32_t success,
+                                      uint32_t failure,
+                                      bool single_thread);
+
+// `nsw`
+void jh_set_nsw(jh_value_ref instruction, bool is_set);
+
+// `nuw`
+void jh_set_nuw(jh_value_ref instruction, bool is_set);
+
+// `exact`
+void jh_set_exact(jh_value_ref instruction, bool is_set);
+
+// `weak`, on `cmpxchg`.
+void jh_set_weak(jh_value_ref instruction, bool is_set);
+
+// `cleanup`, on `landingpad`.
+void jh_set_cleanup(jh_value_ref pad, bool is_set);
+
+// Sets an instruction's `jh_fast_math_flags`.
+void jh_set_fast_math_flags(jh_value_ref instruction, uint32_t flags);
+
+// Sets a call's `jh_tail_call_kind`. One that must be a tail call must be followed by `ret`.
+void jh_set_tail_call_kind(jh_value_ref call, uint32_t kind);
+
+// `tail`, or no such marker.
+void jh_set_tail_call(jh_value_ref call, bool is_tail_call);
+
+// Says whether an access to memory is `volatile`.
+void jh_set_volatile(jh_value_ref instruction, bool is_volatile);
+
+// Sets the `jh_atomic_ordering` of an access to memory, which makes a load or a store atomic.
+void jh_set_ordering(jh_value_ref instruction, uint32_t ordering);
+
+// Sets the alignment of a function, a global, an `alloca` or an access to memory.
+void jh_set_alignment(jh_value_ref value, uint32_t bytes);
+
+// Sets a function's `jh_call_conv`.
+void jh_set_function_call_conv(jh_value_ref function, uint32_t convention);
+
+// Sets a call's `jh_call_conv`.
+void jh_set_instruction_call_conv(jh_value_ref call, uint32_t convention);
+
+// Gives a function or a call an attribute, such as "nounwind", "align(8)" or "memory(argmem: read)". `index` is a
+// `jh_attribute_index`, or a parameter from 1.
+void jh_add_attribute(jh_value_ref value,
+                      uint32_t index,
+                      const char *attribute);
+
+// The same for an attribute that takes a type, such as "byval" or "sret".
+void jh_add_type_attribute(jh_value_ref value, uint32_t index, const char *name, jh_type_ref type_);
+
+// The same for a string attribute, such as "gc-leaf-function". `text` may be NULL.
+void jh_add_string_attribute(jh_value_ref value, uint32_t index, const char *key, const char *text);
+
+// Names a function, a global, a parameter or an instruction.
+void jh_set_value_name(jh_value_ref value, const char *name);
+
+// Makes the users of an instruction or a parameter use another value of its type.
+void jh_replace_all_uses_with(jh_value_ref old, jh_value_ref replacement);
+
+// Changes one of the operands that `jh_get_operand` counts.
+void jh_set_operand(jh_value_ref instruction, uint32_t index, jh_value_ref value);
+
+// Takes an instruction out of its block. Nothing may still use it.
+void jh_instruction_erase_from_parent(jh_value_ref instruction);
+
+// A value's type.
+jh_type_ref jh_type_of(jh_value_ref value);
+
+// The type of a function, or of a global's content.
+jh_type_ref jh_global_get_value_type(jh_value_ref global);
+
+// The module that has a value.
+struct jh_module *jh_get_global_parent(jh_value_ref value);
+
+// A value's name, which may be empty. It lasts until the module is freed or emptied.
+const char *jh_get_value_name(jh_value_ref value);
+
+// Is it a constant? A function or a global is one.
+bool jh_is_constant(jh_value_ref value);
+
+// The value itself if it is a constant integer of up to 64 bits, or else NULL.
+jh_value_ref jh_is_a_constant_int(jh_value_ref value);
+
+// Such an integer, with its sign.
+int64_t jh_const_int_get_sext_value(jh_value_ref value);
+
+// Such an integer, without a sign.
+uint64_t jh_const_int_get_zext_value(jh_value_ref value);
+
+// The `jh_opcode` of an instruction, or 0 for any other value.
+uint32_t jh_get_instruction_opcode(jh_value_ref value);
+
+// The `jh_int_predicate` of an `icmp`, or 0 for any other instruction.
+uint32_t jh_get_icmp_predicate(jh_value_ref instruction);
+
+// The number of an instruction's operands.
+uint32_t jh_get_num_operands(jh_value_ref instruction);
+
+// The number of a call's arguments, which are its first operands.
+uint32_t jh_get_num_arg_operands(jh_value_ref call);
+
+// One of an instruction's operands. They come as in the IR's text, blocks too, but a callee comes last.
+jh_value_ref jh_get_operand(jh_value_ref instruction, uint32_t index);
+
+// What an instruction calls, or NULL if it is no call.
+jh_value_ref jh_get_called_value(jh_value_ref instruction);
+
+// Makes a builder, which has no position yet.
+jh_builder_ref jh_create_builder(void);
+
+// Frees a builder.
+void jh_dispose_builder(jh_builder_ref b);
+
+// Makes a builder add to the end of a block.
+void jh_position_builder_at_end(jh_builder_ref b, jh_basic_block_ref block);
+
+// Makes a builder add before an instruction, whose source line the new ones get.
+void jh_position_builder_before(jh_builder_ref b, jh_value_ref instruction);
+
+// Takes a builder's position away.
+void jh_clear_insertion_position(jh_builder_ref b);
+
+// The block in which a builder stands, or NULL if it has no position.
+jh_basic_block_ref jh_get_insert_block(jh_builder_ref b);
+
+// Says where the builder's function is defined, for backtraces and debuggers. New instructions belong to that line.
+void jh_set_source(jh_builder_ref b,
+                   const char *function,
+                   const char *file,
+                   uint32_t line);
+
+// Sets the source line of new instructions. It does nothing in a function that has no source.
+void jh_set_line(jh_builder_ref b, uint32_t line);
+
+// Declares an external function, or an intrinsic such as "llvm.sqrt.f64". Blocks make it a definition. If the module
+// has a function of this name and type already, it gives that one.
+jh_value_ref jh_add_function(struct jh_module *module,
+                             const char *name,
+                             jh_type_ref type_);
+
+// Declares an external global variable. An initializer makes it a definition.
+jh_value_ref jh_add_global(struct jh_module *module, jh_type_ref type_, const char *name);
+
+// Adds another name for the address that a constant gives. The type is that of what lies there.
+jh_value_ref jh_add_alias(struct jh_module *module,
+                          jh_type_ref type_,
+                          jh_value_ref target,
+                          const char *name);
+
+// A pointer to a private constant string. Equal strings share one, so `name` is not used.
+jh_value_ref jh_build_global_string(jh_builder_ref b, const char *text, const char *name);
+
+// The module's function of this name, or NULL. A working module that lacks it declares the program's.
+jh_value_ref jh_get_named_function(struct jh_module *module, const char *name);
+
+// The same for a global variable.
+jh_value_ref jh_get_named_global(struct jh_module *module, const char *name);
+
+// The number of a function's fixed parameters.
+uint32_t jh_count_params(jh_value_ref function);
+
+// One of those, from 0.
+jh_value_ref jh_get_param(jh_value_ref function, uint32_t index);
+
+// Makes a function a declaration again, ready for another body. Its parameters, blocks and instructions become stale.
+void jh_delete_function_body(jh_value_ref function);
+
+// Sets the `jh_linkage` of a function or a global.
+void jh_set_linkage(jh_value_ref global, uint32_t linkage);
+
+// Says whether the address of a function or a global does not matter.
+void jh_set_unnamed_addr(jh_value_ref global, bool is_unnamed);
+
+// Says whether each thread has its own copy of a variable.
+void jh_set_thread_local(jh_value_ref global, bool is_thread_local);
+
+// Says whether a variable is never written.
+void jh_set_global_constant(jh_value_ref global, bool is_constant);
+
+// Gives a variable its first value.
+void jh_set_initializer(jh_value_ref global, jh_value_ref value);
+
+// Names a function's collector: "statepoint-example" or "shadow-stack", or NULL for none.
+void jh_set_gc(jh_value_ref function, const char *name);
+
+// Sets the function that interprets a function's landing pads, such as `__gxx_personality_v0`.
+void jh_set_personality_fn(jh_value_ref function, jh_value_ref personality);
+
+// `void`
+jh_type_ref jh_void_type(void);
+
+// `i1`
+jh_type_ref jh_int1_type(void);
+
+// `i8`
+jh_type_ref jh_int8_type(void);
+
+// `i16`
+jh_type_ref jh_int16_type(void);
+
+// `i32`
+jh_type_ref jh_int32_type(void);
+
+// `i64`
+jh_type_ref jh_int64_type(void);
+
+// `i128`
+jh_type_ref jh_int128_type(void);
+
+// `half`
+jh_type_ref jh_half_type(void);
+
+// `bfloat`
+jh_type_ref jh_bfloat_type(void);
+
+// `float`
+jh_type_ref jh_float_type(void);
+
+// `double`
+jh_type_ref jh_double_type(void);
+
+// `x86_fp80`
+jh_type_ref jh_x86_fp80_type(void);
+
+// `fp128`
+jh_type_ref jh_fp128_type(void);
+
+// The integer type of any width.
+jh_type_ref jh_int_type(uint32_t bits);
+
+// `ptr`, which is in address space 0, or the pointer type of another. A collector's references are in 1.
+jh_type_ref jh_pointer_type(uint32_t address_space);
+
+// A function type.
+jh_type_ref jh_function_type(const struct jh_module *module,
+                             jh_type_ref result,
+                             const jh_type_ref *params,
+                             uint32_t count,
+                             bool is_var_arg);
+
+// A struct type without a name.
+jh_type_ref jh_struct_type(const struct jh_module *module,
+                           const jh_type_ref *fields,
+                           uint32_t count,
+                           bool packed);
+
+// A struct type with a name. Its fields are part of what it is, and since pointers are opaque, none can refer back to it.
+jh_type_ref jh_named_struct_type(const struct jh_module *module,
+                                 const char *name,
+                                 const jh_type_ref *fields,
+                                 uint32_t count,
+                                 bool packed);
+
+// An array type.
+jh_type_ref jh_array_type2(const struct jh_module *module, jh_type_ref element, uint64_t length);
+
+// A vector type.
+jh_type_ref jh_vector_type(const struct jh_module *module, jh_type_ref element, uint32_t length);
+
+// What a type is.
+enum jh_type_kind jh_get_type_kind(const struct jh_module *module, jh_type_ref type_);
+
+// The bits of an integer type.
+uint32_t jh_get_int_type_width(const struct jh_module *module, jh_type_ref type_);
+
+// What a function type returns.
+jh_type_ref jh_get_return_type(const struct jh_module *module, jh_type_ref type_);
+
+// The number of a function type's fixed parameters.
+uint32_t jh_count_param_types(const struct jh_module *module, jh_type_ref type_);
+
+// The type of one of those, from 0.
+jh_type_ref jh_get_param_type(const struct jh_module *module, jh_type_ref type_, uint32_t index);
+
+// The number of fields, elements or lanes of a struct, an array or a vector.
+uint64_t jh_count_members(const struct jh_module *module, jh_type_ref type_);
+
+// The type of one of those.
+jh_type_ref jh_get_member_type(const struct jh_module *module, jh_type_ref type_, uint32_t index);
+
+// The bytes from one value of a type to the next in an array.
+uint64_t jh_abi_size_of_type(const struct jh_module *module, jh_type_ref type_);
+
+// A type's alignment.
+uint32_t jh_abi_alignment_of_type(const struct jh_module *module, jh_type_ref type_);
+
+// Where a struct's field starts.
+uint64_t jh_offset_of_element(const struct jh_module *module, jh_type_ref type_, uint32_t index);
 
 #ifdef __cplusplus
 }  // extern "C"

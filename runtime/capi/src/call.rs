@@ -6,10 +6,10 @@ use std::mem::MaybeUninit;
 use jit_host::{DynamicFunction, Interrupter, Scalar};
 use smallvec::SmallVec;
 
-use crate::{Result, array, create, free, given, guarded, jh_code, jh_error, jh_host, jh_unit, name_at};
+use crate::{Result, Text, array, create, free, given, host_of, jh_code, jh_error, jh_host, produce};
 
 /// A handle to a function. It follows every publication, and keeps its host alive.
-pub struct jh_function(DynamicFunction);
+pub struct jh_function(pub(crate) DynamicFunction);
 
 /// The result of a function that returns nothing.
 pub const JH_VOID: u32 = 0;
@@ -46,24 +46,12 @@ pub union jh_payload {
 
 /// Finds a function of the program that takes up to 32 integers, pointers, floats and doubles.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jh_function_find(
+pub extern "C" fn jh_function_find(
     host: Option<&jh_host>,
-    name: *const c_char,
+    name: Text,
     result: Option<&mut MaybeUninit<Box<jh_function>>>,
 ) -> Option<Box<jh_error>> {
-    // SAFETY: the caller passes a C string.
-    create(result, || Ok(jh_function(given(host, "host")?.0.dynamic_function(unsafe { name_at(name) }?)?)))
-}
-
-/// Finds a function of a unit.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn jh_unit_function_find(
-    unit: Option<&jh_unit>,
-    name: *const c_char,
-    result: Option<&mut MaybeUninit<Box<jh_function>>>,
-) -> Option<Box<jh_error>> {
-    // SAFETY: the caller passes a C string.
-    create(result, || Ok(jh_function(given(unit, "unit")?.0.dynamic_function(unsafe { name_at(name) }?)?)))
+    create(result, || Ok(jh_function(host_of(host)?.dynamic_function(name.name()?)?)))
 }
 
 /// Frees a handle to a function.
@@ -99,40 +87,54 @@ pub unsafe extern "C-unwind" fn jh_call(
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn jh_run_constructors(host: Option<&jh_host>) -> Option<Box<jh_error>> {
     // SAFETY: the caller vouches for the code.
-    given(host, "host").and_then(|host| Ok(unsafe { host.0.run_constructors() }?)).err()
+    host_of(host).and_then(|host| Ok(unsafe { host.run_constructors() }?)).err()
 }
 
-/// Runs a unit's constructors, once.
+/// The same, but the constructors get this `argv` in place of the process's. It ends in NULL, and they may keep it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C-unwind" fn jh_unit_run_constructors(unit: Option<&jh_unit>) -> Option<Box<jh_error>> {
-    // SAFETY: the caller vouches for the code.
-    given(unit, "unit").and_then(|unit| Ok(unsafe { unit.0.run_constructors() }?)).err()
-}
-
-/// The address of one of the program's variables. It is valid until the host ends.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn jh_data_address(
+pub unsafe extern "C-unwind" fn jh_run_constructors_with(
     host: Option<&jh_host>,
-    name: *const c_char,
+    arguments: *mut *mut c_char,
+) -> Option<Box<jh_error>> {
+    let run = || {
+        let arguments = given(std::ptr::NonNull::new(arguments), "arguments")?;
+        // SAFETY: the caller vouches for the code and the arguments.
+        Ok(unsafe { host_of(host)?.run_constructors_with(arguments.as_ptr()) }?)
+    };
+    run().err()
+}
+
+/// Runs the destructors that are due, each once. The end of the host does so too.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn jh_run_destructors(host: Option<&jh_host>) -> Option<Box<jh_error>> {
+    // SAFETY: the caller vouches for the code.
+    host_of(host).and_then(|host| Ok(unsafe { host.run_destructors() }?)).err()
+}
+
+/// The address of one of the program's variables. It is valid until that is released, or the host ends.
+#[unsafe(no_mangle)]
+pub extern "C" fn jh_data_address(
+    host: Option<&jh_host>,
+    name: Text,
     result: Option<&mut MaybeUninit<*mut c_void>>,
 ) -> Option<Box<jh_error>> {
-    guarded(|| {
-        // SAFETY: the caller passes a C string.
-        given(result, "result")?.write(given(host, "host")?.0.address(unsafe { name_at(name) }?)?.cast());
-        Ok(())
-    })
+    produce(result, || Ok(host_of(host)?.address(name.name()?)?.cast()))
 }
 
-/// A plain pointer to a function of any type, which follows every publication and is valid until the host ends.
-/// A call through it is quicker than `jh_call`, but a fault in it is a signal, as in any C code.
+/// A plain pointer to a function of any type, which follows every publication and is valid until the function is released,
+/// or the host ends. A call through it is quicker than `jh_call`, but a fault in it is a signal, as in any C code.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn jh_function_address(
+pub extern "C" fn jh_function_address(
     host: Option<&jh_host>,
-    name: *const c_char,
+    name: Text,
     result: Option<&mut MaybeUninit<jh_code>>,
 ) -> Option<Box<jh_error>> {
-    // SAFETY: the caller passes a C string, and any address is a valid optional function pointer.
-    unsafe { jh_data_address(host, name, result.map(|result| &mut *std::ptr::from_mut(result).cast())) }
+    produce(result, || Ok(code_at(host_of(host)?.address(name.name()?)?)))
+}
+
+pub(crate) fn code_at(address: *mut u8) -> jh_code {
+    // SAFETY: any address is a valid optional function pointer.
+    unsafe { std::mem::transmute(address) }
 }
 
 /// The means to stop the JIT code that one thread is running.
@@ -144,7 +146,7 @@ pub extern "C" fn jh_interrupter_new(
     host: Option<&jh_host>,
     result: Option<&mut MaybeUninit<Box<jh_interrupter>>>,
 ) -> Option<Box<jh_error>> {
-    create(result, || Ok(jh_interrupter(given(host, "host")?.0.interrupter()?)))
+    create(result, || Ok(jh_interrupter(host_of(host)?.interrupter()?)))
 }
 
 /// Makes that thread's `jh_call`, or else its next one, return `JH_FAULT_INTERRUPTED`. A signal handler may call it.

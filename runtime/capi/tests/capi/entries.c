@@ -1,52 +1,8 @@
-// Uses each entry of the C API, rightly and wrongly. Its argument is a .jhm file that defines @answer.
+// Loads, calls and replaces code, rightly and wrongly. Its argument is a .jhm file that defines @answer.
 
-#include <assert.h>
-#include <jithost.h>
 #include <setjmp.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#define FAILS(kind, text, call) expect(__LINE__, kind, text, call)
-#define WORKS(call) expect(__LINE__, JH_OK, "", call)
-
-static void expect(int line, jh_error_kind kind, const char *text, jh_error *error) {
-    if (jh_error_kind_of(error) != kind || !strstr(jh_error_message(error), text)) {
-        fprintf(stderr, "line %d: kind %d: %s\n", line, (int)jh_error_kind_of(error), jh_error_message(error));
-        exit(1);
-    }
-    jh_error_free(error);
-}
-
-static jh_host *host;
-
-static jh_module *parse(const char *text) {
-    jh_module *module;
-    WORKS(jh_module_read(host, "test.ll", text, strlen(text), &module));
-    return module;
-}
-
-static jh_error *submit(jh_error *(*action)(const jh_host *, const jh_module *), const char *text) {
-    jh_module *module = parse(text);
-    jh_error *error = action(host, module);
-    jh_module_free(module);
-    return error;
-}
-
-static jh_error *call(const char *name, const jh_value *arguments, size_t count, jh_value *result) {
-    jh_function *function;
-    WORKS(jh_function_find(host, name, &function));
-    jh_error *error = jh_call(function, arguments, count, result);
-    jh_function_free(function);
-    return error;
-}
-
-static int64_t result_of(const char *name) {
-    jh_value result;
-    WORKS(call(name, NULL, 0, &result));
-    assert(result.kind == JH_INT);
-    return result.of.integer;
-}
+#include "checks.h"
 
 static void *resolve(void *context, const char *name) { return strcmp(name, "resolved") ? NULL : context; }
 
