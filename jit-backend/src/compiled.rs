@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use cranelift_codegen::binemit::Reloc;
-use jit_host_ir::Place;
+use jit_host_ir::{Block, Body, DetailsId, Inst, Op, Origin, Place};
 
 use crate::ThreadLocal;
 use crate::host::{self, Handlers, SavedRegisters};
@@ -167,9 +167,23 @@ pub struct CodeMap {
     pub(crate) thread_locals: Vec<ThreadLocal>,
     /// The regions and thunks around the function's own code, each of which has a frame of its own.
     pub(crate) regions: Vec<(Range<u32>, SavedRegisters)>,
+    pub(crate) roots: Option<i32>,
+}
+
+/// The `alloca` of a body's [record](Origin::Roots), if it has one.
+pub(crate) fn record_of(body: &Body) -> Option<Inst> {
+    let mut locals =
+        body.insts(Block::ENTRY).iter().copied().filter(|&inst| matches!(body[inst].op, Op::Alloca(..)));
+    locals
+        .find(|&local| body[local].details != DetailsId::NONE && body.details(local).origin == Origin::Roots)
 }
 
 impl CodeMap {
+    /// How far the function's [record](Origin::Roots) is from its frame pointer, if it has one.
+    pub fn roots(&self) -> Option<i32> {
+        self.roots
+    }
+
     /// Does the code at this offset run in a frame of its own, beside that of its function?
     pub fn is_outlined(&self, offset: usize) -> bool {
         self.regions.iter().any(|(range, _)| range.contains(&(offset as u32)))

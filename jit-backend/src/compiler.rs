@@ -323,12 +323,14 @@ impl Job<'_> {
         }
         let (mut bytes, relocations) = self.link(context, code, &lowered)?;
         host::mend(&mut bytes, code);
+        let roots = lowered.roots(code);
         let Lowered { handlers, places, sliding, entry, has_framed_calls, has_framed_entry, .. } = lowered;
 
         let traps =
             code.buffer.traps().iter().filter_map(|trap| Some((trap.offset, lower::trap_of(trap.code)?)));
         let [places, loads] = places.in_code(code);
-        let map = CodeMap { traps: traps.collect(), places, loads, thread_locals, ..CodeMap::default() };
+        let map =
+            CodeMap { traps: traps.collect(), places, loads, thread_locals, roots, ..CodeMap::default() };
         let disassembly = code.vcode.clone().unwrap_or_default();
         let mut compiled = Compiled {
             bytes,

@@ -45,8 +45,8 @@ pub use error::{Error, Result};
 pub use ghc::{ghc_bridge, ghc_front};
 pub use heap::{Code, Data, ForkGuard, Heap};
 pub use host::{
-    Cpu, DebuggerEntry, Image, Libraries, ThreadState, is_in_frameless_routine, passes_vectors_alike,
-    without_signature,
+    Cpu, DebuggerEntry, Image, Libraries, ThreadState, before_unwinding, is_in_frameless_routine,
+    passes_vectors_alike, without_signature,
 };
 pub use link::{Linker, Target};
 pub use per_core::{CoreRef, PerCore};

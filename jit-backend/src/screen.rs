@@ -34,6 +34,22 @@ pub fn screen(symbol: &Symbol, body: Option<&Body>) -> Vec<Error> {
     screen.errors
 }
 
+const INSTEAD_OF_STATEPOINTS: &str = "load the IR as it is before `rewrite-statepoints-for-gc`, with plain calls and \
+    `ptr addrspace(1)` for references: the host adds the safepoints itself";
+
+/// What to call an intrinsic that is refused.
+pub(crate) fn unknown_intrinsic(name: &str) -> String {
+    match name {
+        "llvm.gcroot" => {
+            format!("the intrinsic @{name} outside a loaded function with `gc \"shadow-stack\"`")
+        }
+        _ if name.starts_with("llvm.experimental.gc.") => {
+            format!("the intrinsic @{name} ({INSTEAD_OF_STATEPOINTS})")
+        }
+        _ => format!("the intrinsic @{name}"),
+    }
+}
+
 struct Screen<'a> {
     symbol: &'a Symbol,
     inst: Option<Inst>,
@@ -89,6 +105,9 @@ impl Screen<'_> {
                 Subject::Attribute => format!("the attribute `{name}`"),
                 Subject::StringAttribute => format!("the attribute {name:?}"),
                 Subject::Convention => format!("the calling convention `{name}`"),
+                Subject::Bundle if name.starts_with("gc-") => {
+                    format!("the operand bundle {name:?} ({INSTEAD_OF_STATEPOINTS})")
+                }
                 Subject::Bundle => format!("the operand bundle {name:?}"),
                 Subject::Section => format!("the section {name:?}"),
             });

@@ -8,6 +8,7 @@
 
 pub mod analysis;
 mod budget;
+pub mod collectors;
 mod edit;
 pub mod exits;
 pub mod passes;

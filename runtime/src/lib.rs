@@ -46,6 +46,13 @@ pub use process::threads::Interrupter;
 pub use program::SymbolName;
 pub use tiering::{Hot, Optimizer};
 
+/// Garbage collectors and coroutines. [`Host::stop_the_world`] is the way in.
+pub mod gc {
+    pub use crate::process::stacks::Stack;
+    pub use crate::process::stopping::{blocking, holding};
+    pub use crate::process::world::{Root, StoppedFrame, StoppedStack, World};
+}
+
 /// Analyses and passes, for an embedder's own optimizers.
 pub mod optimizers {
     pub use jit_host_optimizers::{

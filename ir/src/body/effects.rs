@@ -1,7 +1,7 @@
 //! The one table of what instructions may do. It answers both "can it go?" and "can it move?".
 
 use super::{Body, Inst};
-use crate::{Access, BinaryOp, Intrinsic, Op};
+use crate::{Access, BinaryOp, CastOp, Intrinsic, Op, Type};
 
 bitflags::bitflags! {
     /// What an instruction may do besides giving its result.
@@ -47,6 +47,7 @@ impl Body {
         use Op::*;
         match self[inst].op {
             Binary(op) if op.is_division() && !self.is_safe_divisor(op, inst) => Effects::PINNED,
+            Cast(_) if self.converts_reference(inst) => Effects::PINNED,
             Binary(_) | FNeg | Cast(_) | ICmp(_) | FCmp(_) | Select | Gep(_) => Effects::PURE,
             ExtractValue | InsertValue | ExtractElement | InsertElement | ShuffleVector | Freeze => {
                 Effects::PURE
@@ -60,6 +61,21 @@ impl Body {
             LandingPad | DebugRecord(..) => Effects::PINNED | Effects::KEPT,
             Ret | Jump | Branch | Switch | IndirectBr | Unreachable => Effects::EXITS,
             Call(_) | Invoke(_) | CallBr(_) | Resume => Effects::ANYTHING,
+        }
+    }
+
+    /// Is it a cast between a [reference](Type::REFERENCE) and the address that its object has at that moment?
+    /// `ptrtoaddr` is not: it is for the bits that no move changes.
+    #[inline]
+    pub fn converts_reference(&self, inst: Inst) -> bool {
+        // Only the context knows a vector's lanes.
+        let may_be_one = |ty: Type| ty == Type::REFERENCE || ty.is_vector();
+        let source = || self.type_of(self.operands(inst)[0]);
+        match self[inst].op {
+            Op::Cast(CastOp::PtrToInt) => may_be_one(source()),
+            Op::Cast(CastOp::IntToPtr) => may_be_one(self[inst].ty),
+            Op::Cast(CastOp::AddrSpaceCast) => may_be_one(self[inst].ty) || may_be_one(source()),
+            _ => false,
         }
     }
 

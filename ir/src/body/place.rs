@@ -23,6 +23,34 @@ pub enum Origin {
     Inlined(Arc<Inlined>),
     /// It calls code that takes over its function's work, and that of every call inlined around it.
     Handover,
+    /// It is a call in which a collection may happen. Only a body that is about to be compiled has this, or the next.
+    Safepoint(Arc<Safepoint>),
+    /// It is the `alloca` of the *record* in which its function keeps references during such calls.
+    Roots,
+}
+
+/// Where a frame's references are during one call, by offsets in its [record](Origin::Roots).
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Safepoint {
+    /// Each holds a reference.
+    pub slots: Box<[u32]>,
+    /// The function's `alloca`s that hold references.
+    pub locals: Arc<[RootedLocal]>,
+    /// Whether the callee gets or gives references. Only JIT code keeps those where a collector finds them.
+    pub passes_references: bool,
+    /// How the call came into its function.
+    pub origin: Origin,
+}
+
+/// An `alloca` that holds references, as an array.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct RootedLocal {
+    /// Where the record has two words: its address and its number of elements.
+    pub slot: u32,
+    /// The bytes of an element.
+    pub stride: u32,
+    /// Where an element has references.
+    pub offsets: Box<[u32]>,
 }
 
 /// An instruction of a callee that was inlined.
@@ -100,8 +128,22 @@ impl Place {
 }
 
 impl Origin {
+    /// What a collector has to know of the call, if one may happen in it.
+    pub fn safepoint(&self) -> Option<&Arc<Safepoint>> {
+        if let Self::Safepoint(safepoint) = self { Some(safepoint) } else { None }
+    }
+
+    /// Is it a [`Self::Handover`], which may be a safepoint too?
+    pub fn is_handover(&self) -> bool {
+        matches!(self.proper(), Self::Handover)
+    }
+
+    fn proper(&self) -> &Self {
+        self.safepoint().map_or(self, |safepoint| &safepoint.origin)
+    }
+
     fn list(&self, positions: &mut Vec<Position>) {
-        if let Self::Inlined(inlined) = self {
+        if let Self::Inlined(inlined) = self.proper() {
             inlined.call.origin.list(positions);
             inlined.place.list(Some(&inlined.call.callee), positions);
         }

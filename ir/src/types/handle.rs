@@ -79,6 +79,8 @@ impl Type {
     pub const F64: Self = Self::float(FloatKind::Double);
     /// `ptr`, in address space 0.
     pub const PTR: Self = Self::pointer(0);
+    /// `ptr addrspace(1)`: a *reference*, whose object a collector may move.
+    pub const REFERENCE: Self = Self::pointer(1);
 
     /// The widest integer, as in LLVM.
     pub const MAX_INT_BITS: u32 = 1 << 23;

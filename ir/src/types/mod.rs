@@ -67,6 +67,7 @@ struct Entry {
     layout: Option<Layout>,
     field_offsets: Box<[u64]>,
     depth: u32,
+    holds_references: bool,
     soundness: Soundness,
 }
 
@@ -250,7 +251,10 @@ impl Types {
         kind.for_each_part(|part| depth = depth.max(1 + self.depth(*part)));
         let (layout, field_offsets) = Layout::of_compound(&kind, self).unzip();
         let soundness = Soundness::of(&mut kind, self);
-        Entry { kind, layout, field_offsets: field_offsets.unwrap_or_default(), depth, soundness }
+        let mut holds_references = false;
+        kind.for_each_part(|part| holds_references |= layout.is_some() && self.holds_references(*part));
+        let field_offsets = field_offsets.unwrap_or_default();
+        Entry { kind, layout, field_offsets, depth, holds_references, soundness }
     }
 
     /// `<length x element>`
@@ -380,6 +384,13 @@ impl Types {
     /// How deeply the type nests: 0 for a scalar. Readers bound it, so that walks may recurse.
     pub fn depth(&self, ty: Type) -> u32 {
         self.entry(ty).map_or(0, |entry| entry.depth)
+    }
+
+    /// Is it a [reference](Type::REFERENCE), or a vector or an aggregate with some?
+    #[inline]
+    pub fn holds_references(&self, ty: Type) -> bool {
+        ty == Type::REFERENCE
+            || ty.is_interned() && self.entry(ty).is_some_and(|entry| entry.holds_references)
     }
 
     /// Could this context have made the handle?

@@ -17,6 +17,7 @@ pub(crate) use arch::cpu::Features;
 pub(crate) use arch::*;
 use linux as os;
 pub use os::debugger::DebuggerEntry;
+pub use os::exceptions::before_unwinding;
 pub(crate) use os::exceptions::{CallSite, Caught, Clause, Handlers, Pad, resume_unwinding};
 pub(crate) use os::fork_sensor::Access;
 pub use os::image::Image;

@@ -43,7 +43,7 @@ impl Legalizer<'_> {
                 if let Ok(Target::Intrinsic(name)) = self.linker.symbol(symbol) =>
             {
                 self.declared_intrinsic(&name, ty, &arguments)
-                    .unwrap_or_else(|| self.refuse(ty, format!("the intrinsic @{name}")))
+                    .unwrap_or_else(|| self.refuse(ty, crate::screen::unknown_intrinsic(&name)))
             }
             _ => self.refuse(ty, "`callbr` of a function".into()),
         };

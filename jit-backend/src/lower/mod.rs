@@ -69,6 +69,22 @@ pub(crate) struct Lowered {
     /// What source locations index.
     pub places: Places,
     pub sliding: Option<Sliding>,
+    record: Option<Held>,
+}
+
+impl Lowered {
+    /// How far the function's record of roots is from its frame pointer, if it has one.
+    pub fn roots(&self, code: &cranelift_codegen::CompiledCode) -> Option<i32> {
+        Some(match self.record? {
+            Held::Slot(slot, _) => {
+                let frame = code.buffer.frame_layout().expect("a function with a slot has a frame");
+                frame.stackslots[slot].offset as i32 - frame.frame_to_fp_offset as i32
+            }
+            Held::Pinned(offset) => offset,
+            // Nothing is kept in it.
+            _ => 0,
+        })
+    }
 }
 
 /// Fills the empty `function` from `body`, the legal form of `source`, or lists all that it cannot.
@@ -119,7 +135,8 @@ pub(crate) fn lower(
     if !lowering.errors.is_empty() {
         return Err(lowering.errors);
     }
-    Ok(Lowered { handlers: lowering.pads.finish(), ..lowering.out })
+    let record = crate::compiled::record_of(body).map(|record| lowering.insts[record.index()]);
+    Ok(Lowered { handlers: lowering.pads.finish(), record, ..lowering.out })
 }
 
 pub(crate) struct Lowering<'a> {

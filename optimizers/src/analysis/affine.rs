@@ -100,7 +100,7 @@ impl SimpleLoop {
 
     fn decompose(&self, body: &Body, value: Value, extension: Extension, depth: u32) -> Option<Affine> {
         let ty = body.type_of(value);
-        let bits = ty.scalar_bits().filter(|&bits| bits <= 64 && (ty.is_int() || ty == Type::PTR))?;
+        let bits = ty.scalar_bits().filter(|&bits| bits <= 64 && (ty.is_int() || super::is_flat(ty)))?;
         let extension = if bits == 64 { Extension::None } else { extension };
         if let Some(constant) = extension.of_constant(body, value).filter(|_| ty.is_int()) {
             return Some(Affine::default().plus(constant));

@@ -5,12 +5,12 @@
 
 use jit_host_ir::{
     AttributeSet, AttributeValue, Attributes, Body, Cfg, Effects, Function, Inst, Intrinsic, Known, Module,
-    Op, SymbolId, Type, Value, ValueKind, fold,
+    Op, SymbolId, Value, ValueKind, fold,
 };
 use rustc_hash::FxHashMap;
 
 use super::tbaa::{Tag, Tbaa};
-use super::{alloca_size, split_offset};
+use super::{alloca_size, is_flat, split_offset};
 use crate::exits::state::is_exit;
 use crate::exits::state_start;
 use crate::table::{Table, per_inst};
@@ -77,7 +77,7 @@ impl<'a> Aliases<'a> {
         for &inst in cfg.reverse_postorder().iter().flat_map(|&block| body.insts(block)) {
             aliases.objects[inst] = match body[inst].op {
                 Op::Alloca(..) => Object::Own(inst.into()),
-                Op::Gep(_) if body[inst].ty == Type::PTR => aliases.object(body, body.operands(inst)[0]),
+                Op::Gep(_) if is_flat(body[inst].ty) => aliases.object(body, body.operands(inst)[0]),
                 // An allocator keeps its own pointers to what it hands out.
                 Op::Call(_) | Op::Invoke(_) if body.details(inst).attributes.result().has(Known::NoAlias) => {
                     aliases.escaped.insert(inst.into(), Effects::COPY);
@@ -96,7 +96,7 @@ impl<'a> Aliases<'a> {
             Op::Load(_)
             | Op::ICmp(_)
             | Op::Intrinsic(Memcpy | MemcpyInline | Memmove | Memset | MemsetInline) => return,
-            Op::Gep(_) if body[inst].ty == Type::PTR => return,
+            Op::Gep(_) if is_flat(body[inst].ty) => return,
             Op::Store(_) => &body.operands(inst)[..1],
             _ => &body.operands(inst)[..state_start(body, inst)],
         };

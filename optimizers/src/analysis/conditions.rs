@@ -63,7 +63,7 @@ fn facts_of(body: &Body, condition: Value, holds: bool, depth: u32, visit: &mut 
 
 /// The mask of an integer of up to 64 bits, or of a pointer.
 pub(crate) fn comparable_mask(ty: Type) -> Option<u64> {
-    mask_of(if ty == Type::PTR { Type::I64 } else { ty })
+    mask_of(if super::is_flat(ty) { Type::I64 } else { ty })
 }
 
 /// The outcome of `asked` on two values for which `known` holds, if that decides it.

@@ -22,12 +22,18 @@ pub(crate) use simple_loop::{SimpleLoop, Step, Test};
 
 use crate::Program;
 
+/// Is it a pointer whose bits are simply an address, be that one that a collector may change?
+#[inline]
+pub(crate) fn is_flat(ty: Type) -> bool {
+    ty == Type::PTR || ty == Type::REFERENCE
+}
+
 /// The base and the `i64` offset of an address in the simplifier's canonical form.
 #[inline]
 pub(crate) fn as_sum(body: &Body, address: Value) -> Option<(Value, Value)> {
     match body.definition(address)? {
         (Op::Gep(Type::I8), &[base, offset])
-            if body.type_of(offset) == Type::I64 && body.type_of(base) == Type::PTR =>
+            if body.type_of(offset) == Type::I64 && is_flat(body.type_of(base)) =>
         {
             Some((base, offset))
         }

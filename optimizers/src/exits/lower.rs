@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use super::sites::{CALLEE_OFFSET, SITE_OFFSET};
 use super::state::{AGAIN, FRAME, STORES, State, exit_of};
 use super::{Resumption, Sites};
+use crate::collectors::defined;
 use crate::edit::add_block;
 use crate::tiering::BUFFER_ACCESS;
 
@@ -45,7 +46,7 @@ pub fn lower_exits<'a>(
     let (mut exits, mut size) = (Vec::new(), 0);
     for block in body.blocks() {
         let Some(exit) = exit_of(body, block) else { continue };
-        let (code, stores, bytes) = stores_of(body, &State::of(body, exit)?, &resumable)?;
+        let (code, stores, bytes) = stores_of(types, body, &State::of(body, exit)?, &resumable)?;
         let length = body.insts(block).len();
         body.insts_mut(block).truncate(length - 2);
         size = size.max(bytes);
@@ -115,6 +116,7 @@ fn share_stores(build: &mut Builder<'_>, areas: Value, exits: &[(Block, &[Store]
 
 /// The code that an exit calls, what it stores first, and the bytes of its areas.
 fn stores_of<'a>(
+    types: &Types,
     body: &mut Body,
     state: &State,
     resumable: impl Fn(SymbolId) -> Option<Resumable<'a>>,
@@ -159,6 +161,7 @@ fn stores_of<'a>(
         }
         start += sites.size;
     }
+    stores.iter_mut().for_each(|store| store.value = defined(types, body, store.value));
     let is_undefined = |it: &Constant| matches!(it.kind, ConstantKind::Undef | ConstantKind::Poison);
     stores.retain(|store| !body.as_constant(store.value).is_some_and(is_undefined));
     Some((outermost?, stores, start))

@@ -19,6 +19,7 @@ pub(crate) mod state;
 pub use guards::{has_guards, resolve_guards, tighten_guards};
 pub(crate) use guards::{is_guard, merge_guards};
 pub use lower::{Resumable, lower_exits};
+pub(crate) use resumption::Places;
 pub use resumption::Resumption;
 pub use sites::Sites;
 pub use speculate::{Daring, Speculation, exit_unless};

@@ -14,6 +14,49 @@ pub struct Resumption<'a> {
     /// Its parameters are the area, the buffer of an exiting continuation, and a ticket for the runtime.
     pub body: Body,
     pub(crate) sites: &'a Sites,
+    pub(crate) places: Places,
+}
+
+/// Where a resumption keeps the values that cross blocks: in the area, but for those with references. A collector would
+/// not find them there, so each has a variable, which it gets on entry.
+#[derive(Default)]
+pub(crate) struct Places(FxHashMap<Value, Value>);
+
+impl Places {
+    fn of(&self, build: &mut Builder<'_>, value: Value, offset: u32) -> Value {
+        self.0.get(&value).copied().unwrap_or_else(|| place(build, offset))
+    }
+
+    fn load(&self, build: &mut Builder<'_>, (value, ty): (Value, Type), offset: u32) -> Value {
+        let place = self.of(build, value, offset);
+        build.inst(Op::Load(BUFFER_ACCESS), ty, &[place]).into()
+    }
+
+    /// Stores what stands for a value at the end of a block.
+    fn store(&self, build: &mut Builder<'_>, (value, content): (Inst, Inst), offset: u32) {
+        let end = last(build.body, build.block);
+        build.body.insts_mut(build.block).pop();
+        let place = self.of(build, value.into(), offset);
+        build.inst(Op::Store(BUFFER_ACCESS), Type::VOID, &[content.into(), place]);
+        build.body.append(build.block, end);
+    }
+
+    /// The way into a block for a call that has these values in its area.
+    fn fill(&self, build: &mut Builder<'_>, sites: &Sites, values: &[Value], target: Block) -> Block {
+        let mut way = target;
+        for (&value, &variable) in values.iter().filter_map(|value| self.0.get_key_value(value)) {
+            if way == target {
+                way = build.add_block();
+                build.switch_to(way);
+            }
+            let content = load(build, sites.offset(value).expect("it is live"), sites.body.type_of(value));
+            build.inst(Op::Store(BUFFER_ACCESS), Type::VOID, &[content, variable]);
+        }
+        if way != target {
+            build.jump(target);
+        }
+        way
+    }
 }
 
 impl Resumption<'_> {
@@ -30,6 +73,11 @@ impl Resumption<'_> {
         types.function(result, Self::PARAMS)
     }
 
+    /// The instructions from this number on are not the function's own.
+    pub fn own_bound(&self) -> usize {
+        self.sites.body.inst_bound()
+    }
+
     /// Computes the number of the site that it was entered at.
     pub(crate) fn site(build: &mut Builder<'_>) -> Value {
         let (entered, one) = (load(build, SITE_OFFSET, Type::I32), build.int(Type::I32, 1));
@@ -38,14 +86,14 @@ impl Resumption<'_> {
 
     /// How to get a value of the planned body at the start of one of its blocks, if it is live there.
     pub(crate) fn fetcher(
-        sites: &Sites,
+        (sites, homes): (&Sites, &Places),
         block: Block,
-    ) -> impl Fn(&mut Builder<'_>, Value) -> Option<Value> + use<> {
+    ) -> impl Fn(&mut Builder<'_>, Value) -> Option<Value> {
         let place = |&value: &Value| Some((value, (sites.offset(value)?, sites.body.type_of(value))));
         let places: FxHashMap<_, _> = sites.live[block].iter().filter_map(place).collect();
         let phis = sites.body.phis(block).to_vec();
         move |build, value| match places.get(&value) {
-            Some(&(offset, ty)) => Some(load(build, offset, ty)),
+            Some(&(offset, ty)) => Some(homes.load(build, (value, ty), offset)),
             None => value.as_inst().filter(|inst| phis.contains(inst)).map(Value::from),
         }
     }
@@ -58,18 +106,30 @@ impl Sites {
         let twins = self.add_twins(types, &mut body);
         body.insts_mut(Block::ENTRY).clear();
         body.set_params(&Resumption::PARAMS);
-        self.go_through_area(types, &mut body, &twins);
+        let (mut build, mut places) = (Builder::new(types, &mut body), Places::default());
+        for &value in self.live.values().flatten() {
+            let ty = self.body.type_of(value);
+            if types.holds_references(ty) {
+                places.0.entry(value).or_insert_with(|| build.alloca(ty));
+            }
+        }
+        self.go_through_area(types, &mut body, &twins, &places);
 
         let sites = self.origins.iter().filter(|(_, origin)| origin.is_some()).map(|(site, _)| site);
         let number = |site: Block| 2 * i64::from(site.as_u32());
-        let mut cases: Vec<_> = sites.map(|site| (number(site), site)).collect();
-        cases.extend(twins.iter().map(|twin| (number(twin.site) + 1, twin.block)));
         let mut build = Builder::new(types, &mut body);
+        let mut cases: Vec<_> =
+            sites.map(|site| (number(site), places.fill(&mut build, self, &self.live[site], site))).collect();
+        for &Twin { site, block, .. } in &twins {
+            let lasting = &self.live[site][..self.count_lasting(site)];
+            cases.push((number(site) + 1, places.fill(&mut build, self, lasting, block)));
+        }
+        build.switch_to(Block::ENTRY);
         let (entered, nowhere) = (load(&mut build, SITE_OFFSET, Type::I32), build.add_block());
         build.switch(entered, nowhere, &cases);
         build.switch_to(nowhere);
         build.unreachable();
-        Resumption { body, sites: self }
+        Resumption { body, sites: self, places }
     }
 
     /// Gives each call a block that finishes it, and then goes on as the call does. Its operands come later.
@@ -110,9 +170,14 @@ impl Sites {
     }
 
     /// Makes each block load the values of others at its start, and store its own at its end.
-    fn go_through_area(&self, types: &Types, body: &mut Body, twins: &[Twin]) {
-        let mut loads =
-            Loads { sites: self, types, known: FxHashMap::default(), by_block: per_block(body, Vec::new()) };
+    fn go_through_area(&self, types: &Types, body: &mut Body, twins: &[Twin], places: &Places) {
+        let mut loads = Loads {
+            sites: self,
+            types,
+            places,
+            known: FxHashMap::default(),
+            by_block: per_block(body, Vec::new()),
+        };
         for twin in twins.iter().filter(|twin| twin.returned != twin.block) {
             loads.known.insert((twin.returned, twin.call.into()), twin.finishing.into());
         }
@@ -132,12 +197,16 @@ impl Sites {
         }
         for (inst, value) in self.body.all_insts().map(|inst| (inst, Value::from(inst))) {
             if let Some(offset) = self.offset(value).filter(|_| self.home(value) != Block::ENTRY) {
-                store_at_end(types, body, self.home(value), inst, offset);
+                places.store(&mut Builder::at(types, body, self.home(value)), (inst, inst), offset);
             }
         }
         for twin in twins {
             if let Some(offset) = self.offset(twin.call.into()) {
-                store_at_end(types, body, twin.returned, twin.finishing, offset);
+                places.store(
+                    &mut Builder::at(types, body, twin.returned),
+                    (twin.call, twin.finishing),
+                    offset,
+                );
             }
             let head = Builder::insert_at(types, body, (twin.block, 0), |build| {
                 let area = place(build, self.size);
@@ -167,6 +236,7 @@ struct Twin {
 struct Loads<'a> {
     sites: &'a Sites,
     types: &'a Types,
+    places: &'a Places,
     known: FxHashMap<(Block, Value), Value>,
     /// None of these blocks has phis.
     by_block: Table<Block, Vec<Inst>>,
@@ -182,7 +252,8 @@ impl Loads<'_> {
             return value;
         };
         let length = body.insts(block).len();
-        let loaded = load(&mut Builder::at(self.types, body, block), offset, self.sites.body.type_of(value));
+        let typed = (value, self.sites.body.type_of(value));
+        let loaded = self.places.load(&mut Builder::at(self.types, body, block), typed, offset);
         self.by_block[block].extend(body.insts_mut(block).drain(length..));
         *self.known.entry((block, value)).or_insert(loaded)
     }
@@ -195,13 +266,4 @@ fn place(build: &mut Builder<'_>, offset: u32) -> Value {
 fn load(build: &mut Builder<'_>, offset: u32, ty: Type) -> Value {
     let place = place(build, offset);
     build.inst(Op::Load(BUFFER_ACCESS), ty, &[place]).into()
-}
-
-fn store_at_end(types: &Types, body: &mut Body, block: Block, value: Inst, offset: u32) {
-    let end = last(body, block);
-    body.insts_mut(block).pop();
-    let mut build = Builder::at(types, body, block);
-    let place = place(&mut build, offset);
-    build.inst(Op::Store(BUFFER_ACCESS), Type::VOID, &[value.into(), place]);
-    body.append(block, end);
 }

@@ -103,7 +103,7 @@ impl Sites {
     }
 
     /// How many of the values at a call are needed after it. They come first.
-    fn count_lasting(&self, site: Block) -> usize {
+    pub(super) fn count_lasting(&self, site: Block) -> usize {
         let live = &self.live[site];
         live.len() - live.iter().rev().take_while(|&&value| self.is_spent(site, value)).count()
     }

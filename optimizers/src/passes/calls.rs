@@ -10,6 +10,7 @@ use jit_host_ir::{
 use rustc_hash::FxHashMap;
 
 use super::guards::lower_guards;
+use crate::collectors::{LEAF, is_leaf};
 
 /// The attributes of a parameter that tell the caller what to do with the argument.
 const PASSING: [Known; 8] = [
@@ -31,7 +32,7 @@ pub const PROCESSOR_ATTRIBUTES: [&str; 5] =
 /// saves time by leaving out those that [make no demands](makes_demands).
 ///
 /// Afterwards a call has its callee's attributes for passing arguments and for returning twice, and its caller's
-/// processor if it passes wide vectors. One that [must reuse the frame](Body::must_reuse_frame) is followed by `ret`.
+/// processor if it passes wide vectors. It is a leaf for collectors if either of them is. One that [must reuse the frame](Body::must_reuse_frame) is followed by `ret`.
 pub fn complete_calls(
     types: &Types,
     function: &Function,
@@ -39,6 +40,7 @@ pub fn complete_calls(
     declaration: impl Fn(SymbolId) -> Option<(Type, Attributes)>,
 ) {
     let mut demanding = FxHashMap::default();
+    let leaf = function.attributes.function().iter().find(|attribute| attribute.name == LEAF);
     for block in body.blocks() {
         let mut position = 0;
         while let Some(&call) = body.insts(block).get(position) {
@@ -50,6 +52,13 @@ pub fn complete_calls(
                 && *declared == ty
             {
                 inherit(body, call, attributes);
+            }
+            if let Some(leaf) = leaf.filter(|_| !is_leaf(&body.details(call).attributes)) {
+                inherit(
+                    body,
+                    call,
+                    &Attributes::new([leaf.clone()].into_iter().collect(), AttributeSet::default(), []),
+                );
             }
             if passes_wide_vectors(types, body, call) {
                 name_processor(body, call, function.attributes.function());
@@ -80,7 +89,7 @@ pub fn makes_demands(declared: &Attributes) -> bool {
 }
 
 fn concerns_callers(attribute: &Attribute) -> bool {
-    matches!(&*attribute.name, "returns_twice" | "no_callee_saved_registers")
+    matches!(&*attribute.name, "returns_twice" | "no_callee_saved_registers" | LEAF)
 }
 
 fn inherit(body: &mut Body, call: Inst, declared: &Attributes) {

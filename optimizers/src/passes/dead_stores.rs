@@ -1,7 +1,7 @@
 //! Removes a store if every path from it overwrites the same bytes, or ends the life of their local, before
 //! anything can read them.
 
-use jit_host_ir::{Block, Body, Cfg, Effects, Inst, Module, Op, SymbolId, Value};
+use jit_host_ir::{Block, Body, Cfg, Effects, Inst, Module, Op, SymbolId, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -77,6 +77,10 @@ impl Walker<'_> {
             for next in body.successors(block) {
                 // In another iteration the base may be another address, and an interruption may come first.
                 budget = budget.checked_sub(1).filter(|_| is_local || !self.cfg.is_back_edge(block, next))?;
+                // A collector may look at an object in the loop's first poll.
+                if body.type_of(written.base) == Type::REFERENCE && self.cfg.is_loop_header(next) {
+                    return None;
+                }
                 if self.visitors[next].replace(store) != Some(store) {
                     pending.push((next, 0));
                 }

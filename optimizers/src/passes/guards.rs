@@ -222,7 +222,19 @@ impl Lowering<'_> {
         let (request, room) = self.describe(&arguments, &state);
         let (types, build) = (self.build.types, &mut self.build);
         let routine = build.intrinsic(Intrinsic::Deoptimizer, Type::PTR, &[]);
-        build.call_address(types.function(Type::VOID, [Type::PTR]), routine, &[request]);
+        // A reference among its arguments tells collectors that the handler has some.
+        let mut passed =
+            arguments.iter().chain(&state).map(|&value| build.body.type_of(value)).chain([self.result]);
+        let count = 1 + usize::from(passed.any(|ty| types.holds_references(ty)));
+        let given: Vec<_> = [request]
+            .into_iter()
+            .chain((count > 1).then(|| build.constant(Constant::zero(Type::REFERENCE))))
+            .collect();
+        build.call_address(
+            types.function(Type::VOID, &[Type::PTR, Type::REFERENCE][..count]),
+            routine,
+            &given,
+        );
         let (forward, null) = (build.load(Type::PTR, request), build.constant(Constant::zero(Type::PTR)));
         let is_handled = build.icmp(IntPredicate::Eq, forward, null);
         build.branch(is_handled, handled, forwarded);

@@ -9,7 +9,7 @@ use std::iter::successors;
 use jit_host_ir::{Block, Body, Cfg, Dominators, Effects, Inst, Module, Op, SymbolId};
 use rustc_hash::FxHashSet;
 
-use crate::analysis::{Aliases, Loop, Loops, edge_frequency, effects};
+use crate::analysis::{Aliases, Location, Loop, Loops, edge_frequency, effects};
 use crate::edit::{Fate, last, prune, revise_claims};
 use crate::table::{Table, homes};
 
@@ -158,16 +158,22 @@ impl Hoister<'_> {
                     .location(body, write)
                     .is_some_and(|own| own.covers(&location) && location.covers(&own))
             };
-            (is_certain || self.aliases.is_dereferenceable(body, &location))
+            (is_certain || self.may_load_early(body, load, &location))
                 && writes
                     .iter()
                     .all(|&write| is_exact(write) || !self.aliases.may_write(body, write, &location))
         })
     }
 
+    /// What the program would not have loaded may be no valid reference.
+    fn may_load_early(&self, body: &Body, load: Inst, location: &Location) -> bool {
+        self.aliases.is_dereferenceable(body, location)
+            && !self.module.types().holds_references(body[load].ty)
+    }
+
     fn can_hoist_load(&self, body: &Body, load: Inst, writes: &[Inst], is_certain: bool) -> bool {
         self.aliases.location(body, load).is_some_and(|location| {
-            (is_certain || self.aliases.is_dereferenceable(body, &location))
+            (is_certain || self.may_load_early(body, load, &location))
                 && writes.len() <= MOST_WRITES
                 && !writes.iter().any(|&write| self.aliases.may_write(body, write, &location))
         })

@@ -3,7 +3,7 @@
 //!
 //! If each side loads, as in a step down a tree, one load goes through the address that is selected.
 
-use jit_host_ir::{BinaryOp, Block, Body, Cfg, Effects, Inst, InstData, Op, Type, Value};
+use jit_host_ir::{BinaryOp, Block, Body, Cfg, Effects, Inst, InstData, Op, Value};
 use smallvec::SmallVec;
 
 use crate::edit::{Fate, last, make_jump, prune, revise_claims};
@@ -83,7 +83,8 @@ fn convert(body: &mut Body, cfg: &Cfg, head: Block) -> Option<()> {
             _ if if_true == if_false => if_true,
             Some([load, twin]) if if_true == load.into() => {
                 let addresses = [condition, body.operands(load)[0], body.operands(twin)[0]];
-                let address = body.push(head, InstData::new(Op::Select, Type::PTR), &addresses);
+                let address =
+                    body.push(head, InstData::new(Op::Select, body.type_of(addresses[1])), &addresses);
                 // What either load says of its own address no longer holds.
                 body.push(head, InstData::new(body[load].op, data.ty), &[address.into()]).into()
             }
@@ -105,8 +106,11 @@ fn twin_loads(body: &Body, arms: &[Block], values: [Value; 2]) -> Option<[Inst; 
     let ends_arm = |at: usize| {
         let (&load, op) = body.insts(*arms.get(at)?).iter().nth_back(1).map(|load| (load, body[*load].op))?;
         let is_plain = matches!(op, Op::Load(access) if access.is_plain());
-        (is_plain && values[at] == load.into() && body.type_of(body.operands(load)[0]) == Type::PTR)
-            .then_some(load)
+        (is_plain
+            && values[at] == load.into()
+            && crate::analysis::is_flat(body.type_of(body.operands(load)[0])))
+        .then_some(load)
     };
-    Some([ends_arm(0)?, ends_arm(1)?]).filter(|&[one, other]| body[one].op == body[other].op)
+    let kind = |load: Inst| (body[load].op, body.type_of(body.operands(load)[0]));
+    Some([ends_arm(0)?, ends_arm(1)?]).filter(|&[one, other]| kind(one) == kind(other))
 }

@@ -14,8 +14,8 @@ use jit_host_ir::{Block, Body, Builder, Cfg, Constant, Op, Type, Types, Value};
 pub use loop_entry::LoopEntry;
 pub(crate) use loop_entry::{BUFFER_ACCESS, depends_on_its_frame};
 pub use probes::{Observed, ProbeHooks, Probes};
-pub(crate) use safepoints::mark_brief;
 pub use safepoints::{CalleeKind, SafepointHooks, insert_safepoints};
+pub(crate) use safepoints::{callee_of, insert_loop_polls, insert_marks, insert_polls, mark_brief};
 
 use crate::edit::{add_block, rename_predecessors};
 use crate::table::Table;
@@ -27,6 +27,11 @@ fn loop_headers<'a>(cfg: &'a Cfg) -> impl Iterator<Item = (Block, u32)> + 'a {
         let last = cfg.predecessors(block).iter().filter_map(|&from| cfg.position(from)).max()?;
         Some((block, last.checked_sub(position)?))
     })
+}
+
+/// Does a body have a cycle?
+pub(crate) fn has_loops(body: &Body) -> bool {
+    loop_headers(&Cfg::new(body)).next().is_some()
 }
 
 /// The position in a block at which new code may go: after its phis, its landing pad, and in the entry

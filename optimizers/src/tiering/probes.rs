@@ -20,7 +20,7 @@ use super::loop_entry::Door;
 use super::{Diversions, LoopEntry, address, insertion_point, int, loop_headers, offset, specialize};
 use crate::analysis::Loops;
 use crate::edit::add_fast_path;
-use crate::exits::{Daring, Resumption, Sites, Speculation, exit_unless};
+use crate::exits::{Daring, Places, Resumption, Sites, Speculation, exit_unless};
 use crate::table::{Table, per_inst};
 
 /// An indirect call gets a direct path if this share of its runs had the target of the run before.
@@ -214,7 +214,13 @@ impl Probes {
             increase(build, counter, one);
             call_tick(build, hooks, Value::param(Resumption::TICKET));
         });
-        self.add_probes(types, &mut resumption.body, result, hooks, Some(resumption.sites));
+        self.add_probes(
+            types,
+            &mut resumption.body,
+            result,
+            hooks,
+            Some((resumption.sites, &resumption.places)),
+        );
     }
 
     fn add_probes(
@@ -223,7 +229,7 @@ impl Probes {
         body: &mut Body,
         result: Type,
         hooks: &ProbeHooks,
-        resumed: Option<&Sites>,
+        resumed: Option<(&Sites, &Places)>,
     ) {
         let (counted, ticking) = (self.counts.blocks().len(), self.headers.len() + 1);
         body.reserve(counted + 16 * ticking, 2 * counted + 32 * ticking, 3 * ticking);

@@ -6,12 +6,12 @@
 use jit_host_ir::metadata::{Metadata, Node};
 use jit_host_ir::{
     Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Details, DetailsId, Dominators, Inst,
-    IntPredicate, Intrinsic, Name, Op, Origin, SymbolId, Type, Types, Value,
+    IntPredicate, Intrinsic, Name, Op, SymbolId, Type, Types, Value,
 };
 
 use super::{Diversions, address, divert, insertion_point, int, loop_headers};
 use crate::analysis::is_setjmp;
-use crate::edit::last;
+use crate::edit::{add_block, last};
 
 /// The runtime's words and routines. Each routine preserves every register.
 #[derive(Clone, Copy, Debug)]
@@ -50,26 +50,12 @@ pub fn insert_safepoints(
     hooks: &SafepointHooks,
     classify: impl Fn(SymbolId) -> CalleeKind,
 ) {
-    let mut pass = Pass {
-        types,
-        hooks,
-        marks: Vec::new(),
-        resumptions: Vec::new(),
-        landings: Vec::new(),
-        calling: Vec::new(),
-    };
-    // This gathers the frame's allocas, which a split would leave outside the entry block.
-    insertion_point(body, Block::ENTRY);
-    let mut diversions = Diversions::default();
-    for block in body.blocks() {
-        pass.plan_marks(body, block, &classify);
-        pass.add_marks(body, block, &mut diversions);
+    let pass = Pass::run(types, body, hooks, |body, inst| callee_of(body, inst, &classify));
+    if hooks.poll.is_none() {
+        return;
     }
-    diversions.finish(body);
-    pass.unpark_at_resumptions(body);
-    let Some((flag, routine)) = hooks.poll else { return };
     let cfg = Cfg::new(body);
-    let mut polls = std::mem::take(&mut pass.calling);
+    let mut polls = pass.calling;
     polls.retain(|&block| cfg.is_reachable(block));
     if !polls.is_empty() {
         // Once its callees are inlined, a function may call only on paths that never run.
@@ -79,19 +65,55 @@ pub fn insert_safepoints(
         };
         polls = rarest.map_or(polls, |block| vec![block]);
     }
-    polls
-        .extend(loop_headers(&cfg).map(|(header, _)| header).filter(|&header| !is_brief(body, &cfg, header)));
+    polls.extend(lasting_loops(body, &cfg));
     polls.extend(pass.landings);
     polls.sort_unstable();
     polls.dedup();
+    insert_polls(types, body, hooks, polls.into_iter().map(|block| (block, None)));
+}
+
+/// Adds only the marks around calls. `callee_of` tells what an instruction calls.
+pub(crate) fn insert_marks(
+    types: &Types,
+    body: &mut Body,
+    hooks: &SafepointHooks,
+    callee_of: impl Fn(&Body, Inst) -> Option<CalleeKind>,
+) {
+    Pass::run(types, body, hooks, callee_of);
+}
+
+/// Adds only the polls in loops.
+pub(crate) fn insert_loop_polls(types: &Types, body: &mut Body, hooks: &SafepointHooks) {
+    let headers: Vec<_> = lasting_loops(body, &Cfg::new(body)).map(|header| (header, None)).collect();
+    insert_polls(types, body, hooks, headers);
+}
+
+fn lasting_loops(body: &Body, cfg: &Cfg) -> impl Iterator<Item = Block> {
+    loop_headers(cfg).map(|(header, _)| header).filter(|&header| !is_brief(body, cfg, header))
+}
+
+/// Makes each of these blocks start with a poll. One that comes with a callee is skipped if that is native code.
+pub(crate) fn insert_polls(
+    types: &Types,
+    body: &mut Body,
+    hooks: &SafepointHooks,
+    blocks: impl IntoIterator<Item = (Block, Option<Value>)>,
+) {
+    let Some((flag, routine)) = hooks.poll else { return };
     let mut diversions = Diversions::default();
-    for block in polls {
+    for (block, callee) in blocks {
         let (mut build, rest) = diversions.at_start(types, body, block, |build| {
             let (flag, zero) = (address(build, flag), int(build, Type::I32, 0));
             let access = Access { volatile: true, ..Access::plain(Align::ONE) };
             let raised = build.inst(Op::Load(access), Type::I32, &[flag]).into();
             build.icmp(IntPredicate::Ne, raised, zero)
         });
+        if let Some(callee) = callee {
+            let (is_native, polling) =
+                (hooks.is_native(&mut build, callee), add_block(build.body, Some(0.0)));
+            build.branch(is_native, rest, polling);
+            build.switch_to(polling);
+        }
         build.details = build.body.same_place(last(build.body, rest));
         build.call_preserving(routine);
         build.jump(rest);
@@ -125,6 +147,8 @@ struct Mark {
     position: usize,
     target: Option<Value>,
     routine: usize,
+    /// The instruction whose place it takes on, and so its references too.
+    about: Inst,
 }
 
 struct Pass<'a> {
@@ -140,17 +164,42 @@ struct Pass<'a> {
     calling: Vec<Block>,
 }
 
-impl Pass<'_> {
-    fn plan_marks(&mut self, body: &Body, block: Block, classify: &impl Fn(SymbolId) -> CalleeKind) {
+impl<'a> Pass<'a> {
+    fn run(
+        types: &'a Types,
+        body: &mut Body,
+        hooks: &'a SafepointHooks,
+        callee_of: impl Fn(&Body, Inst) -> Option<CalleeKind>,
+    ) -> Self {
+        let (marks, resumptions, landings, calling) = Default::default();
+        let mut pass = Self { types, hooks, marks, resumptions, landings, calling };
+        // This gathers the frame's allocas, which a split would leave outside the entry block.
+        insertion_point(body, Block::ENTRY);
+        let mut diversions = Diversions::default();
+        for block in body.blocks() {
+            pass.plan_marks(body, block, &callee_of);
+            pass.add_marks(body, block, &mut diversions);
+        }
+        diversions.finish(body);
+        pass.unpark_at_resumptions(body);
+        pass
+    }
+
+    fn plan_marks(
+        &mut self,
+        body: &Body,
+        block: Block,
+        callee_of: &impl Fn(&Body, Inst) -> Option<CalleeKind>,
+    ) {
         // A block's first native call checks for all.
         let mut first_check = self.hooks.check_stack;
         for (position, &inst) in body.insts(block).iter().enumerate() {
-            let (op, callee) = (body[inst].op, callee_of(body, inst, classify));
+            let (op, callee) = (body[inst].op, callee_of(body, inst));
             self.calling.extend(matches!(callee, None | Some(CalleeKind::Compiled)).then_some(block));
             // Nothing may follow a tail call, so the thread goes on counting as running.
             let parking = self.hooks.parking.filter(|_| !body.must_reuse_frame(inst));
             let target = callee.is_none().then(|| body.operands(inst)[0]);
-            let mark = |routine| Mark { position, target, routine };
+            let mark = |routine| Mark { position, target, routine, about: inst };
             match (callee, parking) {
                 _ if matches!(op, Op::LandingPad) => self.resumptions.push(block),
                 (None | Some(CalleeKind::Native), Some((park, unpark))) => {
@@ -177,7 +226,7 @@ impl Pass<'_> {
                 if op.is_terminator() {
                     self.landings.extend(body.successors(block));
                 } else {
-                    self.marks.push(Mark { position: position + 1, target: None, routine: poll });
+                    self.marks.push(Mark { position: position + 1, target: None, ..mark(poll) });
                 }
             }
         }
@@ -189,12 +238,12 @@ impl Pass<'_> {
         }
         let (insts, mut placed) = (body.take_insts(block), 0);
         let mut build = Builder::at(self.types, body, block);
-        for Mark { position, target, routine } in self.marks.drain(..) {
+        for Mark { position, target, routine, about } in self.marks.drain(..) {
             build.body.insts_mut(build.block).extend_from_slice(&insts[placed..position]);
             placed = position;
             // Most indirect calls stay in JIT code, and pay only for the test.
-            let rest = target.map(|target| divert(&mut build, |build| is_native(build, self.hooks, target)));
-            build.details = build.body.same_place(insts[position]);
+            let rest = target.map(|target| divert(&mut build, |build| self.hooks.is_native(build, target)));
+            build.details = build.body.same_place(about);
             build.call_preserving(routine);
             build.details = DetailsId::NONE;
             if let Some(rest) = rest {
@@ -216,22 +265,29 @@ impl Pass<'_> {
     }
 }
 
-fn is_native(build: &mut Builder<'_>, hooks: &SafepointHooks, target: Value) -> Value {
-    let [heap, size] = [hooks.heap, hooks.heap_size].map(|word| int(build, Type::I64, word as i64));
-    let target = build.cast(CastOp::PtrToInt, target, Type::I64);
-    let distance = build.sub(target, heap);
-    build.icmp(IntPredicate::Uge, distance, size)
+impl SafepointHooks {
+    /// Computes whether a call of an address leaves JIT code.
+    pub(crate) fn is_native(&self, build: &mut Builder<'_>, target: Value) -> Value {
+        let [heap, size] = [self.heap, self.heap_size].map(|word| int(build, Type::I64, word as i64));
+        let target = build.cast(CastOp::PtrToInt, target, Type::I64);
+        let distance = build.sub(target, heap);
+        build.icmp(IntPredicate::Uge, distance, size)
+    }
 }
 
 /// What an instruction calls, or `None` if only running it will tell.
-fn callee_of(body: &Body, inst: Inst, classify: &impl Fn(SymbolId) -> CalleeKind) -> Option<CalleeKind> {
+pub(crate) fn callee_of(
+    body: &Body,
+    inst: Inst,
+    classify: &impl Fn(SymbolId) -> CalleeKind,
+) -> Option<CalleeKind> {
     match body[inst].op {
         Op::Resume => Some(CalleeKind::Native),
         Op::Call(_) | Op::Invoke(_) => match body.as_constant(body.operands(inst)[0])?.kind {
             ConstantKind::Symbol(symbol) => Some(classify(symbol)),
             ConstantKind::Asm(_) => Some(CalleeKind::Inline),
             // A resumption polls for itself, and closes no cycle.
-            _ if body.details(inst).origin == Origin::Handover => Some(CalleeKind::Inline),
+            _ if body.details(inst).origin.is_handover() => Some(CalleeKind::Inline),
             _ => None,
         },
         _ => Some(CalleeKind::Inline),

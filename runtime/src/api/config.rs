@@ -38,6 +38,7 @@ impl Config {
             hot_threshold: Self::HOT_THRESHOLD,
             sealed: false,
             interruptible: false,
+            stoppable: false,
             stack_checks: true,
             code_limit: None,
             perf_map: false,
@@ -96,6 +97,12 @@ impl Config {
     /// has them anyway.
     pub fn interruptible(self, interruptible: bool) -> Self {
         Self { settings: Settings { interruptible, ..self.settings }, ..self }
+    }
+
+    /// Lets a collector [stop](crate::Host::stop_the_world) a sealed host's code, and find its references. That makes it
+    /// interruptible too. Unsealed code is both anyway.
+    pub fn stoppable(self, stoppable: bool) -> Self {
+        Self { settings: Settings { stoppable, ..self.settings }, ..self }
     }
 
     /// Turns off the check before each call of native code, which makes a stack overflow land in JIT code and so

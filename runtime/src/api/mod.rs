@@ -1,6 +1,7 @@
 //! The handles that an embedder holds.
 
 mod assumption;
+mod collectors;
 mod config;
 mod handles;
 mod host;

@@ -96,7 +96,7 @@ impl Engine {
 
     /// The first function gets its alignment, which is that of its prefix data, and the others that of any stub.
     fn table(&self, functions: &[(SymbolId, &Symbol)], prefix: Box<[u8]>) -> Result<Arc<Table>> {
-        let (count, has_safepoints) = (functions.len(), !self.settings.sealed);
+        let (count, has_safepoints) = (functions.len(), self.settings.has_safepoints());
         let slots = self.data(count * size_of::<Slot>(), align_of::<Slot>())?;
         let addresses = (0..count).map(|index| slots.address() + index * size_of::<Slot>());
         let align = alignment_of(functions[0].1).max(stubs::ALIGN);

@@ -61,8 +61,9 @@ impl Engine {
         let profile = definition.profile().ok_or_else(|| no_such_exit(&definition.symbol.name))?;
         let sites = profile.sites().ok_or_else(|| no_such_exit(&definition.symbol.name))?;
         let mut resumption = sites.resumption(&definition.types);
-        self.add_safepoints(imports, &mut resumption.body);
+        let rooting = self.begin_resumption(&definition.symbol, imports, &mut resumption);
         profile.instrument_resumption(self, &mut resumption)?;
+        self.finish_safepoints(&definition.symbol, imports, &mut resumption.body, rooting)?;
         let symbol = definition.resumption_symbol(resumption.body)?;
         let code = self.install(
             definition.id,

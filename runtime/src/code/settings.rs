@@ -31,6 +31,7 @@ pub(crate) struct Settings {
     pub(crate) hot_threshold: u64,
     pub(crate) sealed: bool,
     pub(crate) interruptible: bool,
+    pub(crate) stoppable: bool,
     pub(crate) stack_checks: bool,
     pub(crate) code_limit: Option<usize>,
     pub(crate) perf_map: bool,
@@ -44,7 +45,12 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(crate) fn has_polls(&self) -> bool {
-        !self.sealed || self.interruptible
+        self.has_safepoints() || self.interruptible
+    }
+
+    /// Do its threads tell others when they are in JIT code, and where?
+    pub(crate) fn has_safepoints(&self) -> bool {
+        !self.sealed || self.stoppable
     }
 
     /// The tier of a function's first code.

@@ -18,6 +18,7 @@ impl Core {
         snapshot::restore_definitions(module, !self.engine.settings.sealed)?;
         sections::refuse_hooks_in_assembly(module)?;
         spelling::unify(module)?;
+        jit_host_optimizers::collectors::lower_shadow_stack(module)?;
         sections::define_bounds(module)
     }
 

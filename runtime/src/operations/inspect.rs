@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jit_host_backend::{self as backend, Linker, Source, Target};
 use jit_host_ir::{Body, Constant, Inst, Module, Name, SymbolId};
+use jit_host_optimizers::collectors::is_for_shadow_stack;
 use jit_host_optimizers::passes::{LoopRemark, complete_calls_in};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -55,6 +56,7 @@ impl Problem {
             errors.extend(
                 backend::check(&source, module).into_iter().filter(|it| !screened.contains(&inst_of(it))),
             );
+            errors.retain(|it| !inst_of(it).is_some_and(|call| is_for_shadow_stack(module, id, &body, call)));
             errors.sort_by_key(inst_of);
             let describe = |error| Self { symbol: name.clone(), inst: inst_of(&error), error: error.into() };
             problems.extend(errors.into_iter().map(describe));

@@ -70,7 +70,8 @@ impl Census {
     }
 }
 
-fn fence(threads: &[&protocol::Participant<Census>]) {
+/// Has the effect of a fence on this thread and on all these.
+pub(super) fn fence(threads: &[&protocol::Participant<Census>]) {
     if os::fence_all_threads() {
         return;
     }

@@ -92,6 +92,14 @@ pub enum Error {
     #[error("a sealed host can be interrupted only if it is configured as interruptible")]
     NotInterruptible,
 
+    /// The world could not be stopped, or a stack could not be walked.
+    #[error("cannot stop for a collector: {0}")]
+    Unstoppable(String),
+
+    /// The memory cannot serve as a coroutine's stack.
+    #[error("cannot register the stack: {0}")]
+    BadStack(String),
+
     /// The cap on code memory is reached.
     #[error("out of code memory: the limit is {limit} bytes")]
     OutOfCodeMemory {

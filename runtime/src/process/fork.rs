@@ -12,7 +12,7 @@ use jit_host_backend::{ForkGuard, PerCore};
 use jit_host_ir::PausedTypes;
 
 use super::registry::{self, Resident};
-use super::threads;
+use super::{stopping, threads};
 use crate::sys::os;
 
 /// A thread passes through the part for its core, and a fork closes them all.
@@ -55,9 +55,12 @@ struct Forking {
     _types: Vec<PausedTypes<'static>>,
     hosts: Vec<Arc<dyn Resident>>,
     _gate: Option<Vec<RwLockWriteGuard<'static, ()>>>,
+    /// The child must not get a heap that is half collected.
+    _holding: Option<stopping::Holding>,
 }
 
 pub(super) extern "C" fn before() {
+    let holding = (!is_postponed_here() && threads::is_attached()).then(stopping::Holding::begin);
     // A callback of the embedder's may fork while this very thread is inside the gate.
     let is_outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
     let close = |part: &'static RwLock<()>| part.write().unwrap_or_else(PoisonError::into_inner);
@@ -66,7 +69,13 @@ pub(super) extern "C" fn before() {
     // SAFETY: `Forking` keeps each host for longer than the guards that borrow from it.
     let borrowed = hosts.iter().map(|host| unsafe { &*Arc::as_ptr(host) });
     let (heaps, types) = borrowed.map(|host| (host.heap().prepare_fork(), host.types().pause())).unzip();
-    FORKING.set(Some(ManuallyDrop::new(Forking { heaps, _types: types, hosts, _gate: gate })));
+    FORKING.set(Some(ManuallyDrop::new(Forking {
+        heaps,
+        _types: types,
+        hosts,
+        _gate: gate,
+        _holding: holding,
+    })));
 }
 
 pub(super) extern "C" fn in_parent() {
@@ -86,6 +95,7 @@ pub(super) extern "C" fn in_child() {
             host.lose_threads();
         }
         threads::forget_others();
+        stopping::forget_others();
     }
     DEPTH.set(DEPTH.get() - 1);
 }

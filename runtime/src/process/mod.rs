@@ -1,5 +1,6 @@
 //! What all the hosts of a process share: threads, the census, signals and `fork`.
 
+pub(crate) mod anchor;
 pub(crate) mod census;
 pub(crate) mod deoptimization;
 pub(crate) mod error;
@@ -17,6 +18,9 @@ pub(crate) mod scalar;
 pub(crate) mod signal_handlers;
 pub(crate) mod signals;
 pub(crate) mod slot;
+pub(crate) mod stacks;
+pub(crate) mod stopping;
 pub(crate) mod threads;
 mod tracer;
 mod trampolines;
+pub(crate) mod world;

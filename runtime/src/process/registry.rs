@@ -65,6 +65,11 @@ pub(crate) fn is_jit_code(pc: usize) -> bool {
     with_host_at(pc, |_| ()).is_some()
 }
 
+/// Are both addresses in the code of one host?
+pub(super) fn share_host(pc: usize, other: usize) -> bool {
+    with_host_at(pc, |entry| entry.code.contains(&other)) == Some(true)
+}
+
 /// The compiled function that holds an address.
 pub(crate) fn code_at(pc: usize) -> Option<CodeInfo> {
     with_host_at(pc, |entry| entry.index.iter().find_map(|index| index.find(pc)))?
@@ -103,6 +108,11 @@ impl CodeInfo {
 
     pub(crate) fn start(&self) -> usize {
         self.range.start
+    }
+
+    /// How far from its frame pointer its record of roots is, if it has references.
+    pub(super) fn roots(&self) -> Option<i32> {
+        self.map.as_ref()?.roots()
     }
 
     pub(crate) fn trap_at(&self, pc: usize) -> Option<Trap> {

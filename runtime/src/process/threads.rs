@@ -1,6 +1,9 @@
 //! The threads that run JIT code. One registry serves every host in the process.
 
+use std::cell::Cell;
 use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
@@ -8,9 +11,11 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use jit_host_backend::ThreadState;
 use parking_lot::Mutex;
 
+use super::anchor::{Anchor, SharedAnchor};
 use super::census::Census;
 use super::error::Error;
 use super::protocol::{self, Participant};
+use super::stopping::{self, Stoppable};
 use super::{fault, fork};
 use crate::sys::arch::{frames, trampolines};
 use crate::sys::os;
@@ -22,15 +27,25 @@ const MAX_NATIVE_RESERVE: usize = 64 << 10;
 const INTERRUPT: usize = 8;
 /// The bit of a thread that has ended, and so would never notice.
 const ENDED: usize = 16;
+/// The bit of a thread that has callbacks waiting.
+const CALLED: usize = 32;
+/// The bit of a coroutine whose thread may have one of the requests above.
+const NUDGED: usize = 64;
+/// The bits from this one on are for [`stopping`].
+pub(super) const FIRST_FREE_BIT: usize = 128;
 
 /// The number of requests that polls should notice. JIT code reads it.
 pub(crate) static POLLS_WANTED: AtomicU32 = AtomicU32::new(0);
 
-/// Held for a whole round of scans, which keeps rounds apart and their threads alive.
+/// The records of all threads and coroutines. It is held for a whole round of scans, which keeps rounds apart and their
+/// stacks alive.
 pub(super) static ATTACHED: Mutex<Vec<Arc<Thread>>> = Mutex::new(Vec::new());
 
 /// How many threads are attached, for those who must not wait for a round of scans.
 static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// How many are about to nudge a coroutine. No record goes meanwhile.
+static NUDGING: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) fn count() -> usize {
     COUNT.load(Relaxed)
@@ -42,74 +57,176 @@ pub(crate) static UNATTACHED: Thread = Thread::new(
         state: AtomicUsize::new(protocol::UNATTACHED),
         attention: AtomicUsize::new(0),
         stack: 0..0,
-        request: AtomicPtr::new(std::ptr::null_mut()),
+        request: AtomicPtr::new(ptr::null_mut()),
     },
     0,
+    false,
 );
 
-/// What the runtime knows of one thread. It has its cache lines to itself.
+type Callback = Box<dyn FnOnce() + Send>;
+
+/// What the runtime knows of one thread, or of a coroutine. It has its cache lines to itself.
+///
+/// A thread that switches to a registered stack takes on that one's record. So a suspended coroutine is a parked thread
+/// to everyone else. Only interrupts and callbacks stay with the [thread itself](Self::runner).
 #[repr(C, align(128))]
 pub(crate) struct Thread {
     pub(crate) participant: Participant<Census>,
     /// Below this, native code might not have enough stack.
     pub(crate) stack_limit: usize,
+    /// While it is parked: its innermost frame of JIT code.
+    pub(super) anchor: SharedAnchor,
     has_failed: AtomicBool,
+    pub(super) is_coroutine: bool,
+    /// Of a thread and the coroutine that it is running, each points to the other.
+    partner: AtomicPtr<Thread>,
+    /// Where it is in [`ATTACHED`].
+    position: AtomicUsize,
+    pub(super) stoppable: Stoppable,
     failure: Mutex<Option<Error>>,
     signal_stack: Mutex<Option<SignalStack>>,
+    callbacks: Mutex<Vec<Callback>>,
 }
 
 impl Thread {
-    const fn new(participant: Participant<Census>, stack_limit: usize) -> Self {
+    const fn new(participant: Participant<Census>, stack_limit: usize, is_coroutine: bool) -> Self {
         Self {
             participant,
             stack_limit,
+            anchor: SharedAnchor::new(),
             has_failed: AtomicBool::new(false),
+            is_coroutine,
+            partner: AtomicPtr::new(ptr::null_mut()),
+            position: AtomicUsize::new(0),
+            stoppable: Stoppable::new(),
             failure: Mutex::new(None),
             signal_stack: Mutex::new(None),
+            callbacks: Mutex::new(Vec::new()),
         }
+    }
+
+    /// Makes the record of a stack, and lets everyone see it.
+    pub(super) fn enlist(stack: Range<usize>, is_coroutine: bool) -> Arc<Self> {
+        let stack_limit = stack.start + MAX_NATIVE_RESERVE.min(stack.len() / 8);
+        let thread = Arc::new(Self::new(Participant::new(stack), stack_limit, is_coroutine));
+        let (_busy, mut attached) = (fork::postpone(), ATTACHED.lock());
+        let fences = if os::can_fence_all_threads() { 0 } else { protocol::FENCES };
+        thread.participant.attention.store(fences | stopping::bits_for_newcomer(), Relaxed);
+        thread.position.store(attached.len(), Relaxed);
+        attached.push(Arc::clone(&thread));
+        thread
+    }
+
+    pub(super) fn delist(&self) {
+        let (_busy, mut attached) = (fork::postpone(), ATTACHED.lock());
+        let position = self.position.load(Relaxed);
+        // A forked child has forgotten some.
+        if attached.get(position).is_some_and(|listed| ptr::eq(&**listed, self)) {
+            attached.swap_remove(position);
+            attached.get(position).inspect(|moved| moved.position.store(position, Relaxed));
+        }
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.participant.state.load(Relaxed) == protocol::RUNNING
     }
 
     /// Leaves an error for the host call that is about to return.
     pub(crate) fn fail_with(&self, error: Error) {
+        stopping::before_dropping_frames(self);
         *self.failure.lock() = Some(error);
         self.has_failed.store(true, Relaxed);
     }
 
+    /// Given the current record, that of the thread's own stack.
+    pub(super) fn runner(&self) -> &Self {
+        // SAFETY: a running coroutine's partner is this thread's record, which lives until the thread ends.
+        if self.is_coroutine { unsafe { &*self.partner.load(Relaxed) } } else { self }
+    }
+
+    fn has(&self, bits: usize) -> bool {
+        self.participant.attention.load(SeqCst) & bits != 0
+    }
+
     pub(crate) fn is_interrupted(&self) -> bool {
-        self.participant.attention.load(Relaxed) & INTERRUPT != 0
+        self.has(INTERRUPT)
     }
 
     fn interrupt(&self) {
-        // Counting first keeps the count from dipping below the number of requests.
-        POLLS_WANTED.fetch_add(1, SeqCst);
-        let ask = |attention| (attention & (INTERRUPT | ENDED) == 0).then_some(attention | INTERRUPT);
-        if self.participant.attention.fetch_update(SeqCst, SeqCst, ask).is_err() {
-            POLLS_WANTED.fetch_sub(1, SeqCst);
-        }
+        self.ask(INTERRUPT);
     }
 
     /// Returns whether there was a request.
     pub(crate) fn withdraw_interrupt(&self) -> bool {
-        let was_asked = self.participant.attention.fetch_and(!INTERRUPT, SeqCst) & INTERRUPT != 0;
+        self.withdraw(INTERRUPT)
+    }
+
+    fn ask(&self, bit: usize) {
+        // Counting first keeps the count from dipping below the number of requests.
+        POLLS_WANTED.fetch_add(1, SeqCst);
+        let ask = |attention| (attention & (bit | ENDED) == 0).then_some(attention | bit);
+        if self.participant.attention.fetch_update(SeqCst, SeqCst, ask).is_err() {
+            POLLS_WANTED.fetch_sub(1, SeqCst);
+        }
+        NUDGING.fetch_add(1, SeqCst);
+        // SAFETY: a record is not freed while the count is raised.
+        if let Some(coroutine) = unsafe { self.partner.load(SeqCst).as_ref() } {
+            coroutine.participant.attention.fetch_or(NUDGED, SeqCst);
+        }
+        NUDGING.fetch_sub(1, SeqCst);
+    }
+
+    fn withdraw(&self, bit: usize) -> bool {
+        let was_asked = self.participant.attention.fetch_and(!bit, SeqCst) & bit != 0;
         if was_asked {
             POLLS_WANTED.fetch_sub(1, SeqCst);
         }
         was_asked
     }
 
+    /// Makes the current record take the slow path for just as long as its thread has a request.
+    pub(super) fn renew_nudge(&self) {
+        if self.has(NUDGED) {
+            self.participant.attention.fetch_and(!NUDGED, SeqCst);
+        }
+        if self.is_coroutine && self.runner().has(INTERRUPT | CALLED) {
+            self.participant.attention.fetch_or(NUDGED, SeqCst);
+        }
+    }
+
+    pub(super) fn has_callbacks(&self) -> bool {
+        self.runner().has(CALLED)
+    }
+
+    pub(super) fn take_callbacks(&self) -> impl Iterator<Item = Callback> + use<> {
+        let _busy = fork::postpone();
+        self.withdraw(CALLED);
+        std::mem::take(&mut *self.callbacks.lock()).into_iter()
+    }
+
     fn end(&self) {
         self.participant.attention.fetch_or(ENDED, SeqCst);
         self.withdraw_interrupt();
+        self.withdraw(CALLED);
         COUNT.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        while NUDGING.load(SeqCst) != 0 {
+            std::thread::yield_now();
+        }
     }
 }
 
 /// Does `work` without the interrupt that is pending on this thread, which stays for whatever comes next.
 pub(super) fn deferring_interrupt<T>(work: impl FnOnce() -> T) -> T {
-    let is_deferred = with_current(|thread| thread.is_interrupted() && thread.withdraw_interrupt());
+    let is_deferred =
+        with_current(|thread| thread.runner().is_interrupted() && thread.runner().withdraw_interrupt());
     let outcome = work();
     if is_deferred {
-        with_current(Thread::interrupt);
+        with_current(|thread| thread.runner().interrupt());
     }
     outcome
 }
@@ -132,56 +249,101 @@ pub(crate) fn outcome() -> Result<(), Error> {
     with_current(|thread| if thread.has_failed.load(Relaxed) { take(thread) } else { Ok(()) })
 }
 
-/// Gives this thread a record, unless it has one, and returns it.
+pub(super) fn is_attached() -> bool {
+    !ptr::eq(trampolines::thread_record(), &UNATTACHED)
+}
+
+/// Gives this thread a record, unless it has one, and returns that of its own stack.
 pub(crate) fn attach() -> Arc<Thread> {
-    let (_state, _busy) = (ThreadState::set_aside(), fork::postpone());
-    let current = trampolines::thread_record();
-    if !std::ptr::eq(current, &UNATTACHED) {
-        // SAFETY: the pointer came from `Arc::into_raw` below, and this thread still owns that count.
-        return unsafe {
-            Arc::increment_strong_count(current);
-            Arc::from_raw(current)
-        };
+    if !is_attached() {
+        let (_state, _busy) = (ThreadState::set_aside(), fork::postpone());
+        signals::unblock_faults();
+        let _signals = os::BlockedSignals::new();
+        let thread = Thread::enlist(jit_host_backend::thread_stack(), false);
+        *thread.signal_stack.lock() = SignalStack::ensure(fault::STACK_FOR_REPORTS);
+        COUNT.fetch_add(1, Relaxed);
+        // SAFETY: the raw count keeps the record alive until it is replaced.
+        unsafe { trampolines::set_thread_record(Arc::into_raw(thread)) };
+        os::at_thread_exit(detach);
     }
-    signals::unblock_faults();
-    let _signals = os::BlockedSignals::new();
-    let stack = jit_host_backend::thread_stack();
-    let stack_limit = stack.start + MAX_NATIVE_RESERVE.min(stack.len() / 8);
-    let thread = Arc::new(Thread::new(Participant::new(stack), stack_limit));
-    if !os::can_fence_all_threads() {
-        thread.participant.attention.store(protocol::FENCES, Relaxed);
+    // SAFETY: the thread is attached.
+    with_current(|thread| unsafe { share(thread.runner()) })
+}
+
+/// The record of the stack that this thread is on, which is attached first.
+pub(super) fn current() -> Arc<Thread> {
+    if !is_attached() {
+        attach();
     }
-    *thread.signal_stack.lock() = SignalStack::ensure(fault::STACK_FOR_REPORTS);
-    ATTACHED.lock().push(Arc::clone(&thread));
-    COUNT.fetch_add(1, Relaxed);
-    // SAFETY: the raw count keeps the record alive until `detach` replaces it.
-    unsafe { trampolines::set_thread_record(Arc::into_raw(Arc::clone(&thread))) };
-    os::at_thread_exit(detach);
-    thread
+    // SAFETY: the thread is attached.
+    with_current(|thread| unsafe { share(thread) })
+}
+
+/// # Safety
+///
+/// The record is not [`UNATTACHED`].
+unsafe fn share(thread: &Thread) -> Arc<Thread> {
+    // SAFETY: every other record is in an `Arc`.
+    unsafe {
+        Arc::increment_strong_count(thread);
+        Arc::from_raw(thread)
+    }
+}
+
+/// Gives this thread, which is attached, the record of another stack.
+pub(super) fn take_on(next: &Arc<Thread>) {
+    // SAFETY: the pointer carries a count, and is replaced below.
+    let left = unsafe { Arc::<Thread>::from_raw(trampolines::thread_record()) };
+    let (runner, coroutine) = (left.runner(), Some(Arc::as_ptr(next)).filter(|_| next.is_coroutine));
+    if next.is_coroutine {
+        next.partner.store(ptr::from_ref(runner).cast_mut(), Relaxed);
+    }
+    // SAFETY: the raw count keeps the record alive until it is replaced.
+    unsafe { trampolines::set_thread_record(Arc::into_raw(Arc::clone(next))) };
+    runner.partner.store(coroutine.unwrap_or_default().cast_mut(), SeqCst);
+    if left.is_coroutine {
+        left.partner.store(ptr::null_mut(), Relaxed);
+    }
+    next.renew_nudge();
 }
 
 /// Runs when an attached thread ends. If a later destructor enters JIT code, that attaches it again.
 unsafe extern "C" fn detach(_: *mut c_void) {
+    let thread = attach();
+    // It may have ended inside JIT code, and neither a round nor a stop under way must wait for it.
+    with_current(stopping::abandon);
+    stopping::abandon(&thread);
+    take_on(&thread);
+    // Dropping one may run any code.
+    let _callbacks = thread.take_callbacks();
     let (_busy, _signals) = (fork::postpone(), os::BlockedSignals::new());
     // SAFETY: only `attach` asks for this call, so the pointer carries a count; the stand-in is static.
-    let thread = unsafe {
-        let thread = Arc::<Thread>::from_raw(trampolines::thread_record());
+    unsafe {
+        drop(Arc::<Thread>::from_raw(trampolines::thread_record()));
         trampolines::set_thread_record(&UNATTACHED);
-        thread
-    };
-    // It may have ended inside JIT code, and a round under way must not wait for it.
-    thread.participant.state.store(thread.participant.stack.end, SeqCst);
-    ATTACHED.lock().retain(|other| !Arc::ptr_eq(other, &thread));
+    }
+    thread.delist();
     thread.signal_stack.lock().take();
     thread.end();
 }
 
-/// In a forked child: forgets the threads that did not come along.
+/// In a forked child: forgets the threads that did not come along, and the coroutines that they were running.
 pub(crate) fn forget_others() {
+    NUDGING.store(0, SeqCst);
+    let own = with_current(|thread| ptr::from_ref(thread.runner()));
+    let stays = |thread: &Thread| match thread.partner.load(Relaxed) {
+        runner if thread.is_coroutine => runner.is_null() || ptr::eq(runner, own),
+        _ => ptr::eq(thread, own),
+    };
     let mut attached = ATTACHED.lock();
-    for gone in attached.extract_if(.., |thread| !std::ptr::eq(&**thread, trampolines::thread_record())) {
-        gone.end();
+    for gone in attached.extract_if(.., |thread| !stays(thread)) {
+        if !gone.is_coroutine {
+            gone.end();
+        }
         std::mem::forget(gone);
+    }
+    for (position, thread) in attached.iter().enumerate() {
+        thread.position.store(position, Relaxed);
     }
 }
 
@@ -197,21 +359,38 @@ pub(crate) fn answer_scan(top: usize) {
     });
 }
 
-/// Does slow work that JIT code asked for, without keeping a reclaimer waiting.
+thread_local! {
+    /// The call whose callee this thread is looking for.
+    static LENT_AT: Cell<Option<Anchor>> = const { Cell::new(None) };
+}
+
+/// Does `work` for a call that has yet to reach its callee. Where that parks, the thread's frames can be walked.
+pub(super) fn lending_at<T>(call: Anchor, work: impl FnOnce() -> T) -> T {
+    let outer = LENT_AT.replace(Some(call.with_arguments_pending()));
+    let outcome = work();
+    LENT_AT.set(outer);
+    outcome
+}
+
+/// Does slow work that JIT code asked for, without keeping a reclaimer waiting. A collector does wait.
 #[inline(never)]
 pub(crate) fn while_parked<T>(work: impl FnOnce() -> T) -> T {
-    with_current(|Thread { participant, .. }| {
+    let call = LENT_AT.take();
+    let outcome = with_current(|Thread { participant, anchor, .. }| {
         // A coroutine may have left a state that says nothing about this thread's own stack.
         let (state, stack) = (participant.state.load(Relaxed), &participant.stack);
         if state == protocol::UNATTACHED || (stack.start..=stack.end).contains(&state) {
             return work();
         }
+        anchor.store(call.unwrap_or(Anchor::UNKNOWN).holding());
         participant.state.store(frames::stack_pointer(), SeqCst);
         let outcome = work();
         participant.state.store(state, SeqCst);
         answer_scan(frames::stack_pointer());
         outcome
-    })
+    });
+    LENT_AT.set(call);
+    outcome
 }
 
 /// Stops the JIT code that one thread is running. Any thread may use it, and so may a signal handler.
@@ -244,6 +423,17 @@ impl Interrupter {
     /// Withdraws a request that has not been noticed yet.
     pub fn cancel(&self) {
         self.0.withdraw_interrupt();
+    }
+
+    /// Has the thread run `callback` at its next poll, and then go on. Not for signal handlers.
+    ///
+    /// It runs as a host function that is [holding](crate::gc::holding) references does, at a place where a collection may
+    /// happen. So it may stop the world, take a backtrace, switch coroutines or ask for another callback. If it panics, the
+    /// thread's host call fails. It is dropped if the thread ends first.
+    pub fn at_next_poll(&self, callback: impl FnOnce() + Send + 'static) {
+        let _busy = fork::postpone();
+        self.0.callbacks.lock().push(Box::new(callback));
+        self.0.ask(CALLED);
     }
 }
 

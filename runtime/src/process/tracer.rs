@@ -2,9 +2,9 @@
 //!
 //! A machine frame stands for its function and for the calls that were inlined at its address. It stands for nothing
 //! once it has handed all of those over: to an outlined part, to a continuation, or to what a call with
-//! [`Origin::Handover`] calls.
+//! [`Origin::Handover`](jit_host_ir::Origin::Handover) calls.
 
-use jit_host_ir::{Origin, Place};
+use jit_host_ir::Place;
 
 use super::fault::{Fault, FaultKind, Frame};
 use super::registry;
@@ -37,7 +37,7 @@ impl Tracer {
         if is_outlined && place.is_none() {
             return;
         }
-        if self.is_in_continuation || place.is_some_and(|place| place.origin == Origin::Handover) {
+        if self.is_in_continuation || place.is_some_and(|place| place.origin.is_handover()) {
             // The call goes by the name of the function that began it.
             if let Some(frame) = self.fault.backtrace.last_mut().filter(|_| self.fault.omitted_frames == 0) {
                 frame.function = code.name.clone();

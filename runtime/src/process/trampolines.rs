@@ -5,11 +5,12 @@ use std::mem::offset_of;
 use jit_host_backend::ThreadState;
 use jit_host_optimizers::passes::guards::Request;
 
-use super::error::Error;
+use super::anchor::Anchor;
+use super::error::{Error, contain};
 use super::fault::{self, FaultKind};
-use super::protocol;
 use super::slot::Slot;
 use super::threads::{self, Thread};
+use super::{protocol, stopping, world};
 use crate::sys::arch::frames::{self, Cursor};
 use crate::sys::arch::{stubs, trampolines};
 
@@ -25,6 +26,8 @@ trampolines::assemble!(
     STACK_START = const offset_of!(Thread, participant.stack.start),
     STACK_END = const offset_of!(Thread, participant.stack.end),
     STACK_LIMIT = const offset_of!(Thread, stack_limit),
+    ANCHOR_FRAME = const offset_of!(Thread, anchor.frame),
+    ANCHOR_PC = const offset_of!(Thread, anchor.pc),
     STACK_BYTES = const offset_of!(Slot, stack_bytes),
     VARIADIC = const Slot::VARIADIC as i32,
     HAS_SAFEPOINTS = const offset_of!(Slot, has_safepoints),
@@ -67,11 +70,16 @@ extern "C" fn attach() -> Escape {
     GO_ON
 }
 
+extern "C" fn answer(frame: Frame, scratch: *const usize) -> Escape {
+    answer_at(Anchor::at_entry(frame.0), scratch);
+    GO_ON
+}
+
 /// The saved scratch register is the lowest of the registers that a routine saves.
-extern "C" fn answer(_: Frame, scratch: *const usize) -> Escape {
+fn answer_at(place: Anchor, scratch: *const usize) {
     let _state = ThreadState::set_aside();
     threads::answer_scan(scratch.addr());
-    GO_ON
+    stopping::answer(place);
 }
 
 extern "C" fn admit(frame: Frame, slot: &&Slot) -> Escape {
@@ -84,13 +92,27 @@ extern "C" fn admit(frame: Frame, slot: &&Slot) -> Escape {
 }
 
 extern "C" fn attend(frame: Frame, scratch: *const usize) -> Escape {
-    answer(frame, scratch);
+    let place = Anchor::at(frame.caller());
+    answer_at(place, scratch);
     threads::with_current(|thread| {
+        thread.renew_nudge();
+        if thread.has_callbacks() && thread.is_running() && !frame.is_near_the_end(thread) {
+            let _state = ThreadState::set_aside();
+            let run = || {
+                stopping::holding_at(place, || thread.runner().take_callbacks().for_each(|call| call()));
+                Ok(())
+            };
+            if world::could_stop(thread, place)
+                && let Err(error) = contain(run)
+            {
+                return fault::fail(error, frame.caller());
+            }
+        }
         // Under native frames there is no way out yet, so the request stays for a later poll.
-        if thread.is_interrupted()
+        if thread.runner().is_interrupted()
             && let Some(host_call) = raise(FaultKind::Interrupted, frame, thread)
         {
-            thread.withdraw_interrupt();
+            thread.runner().withdraw_interrupt();
             return host_call;
         }
         GO_ON
@@ -142,7 +164,7 @@ extern "C" fn detour(frame: Frame, scratch: &mut usize) -> Escape {
     let _state = ThreadState::set_aside();
     // SAFETY: a stub put its own slot there, which lives as long as the stub.
     let slot = unsafe { &*(*scratch as *const Slot) };
-    match slot.host().code_for(slot) {
+    match threads::lending_at(Anchor::at(frame.caller()), || slot.host().code_for(slot)) {
         Ok(code) => {
             *scratch = code;
             GO_ON

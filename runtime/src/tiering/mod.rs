@@ -20,7 +20,7 @@ use crate::process::deoptimization::{Answer, Deoptimization};
 use crate::process::error::{Error, Result, contain};
 use crate::process::registry::{self, Resident};
 use crate::process::slot::Slot;
-use crate::process::{fork, signal_handlers, signals};
+use crate::process::{fork, signal_handlers, signals, stopping};
 use crate::sys::arch::trampolines;
 use crate::sys::os::BlockedSignals;
 
@@ -40,6 +40,7 @@ impl Runtime {
         let _busy = fork::postpone();
         signals::install();
         trampolines::prepare();
+        jit_host_backend::before_unwinding(stopping::before_unwinding);
         let resources = Resources::acquire(&settings)?;
         let runtime = Arc::new_cyclic(|this: &Weak<Self>| {
             let core = Arc::new(Core::new(Engine::new(settings, resources, this), callbacks));

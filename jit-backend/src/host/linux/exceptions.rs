@@ -9,7 +9,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use cranelift_codegen::gimli::write::{self, EndianVec, Writer};
 use cranelift_codegen::gimli::{self, LittleEndian};
@@ -27,6 +27,15 @@ unsafe extern "C" {
 
 const CONTINUE_UNWIND: c_int = 8;
 const FATAL_ERROR: c_int = 3;
+const CLEANUP_PHASE: c_int = 2;
+
+static BEFORE_UNWINDING: OnceLock<fn(usize)> = OnceLock::new();
+
+/// Names the function that gets the return address of each frame in a heap, just before an exception lands there or
+/// passes it. Only the first one named in a process counts.
+pub fn before_unwinding(notify: fn(usize)) {
+    BEFORE_UNWINDING.get_or_init(|| notify);
+}
 
 /// The routine that `resume` calls with the exception.
 pub(crate) fn resume_unwinding() -> *const () {
@@ -113,6 +122,9 @@ pub(super) unsafe extern "C" fn personality(
             _Unwind_GetRegionStart(context),
         )
     };
+    if let Some(notify) = BEFORE_UNWINDING.get().filter(|_| actions & CLEANUP_PHASE != 0) {
+        notify(address);
+    }
     let Some((routine, area)) = find_site(functions, address, region) else { return CONTINUE_UNWIND };
     // SAFETY: the frame keeps its code and so the area, and the IR names this routine as a personality.
     unsafe {

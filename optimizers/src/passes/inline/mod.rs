@@ -289,6 +289,10 @@ impl Inlinable {
         }
         let mut definition =
             if may_exit { program.definition_with_exits(symbol) } else { program.definition(symbol) }?;
+        // Its loops would get polls at which the caller can be stopped.
+        if crate::collectors::is_leaf(&attributes) && crate::tiering::has_loops(&definition.body) {
+            return None;
+        }
         let rounds_once = |function: SymbolId| {
             let attributes = &program.module()[function].as_function()?.attributes;
             program.target().vectors.fuses.map(|fuses| fuses(attributes))

@@ -1,7 +1,9 @@
 //! Finds the value that a load would read, by walking back along every path to a store or a load of the
 //! same bytes. Different values on different paths meet in phis.
 
-use jit_host_ir::{Block, Body, Builder, Cfg, Effects, Inst, Module, Op, Substitution, SymbolId, Value};
+use jit_host_ir::{
+    Block, Body, Builder, Cfg, Effects, Inst, Module, Op, Substitution, SymbolId, Type, Value,
+};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -149,7 +151,8 @@ impl<'a> Loads<'a> {
                 let value =
                     if let Op::Store(_) = body[access].op { body.operands(access)[0] } else { access.into() };
                 let (held, wanted) = (body.type_of(value), body[load].ty);
-                let is_word = |ty: jit_host_ir::Type| matches!(ty.scalar_bits(), Some(8 | 16 | 32 | 64));
+                let is_word =
+                    |ty: Type| ty != Type::REFERENCE && matches!(ty.scalar_bits(), Some(8 | 16 | 32 | 64));
                 if held == wanted || is_word(held) && is_word(wanted) && other.size >= location.size {
                     return Some(Finding::Holds(value));
                 }

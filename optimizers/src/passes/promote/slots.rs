@@ -8,6 +8,7 @@ use std::ops::Range;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use jit_host_ir::{Align, Block, Body, Cfg, Inst, Intrinsic, Op, Type, Types, Value, fold};
 
+use crate::collectors::references_in_local;
 use crate::edit::{Ssa, Variable, members};
 use crate::exits::state_start;
 use crate::table::{Lists, Table, per_inst};
@@ -85,6 +86,14 @@ impl Slots {
                     pieces: 0..0,
                 });
                 found.places[inst] = Some(Place { slot, offset: 0 });
+                // A reference stays one, even if it is only ever copied as bytes.
+                for start in references_in_local(types, body, inst) {
+                    found.note_span(
+                        Place { slot, offset: start },
+                        size_of::<usize>() as u64,
+                        Type::REFERENCE,
+                    );
+                }
             }
         }
         if found.slots.is_empty() {
@@ -227,8 +236,13 @@ fn disjoint(mut spans: Vec<Span>) -> Option<Vec<Span>> {
             // The members of a union share an integer, unless they are vectors of one size.
             Some(last) if span.start < last.end => {
                 let same_bytes = (span.start, span.end) == (last.start, last.end);
+                let has_reference = [last.ty, span.ty].contains(&Type::REFERENCE);
                 last.end = last.end.max(span.end);
-                if !(same_bytes && last.ty.is_vector()) {
+                if has_reference {
+                    // As an integer, it would miss its object's move.
+                    last.ty =
+                        (last.end - last.start == size_of::<usize>() as u32).then_some(Type::REFERENCE)?;
+                } else if !(same_bytes && last.ty.is_vector()) {
                     last.ty = Type::int(8 * (last.end - last.start));
                 }
                 if last.end - last.start > 16 {

@@ -12,13 +12,16 @@ use jit_host_ir::{BinaryOp, CastOp, Flags, Inst, Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::Simplifier;
-use crate::analysis::{as_sum, split_offset};
+use crate::analysis::{as_sum, is_flat, split_offset};
+use crate::collectors::is_immediate;
 
 impl Simplifier<'_> {
     pub(super) fn address(&mut self, inst: Inst, element: Type) -> Option<Value> {
         let operands = self.body.operands(inst);
         let (base, indices) = (operands[0], SmallVec::<[Value; 4]>::from_slice(&operands[1..]));
-        if self.body[inst].ty != Type::PTR {
+        let ty = self.body[inst].ty;
+        // An immediate is no address, and half of it might look like one.
+        if !is_flat(ty) || ty == Type::REFERENCE && is_immediate(self.body, inst.into()) {
             return None;
         }
         let (mut sum, mut bytes) = split_offset(self.body, base);
@@ -50,7 +53,7 @@ impl Simplifier<'_> {
                 Some(element) => (element, index),
                 None => (Type::I8, self.binary_with(BinaryOp::Mul, index, stride)),
             };
-            sum = self.emit(Op::Gep(element), Type::PTR, Flags::empty(), &[sum, index]);
+            sum = self.emit(Op::Gep(element), ty, Flags::empty(), &[sum, index]);
         }
         Some(self.displace(sum, bytes))
     }

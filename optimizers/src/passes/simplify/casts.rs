@@ -5,7 +5,7 @@ use jit_host_ir::CastOp::{self, *};
 use jit_host_ir::{IntPredicate, Op, Type, Value};
 
 use super::Simplifier;
-use crate::analysis::mask_of;
+use crate::analysis::{as_sum, mask_of};
 
 impl Simplifier<'_> {
     pub(super) fn conversion(&mut self, op: CastOp, value: Value, ty: Type) -> Option<Value> {
@@ -29,6 +29,13 @@ impl Simplifier<'_> {
                 Some(self.resize(ZExt, flag, ty))
             }
             Trunc => self.truncation(value, ty),
+            PtrToInt | PtrToAddr
+                if from == Type::REFERENCE
+                    && let Some((base, bits)) = as_sum(self.body, value)
+                    && self.body.as_u64(base) == Some(0) =>
+            {
+                Some(self.resize(ZExt, bits, ty))
+            }
             _ => None,
         }
     }

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Simplifier, removed};
 use crate::analysis::is_local;
+use crate::collectors::may_lead_to_references;
 use crate::edit::members;
 use crate::table::operands;
 
@@ -115,6 +116,13 @@ impl Simplifier<'_> {
             return None;
         }
         let fill = if self.body.type_of(from).is_pointer() { None } else { Some(self.body.as_u64(from)?) };
+        // As an integer, a reference would miss its object's move.
+        if size >= 8
+            && fill.is_none()
+            && [to, from].iter().any(|&it| may_lead_to_references(self.types, self.body, it))
+        {
+            return None;
+        }
         let first = (1 << size.ilog2()).min(8);
         let words = [(0, first), (first, size - first)].into_iter().filter(|&(_, size)| size > 0);
         let mut values = SmallVec::<[_; 2]>::new();

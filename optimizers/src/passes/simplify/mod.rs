@@ -293,7 +293,9 @@ impl Simplifier<'_> {
     #[inline]
     fn as_cast(&self, value: Value) -> Option<(CastOp, Value)> {
         match self.body.definition(value)? {
-            (Op::Cast(op), &[source]) => Some((op, source)),
+            (Op::Cast(op), &[source]) if !self.body.converts_reference(value.as_inst()?) => {
+                Some((op, source))
+            }
             _ => None,
         }
     }

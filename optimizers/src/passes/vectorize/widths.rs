@@ -33,7 +33,15 @@ pub(super) struct Form {
 pub(super) fn check_type(ty: Type) -> Result<(), Obstacle> {
     let is_lane = matches!(
         ty,
-        Type::I1 | Type::I8 | Type::I16 | Type::I32 | Type::I64 | Type::F32 | Type::F64 | Type::PTR
+        Type::I1
+            | Type::I8
+            | Type::I16
+            | Type::I32
+            | Type::I64
+            | Type::F32
+            | Type::F64
+            | Type::PTR
+            | Type::REFERENCE
     );
     if is_lane { Ok(()) } else { Err(Obstacle::Type) }
 }
@@ -102,6 +110,11 @@ impl<'a> Widths<'a> {
         for node in self.graph.nodes().rev() {
             if self.is_wanted(node) {
                 check_type(self.graph.ty(node))?;
+                // Its lanes would cross polls as integers, or with whatever a mask has left in them.
+                if self.graph.ty(node) == Type::REFERENCE && matches!(self.graph.kind(node), Kind::Carried(_))
+                {
+                    return Err(Obstacle::Type);
+                }
                 self.check_operation(node)?;
                 let bits = self.form(node).map_or(0, |form| form.bits);
                 self.graph.operands(node).iter().for_each(|&operand| self.want(operand, bits));

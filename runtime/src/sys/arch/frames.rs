@@ -7,7 +7,9 @@ use jit_host_backend::without_signature;
 
 use super::trampolines;
 use crate::sys::processor::registers::load_racing;
-pub(crate) use crate::sys::processor::registers::{BREAKPOINT_BYTES, stack_pointer};
+pub(crate) use crate::sys::processor::registers::{
+    BREAKPOINT_BYTES, SAVED_ANCHOR, SAVED_STATE, stack_pointer,
+};
 
 /// A place in the chain of calls.
 #[derive(Clone, Copy)]

@@ -7,12 +7,15 @@
 //! | `detour` | a slot without settled code | compiles on a first call, and is the gate of a group |
 //! | `leave_for_native` | a [bridge](super::stubs::bridge) | parks around a callee that turned out to be native |
 //! | `tick` | baseline code | calls the function that the first word of its context holds |
-//! | `park`, `unpark` | around native calls | let others scan this thread's stack meanwhile |
-//! | `poll` | loops and entries | answers scans and interruptions |
+//! | `park`, `unpark` | around native calls | let others scan and walk this thread's stack meanwhile |
+//! | `poll` | loops and entries | answers scans, stops, callbacks and interruptions |
 //! | `check_stack` | before native calls | makes an overflow land in JIT code |
 //! | `deoptimize` | a failed guard | has the host answer, or ends the host call |
 //! | `refuse` | in place of what is unsupported | ends the host call with the error |
 //! | `allow_trap` | before `llvm.trap` | unblocks the signal that it raises |
+//!
+//! `park` and `leave_for_native` leave an [anchor](crate::process::anchor) before they store the state: its return address,
+//! and then its frame with release. The entries keep the former anchor, and put it back in the same way.
 //!
 //! The first takes the function's slot as a [`SlotArgument`](super::calls::SlotArgument), and the next two take it in a scratch
 //! register. All but the
@@ -35,6 +38,7 @@ labels! {
     enter_from_native = jit_host_enter_from_native,
     leave_for_native = jit_host_leave_for_native,
     return_to_host = jit_host_return_to_host,
+    return_to_native = jit_host_return_to_native,
     escape = jit_host_escape,
     detour_routine = jit_host_detour,
     tick_routine = jit_host_tick,

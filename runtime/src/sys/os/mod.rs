@@ -6,6 +6,7 @@ use std::ffi::c_void;
 use std::fmt::Display;
 use std::ptr;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 
 pub(crate) use signals::BlockedSignals;
 
@@ -25,6 +26,39 @@ pub(crate) fn can_fence_all_threads() -> bool {
 pub(crate) fn fence_all_threads() -> bool {
     let fence = || membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
     fence() || membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 && fence()
+}
+
+/// Sleeps unless the low half of a word has changed from `seen`, and perhaps only for a moment. A signal handler may.
+pub(crate) fn sleep_on(word: &AtomicUsize, seen: usize) {
+    futex(word, libc::FUTEX_WAIT, seen as u32);
+}
+
+/// Wakes those who [sleep on](sleep_on) a word.
+pub(crate) fn wake_all(word: &AtomicUsize) {
+    futex(word, libc::FUTEX_WAKE, i32::MAX as u32);
+}
+
+fn futex(word: &AtomicUsize, operation: libc::c_int, number: u32) {
+    let (operation, forever) = (operation | libc::FUTEX_PRIVATE_FLAG, ptr::null::<libc::timespec>());
+    // SAFETY: the kernel only reads the word, whose low half comes first.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, number, forever) };
+}
+
+pub(crate) fn page_size() -> usize {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Makes a page of data inaccessible, or accessible again.
+///
+/// # Safety
+///
+/// Nothing may use it while it is closed.
+pub(crate) unsafe fn set_guard(page: usize, is_closed: bool) -> std::io::Result<()> {
+    let access = if is_closed { libc::PROT_NONE } else { libc::PROT_READ | libc::PROT_WRITE };
+    // SAFETY: the caller vouches for the page.
+    let status = unsafe { libc::mprotect(page as *mut c_void, page_size(), access) };
+    if status == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
 }
 
 /// Calls `notify` when this thread ends, after the destructors of its thread-local variables.

@@ -7,6 +7,11 @@ use libc::{REG_ERR, REG_RAX, REG_RBP, REG_RIP, REG_RSP, ucontext_t};
 use crate::sys::arch::frames::Registers;
 use crate::sys::arch::trampolines;
 
+/// How far below its frame pointer an entry keeps the thread's former anchor: a frame, and then a return address.
+pub(crate) const SAVED_ANCHOR: usize = 64;
+/// The same for its former state.
+pub(crate) const SAVED_STATE: usize = 8;
+
 /// How far past a breakpoint its signal finds the thread.
 pub(crate) const BREAKPOINT_BYTES: usize = 1;
 

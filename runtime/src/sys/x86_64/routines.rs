@@ -24,6 +24,7 @@ macro_rules! assemble {
         std::arch::global_asm!(
             include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/sys/x86_64/trampolines.s")),
             CALLEE_BYTES = const size_of::<$crate::sys::arch::calls::SlotArgument>(),
+            SAVED_ANCHOR = const $crate::sys::arch::frames::SAVED_ANCHOR,
             VECTOR_STATE_BYTES = const $crate::sys::processor::routines::VECTOR_STATE_BYTES,
             ROOM = const 4096 + $crate::sys::processor::routines::VECTOR_STATE_BYTES,
             // DW_EH_PE_pcrel | DW_EH_PE_sdata4, _UA_CLEANUP_PHASE and _URC_CONTINUE_UNWIND

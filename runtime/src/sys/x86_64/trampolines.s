@@ -169,11 +169,26 @@
     je \back
 .endm
 
+# Both kinds of entry keep the thread's anchor at this place in their frame, where a walk of the stack finds it.
+.macro SAVE_ANCHOR
+    push qword ptr [r10 + {ANCHOR_PC}]
+    push qword ptr [r10 + {ANCHOR_FRAME}]
+.endm
+
+# Others may be reading it. The frame says whether they may use it, so that comes last. This changes r11.
+.macro SET_ANCHOR frame, pc
+    mov r11, qword ptr [\pc]
+    mov qword ptr [r10 + {ANCHOR_PC}], r11
+    mov r11, qword ptr [\frame]
+    mov qword ptr [r10 + {ANCHOR_FRAME}], r11
+.endm
+
 # Both kinds of entry keep the thread's former state in the first word of their frame. Coroutines end their
 # calls in any order and on any thread, so a stack pointer still holds only if it lies above this frame, on
 # this thread's own stack. Otherwise the frame stands in for it: on another stack, that keeps all code.
 .macro RESTORE_STATE
     LOAD_THREAD r10
+    SET_ANCHOR rbp-{SAVED_ANCHOR}, rbp-{SAVED_ANCHOR}+8
     mov r11, qword ptr [rbp - 8]
     cmp r11, rbp
     jb 7f
@@ -218,6 +233,7 @@ ROUTINE jit_host_enter_from_host
     .cfi_offset r13, -48
     .cfi_offset r14, -56
     .cfi_offset r15, -64
+    SAVE_ANCHOR
     cmp byte ptr [r11 + {HAS_SAFEPOINTS}], 0
     je 3f
     mov qword ptr [r10 + {STATE}], {RUNNING}
@@ -232,7 +248,7 @@ SYMBOL jit_host_return_to_host
     # the stack pointer to a predicted branch, so that the next call does not wait for this one's loads.
     LOAD_THREAD r10
     mov r11, qword ptr [r10 + {STACK_END}]
-    lea rcx, [rsp + 48]
+    lea rcx, [rsp + {SAVED_ANCHOR}]
     cmp r11, qword ptr [rbp - 8]
     jne 30f
     cmp rcx, rbp
@@ -241,6 +257,8 @@ SYMBOL jit_host_return_to_host
     ja 30f
     cmp rcx, qword ptr [r10 + {STACK_START}]
     jb 30f
+    # There are no frames further out, so only the anchor's flags count.
+    pop qword ptr [r10 + {ANCHOR_FRAME}]
     mov qword ptr [r10 + {STATE}], r11
     .cfi_remember_state
     mov rsp, rcx
@@ -280,6 +298,8 @@ ROUTINE jit_host_enter_from_native
     ATTACH
     push qword ptr [r10 + {STATE}]
     pop qword ptr [rbp - 8]
+    sub rsp, {SAVED_ANCHOR} - 48
+    SAVE_ANCHOR
     cmp byte ptr [r11 + {HAS_SAFEPOINTS}], 0
     je 5f
     mov qword ptr [r10 + {STATE}], {RUNNING}
@@ -294,6 +314,7 @@ ROUTINE jit_host_enter_from_native
     REPEAT_ALIGNED_ARGUMENTS
     RESTORE_SCRATCH
     call qword ptr [rbp + TARGET]
+SYMBOL jit_host_return_to_native
 6:  SAVE_SCRATCH
     RESTORE_STATE
     RESTORE_SCRATCH
@@ -348,6 +369,7 @@ ROUTINE jit_host_leave_for_native
     COUNT_ARGUMENTS 3f
     REPEAT_ALIGNED_ARGUMENTS
     LOAD_THREAD r10
+    SET_ANCHOR rbp, rbp+8
     mov qword ptr [r10 + {STATE}], rbp
     RESTORE_SCRATCH
     call qword ptr [rbp + TARGET]
@@ -397,8 +419,13 @@ ROUTINE jit_host_refuse
 
 ROUTINE jit_host_park
     mov qword ptr [rsp - 8], rax
+    mov qword ptr [rsp - 16], rcx
     LOAD_THREAD rax
+    mov rcx, qword ptr [rsp]
+    mov qword ptr [rax + {ANCHOR_PC}], rcx
+    mov qword ptr [rax + {ANCHOR_FRAME}], rbp
     mov qword ptr [rax + {STATE}], rsp
+    mov rcx, qword ptr [rsp - 16]
     jmp 2f
 SYMBOL jit_host_check_stack
     mov qword ptr [rsp - 8], rax

@@ -35,7 +35,7 @@ use simd::Selection;
 pub(crate) use simd::computes;
 
 use super::abi::Assignment;
-use crate::compiled::Spans;
+use crate::compiled::{Spans, record_of};
 use crate::host::{CallSite, Features};
 use crate::landing::LandingPads;
 use crate::legalize::{Legal, Statements};
@@ -335,7 +335,15 @@ impl Emitter<'_> {
         }
     }
 
+    fn frame_offset(&self, local: Inst) -> i32 {
+        match self.liveness.places[self.liveness.intervals[local.as_u32() as usize].first_part as usize] {
+            Place::Frame(offset) => offset,
+            _ => unreachable!("every `alloca` is in the frame"),
+        }
+    }
+
     fn finish(self, heap_start: usize, thread_locals: Vec<ThreadLocal>) -> Compiled {
+        let roots = record_of(self.body).map(|record| self.frame_offset(record));
         let site = |&(return_address, landing, pad)| CallSite {
             return_address,
             landing: self.asm.offset_of(landing),
@@ -344,8 +352,13 @@ impl Emitter<'_> {
         let handlers =
             self.pads.finish().map(|handlers| handlers.with_sites(self.sites.iter().map(site).collect()));
         let saved_registers = calls::saved_registers(self.allocation.preserved);
-        let map =
-            CodeMap { traps: self.traps.into(), places: self.places, thread_locals, ..CodeMap::default() };
+        let map = CodeMap {
+            traps: self.traps.into(),
+            places: self.places,
+            thread_locals,
+            roots,
+            ..CodeMap::default()
+        };
         let (bytes, relocations) = self.asm.finish();
         Compiled {
             bytes,

@@ -1,0 +1,288 @@
+//! What a collector sees of stopped threads: their frames, and the references in those.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jit_host_ir::{Name, Safepoint};
+use rustc_hash::FxHashMap;
+
+use super::anchor::Anchor;
+use super::error::{Error, Result};
+use super::fault::{FaultKind, Frame};
+use super::stopping::{self, Stop};
+use super::threads::{self, Thread};
+use super::tracer::Tracer;
+use super::{protocol, registry};
+use crate::sys::arch::frames::in_trampolines;
+
+/// The place of one reference. A collector reads the word there, and writes the new address if it moves the object.
+///
+/// It is valid for as long as its [`World`] lives, and within the host function that made that. The word is whatever the
+/// program holds as a `ptr addrspace(1)`: it may be null or tagged, and several places may hold the same. A pointer that the
+/// function has derived from it follows by itself. In a packed struct, the place may be unaligned.
+pub type Root = *mut *mut u8;
+
+/// Every thread and coroutine, stopped until this is dropped. See [`Host::stop_the_world`](crate::Host::stop_the_world).
+pub struct World {
+    stacks: Vec<StoppedStack>,
+    _stop: Stop,
+}
+
+impl World {
+    /// The stack of each attached thread and of each registered coroutine. The caller's comes first.
+    pub fn stacks(&self) -> &[StoppedStack] {
+        &self.stacks
+    }
+
+    /// The roots of all stacks, each once.
+    pub fn roots(&self) -> impl Iterator<Item = Root> {
+        self.stacks.iter().flat_map(StoppedStack::roots)
+    }
+
+    /// `code` is the range of the host's code.
+    pub(crate) fn stop(code: Range<usize>, patience: Option<Duration>) -> Result<Self> {
+        if Stop::is_here() {
+            return Err(Error::Unstoppable("this thread has stopped the world already".into()));
+        }
+        let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
+        let mut walker = Walker::new(code);
+        // Others would wait in vain for a thread that waits for its turn, and cannot be walked.
+        let mut stacks = vec![walker.own_stack()?];
+        let late = |cause: &dyn std::fmt::Display| Error::Unstoppable(format!("the time is up, and {cause}"));
+        let stop = Stop::take_turn(deadline).ok_or_else(|| late(&"another thread has the world stopped"))?;
+        let mut last_obstacle = None;
+        let accept = |thread: &Arc<Thread>, anchor| {
+            // SAFETY: the thread is held or parked, so its frames stay.
+            let stack = unsafe { walker.stack(thread, anchor) };
+            stack.map(|stack| stacks.push(stack)).map_err(|obstacle| last_obstacle = Some(obstacle)).is_ok()
+        };
+        if !stop.all(deadline, accept) {
+            return Err(late(&format_args!("a thread {}", last_obstacle.unwrap_or(Obstacle::Running))));
+        }
+        Ok(Self { stacks, _stop: stop })
+    }
+}
+
+impl std::fmt::Debug for World {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_tuple("World").field(&self.stacks).finish()
+    }
+}
+
+/// The frames that one host's code has on the stack of a thread or a coroutine.
+#[derive(Debug)]
+pub struct StoppedStack {
+    range: Range<usize>,
+    is_coroutine: bool,
+    frames: Vec<StoppedFrame>,
+    /// Those of parts and thunks too.
+    return_addresses: Vec<usize>,
+    host_roots: Vec<usize>,
+}
+
+impl StoppedStack {
+    /// Its addresses, as [`Stack::range`](crate::gc::Stack::range) gives them.
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
+
+    /// Is it a [registered](crate::gc::Stack::register) one?
+    pub fn is_coroutine(&self) -> bool {
+        self.is_coroutine
+    }
+
+    /// Its machine frames, the innermost first. An inlined call has none, and one that has changed tiers has several.
+    pub fn frames(&self) -> &[StoppedFrame] {
+        &self.frames
+    }
+
+    /// The roots of its frames, and those that it has in [`with_roots`](crate::Host::with_roots).
+    pub fn roots(&self) -> impl Iterator<Item = Root> {
+        self.frames.iter().flat_map(StoppedFrame::roots).chain(self.host_roots())
+    }
+
+    /// Only the latter.
+    pub fn host_roots(&self) -> impl Iterator<Item = Root> {
+        self.host_roots.iter().map(|&place| place as Root)
+    }
+
+    /// The calls of the program that are under way, as [`backtrace`](crate::backtrace) gives them.
+    pub fn backtrace(&self) -> Vec<Frame> {
+        let mut tracer = Tracer::new(FaultKind::Trap);
+        self.return_addresses.iter().for_each(|&pc| tracer.add_frame(pc, true));
+        tracer.finish().backtrace
+    }
+
+    /// That of the caller, for the host whose code is in this range.
+    pub(crate) fn own(code: Range<usize>) -> Result<Self> {
+        Walker::new(code).own_stack()
+    }
+}
+
+/// One machine frame of JIT code.
+#[derive(Debug)]
+pub struct StoppedFrame {
+    function: Name,
+    /// The address of its record, and what that holds.
+    roots: Option<(usize, Arc<Safepoint>)>,
+}
+
+impl StoppedFrame {
+    /// The name of its function.
+    pub fn function(&self) -> &Name {
+        &self.function
+    }
+
+    /// The references that it will use again, and those in its `alloca`s.
+    pub fn roots(&self) -> impl Iterator<Item = Root> {
+        self.roots.iter().flat_map(|(record, safepoint)| {
+            let in_locals = safepoint.locals.iter().flat_map(move |local| {
+                // SAFETY: the frame is stopped, and has written both words on entry.
+                let [start, count] = unsafe { *((record + local.slot as usize) as *const [usize; 2]) };
+                let elements = (0..count).map(move |index| start + index * local.stride as usize);
+                elements
+                    .flat_map(|element| local.offsets.iter().map(move |&offset| element + offset as usize))
+            });
+            let in_slots = safepoint.slots.iter().map(move |&offset| record + offset as usize);
+            in_slots.chain(in_locals).map(|place| place as Root)
+        })
+    }
+}
+
+/// Why a thread cannot stay where it is. Each completes a sentence about it.
+#[derive(Debug, thiserror::Error)]
+enum Obstacle {
+    #[error("has not come to a poll")]
+    Running,
+    #[error("is in native code that holds references, and has not said that it is blocking")]
+    Holding,
+    #[error("is in a call from @{0} that passes or returns references, which are no roots")]
+    Arguments(Name),
+    #[error("is in a call from @{0} in which nothing may collect, such as that of a \"gc-leaf-function\"")]
+    NoSafepoint(Name),
+    #[error("is on a stack that is not registered, in a signal handler, or in the runtime's own work")]
+    Lost,
+}
+
+/// What a return address in JIT code says about its frame.
+#[derive(Clone)]
+struct Site {
+    function: Name,
+    is_outlined: bool,
+    /// How far the record is from the frame pointer, if the function has references.
+    record: Option<i32>,
+    safepoint: Option<Arc<Safepoint>>,
+    has_place: bool,
+}
+
+impl Site {
+    fn at(pc: usize) -> Option<Self> {
+        let code = registry::code_at(pc - 1)?;
+        let place = code.place_at(pc - 1, false);
+        let safepoint = place.and_then(|place| place.origin.safepoint()).cloned();
+        let (is_outlined, record, has_place) = (code.is_outlined(pc - 1), code.roots(), place.is_some());
+        Some(Self { function: code.name, is_outlined, record, safepoint, has_place })
+    }
+}
+
+struct Walker {
+    code: Range<usize>,
+    sites: FxHashMap<usize, Option<Site>>,
+}
+
+impl Walker {
+    fn new(code: Range<usize>) -> Self {
+        Self { code, sites: FxHashMap::default() }
+    }
+
+    fn own_stack(&mut self) -> Result<StoppedStack> {
+        let own = threads::current();
+        let (state, stack) =
+            (own.participant.state.load(std::sync::atomic::Ordering::Relaxed), &own.participant.stack);
+        let is_on_it = (stack.start..=stack.end).contains(&state);
+        let anchor = if is_on_it { stopping::anchor_of(&own).blocking() } else { Anchor::UNKNOWN };
+        // SAFETY: it is this thread's.
+        unsafe { self.stack(&own, anchor) }
+            .map_err(|obstacle| Error::Unstoppable(format!("this thread {obstacle}")))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`walk`].
+    unsafe fn stack(&mut self, thread: &Thread, anchor: Anchor) -> Result<StoppedStack, Obstacle> {
+        let (mut frames, mut return_addresses) = (Vec::new(), Vec::new());
+        let site_at = |pc| {
+            let site = self.code.contains(&pc).then(|| self.sites.entry(pc).or_insert_with(|| Site::at(pc)));
+            site?.clone().inspect(|_| return_addresses.push(pc))
+        };
+        // SAFETY: the caller vouches for the thread.
+        let host_roots = unsafe {
+            walk(thread, anchor, site_at, |frame| frames.push(frame))?;
+            thread.stoppable.host_roots(self.code.start).map(|place| place.as_ptr() as usize).collect()
+        };
+        let (range, is_coroutine) = (thread.participant.stack.clone(), thread.is_coroutine);
+        Ok(StoppedStack { range, is_coroutine, frames, return_addresses, host_roots })
+    }
+}
+
+/// Could any host collect while this thread, which is the current one, is at this place?
+pub(super) fn could_stop(thread: &Thread, place: Anchor) -> bool {
+    // SAFETY: it is this thread's.
+    unsafe { walk(thread, place, Site::at, drop) }.is_ok()
+}
+
+/// Visits a stack's frames from an anchor on, but for those of JIT code that `site_at` does not know.
+///
+/// # Safety
+///
+/// Unless the anchor is holding, the frames that it leads to must stay meanwhile.
+unsafe fn walk(
+    thread: &Thread,
+    mut at: Anchor,
+    mut site_at: impl FnMut(usize) -> Option<Site>,
+    mut visit: impl FnMut(StoppedFrame),
+) -> Result<(), Obstacle> {
+    // Whoever calls JIT code expects a collection. So only the innermost callee's word counts.
+    let mut innermost = Some(at);
+    // An outlined loop has a frame of its own, and uses its function's record.
+    let mut part: Option<Site> = None;
+    let mut rest = thread.participant.stack.clone();
+    loop {
+        match at.frame() {
+            _ if innermost.is_some_and(Anchor::is_holding) => return Err(Obstacle::Holding),
+            0 => return Ok(()),
+            frame if rest.contains(&frame) => rest.start = frame + 1,
+            _ => return Err(Obstacle::Lost),
+        }
+        // SAFETY: the frame is on the stack, and the caller vouches for it.
+        if let Some((state, outer)) = unsafe { at.before_entry() } {
+            at = if state == protocol::RUNNING { Anchor::UNKNOWN } else { outer };
+            innermost = innermost.and(Some(at));
+            continue;
+        }
+        match site_at(at.pc) {
+            Some(site) if site.is_outlined => part = part.or(Some(site).filter(|site| site.has_place)),
+            Some(own) => {
+                let Site { function, safepoint, .. } = part.take().unwrap_or_else(|| own.clone());
+                let has_arguments = innermost.take().is_some_and(|callee| !callee.has_let_go());
+                let roots = match (own.record, safepoint) {
+                    (None, _) => None,
+                    (Some(_), None) => return Err(Obstacle::NoSafepoint(function)),
+                    (_, Some(call)) if call.passes_references && has_arguments => {
+                        return Err(Obstacle::Arguments(function));
+                    }
+                    (Some(record), Some(call)) => {
+                        Some((at.frame().wrapping_add_signed(record as isize), call))
+                    }
+                };
+                visit(StoppedFrame { function, roots });
+            }
+            None if in_trampolines(at.pc) => {}
+            None if registry::is_jit_code(at.pc) => innermost = None,
+            None => return Err(Obstacle::Lost),
+        }
+        // SAFETY: the frame is one of JIT code or of a trampoline.
+        at = unsafe { at.caller() };
+    }
+}

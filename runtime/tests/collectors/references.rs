@@ -1,0 +1,397 @@
+//! References in every place that IR can keep one.
+
+use jit_host::{Config, Error, Problem, Scalar, Tiering};
+
+use crate::heap::*;
+
+#[test]
+fn a_list_survives_being_built_and_walked() {
+    let text = r#"
+        define i64 @test(i64 %n) gc "statepoint-example" {
+          br label %build
+        build:
+          %i = phi i64 [0, %0], [%j, %build]; %tail = phi REF [null, %0], [%head, %build]
+          %head = call REF @link(REF %tail, i64 %i)
+          %j = add i64 %i, 1; %more = icmp sle i64 %j, %n; br i1 %more, label %build, label %walk
+        walk:
+          %at = phi REF [%head, %build], [%next, %walk]; %sum = phi i64 [0, %build], [%total, %walk]
+          %number = call i64 @number(REF %at); %total = add i64 %sum, %number
+          %next = load REF, REF %at; %ends = icmp eq REF %next, null; br i1 %ends, label %done, label %walk
+        done:
+          ret i64 %total
+        }"#;
+    check(text, [3, 40, 0, 60].into_iter(), |n| n * (n + 1) / 2);
+}
+
+#[test]
+fn derived_pointers_follow_their_objects_from_anywhere() {
+    let text = "
+        define i64 @test(i64 %n) {
+          %a = call REF @link(REF null, i64 100); %b = call REF @link(REF null, i64 200)
+          %far = getelementptr i8, REF %a, i64 -1000000; %scaled = getelementptr i64, REF %b, i64 %n
+          %odd = trunc i64 %n to i1; %either = select i1 %odd, REF %far, REF %scaled
+          %masked = call REF @llvm.ptrmask.p1.i64(REF %scaled, i64 -8)
+          %frozen = freeze REF %masked
+          call void @collect()
+          br i1 %odd, label %one, label %other
+        one:
+          %back = getelementptr i8, REF %either, i64 1000008; call void @collect(); br label %join
+        other:
+          %minus = sub i64 2, %n; %forth = getelementptr i64, REF %frozen, i64 %minus; br label %join
+        join:
+          %field = phi REF [%back, %one], [%forth, %other]
+          call void @collect()
+          %number = load i64, REF %field; ret i64 %number
+        }";
+    check(text, (0..12).map(|n| n * 1001), |n| if n % 2 == 1 { 100 } else { 201 });
+}
+
+#[test]
+fn a_pointer_that_walks_an_object_changes_tiers_with_it() {
+    let text = "
+        define i64 @test(i64 %n) {
+          %words = add i64 %n, 1; %object = call REF @new(i64 %words)
+          %first = getelementptr i64, REF %object, i64 1; %end = getelementptr i64, REF %object, i64 %words
+          br label %loop
+        loop:
+          %at = phi REF [%first, %0], [%next, %latch]; %sum = phi i64 [0, %0], [%total, %latch]
+          %number = load i64, REF %at; %is_rare = icmp eq i64 %number, 77; br i1 %is_rare, label %rare, label %latch
+        rare:
+          call void @collect(); call void @collect(); br label %latch
+        latch:
+          %again = load i64, REF %at; %total = add i64 %sum, %again
+          %next = getelementptr i64, REF %at, i64 1; %more = icmp ult REF %next, %end; br i1 %more, label %loop, label %done
+        done:
+          ret i64 %total
+        }";
+    check(text, [60, 60, 100, 5, 100].into_iter(), |n| n * (n + 1) / 2);
+    assert_ne!(count_in(text, |stats| stats.loop_entries.min(stats.exits_taken), &[60, 60, 60, 100]), 0);
+}
+
+fn count_in(text: &str, count: impl Fn(jit_host::Stats) -> u64, arguments: &[i64]) -> u64 {
+    let _alone = alone();
+    let host = start(Config::new().threads(0).hot_threshold(2).take_exits(true), &[], text);
+    arguments.iter().for_each(|&x| _ = call(&host, "test", x));
+    count(host.stats())
+}
+
+#[test]
+fn vectorized_loops_poll_with_their_pointers_into_objects() {
+    let text = "
+        define void @add(REF %to, REF %from, i64 %words) noinline {
+          br label %loop
+        loop:
+          %i = phi i64 [1, %0], [%j, %loop]
+          %p = getelementptr inbounds i64, REF %to, i64 %i; %q = getelementptr inbounds i64, REF %from, i64 %i
+          %x = load i64, REF %p; %y = load i64, REF %q; %z = add i64 %x, %y; store i64 %z, REF %p
+          %j = add nsw i64 %i, 1; %more = icmp slt i64 %j, %words; br i1 %more, label %loop, label %done
+        done:
+          ret void
+        }
+        define i64 @test(i64 %n) {
+          %words = add i64 %n, 1; %a = call REF @new(i64 %words); %b = call REF @new(i64 %words)
+          call void @add(REF %a, REF %b, i64 %words); call void @add(REF %a, REF %a, i64 %words)
+          %last = getelementptr i64, REF %a, i64 %n; %number = load i64, REF %last; ret i64 %number
+        }";
+    let _alone = alone();
+    for (mode, config) in modes().filter(|(mode, _)| !["baseline", "exits"].contains(mode)) {
+        let host = start(config, &[], text);
+        (0..4).for_each(|_| assert_eq!(call(&host, "test", 50_000), 200_000, "{mode}"));
+        assert_ne!(host.stats().loops_vectorized, 0, "{mode}");
+        let before = COLLECTIONS.load(std::sync::atomic::Ordering::SeqCst);
+        assert_eq!(collecting_at_polls(|| call(&host, "test", 40_001)), 160_004, "{mode}");
+        assert!(COLLECTIONS.load(std::sync::atomic::Ordering::SeqCst) > before + 6, "{mode}");
+    }
+}
+
+#[test]
+fn aggregates_and_vectors_hold_bases_and_derived_pointers() {
+    let text = "
+        define {i64, REF} @pair(REF %object) noinline {
+          call void @collect(); %half = insertvalue {i64, REF} poison, REF %object, 1
+          call void @collect(); %whole = insertvalue {i64, REF} %half, i64 7, 0; ret {i64, REF} %whole
+        }
+        define i64 @test(i64 %n) {
+          %a = call REF @link(REF null, i64 10); %b = call REF @link(REF null, i64 20)
+          %pair = call {i64, REF} @pair(REF %a)
+          %inside = getelementptr i64, REF %b, i64 2
+          %slices = insertvalue [2 x {i64, REF}] undef, REF %inside, 1, 1
+          %one = insertelement <2 x REF> poison, REF %a, i32 0
+          call void @collect()
+          %both = insertelement <2 x REF> %one, REF %b, i32 1
+          %fields = getelementptr i64, <2 x REF> %both, <2 x i64> <i64 1, i64 3>
+          %spread = getelementptr i64, REF %b, <4 x i64> <i64 1, i64 2, i64 3, i64 900>
+          br label %loop
+        loop:
+          %i = phi i64 [0, %0], [%j, %loop]; %turning = phi <2 x REF> [%fields, %0], [%turned, %loop]
+          %kept = phi [2 x {i64, REF}] [%slices, %0], [%changed, %loop]
+          %changed = insertvalue [2 x {i64, REF}] %kept, i64 %i, 0, 0
+          %turned = shufflevector <2 x REF> %turning, <2 x REF> poison, <2 x i32> <i32 1, i32 0>
+          call void @collect()
+          %j = add i64 %i, 1; %more = icmp slt i64 %j, %n; br i1 %more, label %loop, label %done
+        done:
+          %p = extractelement <2 x REF> %turned, i32 0; %x = load i64, REF %p
+          %q = extractvalue [2 x {i64, REF}] %changed, 1, 1; %y = load i64, REF %q
+          %r = extractvalue {i64, REF} %pair, 1; %z = call i64 @number(REF %r)
+          %s = extractelement <4 x REF> %spread, i32 2; %w = load i64, REF %s
+          %xy = add i64 %x, %y; %zw = add i64 %z, %w; %sum = add i64 %xy, %zw; ret i64 %sum
+        }";
+    check(text, 1..14, |n| 53 + if n % 2 == 1 { 22 } else { 10 });
+}
+
+#[test]
+fn locals_that_stay_in_memory_are_roots() {
+    let text = "
+        define void @put(ptr %place, i64 %number) noinline {
+          %object = call REF @link(REF null, i64 %number); store REF %object, ptr %place; ret void
+        }
+        define i64 @get(ptr %place) noinline {
+          call void @collect(); %object = load REF, ptr %place; %number = call i64 @number(REF %object); ret i64 %number
+        }
+        define i64 @by_value(ptr byval({i64, REF}) %copy) noinline {
+          %field = getelementptr i64, ptr %copy, i64 1; %number = call i64 @get(ptr %field); ret i64 %number
+        }
+        define i64 @test(i64 %n) {
+          %array = alloca [3 x {i64, REF}]; %wide = alloca <4 x REF>, align 64
+          %count = add i64 %n, 1; %sized = alloca REF, i64 %count
+          %p = getelementptr [3 x {i64, REF}], ptr %array, i64 0, i64 2, i32 1; call void @put(ptr %p, i64 1)
+          %q = getelementptr REF, ptr %wide, i64 3; call void @put(ptr %q, i64 20)
+          %r = getelementptr REF, ptr %sized, i64 %n; call void @put(ptr %r, i64 300)
+          %element = getelementptr {i64, REF}, ptr %array, i64 2
+          %x = call i64 @by_value(ptr byval({i64, REF}) %element); %y = call i64 @get(ptr %q); %z = call i64 @get(ptr %r)
+          %xy = add i64 %x, %y; %sum = add i64 %xy, %z; ret i64 %sum
+        }";
+    check(text, 0..10, |_| 321);
+}
+
+#[test]
+fn a_reference_that_is_copied_as_bytes_stays_one() {
+    let text = "
+        define i64 @test(i64 %n) {
+          %temporary = alloca {REF, i64}
+          %tail = call REF @link(REF null, i64 %n); %from = call REF @link(REF %tail, i64 0)
+          call void @llvm.memcpy.p0.p1.i64(ptr %temporary, REF %from, i64 16, i1 false)
+          %to = call REF @new(i64 2)
+          call void @llvm.memcpy.p1.p0.i64(REF %to, ptr %temporary, i64 16, i1 false)
+          %other = call noalias REF @new(i64 2); br label %loop
+        loop:
+          %i = phi i64 [0, %0], [%j, %loop]
+          call void @llvm.memcpy.p1.p1.i64(REF %other, REF %to, i64 8, i1 false)
+          %j = add i64 %i, 1; %more = icmp sle i64 %j, %n; br i1 %more, label %loop, label %done
+        done:
+          %copied = load REF, REF %other; %number = call i64 @number(REF %copied); ret i64 %number
+        }";
+    check(text, 0..20, |n| n);
+}
+
+#[test]
+fn a_cast_gives_the_address_of_that_moment() {
+    let text = "
+        define i64 @test(i64 %n) {
+          %object = call REF @link(REF null, i64 3); %before = ptrtoint REF %object to i64
+          call void @collect()
+          %after = ptrtoint REF %object to i64; %moved = icmp ne i64 %before, %after; br label %loop
+        loop:
+          %i = phi i64 [0, %0], [%j, %loop]; %sum = phi i64 [0, %0], [%total, %loop]
+          %plain = addrspacecast REF %object to ptr; %field = getelementptr i64, ptr %plain, i64 1
+          %number = load volatile i64, ptr %field; %total = add i64 %sum, %number
+          %j = add i64 %i, 1; %more = icmp slt i64 %j, %n; br i1 %more, label %loop, label %done
+        done:
+          %result = select i1 %moved, i64 %total, i64 -1; ret i64 %result
+        }";
+    check(text, 1..20, |n| 3 * n);
+}
+
+#[test]
+fn an_immediate_is_never_taken_apart() {
+    let text = "
+        define i64 @test(i64 %n) {
+          %twice = shl i64 %n, 1; %tagged = add i64 %twice, 1; %small = getelementptr i8, REF null, i64 %tagged
+          %large = call REF @link(REF %small, i64 %n); %is_small = icmp slt i64 %n, 9
+          %either = select i1 %is_small, REF %small, REF %large
+          call void @collect(); br i1 %is_small, label %one, label %other
+        one:
+          %bits = ptrtoaddr REF %either to i64; %x = lshr i64 %bits, 1; ret i64 %x
+        other:
+          %y = call i64 @number(REF %either); ret i64 %y
+        }";
+    check(text, 1..20, |n| n);
+}
+
+#[test]
+fn exceptions_arrive_with_references_in_their_new_places() {
+    let text = "
+        @_ZTIi = external constant ptr
+        declare i32 @__gxx_personality_v0(...); declare ptr @__cxa_allocate_exception(i64)
+        declare void @__cxa_throw(ptr, ptr, ptr); declare ptr @__cxa_begin_catch(ptr); declare void @__cxa_end_catch()
+        define REF @risk(REF %object, i1 %fails) personality ptr @__gxx_personality_v0 {
+          call void @collect(); br i1 %fails, label %throw, label %fine
+        fine:
+          ret REF %object
+        throw:
+          %exception = call ptr @__cxa_allocate_exception(i64 8)
+          invoke void @__cxa_throw(ptr %exception, ptr @_ZTIi, ptr null) to label %fine unwind label %cleanup
+        cleanup:
+          %landed = landingpad {ptr, i32} cleanup
+          call void @collect(); store REF %object, REF %object; resume {ptr, i32} %landed
+        }
+        define i64 @test(i64 %n) personality ptr @__gxx_personality_v0 {
+          %a = call REF @link(REF null, i64 10); %b = call REF @link(REF null, i64 20)
+          %p = getelementptr i64, REF %a, i64 2; %q = getelementptr i64, REF %b, i64 3
+          %way = urem i64 %n, 3; %first = icmp eq i64 %way, 0; %second = icmp eq i64 %way, 1
+          %c = invoke REF @risk(REF %a, i1 %first) to label %next unwind label %pad
+        next:
+          %d = invoke REF @risk(REF %c, i1 %second) to label %join unwind label %pad
+        pad:
+          %field = phi REF [%p, %0], [%q, %next]
+          %landed = landingpad {ptr, i32} catch ptr null
+          %exception = extractvalue {ptr, i32} %landed, 0
+          call ptr @__cxa_begin_catch(ptr %exception); call void @collect(); call void @__cxa_end_catch()
+          %x = load i64, REF %field; ret i64 %x
+        join:
+          %e = phi REF [%d, %next]; call void @collect(); %y = call i64 @number(REF %e); ret i64 %y
+        }";
+    check(text, 0..30, |n| [11, 22, 10][n as usize % 3]);
+}
+
+#[test]
+fn an_exit_from_inlined_calls_keeps_each_frame_s_references() {
+    let text = "
+        define REF @inner(REF %object, i64 %n) {
+          %is_rare = icmp sgt i64 %n, 40; br i1 %is_rare, label %rare, label %usual
+        usual:
+          ret REF %object
+        rare:
+          call void @collect(); %other = call REF @link(REF %object, i64 %n); call void @collect()
+          %same = load REF, REF %other; ret REF %same
+        }
+        define i64 @middle(i64 %n) {
+          %object = call REF @link(REF null, i64 %n); %field = getelementptr i64, REF %object, i64 2
+          %same = call REF @inner(REF %object, i64 %n)
+          %x = load i64, REF %field; %y = call i64 @number(REF %same); %sum = add i64 %x, %y; ret i64 %sum
+        }
+        define i64 @test(i64 %n) { %sum = call i64 @middle(i64 %n); ret i64 %sum }";
+    check(text, 0..50, |n| 2 * n + 1);
+    assert_ne!(count_in(text, |stats| stats.exits_taken, &Vec::from_iter(0..50)), 0);
+}
+
+#[test]
+fn tail_calls_pass_references_to_jit_code_and_to_native_code() {
+    let text = "
+        @ways = global [2 x ptr] [ptr @link, ptr @direct]
+        define REF @direct(REF %next, i64 %n) { %object = musttail call REF @link(REF %next, i64 %n); ret REF %object }
+        define REF @indirect(REF %next, i64 %n) {
+          %odd = and i64 %n, 1; %place = getelementptr ptr, ptr @ways, i64 %odd; %way = load ptr, ptr %place
+          %object = musttail call REF %way(REF %next, i64 %n); ret REF %object
+        }
+        define tailcc REF @count(REF %list, i64 %n) {
+          %ends = icmp eq i64 %n, 0; br i1 %ends, label %done, label %more
+        done:
+          ret REF %list
+        more:
+          %longer = call REF @indirect(REF %list, i64 %n); %fewer = sub i64 %n, 1
+          %whole = tail call tailcc REF @count(REF %longer, i64 %fewer); ret REF %whole
+        }
+        define i64 @test(i64 %n) {
+          %list = call tailcc REF @count(REF null, i64 %n); %second = load REF, REF %list
+          %number = call i64 @number(REF %second); ret i64 %number
+        }";
+    check(text, 2..14, |_| 2);
+}
+
+#[test]
+fn a_leaf_is_never_stopped_in_even_where_it_polls() {
+    let text = r#"
+        define i64 @sum(REF %object, i64 %n) "gc-leaf-function" {
+          %plain = addrspacecast REF %object to ptr; %field = getelementptr i64, ptr %plain, i64 1; br label %loop
+        loop:
+          %i = phi i64 [0, %0], [%j, %loop]; %sum = phi i64 [0, %0], [%total, %loop]
+          call void @leaf(); %number = load volatile i64, ptr %field; %total = add i64 %sum, %number
+          %j = add i64 %i, 1; %more = icmp slt i64 %j, %n; br i1 %more, label %loop, label %done
+        done:
+          ret i64 %total
+        }
+        define i64 @test(i64 %n) {
+          %object = call REF @link(REF null, i64 5); %sum = call i64 @sum(REF %object, i64 %n); ret i64 %sum
+        }"#;
+    check(text, 1..30, |n| 5 * n);
+}
+
+#[test]
+fn a_dead_reference_is_no_root() {
+    extern "C" fn count() -> i64 {
+        collect();
+        live_objects() as i64
+    }
+    let text = "
+        declare i64 @count()
+        define i64 @test(i64 %n) {
+          %dead = call REF @new(i64 2); %live = call REF @new(i64 2); store volatile REF null, REF %dead
+          %count = call i64 @count(); store volatile REF null, REF %live; ret i64 %count
+        }";
+    check_with(&[("count", count as _)], text, 0..20, |_| 1);
+}
+
+#[test]
+fn a_failed_guard_hands_its_references_to_a_handler_that_may_collect() {
+    let text = r#"
+        declare void @llvm.experimental.guard(i1, ...)
+        define REF @guarded(REF %object, i1 %holds) {
+          call void (i1, ...) @llvm.experimental.guard(i1 %holds) ["deopt"(REF %object)]; ret REF %object
+        }
+        define i64 @test(i64 %n) {
+          %object = call REF @link(REF null, i64 %n); %holds = trunc i64 %n to i1
+          %result = call REF @guarded(REF %object, i1 %holds)
+          %x = call i64 @number(REF %object); %y = call i64 @number(REF %result); %sum = add i64 %x, %y; ret i64 %sum
+        }"#;
+    let _alone = alone();
+    for (mode, config) in modes() {
+        let config = config.on_deoptimize(|failed| match *failed.state {
+            [Scalar::Pointer(object)] => Ok(Some(Scalar::Pointer(link(object, 1000)))),
+            _ => unreachable!(),
+        });
+        let host = start(config, &[], text);
+        for n in 0..20 {
+            assert_eq!(
+                collecting_at_polls(|| call(&host, "test", n)),
+                n + if n % 2 == 1 { n } else { 1000 },
+                "{mode}"
+            );
+        }
+    }
+}
+
+#[test]
+fn what_cannot_be_rooted_is_refused_by_name() {
+    let statepoint = r#"
+        declare token @llvm.experimental.gc.statepoint.p0(i64, i32, ptr, i32, i32, ...)
+        declare REF @llvm.experimental.gc.relocate.p1(token, i32, i32)
+        define i64 @test(i64 %n) gc "statepoint-example" {
+          %object = call REF @new(i64 2)
+          %token = call token (i64, i32, ptr, i32, i32, ...) @llvm.experimental.gc.statepoint.p0(i64 0, i32 0, ptr elementtype(void ()) @collect, i32 0, i32 0, i32 0, i32 0) BUNDLE
+          ret i64 0
+        }"#;
+    let relocated = r#"["gc-live"(REF %object)]; %moved = call REF @llvm.experimental.gc.relocate.p1(token %token, i32 0, i32 0)"#;
+    let jumping = "declare i32 @setjmp(ptr) returns_twice
+        define i64 @test(i64 %n) { %buffer = alloca [64 x i64]; %object = call REF @new(i64 2); call i32 @setjmp(ptr %buffer); ret i64 0 }";
+    let growing = "define i64 @test(i64 %n) { br label %loop; loop: %place = alloca REF; store volatile REF null, ptr %place; br label %loop }";
+    let _alone = alone();
+    for (text, cause) in [
+        (&*statepoint.replace("BUNDLE", ""), "before `rewrite-statepoints-for-gc`"),
+        (&*statepoint.replace("BUNDLE", relocated), "before `rewrite-statepoints-for-gc`"),
+        (jumping, "`setjmp` in a function with references"),
+        (growing, "an `alloca` of references that is in a loop"),
+    ] {
+        for tiering in [Tiering::Adaptive, Tiering::Optimized] {
+            let host = start(Config::new().tiering(tiering), &[], text);
+            let error = try_call(&host, "test", 0).unwrap_err();
+            assert!(
+                matches!(error, Error::Unsupported { .. }) && error.to_string().contains(cause),
+                "{error}"
+            );
+        }
+    }
+    let problems =
+        Problem::unsupported_in(&parse(&host(), &statepoint.replace("BUNDLE", relocated))).unwrap();
+    assert!(problems[0].error.to_string().contains("before `rewrite-statepoints-for-gc`"));
+}
