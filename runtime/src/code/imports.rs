@@ -57,8 +57,8 @@ struct Import {
     demands: Option<(Type, Attributes)>,
     /// The name of a function that nothing has defined so far.
     undefined: Option<Name>,
-    /// Whether it is a function of the program that could be a signal handler.
-    is_handler: bool,
+    /// The functions that could be signal handlers: itself, or those in its initializer.
+    handlers: Vec<SymbolId>,
     switches_stacks: bool,
 }
 
@@ -116,8 +116,11 @@ impl Imports {
                 match constant.kind {
                     ConstantKind::Symbol(id) if !self.symbols.contains_key(&id) => {
                         let Some((symbol, place)) = scope.symbol(id) else { continue };
-                        let import = Import::new(&self.types, symbol, place);
-                        self.has_handlers |= import.is_handler;
+                        let import = Import {
+                            handlers: handlers_behind(&self.types, scope, id),
+                            ..Import::new(symbol, place)
+                        };
+                        self.has_handlers |= !import.handlers.is_empty();
                         self.symbols.insert(id, import);
                         if let SymbolKind::Alias(alias) = &symbol.kind {
                             pending.push(std::slice::from_ref(&alias.target));
@@ -178,8 +181,8 @@ impl Imports {
         self.has_handlers
     }
 
-    pub(crate) fn is_handler(&self, id: SymbolId) -> bool {
-        self.unaliased(id).is_some_and(|import| import.is_handler)
+    pub(crate) fn handlers_behind(&self, id: SymbolId) -> &[SymbolId] {
+        self.unaliased(id).map_or(&[], |import| &import.handlers)
     }
 
     /// The import at the end of a chain of plain aliases.
@@ -205,7 +208,7 @@ impl Imports {
         }
     }
 
-    pub(super) fn kind(&self, id: SymbolId) -> CalleeKind {
+    pub(crate) fn kind(&self, id: SymbolId) -> CalleeKind {
         self.unaliased(id).map_or(CalleeKind::Native, |import| import.kind)
     }
 
@@ -242,12 +245,32 @@ impl Imports {
     }
 }
 
+fn handlers_behind(types: &Types, scope: &impl Scope, id: SymbolId) -> Vec<SymbolId> {
+    /// A larger variable is a table of some other kind, and too slow to search for each of its users.
+    const MOST_BYTES: u64 = 1024;
+    let mut handlers = Vec::new();
+    let mut note = |id| {
+        let is_handler = |(symbol, place): (_, &Place)| {
+            place.entry().is_some() && signal_handlers::could_be_one(types, symbol)
+        };
+        handlers.extend(scope.symbol(id).is_some_and(is_handler).then_some(id));
+    };
+    match scope.symbol(id).and_then(|(symbol, _)| symbol.as_global()?.initializer.as_ref()) {
+        Some(content) if types.layout(content.ty).is_some_and(|layout| layout.size <= MOST_BYTES) => {
+            content.for_each_symbol(&mut note)
+        }
+        Some(_) => {}
+        None => note(id),
+    }
+    handlers
+}
+
 fn ends_in_indirect_branch(body: &Body, block: Block) -> bool {
     body.terminator(block).is_some_and(|end| body[end].op == Op::IndirectBr)
 }
 
 impl Import {
-    fn new(types: &Types, symbol: &Symbol, place: &Place) -> Self {
+    fn new(symbol: &Symbol, place: &Place) -> Self {
         let name = &symbol.name;
         let (link, kind) = match (place, &symbol.kind) {
             (Place::Function(entry), _) => (Link::Placed(entry.target()), CalleeKind::Compiled),
@@ -277,7 +300,7 @@ impl Import {
             kind,
             demands: demanding.map(|function| (function.ty, function.attributes.clone())),
             undefined: (kind == CalleeKind::Compiled && !symbol.is_defined()).then(|| name.clone()),
-            is_handler: kind == CalleeKind::Compiled && signal_handlers::could_be_one(types, symbol),
+            handlers: Vec::new(),
             switches_stacks: super::reclaim::switches_stacks(symbol),
         }
     }

@@ -1,13 +1,14 @@
 //! Keeps all that a signal handler may call compiled. A first call allocates, and the signal may have interrupted `malloc`.
 //!
-//! Native code may install a handler unseen. So a function with a handler's signature counts as one as soon as its
-//! address is let out.
+//! Native code may install a handler unseen. So a function with a handler's signature counts as one once the embedder has
+//! its address, or a function that calls native code does. Any wider rule would compile whole programs for a table's sake.
 
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use jit_host_ir::{Body, Op, SymbolId, Type};
+use jit_host_optimizers::tiering::CalleeKind;
 use rustc_hash::FxHashSet;
 
 use super::Core;
@@ -17,9 +18,9 @@ use crate::process::locks::Lock;
 use crate::process::signal_handlers;
 use crate::program::{Arrival, for_each_escape_in};
 
-/// The signatures that handlers call through pointers.
 #[derive(Default)]
 pub(super) struct Pointers {
+    /// The signatures that handlers call through pointers.
     signatures: Lock<FxHashSet<Type>>,
     has_any: AtomicBool,
 }
@@ -29,11 +30,20 @@ thread_local! {
     static IS_FOLLOWING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The functions with a handler's signature whose addresses a body lets out.
+/// The functions with a handler's signature that a body may give to native code: those that it names, and those in the
+/// initializers of the variables that it names.
 pub(super) fn handlers_in(body: &Body, imports: &Imports) -> Vec<SymbolId> {
+    let is_native =
+        |inst| body.direct_callee(inst).is_some_and(|callee| imports.kind(callee) == CalleeKind::Native);
     let mut handlers = Vec::new();
-    if imports.has_handlers() {
-        for_each_escape_in(body, |id| handlers.extend(imports.is_handler(id).then_some(id)));
+    if !imports.has_handlers() || !body.all_insts().any(is_native) {
+        return handlers;
+    }
+    for_each_escape_in(body, |id| handlers.extend(imports.handlers_behind(id)));
+    for inst in body.all_insts().filter(|&inst| matches!(body[inst].op, Op::Load(_) | Op::Gep(_))) {
+        if let Some(address) = body.as_constant(body.operands(inst)[0]) {
+            address.for_each_symbol(&mut |id| handlers.extend(imports.handlers_behind(id)));
+        }
     }
     handlers
 }

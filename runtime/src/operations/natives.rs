@@ -101,9 +101,7 @@ impl Core {
             Ok((id, imports))
         })?;
         imports.find_missing(|name| self.native_address(name));
-        if imports.is_handler(id) {
-            self.ready_for_signals(vec![id]);
-        }
+        self.ready_for_signals(imports.handlers_behind(id).into());
         match imports.symbol(id)? {
             Target::Address(address) | Target::Function { address, .. } => Ok(address),
             Target::ThreadLocal(variable) => Ok(variable.address()),

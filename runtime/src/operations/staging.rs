@@ -222,9 +222,6 @@ impl Staged {
         self.imports.find_missing(|name| self.core.native_address(name));
         for Arrival { symbol, record, .. } in &mut self.publication.arrivals {
             initialize(symbol, &mut record.place, &self.imports)?;
-            if self.imports.has_handlers() && symbol.as_global().is_some() {
-                for_each_escape(symbol, |id| self.handlers.extend(self.imports.is_handler(id).then_some(id)));
-            }
         }
         Ok(())
     }
