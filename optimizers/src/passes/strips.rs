@@ -75,7 +75,9 @@ fn plan(body: &Body, around: Loop, simple: SimpleLoop) -> Option<Plan> {
         }
     }
     let copies = 1 << (LARGEST / size.max(1)).clamp(1, MOST_COPIES).ilog2();
-    let gains = copies > 1 && !simple.is_guessed || !omitted.within.is_empty() && size <= 2 * LARGEST;
+    // What is compiled ahead has no profile and never gets one, and its copies share one poll.
+    let is_long = !simple.is_guessed || body.is_guessed(Block::ENTRY);
+    let gains = copies > 1 && is_long || !omitted.within.is_empty() && size <= 2 * LARGEST;
     (gains && omitted.is_counted()).then_some(Plan { around, simple, omitted, leaving, copies })
 }
 
