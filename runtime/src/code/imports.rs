@@ -5,7 +5,8 @@ use std::sync::{Arc, Weak};
 
 use jit_host_backend::{self as backend, CoreRef, Linker, Target};
 use jit_host_ir::{
-    Attributes, Block, Body, Constant, ConstantKind, Name, Op, Symbol, SymbolId, SymbolKind, Type, Types,
+    Attributes, Block, Body, Constant, ConstantKind, Known, Name, Op, Symbol, SymbolId, SymbolKind, Type,
+    Types,
 };
 use jit_host_optimizers::passes::makes_demands;
 use jit_host_optimizers::tiering::CalleeKind;
@@ -265,6 +266,15 @@ fn handlers_behind(types: &Types, scope: &impl Scope, id: SymbolId) -> Vec<Symbo
     handlers
 }
 
+/// Does a function's declaration promise what the [brief](BRIEF) ones keep?
+fn is_declared_brief(symbol: &Symbol) -> bool {
+    let Some(promises) = symbol.as_function().map(|function| function.attributes.function()) else {
+        return false;
+    };
+    let has = |name| promises.iter().any(|promise| promise.name == name);
+    promises.has(Known::WillReturn) && has("nocallback") && has("nosync")
+}
+
 fn ends_in_indirect_branch(body: &Body, block: Block) -> bool {
     body.terminator(block).is_some_and(|end| body[end].op == Op::IndirectBr)
 }
@@ -279,7 +289,8 @@ impl Import {
                 (Link::Placed(Target::ThreadLocal(variable.clone())), CalleeKind::Native)
             }
             (&Place::Native { address, is_custom }, _) => {
-                let is_brief = !is_custom && BRIEF.binary_search(&&**name).is_ok();
+                let is_brief =
+                    !is_custom && BRIEF.binary_search(&&**name).is_ok() || is_declared_brief(symbol);
                 let kind = if is_brief { CalleeKind::Brief } else { CalleeKind::Native };
                 (Link::Placed(Target::Address(address)), kind)
             }

@@ -191,3 +191,16 @@ fn a_sealed_host_keeps_the_former_code_of_its_own_functions() {
     });
     assert_eq!(result.unwrap(), 3);
 }
+
+#[test]
+fn a_native_function_that_is_declared_brief_is_called_as_in_a_sealed_host() {
+    let calls_in = |config: Config, promises: &str| {
+        let host =
+            Fixture::with(config, &format!("{} declare i64 @labs(i64) {promises}", forward("f", "labs")));
+        assert_eq!(host.call("f", -3), 3);
+        host.listing("f", Tier::Optimized).unwrap().machine_code.matches("call").count()
+    };
+    let sealed = calls_in(Config::new().sealed(true), "");
+    assert_eq!(calls_in(Config::new(), "nocallback nosync willreturn"), sealed);
+    assert!(calls_in(Config::new(), "nocallback willreturn") > sealed);
+}
