@@ -1,5 +1,6 @@
 // Times a round of building a function, compiling it, calling it and freeing it. Prints `name value unit` lines.
-// With -DWITH_LLVM it goes through LLVM's C API and ORC, at their quickest settings. Build and run it with ./c-round.
+// With -DWITH_LLVM it goes through LLVM's C API and ORC at their quickest settings, and otherwise through ours in a host
+// of the tier -DTIER. Build and run it with ./c-round.
 
 #define _POSIX_C_SOURCE 200809L
 #include <stdint.h>
@@ -59,12 +60,13 @@ static void check(jh_error *error) {
     if (error) fputs(jh_error_message(error), stderr), exit(1);
 }
 
-static void start(void) { check(jh_host_new(NULL, &host)); }
+static void start(void) { check(jh_host_new(&(jh_options){.size = sizeof(jh_options), .tier = TIER}, &host)); }
 
 static int64_t run(jh_module *module, const int64_t *column, int64_t rows) {
     jh_unit *unit;
     jh_code code;
     check(jh_unit_load(host, module, &unit));
+    check(jh_unit_compile(unit, "query", JH_TIER_BASELINE));
     check(jh_unit_function_address(unit, "query", &code));
     int64_t result = ((query *)code)(column, rows);
     jh_unit_free(unit);

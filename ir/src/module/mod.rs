@@ -298,6 +298,11 @@ impl Module {
         self.by_identity.len()
     }
 
+    /// One more than the highest handle that a symbol has had.
+    pub fn id_bound(&self) -> u32 {
+        self.symbols.len() as u32
+    }
+
     /// Does it have no symbols?
     pub fn is_empty(&self) -> bool {
         self.by_identity.is_empty()

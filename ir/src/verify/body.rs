@@ -3,6 +3,8 @@
 //! Most uses lie in the block of their definition or are of the entry block's values. The others are set
 //! aside for [`flow`](super::flow), so that most functions never need a dominator tree.
 
+use smallvec::SmallVec;
+
 use super::flow::{Distant, Flow};
 use super::{Check, Family, Scope};
 use crate::{
@@ -49,13 +51,19 @@ impl Scope<'_> {
     }
 
     pub(super) fn instruction(self, ty: Type, body: &Body, inst: Inst) -> Check {
-        let (data, operands, signature) = (&body[inst], body.operands(inst), self.signature(ty)?);
-        let operand_types: Vec<_> = operands.iter().map(|&operand| body.type_of(operand)).collect();
-        ensure!(!operand_types.contains(&Type::VOID), "an operand is an instruction that gives no value");
+        let (data, operands) = (&body[inst], body.operands(inst));
+        let types: SmallVec<[Type; 8]> = operands.iter().map(|&operand| body.type_of(operand)).collect();
+        ensure!(!types.contains(&Type::VOID), "an operand is an instruction that gives no value");
         if data.ty != Type::VOID {
             self.value_type(data.ty)?;
         }
-        let (places, exception, flow) = Default::default();
+        if !matches!(data.op, Op::Ret | Op::Intrinsic(_) | Op::DebugRecord(..))
+            && data.op.callee_type().is_none()
+        {
+            return self.operation(data.op, data.ty, &types, &|index| body.as_constant(operands[index]));
+        }
+        let (signature, operand_types, (places, exception, flow)) =
+            (self.signature(ty)?, types.to_vec(), Default::default());
         Sweep { scope: self, body, signature, places, operand_types, exception, flow }.typing(
             inst,
             data,

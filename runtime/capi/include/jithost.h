@@ -369,8 +369,17 @@ typedef struct jh_opaque_value jh_opaque_value;
 // A publication that has been verified and compiled, and waits for its commit.
 typedef struct jh_prepared jh_prepared;
 
+// A stack that JIT code runs on: a coroutine's, or a thread's own.
+typedef struct jh_stack jh_stack;
+
+// The frames that a host's code has on the stack of one stopped thread or coroutine.
+typedef struct jh_stopped_stack jh_stopped_stack;
+
 // A loaded module whose definitions have a namespace of their own.
 typedef struct jh_unit jh_unit;
+
+// Every thread and coroutine, stopped for a collector.
+typedef struct jh_world jh_world;
 
 // The content of a value.
 typedef union jh_payload {
@@ -394,6 +403,33 @@ typedef struct jh_value {
 
 // A function of any type. Cast a function's address to this type and back.
 typedef void (*jh_code)(void);
+
+// Gets the place of one `ptr addrspace(1)`, and writes the new address there if it moves the object. The word may be
+// null or tagged. A pointer that code has derived from it follows by itself.
+typedef void (*jh_root_visitor)(void *context, void **root);
+
+// One machine frame of JIT code. An inlined call has none, and one that has changed tiers has several.
+typedef struct jh_stopped_frame {
+    // The size of this struct in the library.
+    size_t size;
+    // The name of its function.
+    const char *function;
+    // The places of the references that it will use again, and of those in its `alloca`s.
+    void **const *roots;
+    // Their number.
+    size_t root_count;
+} jh_stopped_frame;
+
+// The addresses that a stack's frames may have. This struct never grows.
+typedef struct jh_range {
+    // The lowest.
+    void *start;
+    // How many there are.
+    size_t bytes;
+} jh_range;
+
+// Some work of the embedder's.
+typedef void (*jh_work)(void *context);
 
 // What a failed guard has to say. A value that no `jh_value` can hold comes as a pointer to a copy.
 typedef struct jh_deoptimization {
@@ -469,6 +505,8 @@ typedef struct jh_options {
     bool take_exits;
     // Whether an optimizer's error aborts the process.
     bool strict;
+    // Whether a collector can stop a sealed host's code. Unsealed code it always can.
+    bool stoppable;
     // Gives the address of a symbol that nothing else defines, or NULL.
     void *(*resolve)(void *context, const char *name);
     // What to pass to each callback.
@@ -606,6 +644,94 @@ void jh_interrupter_free(struct jh_interrupter *interrupter);
 // the previous handler. For a first call that cannot be compiled, the process aborts if it returns.
 void jh_on_fatal_error(void (*handler)(const struct jh_error *error));
 
+// Stops every thread that runs JIT code. Any thread may call it, also from a native function such as an allocator. A
+// running thread stops at its next poll. One in native code is left there, unless it is holding references: then this
+// waits for it. Another thread's stop may go first, and move objects. Unless `patience_us` is 0, it gives up after so many
+// microseconds, and says what it was waiting for.
+struct jh_error *jh_stop_the_world(const struct jh_host *host,
+                                   uint64_t patience_us,
+                                   struct jh_world **result);
+
+// Lets all threads go on, and frees the world. Only the thread that has stopped it can, before the native function that
+// did so returns.
+struct jh_error *jh_resume_the_world(struct jh_world *world);
+
+// Visits the roots of all stacks, each once.
+struct jh_error *jh_visit_roots(const struct jh_world *world, jh_root_visitor visit, void *context);
+
+// The stack at a position, or NULL past the last. The caller's comes first. It lives as long as the world.
+const struct jh_stopped_stack *jh_world_stack(const struct jh_world *world, size_t index);
+
+// Hands `look` the caller's stack alone, for a heap that no other thread uses. Nothing is stopped.
+struct jh_error *jh_with_own_stack(const struct jh_host *host,
+                                   void (*look)(void *context, const struct jh_stopped_stack *stack),
+                                   void *context);
+
+// Visits the roots of one stack: those of its frames, and those that it has in `jh_with_roots`.
+struct jh_error *jh_visit_stack_roots(const struct jh_stopped_stack *stack,
+                                      jh_root_visitor visit,
+                                      void *context);
+
+// Visits the frames of one stack, the innermost first.
+struct jh_error *jh_visit_frames(const struct jh_stopped_stack *stack,
+                                 void (*visit)(void *context, const struct jh_stopped_frame *frame),
+                                 void *context);
+
+// The calls that are under way on one stack.
+struct jh_error *jh_stopped_stack_backtrace(const struct jh_stopped_stack *stack,
+                                            struct jh_backtrace **result);
+
+// Where a stopped stack is, as `jh_stack_range` has it. For NULL, that is empty.
+struct jh_range jh_stopped_stack_range(const struct jh_stopped_stack *stack);
+
+// Is it that of a registered coroutine?
+bool jh_stopped_stack_is_coroutine(const struct jh_stopped_stack *stack);
+
+// Runs native code that uses references: no collection happens meanwhile, except inside its calls of JIT code,
+// `jh_blocking`, `jh_stop_the_world` and `jh_stack_enter`. A native function that takes or returns a reference is
+// holding already.
+struct jh_error *jh_holding(jh_work work,
+                            void *context);
+
+// Runs native code that uses no references and may take long: the world can be stopped meanwhile. The caller's
+// references are stale afterwards, but for those in `jh_with_roots`.
+struct jh_error *jh_blocking(jh_work work,
+                             void *context);
+
+// Does as `jh_holding` does, and makes roots of an array of references meanwhile.
+struct jh_error *jh_with_roots(const struct jh_host *host,
+                               void **references,
+                               size_t count,
+                               jh_work work,
+                               void *context);
+
+// Has an interrupter's thread run `callback` at its next poll, and then go on. That is holding references, and may stop
+// the world or switch coroutines. It is dropped if the thread ends first. A signal handler may not call this.
+struct jh_error *jh_at_next_poll(const struct jh_interrupter *interrupter,
+                                 void (*callback)(void *context),
+                                 void *context);
+
+// Registers memory as a coroutine's stack, until that is freed. Collectors see its frames, it keeps only its own code,
+// and an overflow of it is a fault. `with_guard` makes its lowest whole page inaccessible for that; otherwise such a page
+// should lie right below.
+struct jh_error *jh_stack_register(void *start,
+                                   size_t bytes,
+                                   bool with_guard,
+                                   struct jh_stack **result);
+
+// A handle to the stack that this thread has entered last, or else to its own: the one to come back to.
+struct jh_error *jh_stack_current(struct jh_stack **result);
+
+// The part of a stack that frames may have. For NULL, that is empty.
+struct jh_range jh_stack_range(const struct jh_stack *stack);
+
+// Says that this thread is about to switch to a stack, by any means. The switch must follow before the caller returns or
+// calls JIT code. A coroutine that ends says so too. The stack that is left counts as blocking until it is entered again.
+struct jh_error *jh_stack_enter(const struct jh_stack *stack);
+
+// Frees a handle to a stack. If that has registered it, this abandons the calls on it, and no thread may be on it.
+void jh_stack_free(struct jh_stack *stack);
+
 // An error's kind, which for NULL is `JH_OK`.
 enum jh_error_kind jh_error_kind_of(const struct jh_error *error);
 
@@ -728,6 +854,12 @@ struct jh_error *jh_module_open(const struct jh_host *host, const char *path, st
 // Frees a module, with its values and its blocks. What was loaded or published from it stays.
 void jh_module_free(struct jh_module *module);
 
+// The same, under LLVM's name.
+void jh_dispose_module(struct jh_module *module);
+
+// Prints a module to standard error as far as it has been built, valid or not, with its first misuse.
+void jh_dump_module(const struct jh_module *module);
+
 // Gives the first misuse of the builder on a module, or else checks all its IR. Loading and publishing do so too.
 struct jh_error *jh_verify_module(const struct jh_module *module);
 
@@ -765,8 +897,10 @@ struct jh_error *jh_load_program(const struct jh_host *host,
                                  uint64_t *loaded);
 
 // Publishes every external function that a module defines, as one group. Every call that starts afterwards
-// runs the new code, on every thread. Variables keep their values. A working module that is stale is emptied.
-struct jh_error *jh_publish(const struct jh_host *host, const struct jh_module *module);
+// runs the new code, on every thread. Variables keep their values, and internal functions that this same module
+// has brought before keep their bodies. A working module that is stale is emptied.
+struct jh_error *jh_publish(const struct jh_host *host,
+                            const struct jh_module *module);
 
 // Does all the slow work of `jh_publish`, and changes nothing yet.
 struct jh_error *jh_prepare(const struct jh_host *host,
@@ -788,7 +922,8 @@ struct jh_error *jh_unit_load(const struct jh_host *host,
 // wait for its `jh_function` handles to be freed.
 void jh_unit_free(struct jh_unit *unit);
 
-// Unloads a unit now, or fails because other IR refers to it. Either way, its handle must still be freed.
+// Unloads a unit now, or fails because other IR refers to it. Either way, its handle must still be freed. No
+// other thread may be using that meanwhile.
 struct jh_error *jh_unit_unload(struct jh_unit *unit);
 
 // Runs the destructors of the freed units whose last use a publication has ended, and unloads those.
@@ -1020,60 +1155,11 @@ jh_value_ref jh_build_select(jh_builder_ref b,
                              jh_value_ref if_false,
                              const char *name);
 
-// `trunc`
-jh_value_ref jh_build_trunc(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `zext`
-jh_value_ref jh_build_zext(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `sext`
-jh_value_ref jh_build_sext(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `fptoui`
-jh_value_ref jh_build_fp_to_ui(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `fptosi`
-jh_value_ref jh_build_fp_to_si(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `uitofp`
-jh_value_ref jh_build_ui_to_fp(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `sitofp`
-jh_value_ref jh_build_si_to_fp(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `fptrunc`
-jh_value_ref jh_build_fp_trunc(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `fpext`
-jh_value_ref jh_build_fp_ext(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `ptrtoint`
-jh_value_ref jh_build_ptr_to_int(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `inttoptr`
-jh_value_ref jh_build_int_to_ptr(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `bitcast`
-jh_value_ref jh_build_bit_cast(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
-
-// `addrspacecast`
-jh_value_ref jh_build_addr_space_cast(jh_builder_ref b,
-                                      jh_value_ref value,
-                                      jh_type_ref type_,
-                                      const char *name);
-
-// The cast that a `jh_opcode` names.
-jh_value_ref jh_build_cast(jh_builder_ref b,
-                           uint32_t opcode,
-                           jh_value_ref value,
-                           jh_type_ref type_,
-                           const char *name);
-
-// Truncates or extends an integer, or leaves it as it is.
-jh_value_ref jh_build_int_cast2(jh_builder_ref b,
-                                jh_value_ref value,
+// How many objects of a type lie from `right` up to `left`, as an `i64`.
+jh_value_ref jh_build_ptr_diff2(jh_builder_ref b,
                                 jh_type_ref type_,
-                                bool is_signed,
+                                jh_value_ref left,
+                                jh_value_ref right,
                                 const char *name);
 
 // `extractvalue`
@@ -1114,6 +1200,9 @@ jh_basic_block_ref jh_append_basic_block(jh_value_ref function, const char *name
 
 // Adds a block to the body that has this one. That serves where a rewrite has no function.
 jh_basic_block_ref jh_append_basic_block_beside(jh_basic_block_ref block, const char *name);
+
+// Empties a block, which takes it out of its function. Nothing may still refer to it.
+void jh_delete_basic_block(jh_basic_block_ref block);
 
 // A function's entry block, or NULL if it is only declared.
 jh_basic_block_ref jh_get_entry_basic_block(jh_value_ref function);
@@ -1173,6 +1262,65 @@ void jh_add_operand_bundle(jh_value_ref call, const char *tag, const jh_value_re
 // Tests an assumption, in a working module of its host. It gives an `i1`.
 jh_value_ref jh_build_holds(jh_builder_ref b, const struct jh_assumption *assumption, const char *name);
 
+// `trunc`
+jh_value_ref jh_build_trunc(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `zext`
+jh_value_ref jh_build_zext(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `sext`
+jh_value_ref jh_build_sext(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `fptoui`
+jh_value_ref jh_build_fp_to_ui(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `fptosi`
+jh_value_ref jh_build_fp_to_si(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `uitofp`
+jh_value_ref jh_build_ui_to_fp(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `sitofp`
+jh_value_ref jh_build_si_to_fp(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `fptrunc`
+jh_value_ref jh_build_fp_trunc(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `fpext`
+jh_value_ref jh_build_fp_ext(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `ptrtoint`
+jh_value_ref jh_build_ptr_to_int(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `inttoptr`
+jh_value_ref jh_build_int_to_ptr(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `bitcast`
+jh_value_ref jh_build_bit_cast(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
+// `addrspacecast`
+jh_value_ref jh_build_addr_space_cast(jh_builder_ref b,
+                                      jh_value_ref value,
+                                      jh_type_ref type_,
+                                      const char *name);
+
+// The cast that a `jh_opcode` names.
+jh_value_ref jh_build_cast(jh_builder_ref b,
+                           uint32_t opcode,
+                           jh_value_ref value,
+                           jh_type_ref type_,
+                           const char *name);
+
+// Truncates or extends an integer, or leaves it as it is.
+jh_value_ref jh_build_int_cast2(jh_builder_ref b,
+                                jh_value_ref value,
+                                jh_type_ref type_,
+                                bool is_signed,
+                                const char *name);
+
+// Rounds or extends a floating-point value, or leaves it as it is.
+jh_value_ref jh_build_fp_cast(jh_builder_ref b, jh_value_ref value, jh_type_ref type_, const char *name);
+
 // An integer, cut or extended to its type, or a vector with it in each lane.
 jh_value_ref jh_const_int(const struct jh_module *module,
                           jh_type_ref type_,
@@ -1193,6 +1341,9 @@ jh_value_ref jh_const_real(const struct jh_module *module, jh_type_ref type_, do
 
 // The value of any type whose bits are all zero, such as the null pointer.
 jh_value_ref jh_const_null(const struct jh_module *module, jh_type_ref type_);
+
+// The same, under LLVM's name for a pointer.
+jh_value_ref jh_const_pointer_null(const struct jh_module *module, jh_type_ref type_);
 
 // `undef`
 jh_value_ref jh_get_undef(const struct jh_module *module, jh_type_ref type_);
@@ -1557,6 +1708,12 @@ jh_value_ref jh_get_named_function(struct jh_module *module, const char *name);
 
 // The same for a global variable.
 jh_value_ref jh_get_named_global(struct jh_module *module, const char *name);
+
+// A module's first function, or NULL. Intrinsics that are instructions here are left out.
+jh_value_ref jh_get_first_function(struct jh_module *module);
+
+// The function after this one, or NULL.
+jh_value_ref jh_get_next_function(jh_value_ref function);
 
 // The number of a function's fixed parameters.
 uint32_t jh_count_params(jh_value_ref function);

@@ -13,8 +13,10 @@ impl Text {
     pub(crate) const NULL: Self = Self(std::ptr::null());
 
     fn bytes(&self) -> Option<&[u8]> {
-        // SAFETY: the caller has passed a C string.
-        (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes())
+        // SAFETY: the caller has passed a C string. Most names are empty, and not worth a call of `strlen`.
+        unsafe {
+            self.0.as_ref().map(|&first| if first == 0 { &[] } else { CStr::from_ptr(self.0).to_bytes() })
+        }
     }
 
     pub(crate) fn as_bytes(&self, parameter: &str) -> Result<&[u8]> {

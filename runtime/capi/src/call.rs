@@ -138,7 +138,7 @@ pub(crate) fn code_at(address: *mut u8) -> jh_code {
 }
 
 /// The means to stop the JIT code that one thread is running.
-pub struct jh_interrupter(Interrupter);
+pub struct jh_interrupter(pub(crate) Interrupter);
 
 /// Makes an interrupter for the calling thread.
 #[unsafe(no_mangle)]

@@ -169,6 +169,7 @@ impl From<Error> for Box<jh_error> {
             Error::Unloaded => JH_ERROR_UNLOADED,
             Error::OutOfCodeMemory { .. } => JH_ERROR_CODE_MEMORY,
             Error::System(_) => JH_ERROR_SYSTEM,
+            Error::BadStack(_) => JH_ERROR_ARGUMENT,
             Error::Panicked(_) => JH_ERROR_PANIC,
             _ => JH_ERROR_REFUSED,
         };

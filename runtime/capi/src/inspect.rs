@@ -174,7 +174,8 @@ pub extern "C" fn jh_listing(
     part: u32,
     result: Option<&mut MaybeUninit<*mut c_char>>,
 ) -> Option<Box<jh_error>> {
-    let parts: [(_, fn(jit_host::Listing) -> String); _] = [
+    type Part = fn(jit_host::Listing) -> String;
+    let parts: [(_, Part); _] = [
         (JH_LISTING_IR, |listing| listing.ir),
         (JH_LISTING_MACHINE_CODE, |listing| listing.machine_code),
         (JH_LISTING_LOOPS, |listing| listing.loops.iter().map(|remark| format!("{remark}\n")).collect()),

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
 use jit_host::ir::{self, Module, SymbolId, Unit, verify};
-use jit_host::{Change, Host, Prepared};
+use jit_host::{Change, Error, Host, Prepared};
 
 use crate::builder::unattached;
 use crate::error::message;
@@ -82,6 +82,23 @@ pub extern "C" fn jh_module_open(
 #[unsafe(no_mangle)]
 pub extern "C" fn jh_module_free(module: *mut jh_module) {
     free(Workshop::key_of(module).ok().and_then(|key| MODULES.remove(key)));
+}
+
+/// The same, under LLVM's name.
+#[unsafe(no_mangle)]
+pub extern "C" fn jh_dispose_module(module: *mut jh_module) {
+    jh_module_free(module);
+}
+
+/// Prints a module to standard error as far as it has been built, valid or not, with its first misuse.
+#[unsafe(no_mangle)]
+pub extern "C" fn jh_dump_module(module: *const jh_module) {
+    let print = |shop: &mut Box<Workshop>| {
+        let misuse = shop.settle().err().map(|error| format!("; {}\n", Error::from(error)));
+        Ok(format!("{}{}", misuse.unwrap_or_default(), shop.module()))
+    };
+    let text = unattached(|| MODULES.with(Workshop::key_of(module)?, print));
+    _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
 }
 
 /// Gives the first misuse of the builder on a module, or else checks all its IR. Loading and publishing do so too.
@@ -196,7 +213,8 @@ fn own_functions(host: Option<&jh_host>, module: *const jh_module) -> Result<Opt
 }
 
 /// Publishes every external function that a module defines, as one group. Every call that starts afterwards
-/// runs the new code, on every thread. Variables keep their values. A working module that is stale is emptied.
+/// runs the new code, on every thread. Variables keep their values, and internal functions that this same module
+/// has brought before keep their bodies. A working module that is stale is emptied.
 #[unsafe(no_mangle)]
 pub extern "C" fn jh_publish(host: Option<&jh_host>, module: *const jh_module) -> Option<Box<jh_error>> {
     guarded(|| match own_functions(host, module)? {

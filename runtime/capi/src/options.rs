@@ -48,6 +48,8 @@ pub struct jh_options {
     pub take_exits: bool,
     /// Whether an optimizer's error aborts the process.
     pub strict: bool,
+    /// Whether a collector can stop a sealed host's code. Unsealed code it always can.
+    pub stoppable: bool,
     /// Gives the address of a symbol that nothing else defines, or NULL.
     pub resolve: Option<unsafe extern "C" fn(context: *mut c_void, name: *const c_char) -> *mut c_void>,
     /// What to pass to each callback.
@@ -117,6 +119,7 @@ impl jh_options {
             .tiering(choose(&tierings, self.tier, "tier")?)
             .sealed(self.sealed)
             .interruptible(self.interruptible)
+            .stoppable(self.stoppable)
             .perf_map(self.perf_map)
             .debugger(self.debugger)
             .stack_checks(!self.no_stack_checks)

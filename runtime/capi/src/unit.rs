@@ -41,7 +41,8 @@ pub extern "C" fn jh_unit_free(unit: Option<Box<jh_unit>>) {
     free(unit);
 }
 
-/// Unloads a unit now, or fails because other IR refers to it. Either way, its handle must still be freed.
+/// Unloads a unit now, or fails because other IR refers to it. Either way, its handle must still be freed. No
+/// other thread may be using that meanwhile.
 #[unsafe(no_mangle)]
 pub extern "C" fn jh_unit_unload(unit: Option<&mut jh_unit>) -> Option<Box<jh_error>> {
     guarded(|| Ok(given(unit, "unit")?.0.unload()?))

@@ -10,9 +10,10 @@ use jit_host::{Assumption, Change, Error, Version, WorkingModule};
 use crate::arguments::choose;
 use crate::builder::{jh_basic_block_ref, jh_value_ref};
 use crate::callbacks::outcome;
+use crate::items::Item;
 use crate::module::{copy_for, open};
 use crate::unit::symbol_in;
-use crate::workshop::{Content, Item, MODULES, Workshop};
+use crate::workshop::{Content, MODULES, Workshop};
 use crate::{Result, Text, array, create, free, given, guarded, host_of, produce};
 use crate::{jh_error, jh_host, jh_module, jh_prepared, jh_unit};
 
@@ -233,8 +234,21 @@ fn offer(
     })
 }
 
-fn change_of(is_optimization: bool) -> Change {
-    if is_optimization { Change::Optimization } else { Change::Redefinition }
+/// # Safety
+///
+/// The pointer must lead to this many values.
+unsafe fn publish(
+    working: *mut jh_module,
+    change: Change,
+    (first, count): (*const jh_value_ref, usize),
+) -> Option<Box<jh_error>> {
+    guarded(|| {
+        work_in(working, |shop| {
+            // SAFETY: the caller promises it.
+            let functions = unsafe { shop.symbols(first, count) }?;
+            shop.publish(change, &functions)
+        })
+    })
 }
 
 /// Publishes these functions or variables of a working module as one group. Whatever they need and the program lacks comes
@@ -246,11 +260,7 @@ pub unsafe extern "C" fn jh_publish_functions(
     count: usize,
 ) -> Option<Box<jh_error>> {
     // SAFETY: the caller passes this many functions.
-    guarded(|| {
-        work_in(working, |shop| {
-            shop.publish(Change::Redefinition, &unsafe { shop.symbols(functions, count) }?)
-        })
-    })
+    unsafe { publish(working, Change::Redefinition, (functions, count)) }
 }
 
 /// The same for functions that were checked out, as faster code with the same meaning. Their definitions stay.
@@ -261,11 +271,7 @@ pub unsafe extern "C" fn jh_publish_optimized(
     count: usize,
 ) -> Option<Box<jh_error>> {
     // SAFETY: the caller passes this many functions.
-    guarded(|| {
-        work_in(working, |shop| {
-            shop.publish(Change::Optimization, &unsafe { shop.symbols(functions, count) }?)
-        })
-    })
+    unsafe { publish(working, Change::Optimization, (functions, count)) }
 }
 
 /// Does all the slow work of either of those, and leaves only `jh_commit`.
@@ -281,7 +287,8 @@ pub unsafe extern "C" fn jh_prepare_functions(
         work_in(working, |shop| {
             // SAFETY: the caller passes this many functions.
             let functions = unsafe { shop.symbols(functions, count) }?;
-            Ok(jh_prepared(shop.working()?.prepare(change_of(is_optimization), &functions)?))
+            let change = if is_optimization { Change::Optimization } else { Change::Redefinition };
+            Ok(jh_prepared(shop.working()?.prepare(change, &functions)?))
         })
     })
 }

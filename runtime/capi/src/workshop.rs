@@ -3,27 +3,29 @@
 use std::ffi::CString;
 use std::ptr::NonNull;
 
-use indexmap::IndexSet;
-use jit_host::ir::{Block, Body, Constant, Inst, Intrinsic, Module, Name, SymbolId, Type, Types, Value};
+use jit_host::ir::{Block, Body, Constant, Inst, Module, Name, SymbolId, Type, Types, Value};
 use jit_host::{Hot, WorkingModule};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
-use crate::table::{Key, LAST_PART, Table};
+use crate::items::{Item, Items};
+use crate::table::{Key, Table};
 use crate::{Result, jh_error, jh_module};
 
 pub(crate) static MODULES: Table<Box<Workshop>> = Table::new("module");
+
+/// Growing a body from nothing would cost a small function more than filling it does.
+const USUAL_INSTRUCTIONS: usize = 32;
 
 pub(crate) struct Workshop {
     pub(crate) content: Content,
     /// The serial number of the host that it is for.
     pub(crate) host: u32,
     key: Key,
-    /// The parts of its handles count these from `first_part` on. Lower ones are stale.
-    items: IndexSet<Item, FxBuildHasher>,
-    first_part: usize,
+    items: Items,
     /// A draft is missing while it is being changed, and once its function has got another body.
-    drafts: FxHashMap<DraftId, Box<Draft>>,
-    drafts_made: usize,
+    drafts: Vec<Option<Box<Draft>>>,
+    /// The id of the first of those.
+    first_draft: usize,
     draft_ids: FxHashMap<SymbolId, DraftId>,
     /// The intrinsics that C has declared. They are opcodes, and so the module does not have them.
     pub(crate) intrinsics: FxHashMap<Name, Item>,
@@ -33,6 +35,7 @@ pub(crate) struct Workshop {
     pub(crate) failure: Option<Box<jh_error>>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "the workshop is boxed")]
 pub(crate) enum Content {
     Plain(Module),
     Working(WorkingModule),
@@ -48,16 +51,6 @@ where
     WorkingModule: Send,
     Hot: Sync,
 {
-}
-
-/// What a handle to a value or a block names.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Item {
-    Constant(Constant),
-    /// With the function type that it was declared with.
-    Intrinsic(Intrinsic, Type),
-    /// An instruction, a parameter or a block.
-    Local(DraftId, Value),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -85,9 +78,8 @@ impl Workshop {
             host,
             key,
             items,
-            first_part: 1,
             drafts,
-            drafts_made: 0,
+            first_draft: 0,
             draft_ids,
             intrinsics,
             strings,
@@ -142,28 +134,24 @@ impl Workshop {
 
     /// Gives each function what has been built for it. Fails if anything has gone wrong on the way.
     pub(crate) fn settle(&mut self) -> Result {
-        self.failure.clone().map_or(Ok(()), Err)?;
-        for draft in self.drafts.values_mut().filter(|draft| draft.is_changed && draft.has_blocks) {
+        for draft in self.drafts.iter_mut().flatten().filter(|draft| draft.is_changed && draft.has_blocks) {
             let Some(function) = draft.function else { continue };
             let finished = std::mem::replace(&mut draft.body, Body::new([])).finish();
             (draft.body, draft.is_changed) = (Body::clone(&finished), false);
             self.content.module_mut().set_body(function, finished)?;
         }
-        Ok(())
+        self.failure.clone().map_or(Ok(()), Err)
     }
 
     /// Makes the handles into a function's body stale.
     pub(crate) fn forget_body(&mut self, function: SymbolId) {
-        self.draft_ids.remove(&function).and_then(|id| self.drafts.remove(&id));
+        self.draft_ids.remove(&function).and_then(|id| self.place_of(id)?.take());
     }
 
     /// Makes all handles into it stale, for a module that has been emptied.
     pub(crate) fn forget_all(&mut self) {
-        self.first_part += std::mem::take(&mut self.items).len();
-        // A module may be emptied without end, so its oldest handles come round again.
-        if self.first_part > LAST_PART / 2 {
-            self.first_part = 1;
-        }
+        self.items.clear();
+        self.first_draft += self.drafts.len();
         (self.drafts, self.draft_ids, self.intrinsics, self.strings, self.failure) = Default::default();
     }
 }
@@ -190,10 +178,12 @@ impl Content {
 impl Workshop {
     /// Equal items have the same handle.
     pub(crate) fn name<T>(&mut self, item: Item) -> Result<*mut T> {
-        match self.first_part + self.items.insert_full(item).0 {
-            part @ ..LAST_PART => Ok(self.key.handle(part)),
-            _ => Err(jh_error::argument(format!("a module gives out at most {LAST_PART} handles"))),
-        }
+        Ok(self.key.handle(self.items.find_or_add(item)?))
+    }
+
+    /// The same, but quicker, for an instruction or a block that has just been made.
+    pub(crate) fn name_new<T>(&mut self, draft: DraftId, value: Value) -> Result<*mut T> {
+        Ok(self.key.handle(self.items.add(Item::Local(draft, value))?))
     }
 
     pub(crate) fn name_symbol<T>(&mut self, symbol: SymbolId) -> Result<*mut T> {
@@ -202,8 +192,7 @@ impl Workshop {
 
     pub(crate) fn item<T>(&self, handle: *const T) -> Result<&Item> {
         let (key, part) = Key::of(handle);
-        let item = part.checked_sub(self.first_part).and_then(|index| self.items.get_index(index));
-        match item {
+        match self.items.get(part) {
             _ if handle.is_null() => Err(jh_error::null_among("a value or a block")),
             _ if key != self.key => Err(jh_error::argument("a value or a block is of another module")),
             Some(item) => Ok(item),
@@ -261,8 +250,11 @@ impl Workshop {
         let Some(signature) = symbol.as_function().and_then(|_| module.types().signature(ty)) else {
             return Err(jh_error::argument(format!("@{} is not a function", symbol.name)));
         };
-        let body =
+        let mut body =
             if has_blocks { Body::clone(module.body(function)?) } else { Body::new(&*signature.params) };
+        if !has_blocks {
+            body.reserve(USUAL_INSTRUCTIONS, 2 * USUAL_INSTRUCTIONS, 0);
+        }
         let id = self.add_draft(Some(function), ty, body, has_blocks);
         self.draft_ids.insert(function, id);
         Ok(id)
@@ -276,14 +268,24 @@ impl Workshop {
         has_blocks: bool,
     ) -> DraftId {
         let (types, cursor) = (self.module().types().clone(), (Block::ENTRY, 0));
-        self.drafts_made += 1;
-        let (id, is_changed) = (DraftId(self.drafts_made), false);
-        self.drafts.insert(id, Box::new(Draft { function, ty, types, body, has_blocks, is_changed, cursor }));
-        id
+        self.drafts.push(Some(Box::new(Draft {
+            function,
+            ty,
+            types,
+            body,
+            has_blocks,
+            is_changed: false,
+            cursor,
+        })));
+        DraftId(self.first_draft + self.drafts.len() - 1)
+    }
+
+    fn place_of(&mut self, id: DraftId) -> Option<&mut Option<Box<Draft>>> {
+        self.drafts.get_mut(id.0.checked_sub(self.first_draft)?)
     }
 
     pub(crate) fn draft(&mut self, id: DraftId) -> Result<&mut Draft> {
-        Ok(self.drafts.get_mut(&id).ok_or_else(replaced)?)
+        self.place_of(id).and_then(Option::as_deref_mut).ok_or_else(replaced)
     }
 
     /// Changes a draft, with the rest of the workshop at hand.
@@ -292,10 +294,10 @@ impl Workshop {
         id: DraftId,
         change: impl FnOnce(&mut Self, &mut Draft) -> Result<R>,
     ) -> Result<R> {
-        let mut draft = self.drafts.remove(&id).ok_or_else(replaced)?;
+        let mut draft = self.place_of(id).and_then(Option::take).ok_or_else(replaced)?;
         draft.is_changed = true;
         let outcome = change(self, &mut draft);
-        self.drafts.insert(id, draft);
+        self.drafts[id.0 - self.first_draft] = Some(draft);
         outcome
     }
 }

@@ -256,7 +256,8 @@ impl Engine {
         let mut code = NamedCode::new(self.code_index.here(), name.clone(), code);
         code.description = description;
         let mut uses = Uses::default();
-        if self.frees_code() {
+        // In a sealed host, optimized code that has been replaced may be all that still uses an import.
+        if self.frees_code() || tier == Tier::Optimized {
             imports.note_uses(body.constants(), &mut uses);
         }
         let undefined_callees = undefined_callees(body, imports);

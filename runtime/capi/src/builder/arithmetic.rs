@@ -1,8 +1,8 @@
 //! Instructions that compute a value from others.
 
-use jit_host::ir::{BinaryOp, Builder, CastOp, Constant, Flags, IntPredicate, Value};
+use jit_host::ir::{BinaryOp, Builder, CastOp, Constant, Flags, IntPredicate, Type, Value};
 
-use super::enums::{BINARY_OPS, CAST_OPS, INT_PREDICATES, REAL_PREDICATES};
+use super::enums::{BINARY_OPS, INT_PREDICATES, REAL_PREDICATES};
 use super::site::build;
 use super::{jh_builder_ref, jh_type_ref, jh_value_ref};
 use crate::Text;
@@ -18,14 +18,6 @@ fn binary(
     build(b, name, operands, |site, [left, right]| {
         let result = site.build.binary(op, left, right);
         Ok(site.build.with_flags(result, flags))
-    })
-}
-
-fn cast(b: jh_builder_ref, op: CastOp, value: jh_value_ref, type_: jh_type_ref, name: Text) -> jh_value_ref {
-    build(b, name, [value], |site, [value]| {
-        let ty = site.shop.ty(type_)?;
-        // As in LLVM, a cast to the type that a value has gives that value.
-        Ok(if site.build.body.type_of(value) == ty { value } else { site.build.cast(op, value, ty) })
     })
 }
 
@@ -421,179 +413,20 @@ pub extern "C" fn jh_build_select(
     })
 }
 
-/// `trunc`
+/// How many objects of a type lie from `right` up to `left`, as an `i64`.
 #[unsafe(no_mangle)]
-pub extern "C" fn jh_build_trunc(
+pub extern "C" fn jh_build_ptr_diff2(
     b: jh_builder_ref,
-    value: jh_value_ref,
     type_: jh_type_ref,
+    left: jh_value_ref,
+    right: jh_value_ref,
     name: Text,
 ) -> jh_value_ref {
-    cast(b, CastOp::Trunc, value, type_, name)
-}
-
-/// `zext`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_zext(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::ZExt, value, type_, name)
-}
-
-/// `sext`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_sext(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::SExt, value, type_, name)
-}
-
-/// `fptoui`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_fp_to_ui(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::FpToUi, value, type_, name)
-}
-
-/// `fptosi`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_fp_to_si(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::FpToSi, value, type_, name)
-}
-
-/// `uitofp`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_ui_to_fp(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::UiToFp, value, type_, name)
-}
-
-/// `sitofp`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_si_to_fp(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::SiToFp, value, type_, name)
-}
-
-/// `fptrunc`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_fp_trunc(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::FpTrunc, value, type_, name)
-}
-
-/// `fpext`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_fp_ext(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::FpExt, value, type_, name)
-}
-
-/// `ptrtoint`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_ptr_to_int(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::PtrToInt, value, type_, name)
-}
-
-/// `inttoptr`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_int_to_ptr(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::IntToPtr, value, type_, name)
-}
-
-/// `bitcast`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_bit_cast(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::Bitcast, value, type_, name)
-}
-
-/// `addrspacecast`
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_addr_space_cast(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    cast(b, CastOp::AddrSpaceCast, value, type_, name)
-}
-
-/// The cast that a `jh_opcode` names.
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_cast(
-    b: jh_builder_ref,
-    opcode: u32,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    name: Text,
-) -> jh_value_ref {
-    match choose(CAST_OPS, opcode, "opcode of a cast") {
-        Ok(op) => cast(b, op, value, type_, name),
-        Err(error) => build(b, name, [], |_, []| Err(error)),
-    }
-}
-
-/// Truncates or extends an integer, or leaves it as it is.
-#[unsafe(no_mangle)]
-pub extern "C" fn jh_build_int_cast2(
-    b: jh_builder_ref,
-    value: jh_value_ref,
-    type_: jh_type_ref,
-    is_signed: bool,
-    name: Text,
-) -> jh_value_ref {
-    let extend = if is_signed { CastOp::SExt } else { CastOp::ZExt };
-    build(b, name, [value], |site, [value]| {
-        let ty = site.shop.ty(type_)?;
-        let resized = site.build.resize(extend, value, ty);
-        // Nothing is resized unless both are integers, so the verifier gets to say that.
-        Ok(if site.build.body.type_of(resized) == ty { resized } else { site.build.cast(extend, value, ty) })
+    build(b, name, [left, right], |site, pointers| {
+        let size = site.build.int(Type::I64, site.shop.layout(site.shop.ty(type_)?)?.size as i64);
+        let [left, right] = pointers.map(|pointer| site.build.cast(CastOp::PtrToInt, pointer, Type::I64));
+        let bytes = site.build.sub(left, right);
+        Ok(site.build.sdiv(bytes, size))
     })
 }
 

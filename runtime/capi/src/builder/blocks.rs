@@ -3,7 +3,8 @@
 use jit_host::ir::{Block, Inst, Op, Value};
 
 use super::{beside, jh_basic_block_ref, jh_value_ref};
-use crate::workshop::{Draft, DraftId, Item, Workshop};
+use crate::items::Item;
+use crate::workshop::{Draft, DraftId, Workshop};
 use crate::{Result, Text};
 
 impl Workshop {
@@ -32,11 +33,18 @@ fn append(shop: &mut Workshop, id: DraftId, name: &Text) -> Result<jh_basic_bloc
     shop.change(id, |shop, draft| {
         let has_entry = std::mem::replace(&mut draft.has_blocks, true);
         let block = if has_entry { draft.body.add_block() } else { Block::ENTRY };
-        if let Some(name) = name.optional("name")?.filter(|name| !name.is_empty()) {
-            draft.body.set_name(block, name);
-        }
-        shop.name(Item::Local(id, block.into()))
+        draft.give_name(block.into(), name)?;
+        shop.name_new(id, block.into())
     })
+}
+
+/// Empties a block, which takes it out of its function. Nothing may still refer to it.
+#[unsafe(no_mangle)]
+pub extern "C" fn jh_delete_basic_block(block: jh_basic_block_ref) {
+    beside(block, |shop| {
+        let (id, block) = shop.block(block)?;
+        shop.change(id, |_, draft| Ok(draft.body.take_insts(block)))
+    });
 }
 
 /// A function's entry block, or NULL if it is only declared.

@@ -4,7 +4,7 @@ use jit_host::ir::{Block, Type, Value};
 
 use super::site::{Site, build};
 use super::{jh_basic_block_ref, jh_builder_ref, jh_type_ref, jh_value_ref};
-use crate::workshop::Item;
+use crate::items::Item;
 use crate::{Result, Text, given, jh_assumption, jh_error};
 
 impl Site<'_> {

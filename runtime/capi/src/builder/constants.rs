@@ -9,7 +9,8 @@ use jit_host::ir::{fold, verify};
 use num_bigint::BigUint;
 
 use super::{beside, in_module, jh_basic_block_ref, jh_type_ref, jh_value_ref};
-use crate::workshop::{Item, Workshop};
+use crate::items::Item;
+use crate::workshop::Workshop;
 use crate::{Result, Text, array, jh_error, jh_module};
 
 impl Workshop {
@@ -112,6 +113,12 @@ pub extern "C" fn jh_const_real(module: *const jh_module, type_: jh_type_ref, va
 #[unsafe(no_mangle)]
 pub extern "C" fn jh_const_null(module: *const jh_module, type_: jh_type_ref) -> jh_value_ref {
     of_type(module, type_, Constant::zero)
+}
+
+/// The same, under LLVM's name for a pointer.
+#[unsafe(no_mangle)]
+pub extern "C" fn jh_const_pointer_null(module: *const jh_module, type_: jh_type_ref) -> jh_value_ref {
+    jh_const_null(module, type_)
 }
 
 /// `undef`

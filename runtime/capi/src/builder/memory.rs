@@ -14,8 +14,8 @@ pub extern "C" fn jh_build_variable(b: jh_builder_ref, type_: jh_type_ref, name:
     at(b, |shop, draft, position| {
         let slot = Builder::new(&draft.types, &mut draft.body).alloca(shop.ty(type_)?);
         slot.as_inst().map_or(Ok(()), |inst| draft.check(shop, inst))?;
-        draft.give_name(slot, 0, &name)?;
-        shop.name(draft.item(position.draft, slot))
+        draft.give_name(slot, &name)?;
+        shop.name_new(position.draft, slot)
     })
 }
 

@@ -8,6 +8,7 @@
 mod arithmetic;
 mod blocks;
 mod calls;
+mod casts;
 mod constants;
 mod control;
 mod enums;

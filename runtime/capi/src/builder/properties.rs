@@ -8,7 +8,8 @@ use super::memory::ordering_of;
 use super::symbols::function_of;
 use super::{beside, jh_type_ref, jh_value_ref};
 use crate::arguments::choose;
-use crate::workshop::{Draft, DraftId, Item, Workshop};
+use crate::items::Item;
+use crate::workshop::{Draft, DraftId, Workshop};
 use crate::{Result, Text, jh_error};
 
 impl Workshop {
@@ -142,7 +143,10 @@ pub extern "C" fn jh_set_alignment(value: jh_value_ref, bytes: u32) {
         let align =
             Align::new(bytes.into()).ok_or_else(|| jh_error::argument("an alignment is a power of two"))?;
         if let Item::Constant(_) = shop.item(value)? {
-            return shop.edit(value, |symbol| Ok(symbol.align.replace(align)).map(drop));
+            return shop.edit(value, |symbol| {
+                symbol.align = Some(align);
+                Ok(())
+            });
         }
         shop.edit_inst(value, |_, (_, draft), inst| {
             *match &mut draft.body[inst].op {
@@ -250,16 +254,9 @@ pub extern "C" fn jh_add_string_attribute(value: jh_value_ref, index: u32, key: 
 /// Names a function, a global, a parameter or an instruction.
 #[unsafe(no_mangle)]
 pub extern "C" fn jh_set_value_name(value: jh_value_ref, name: Text) {
-    beside(value, |shop| match (shop.item(value)?, name.name()?) {
-        (&Item::Local(id, value), name) => shop.change(id, |_, draft| {
-            if !name.is_empty() && draft.body.type_of(value) != jit_host::ir::Type::VOID {
-                draft.body.set_name(value, name);
-            }
-            Ok(())
-        }),
-        (_, name) => {
-            shop.edit(value, |symbol| Ok(std::mem::replace(&mut symbol.name, name.into())).map(drop))
-        }
+    beside(value, |shop| match shop.item(value)? {
+        &Item::Local(id, value) => shop.change(id, |_, draft| draft.give_name(value, &name)),
+        _ => shop.edit(value, |symbol| name.name().map(|name| symbol.name = name.into())),
     });
 }
 

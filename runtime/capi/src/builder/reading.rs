@@ -6,7 +6,8 @@ use jit_host::ir::{Constant, Inst, Op, Type};
 
 use super::enums::{BINARY_OPS, CAST_OPS, INT_PREDICATES, jh_opcode};
 use super::{beside, jh_type_ref, jh_value_ref};
-use crate::workshop::{Draft, DraftId, Item, Workshop};
+use crate::items::Item;
+use crate::workshop::{Draft, DraftId, Workshop};
 use crate::{Result, jh_error, jh_module};
 
 impl Workshop {

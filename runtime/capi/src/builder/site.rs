@@ -4,8 +4,9 @@ use jit_host::ir::{Block, Builder, DetailsId, Inst, Name, Type, Value, verify};
 use smallvec::SmallVec;
 
 use super::{jh_basic_block_ref, jh_builder_ref, jh_value_ref, key_of, unattached, within};
+use crate::items::Item;
 use crate::table::{Key, LAST_PART, Table};
-use crate::workshop::{Draft, DraftId, Item, Workshop};
+use crate::workshop::{Draft, DraftId, Workshop};
 use crate::{Result, Text, array, jh_error};
 
 static BUILDERS: Table<Option<Position>> = Table::new("builder");
@@ -115,8 +116,12 @@ fn add(
         for inst in first_new..draft.body.inst_bound() {
             draft.check(shop, Inst::from_u32(inst as u32))?;
         }
-        draft.give_name(value, first_new, name)?;
-        shop.name(draft.item(position.draft, value))
+        if value.as_inst().is_some_and(|inst| inst.as_u32() as usize >= first_new) {
+            draft.give_name(value, name)?;
+            shop.name_new(position.draft, value)
+        } else {
+            shop.name(draft.item(position.draft, value))
+        }
     })
 }
 
@@ -140,15 +145,11 @@ impl Draft {
         Ok(verify::instruction(shop.module(), name, self.ty, &self.body, inst)?)
     }
 
-    /// Names a value, if it is an instruction from `first_new` on that gives one.
-    pub(super) fn give_name(&mut self, value: Value, first_new: usize, name: &Text) -> Result {
-        let is_new = value.as_inst().is_some_and(|inst| inst.as_u32() as usize >= first_new);
-        match name.optional("name")? {
-            Some(name) if is_new && !name.is_empty() && self.body.type_of(value) != Type::VOID => {
-                self.body.set_name(value, name);
-            }
-            _ => {}
-        }
+    /// Names a local value or a block, unless the name is empty or there is no value.
+    pub(super) fn give_name(&mut self, value: Value, name: &Text) -> Result {
+        let name =
+            name.optional("name")?.filter(|name| !name.is_empty() && self.body.type_of(value) != Type::VOID);
+        name.inspect(|&name| self.body.set_name(value, name));
         Ok(())
     }
 }
@@ -206,7 +207,7 @@ pub extern "C" fn jh_position_builder_before(b: jh_builder_ref, instruction: jh_
 /// Takes a builder's position away.
 #[unsafe(no_mangle)]
 pub extern "C" fn jh_clear_insertion_position(b: jh_builder_ref) {
-    unattached(|| with_builder(b, |position| Ok(position.take()).map(drop)));
+    unattached(|| with_builder(b, |position| Ok(position.take())));
 }
 
 /// The block in which a builder stands, or NULL if it has no position.

@@ -7,7 +7,8 @@ use super::enums::LINKAGES;
 use super::site::at;
 use super::{beside, in_module, jh_builder_ref, jh_type_ref, jh_value_ref};
 use crate::arguments::choose;
-use crate::workshop::{Item, Workshop};
+use crate::items::Item;
+use crate::workshop::Workshop;
 use crate::{Result, Text, jh_error, jh_module};
 
 impl Workshop {
@@ -139,6 +140,25 @@ pub extern "C" fn jh_get_named_function(module: *mut jh_module, name: Text) -> j
 #[unsafe(no_mangle)]
 pub extern "C" fn jh_get_named_global(module: *mut jh_module, name: Text) -> jh_value_ref {
     find(module, &name, false)
+}
+
+fn function_from(shop: &mut Workshop, first: u32) -> Result<jh_value_ref> {
+    let module = shop.module();
+    let mut rest = (first..module.id_bound()).map(SymbolId::from_u32);
+    let found = rest.find(|&id| module.get(id).is_some_and(|symbol| symbol.as_function().is_some()));
+    found.map_or(Ok(Default::default()), |function| shop.name_symbol(function))
+}
+
+/// A module's first function, or NULL. Intrinsics that are instructions here are left out.
+#[unsafe(no_mangle)]
+pub extern "C" fn jh_get_first_function(module: *mut jh_module) -> jh_value_ref {
+    in_module(module, |shop| function_from(shop, 0))
+}
+
+/// The function after this one, or NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn jh_get_next_function(function: jh_value_ref) -> jh_value_ref {
+    beside(function, |shop| function_from(shop, shop.symbol(function)?.as_u32() + 1))
 }
 
 /// The number of a function's fixed parameters.

@@ -51,7 +51,7 @@ impl Workshop {
         self.module().types().signature(ty).ok_or_else(|| self.is_not(ty, "a function type"))
     }
 
-    fn layout(&self, ty: Type) -> Result<Layout> {
+    pub(super) fn layout(&self, ty: Type) -> Result<Layout> {
         self.module().types().layout(ty).ok_or_else(|| self.is_not(ty, "a type that has a size"))
     }
 }

@@ -105,6 +105,19 @@ static void casts(void) {
     RETURNS(0x1ff, 2 * 255 - 1);
 }
 
+static void conveniences(void) {
+    start();
+    jh_value_ref null = jh_const_pointer_null(m, PTR), real = jh_build_fp_cast(b, REAL(2.5), jh_float_type(), "");
+    jh_value_ref cells = jh_build_ptr_diff2(b, I32, jh_build_gep2(b, I64, null, VALUES(x), ""), null, "");
+    jh_build_ret(b, jh_build_add(b, cells, jh_build_fp_to_si(b, jh_build_fp_cast(b, real, F64, ""), I64, ""), ""));
+    jh_basic_block_ref unfinished = block();
+    jh_position_builder_at_end(b, unfinished), jh_build_neg(b, x, ""), jh_delete_basic_block(unfinished);
+    RETURNS(20, 42);
+    jh_add_global(m, I8, "between");
+    jh_value_ref g = jh_add_function(m, "g", jh_global_get_value_type(f));
+    assert(jh_get_first_function(m) == f && jh_get_next_function(f) == g && !jh_get_next_function(g));
+}
+
 static void types(void) {
     start();
     jh_type_ref pair = jh_named_struct_type(m, "pair", TYPES(I8, I64), false), packed = jh_struct_type(m, TYPES(I8, I64), true);
@@ -284,8 +297,8 @@ static void editing(void) {
 int main(void) {
     WORKS(jh_host_new(&(jh_options){.size = sizeof(jh_options), .threads = -1}, &host));
     b = jh_create_builder();
-    arithmetic(), casts(), types(), globals(), aggregates_and_memory(), control(), calls(), exceptions(), editing();
+    arithmetic(), casts(), conveniences(), types(), globals(), aggregates_and_memory(), control(), calls(), exceptions(), editing();
     WORKS(jh_take_builder_error());
-    jh_dispose_builder(b), jh_module_free(m), jh_host_free(host);
+    jh_dispose_builder(b), jh_dispose_module(m), jh_host_free(host);
     puts("done");
 }

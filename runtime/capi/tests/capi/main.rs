@@ -74,7 +74,10 @@ fn the_builder_makes_every_kind_of_instruction() {
 
 #[test]
 fn misusing_the_builder_is_an_error() {
-    assert_eq!(succeed(&mut build("tests/capi/misuse.c", &["-std=c11"], Library::Shared)), "done\n");
+    let output = build("tests/capi/misuse.c", &["-std=c11"], Library::Shared).output().unwrap();
+    let dumps = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.stdout, b"done\n", "{}", &dumps[dumps.len().saturating_sub(1000)..]);
+    assert!(dumps.contains("is of another module\ndefine i64 @f("));
 }
 
 #[test]
@@ -82,6 +85,12 @@ fn a_language_runtime_has_all_its_hooks() {
     let mut program = build("tests/capi/hooks.c", &["-std=c11"], Library::Shared);
     // One of its optimizers fails on purpose.
     assert_eq!(succeed(program.env_remove("JIT_HOST_STRICT").arg(scratch("saved.jhm"))), "done\n");
+}
+
+#[test]
+fn a_copying_collector_serves_threads_and_a_coroutine() {
+    let mut program = build("tests/capi/collector.c", &["-std=c11", "-pthread"], Library::Shared);
+    assert_eq!(succeed(&mut program), "done\n");
 }
 
 #[test]
@@ -108,7 +117,7 @@ fn the_manuals_snippets_run() {
     let blocks: Vec<_> = page.split("```c\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
     assert!(blocks.len() > 1);
     for (number, block) in blocks.iter().enumerate().skip(1) {
-        let source = scratch(&format!("snippet{number}.c"));
+        let source = scratch(format!("snippet{number}.c"));
         std::fs::write(&source, [blocks[0], block, MAIN].concat()).unwrap();
         succeed(&mut build(source.to_str().unwrap(), &["-std=c99"], Library::Shared));
     }

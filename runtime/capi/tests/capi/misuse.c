@@ -178,7 +178,9 @@ static void at_random(void) {
             if (jh_error_kind_of(error) == JH_ERROR_PANIC) WORKS(error);
             jh_error_free(error);
         }
-        jh_build_ret(b, x);
+        if (round % 10 == 0) jh_dump_module(m);
+        WORKS(jh_take_builder_error());
+        jh_build_ret(b, x), jh_error_free(jh_take_builder_error());
         jh_unit *unit = NULL;
         jh_error *error = jh_unit_load(host, m, &unit);
         if (!error) loaded++, error = jh_unit_compile(unit, NULL, JH_TIER_BASELINE);
