@@ -69,5 +69,6 @@ pub mod optimizers {
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/embedding.md")]
+#[doc = include_str!("../../docs/collectors.md")]
 #[doc = include_str!("../../docs/writing-an-optimizer.md")]
 struct Manual;

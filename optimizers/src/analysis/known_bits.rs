@@ -62,6 +62,12 @@ pub(crate) fn mask_of(ty: Type) -> Option<u64> {
     ty.int_bits().filter(|&width| width <= 64).map(|width| u64::MAX >> (64 - width))
 }
 
+/// The same for the values that have known bits. A reference has some where it is an immediate, which never moves.
+#[inline]
+fn known_mask(ty: Type) -> Option<u64> {
+    if ty == Type::REFERENCE { Some(u64::MAX) } else { mask_of(ty) }
+}
+
 /// The known bits of a body's values, learned one instruction at a time, operands first.
 pub struct KnownBits {
     bits: Table<Inst, Bits>,
@@ -82,7 +88,7 @@ impl KnownBits {
             Some(inst) => self.bits[inst],
             None => body.as_u64(value).map_or(Bits::default(), Bits::exactly),
         };
-        mask_of(body.type_of(value))
+        known_mask(body.type_of(value))
             .map_or(Bits::default(), |mask| Bits { zeros: known.zeros | !mask, ..known })
     }
 
@@ -128,7 +134,7 @@ impl KnownBits {
         if body[inst].ty == Type::I128 {
             self.bounds.insert(inst, self.largest(body, inst.into()));
         }
-        let Some(mask) = mask_of(body[inst].ty) else { return Bits::default() };
+        let Some(mask) = known_mask(body[inst].ty) else { return Bits::default() };
         let Some(bits) = self.derive(body, inst, mask.count_ones()) else { return Bits::default() };
         self.bits[inst] = Bits { zeros: bits.zeros | !mask, ones: bits.ones & mask };
         self.bits[inst]
@@ -140,7 +146,12 @@ impl KnownBits {
         let of = |position: usize| self.of(body, operands[position]);
         Some(match body[inst].op {
             Op::Binary(op) => Self::binary(op, width, of(0), of(1))?,
-            Op::Cast(CastOp::Trunc | CastOp::ZExt) => of(0),
+            Op::Cast(CastOp::Trunc | CastOp::ZExt | CastOp::PtrToAddr) => of(0),
+            Op::Gep(_) => {
+                let (_, bits) =
+                    super::as_sum(body, inst.into()).filter(|&(base, _)| body.as_u64(base) == Some(0))?;
+                self.of(body, bits)
+            }
             Op::Cast(CastOp::SExt) => of(0).signed(body.type_of(operands[0]).int_bits()?, 0),
             Op::Select => of(1).either(of(2)),
             Op::Phi => body.incoming(inst).map(|(value, _)| self.of(body, value)).reduce(Bits::either)?,

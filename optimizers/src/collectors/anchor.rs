@@ -4,18 +4,20 @@
 //! makes the pointer anew, of its base and a plain integer. The optimizer shares and hoists those again.
 
 use jit_host_ir::fold::{self, GepTerm};
-use jit_host_ir::{Body, Builder, CastOp, Inst, Op, Type, Types, Value};
+use jit_host_ir::{Body, Builder, CastOp, Inst, Op, Symbol, Type, Types, Value};
 use smallvec::smallvec;
 
 use super::bases::{Bases, Distances, derive, measure};
-use super::define_references;
+use super::{define_references, locals};
 use crate::edit::prune;
 use crate::passes::{compact, remove_dead_code};
 use crate::table::{Table, per_inst};
 use crate::tiering::insertion_point;
 
-/// Rewrites a prepared body so that a derived pointer is used only in its own block, and before the next call.
-pub fn anchor_derived_pointers(types: &Types, body: &mut Body) {
+/// Rewrites a prepared body of `function` so that a derived pointer is used only in its own block, and before the next call.
+/// Its `byval` parameters with references are copied first, since those are no roots either.
+pub fn anchor_derived_pointers(types: &Types, function: &Symbol, body: &mut Body) {
+    locals::copy_by_value_parameters(types, function, body);
     let cfg = prune(body);
     define_references(types, body);
     let bases = Bases::find(types, body, &cfg);

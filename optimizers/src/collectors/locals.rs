@@ -13,9 +13,9 @@ use crate::tiering::insertion_point;
 /// The most bytes of one element of such an `alloca`. Each of its references is listed.
 const LARGEST_ELEMENT: u64 = 1 << 20;
 
-/// Makes a local of each `byval` parameter that holds references, since the caller's copy is no root.
-pub(super) fn copy_by_value_parameters(types: &Types, function: &Symbol, body: &mut Body) {
-    let Some(function) = function.as_function() else { return };
+/// Makes a local of each `byval` parameter that holds references, since the caller's copy is no root. Says whether there were any.
+pub(super) fn copy_by_value_parameters(types: &Types, function: &Symbol, body: &mut Body) -> bool {
+    let (Some(function), before) = (function.as_function(), body.inst_bound()) else { return false };
     for (attributes, position) in function.attributes.params().iter().zip(0..body.params().len() as u32) {
         let held = attributes.type_of(Known::ByVal).filter(|&ty| types.holds_references(ty));
         let Some((ty, layout)) = held.and_then(|ty| Some((ty, types.layout(ty)?))) else { continue };
@@ -31,6 +31,7 @@ pub(super) fn copy_by_value_parameters(types: &Types, function: &Symbol, body: &
             build.intrinsic(Intrinsic::MemcpyInline, Type::VOID, &[local.into(), param, size, no]);
         });
     }
+    body.inst_bound() > before
 }
 
 /// Has the record name each `alloca` that holds references.

@@ -18,8 +18,8 @@ mod rooting;
 mod shadow_stack;
 
 pub use anchor::anchor_derived_pointers;
-use jit_host_ir::{Attributes, Body, Constant, Inst, Known, Op, Symbol, Type, Types, Value};
-pub use rooting::Rooting;
+use jit_host_ir::{Attributes, Body, Constant, Effects, Inst, Known, Op, Symbol, Type, Types, Value};
+pub use rooting::{Rooting, Start};
 pub use shadow_stack::{is_for_shadow_stack, lower_shadow_stack};
 
 use crate::analysis::{alloca_size, split_offset};
@@ -55,6 +55,11 @@ pub(crate) fn is_immediate(body: &Body, mut pointer: Value) -> bool {
         }
     }
     body.as_u64(pointer).is_some()
+}
+
+/// Does it matter whether a collection comes before or after an instruction?
+pub(crate) fn is_sensitive(body: &Body, inst: Inst) -> bool {
+    body.converts_reference(inst) || body.effects(inst).contains(Effects::WRITES)
 }
 
 /// Is it an address in the collector's heap, or in a local that holds references?

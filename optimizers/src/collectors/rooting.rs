@@ -1,19 +1,21 @@
 //! Polls and marks for a body with references, and which of its calls are safepoints.
 //!
-//! A collection may happen in a call that is no leaf, and at the head of a loop. Nowhere else: between those, code may hold
+//! A collection may happen on entry, in a call that is no leaf, and at the head of a loop. Nowhere else: between those, code may hold
 //! an object's plain address, or an object that is not filled in yet.
 
-use jit_host_ir::{Block, Body, Builder, Cfg, Dominators, Flags, Inst, Known, Op, Symbol, SymbolId, Types};
+use jit_host_ir::{
+    Block, Body, Builder, Cfg, Dominators, Flags, Inst, Known, Op, Symbol, SymbolId, Types, Value,
+};
 
 use super::relocate::{Call, relocate};
-use super::{is_leaf, locals};
+use super::{is_leaf, is_sensitive, locals};
 use crate::analysis::returns_twice;
 use crate::edit::{position_of, prune, push_jump};
-use crate::exits::Resumption;
+use crate::exits::Sites;
 use crate::passes::promote_allocas;
 use crate::table::{per_block, per_inst};
 use crate::tiering::{
-    CalleeKind, SafepointHooks, callee_of, insert_loop_polls, insert_marks, insert_polls, insertion_point,
+    CalleeKind, SafepointHooks, callee_of, insert_marks, insert_polls, insertion_point, lasting_loops,
 };
 
 /// What [`insert_safepoints`](crate::tiering::insert_safepoints) does, for a body with references. It has two halves, since
@@ -28,50 +30,54 @@ pub struct Rooting {
     is_resumption: bool,
 }
 
+/// How a body is entered.
+#[derive(Clone, Copy)]
+pub enum Start<'a> {
+    /// By a call, with its references as arguments.
+    Call,
+    /// As a continuation, with its references in a buffer.
+    Loop,
+    /// As the resumption of these sites, with its references in an area.
+    Site(&'a Sites),
+}
+
 impl Rooting {
     /// Adds the polls to a body of `function`. `classify` tells what kind of callee a symbol is.
     pub fn begin(
         types: &Types,
-        function: &Symbol,
+        (function, start): (&Symbol, Start),
         body: &mut Body,
         hooks: SafepointHooks,
         classify: impl Fn(SymbolId) -> CalleeKind,
     ) -> Self {
         let is_leaf = function.as_function().is_some_and(|function| is_leaf(&function.attributes));
-        let mut rooting = Self { hooks, own_bound: 0, idle_polls: 0..0, is_leaf, is_resumption: false };
-        locals::copy_by_value_parameters(types, function, body);
+        let may_poll_on_entry =
+            matches!(start, Start::Call) && !locals::copy_by_value_parameters(types, function, body);
         keep_frame_under_native_calls(types, body, &hooks, &classify);
-        rooting.own_bound = body.inst_bound();
-        rooting.add_polls(types, body, &classify);
-        rooting
-    }
-
-    /// The same for a resumption of `function`.
-    pub fn begin_resumption(
-        types: &Types,
-        function: &Symbol,
-        resumption: &mut Resumption<'_>,
-        hooks: SafepointHooks,
-        classify: impl Fn(SymbolId) -> CalleeKind,
-    ) -> Self {
-        let is_leaf = function.as_function().is_some_and(|function| is_leaf(&function.attributes));
-        let own_bound = resumption.own_bound();
-        let mut rooting = Self { hooks, own_bound, idle_polls: 0..0, is_leaf, is_resumption: true };
-        let calls_start = rooting.add_polls(types, &mut resumption.body, &classify);
-        // A call's arguments may have come from the area, and be derived for all that is known.
-        rooting.idle_polls = calls_start..resumption.body.inst_bound();
-        rooting
-    }
-
-    /// Returns the number from which the instructions of the polls before calls go.
-    fn add_polls(&self, types: &Types, body: &mut Body, classify: &impl Fn(SymbolId) -> CalleeKind) -> usize {
-        insertion_point(body, Block::ENTRY);
-        insert_loop_polls(types, body, &self.hooks);
-        let may_recurse = |body: &Body, inst: Inst| {
-            self.is_own(inst)
-                && matches!(callee_of(body, inst, classify), None | Some(CalleeKind::Compiled))
-                && (self.is_leaf || !is_leaf(&body.details(inst).attributes))
+        let (own_bound, is_resumption) = match start {
+            Start::Site(sites) => (sites.planned().inst_bound(), true),
+            Start::Call | Start::Loop => (body.inst_bound(), false),
         };
+        let rooting = Self { hooks, own_bound, idle_polls: 0..0, is_leaf, is_resumption };
+        insertion_point(body, Block::ENTRY);
+        let polls = rooting.plan_polls(body, may_poll_on_entry, &classify);
+        // A resumption can be entered anywhere, so only the body that it was made of knows where its loops start.
+        let shape = if let Start::Site(sites) = start { sites.planned() } else { &*body };
+        let headers: Vec<_> = lasting_loops(shape, &Cfg::new(shape)).map(|header| (header, None)).collect();
+        insert_polls(types, body, &hooks, headers);
+        let first = body.inst_bound();
+        insert_polls(types, body, &hooks, polls);
+        // In a resumption, a call's arguments may have come from the area, and be derived for all that is known.
+        Self { idle_polls: first..if is_resumption { body.inst_bound() } else { first }, ..rooting }
+    }
+
+    /// The blocks that start with a poll because of recursion, each with the callee for which that is skipped if it is native.
+    fn plan_polls(
+        &self,
+        body: &mut Body,
+        may_poll_on_entry: bool,
+        classify: &impl Fn(SymbolId) -> CalleeKind,
+    ) -> Vec<(Block, Option<Value>)> {
         let cfg = Cfg::new(body);
         let (dominators, mut is_polled, mut calls) =
             (Dominators::new(&cfg), per_block(body, false), Vec::new());
@@ -79,22 +85,31 @@ impl Rooting {
             // One that always comes after a poll needs none.
             is_polled[block] = dominators.parent(block).is_some_and(|parent| is_polled[parent]);
             for (position, &call) in body.insts(block).iter().enumerate() {
-                if !is_polled[block] && may_recurse(body, call) {
+                let callee = callee_of(body, call, classify);
+                if matches!(callee, None | Some(CalleeKind::Compiled))
+                    && !is_polled[block]
+                    && self.is_own(call)
+                    && (self.is_leaf || !is_leaf(&body.details(call).attributes))
+                {
                     // Native code may count on getting its references before any collection.
-                    let pointer = callee_of(body, call, classify).is_none().then(|| body.operands(call)[0]);
-                    calls.push((block, position, pointer));
-                    is_polled[block] = pointer.is_none();
+                    calls.push((block, position, callee.is_none().then(|| body.operands(call)[0])));
+                    is_polled[block] = callee.is_some();
                 }
             }
         }
-        let split = |(block, position, pointer)| {
+        // One poll serves all, if nothing has happened by then: that is as good as one on entry.
+        let rarest = dominators.rarest_above(body, calls.iter().map(|&(block, ..)| block));
+        if let Some(block) =
+            rarest.filter(|&it| may_poll_on_entry && !calls.is_empty() && is_untouched(body, &cfg, it))
+        {
+            return vec![(block, None)];
+        }
+        let split = |(block, position, callee)| {
             let rest = body.split_block(block, position);
             push_jump(body, block, rest);
-            (rest, pointer)
+            (rest, callee)
         };
-        let (blocks, start) = (Vec::from_iter(calls.into_iter().rev().map(split)), body.inst_bound());
-        insert_polls(types, body, &self.hooks, blocks);
-        start
+        calls.into_iter().rev().map(split).collect()
     }
 
     fn is_own(&self, inst: Inst) -> bool {
@@ -111,6 +126,12 @@ impl Rooting {
     ) -> Result<(), &'static str> {
         if returns_twice(None, body) {
             return Err("`setjmp` in a function with references (`ptr addrspace(1)`)");
+        }
+        if body
+            .all_insts()
+            .any(|inst| matches!(body[inst].op, Op::CallBr(_)) && types.holds_references(body[inst].ty))
+        {
+            return Err("a `callbr` that gives a reference (`ptr addrspace(1)`)");
         }
         if self.is_resumption {
             promote_allocas(types, body);
@@ -144,6 +165,21 @@ impl Rooting {
         insert_marks(types, body, &self.hooks, callee);
         Ok(())
     }
+}
+
+/// Has the function done nothing that a collection could spoil when it comes to this block?
+fn is_untouched(body: &Body, cfg: &Cfg, block: Block) -> bool {
+    let is_harmless = |&inst: &Inst| !is_sensitive(body, inst);
+    let (mut pending, mut seen) = (cfg.predecessors(block).to_vec(), per_block(body, false));
+    while let Some(before) = pending.pop() {
+        if !std::mem::replace(&mut seen[before], true) {
+            if before == block || !body.insts(before).iter().all(is_harmless) {
+                return false;
+            }
+            pending.extend(cfg.predecessors(before));
+        }
+    }
+    true
 }
 
 fn passes_references(types: &Types, body: &Body, call: Inst) -> bool {

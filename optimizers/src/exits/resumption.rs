@@ -73,11 +73,6 @@ impl Resumption<'_> {
         types.function(result, Self::PARAMS)
     }
 
-    /// The instructions from this number on are not the function's own.
-    pub fn own_bound(&self) -> usize {
-        self.sites.body.inst_bound()
-    }
-
     /// Computes the number of the site that it was entered at.
     pub(crate) fn site(build: &mut Builder<'_>) -> Value {
         let (entered, one) = (load(build, SITE_OFFSET, Type::I32), build.int(Type::I32, 1));

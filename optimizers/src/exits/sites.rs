@@ -65,6 +65,11 @@ impl Sites {
         self.origins[Block::from_u32(site as u32)]
     }
 
+    /// The body whose blocks and instructions a resumption has under the same handles.
+    pub(crate) fn planned(&self) -> &Body {
+        &self.body
+    }
+
     pub(super) fn index(&self, value: Value) -> Option<usize> {
         match value.kind() {
             ValueKind::Param(position) => Some(position as usize),

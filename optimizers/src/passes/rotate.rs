@@ -1,20 +1,15 @@
 //! Loop rotation: `while` becomes `if` and `do while`, so that an iteration takes one branch and not
 //! two, and the loop's body is sure to run once the loop is entered.
 
-use jit_host_ir::{Block, Body, Dominators, Effects, Op, Type};
+use jit_host_ir::{Block, Body, Dominators, Op, Type};
 
 use crate::analysis::{Loops, edge_frequency};
 use crate::budget::Budget;
+use crate::collectors::is_sensitive;
 use crate::edit::{Duplicator, can_duplicate, last, prune, rename_blocks};
 
 /// The largest header that is copied.
 const LARGEST_HEADER: usize = 16;
-
-/// Would a collection mean something else after this header than before it, where the loop's poll is?
-fn is_sensitive(body: &Body, header: Block) -> bool {
-    let mut insts = body.insts(header).iter();
-    insts.any(|&inst| body.converts_reference(inst) || body.effects(inst).contains(Effects::WRITES))
-}
 
 /// Copies the test at the top of each loop that runs to the loop's entry, and says whether there were any.
 pub fn rotate_loops(body: &mut Body) -> bool {
@@ -34,7 +29,8 @@ pub fn rotate_loops(body: &mut Body) -> bool {
             && body.frequency(header) != Some(0.0)
             && body.insts(header).len() - body.phis(header).len() <= LARGEST_HEADER
             && can_duplicate(body, header)
-            && !(has_references && is_sensitive(body, header))
+            // The loop's poll would move from before the header to after it.
+            && !(has_references && body.insts(header).iter().any(|&inst| is_sensitive(body, inst)))
             && budget.charge(entries.iter().map(|&from| body.operands(last(body, from)).len()).sum())
         {
             let frequency = entries.iter().map(|&from| edge_frequency(body, &cfg, from, header)).sum();

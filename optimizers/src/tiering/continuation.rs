@@ -4,6 +4,9 @@
 //! every value that crosses blocks first goes through a variable, which makes blocks free to copy. Then the
 //! first, partial iteration of the outermost loop is peeled, which leaves the nest itself with its one
 //! entry. The optimizer's first pass turns the variables back into values.
+//!
+//! That copy still enters the loops further in by a side door, and then any of their blocks may come to be the one that
+//! polls. A collector must not stop there. So in a body with references, each of those loops is peeled too.
 
 use cranelift_entity::SecondaryMap;
 use jit_host_ir::{Block, Body, Builder, Cfg, Cloner, Dominators, Op, Type, Types, Value, Variables};
@@ -11,6 +14,10 @@ use rustc_hash::FxHashMap;
 
 use super::loop_entry::BUFFER_ACCESS;
 use super::{LoopEntry, insertion_point};
+use crate::analysis::Loops;
+
+/// The most loops around a header that are peeled each for itself.
+const MOST_PEELED: usize = 8;
 
 impl LoopEntry {
     /// The continuation of the planned body, or of an [annotated](super::Probes::annotate) copy of it.
@@ -21,15 +28,14 @@ impl LoopEntry {
         Builder::at(types, &mut source, self.header()).jump(start);
         // The entry block never runs again, so its values need none.
         let variables = Variables::demote(types, &mut source, |_, _| true);
-        let (peeled, main) = regions(&source, self.header(), start);
+        let regions = regions(&source, self.header(), start);
 
         let mut continuation = Body::new([Type::PTR]);
         continuation.set_frequency(Block::ENTRY, body.frequency(Block::ENTRY).map(|calls| calls.min(1.0)));
         let mut build = Builder::new(types, &mut continuation);
-        let (mut main_cloner, mut peel_cloner) = (Cloner::new(&source), Cloner::new(&source));
+        let mut cloners: Vec<_> = regions.iter().map(|_| Cloner::new(&source)).collect();
         let mut bind = |from: Value, to: Value| {
-            main_cloner.bind(from, to);
-            peel_cloner.bind(from, to);
+            cloners.iter_mut().for_each(|cloner| cloner.bind(from, to));
             to
         };
         let mut slots = FxHashMap::default();
@@ -49,37 +55,54 @@ impl LoopEntry {
             }
         }
 
-        main_cloner.copy(&main, build.body);
-        main_cloner.copy_identity(build.body);
-        let mut is_peeled = SecondaryMap::<Block, bool>::new();
-        peeled.iter().for_each(|&block| is_peeled[block] = true);
-        for &block in main.iter().filter(|&&block| !is_peeled[block]) {
-            peel_cloner.bind(block, main_cloner.block(block).expect("the block was copied"));
+        // Whatever a region lacks, it finds where the one around it does.
+        let mut copies = SecondaryMap::<Block, Option<Block>>::new();
+        for ((region, cloner), depth) in regions.iter().zip(&mut cloners).zip(0..) {
+            region.iter().for_each(|&block| copies[block] = None);
+            copies
+                .iter()
+                .filter_map(|(block, &copy)| Some((block, copy?)))
+                .for_each(|(block, copy)| cloner.bind(block, copy));
+            cloner.copy(region, build.body);
+            region.iter().for_each(|&block| copies[block] = cloner.block(block));
+            if depth == 0 {
+                cloner.copy_identity(build.body);
+            }
         }
-        peel_cloner.copy(&peeled, build.body);
-        build.jump(peel_cloner.block(start).expect("one of the regions holds the start"));
+        build.jump(copies[start].expect("the regions hold the start"));
         continuation
     }
 }
 
-/// The blocks of the first partial iteration, and the blocks that can run after it.
-fn regions(body: &Body, header: Block, start: Block) -> (Vec<Block>, Vec<Block>) {
+/// The blocks that can run at all, and then those of each first partial iteration, from the outermost loop inwards.
+fn regions(body: &Body, header: Block, start: Block) -> Vec<Vec<Block>> {
     let cfg = Cfg::new(body);
     let successors = |block| body.successors(block);
     let ahead = reach(body, [start], successors, None);
     let dominators = Dominators::new(&cfg);
     let ancestors = std::iter::successors(Some(header), |&block| dominators.parent(block));
     let outermost = ancestors.filter(|&block| ahead[block]).last().unwrap_or(header);
-    let in_order = |keep: &dyn Fn(Block) -> bool| {
+    let in_order = |keep: &dyn Fn(Block) -> bool| -> Vec<Block> {
         cfg.reverse_postorder().iter().copied().filter(|&block| keep(block)).collect()
     };
     // A label belongs to one block, so a body that has labels is entered as it is.
     if outermost == header || body.labels().next().is_some() {
-        return (Vec::new(), in_order(&|block| ahead[block]));
+        return vec![in_order(&|block| ahead[block])];
     }
     let in_cycle = reach(body, [outermost], |block| cfg.predecessors(block).iter().copied(), None);
     let before_restart = reach(body, [start], successors, Some(outermost));
-    (in_order(&|block| before_restart[block] && in_cycle[block]), in_order(&|block| ahead[block]))
+    let mut regions =
+        vec![in_order(&|block| ahead[block]), in_order(&|block| before_restart[block] && in_cycle[block])];
+    if body.all_insts().any(|inst| body[inst].ty == Type::REFERENCE) {
+        let loops = Loops::new(body, &cfg, &dominators);
+        let around = std::iter::successors(loops.around(header), |&inner| loops.parent(inner));
+        let between = around.filter(|&it| ![header, outermost].contains(&loops.header(it))).take(MOST_PEELED);
+        for peeled in between.collect::<Vec<_>>().into_iter().rev() {
+            let before_restart = reach(body, [start], successors, Some(loops.header(peeled)));
+            regions.push(in_order(&|block| before_restart[block] && loops.contains(peeled, block)));
+        }
+    }
+    regions
 }
 
 /// The blocks that `next` leads to from the roots, without entering `barrier`.

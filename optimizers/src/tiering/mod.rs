@@ -15,7 +15,7 @@ pub use loop_entry::LoopEntry;
 pub(crate) use loop_entry::{BUFFER_ACCESS, depends_on_its_frame};
 pub use probes::{Observed, ProbeHooks, Probes};
 pub use safepoints::{CalleeKind, SafepointHooks, insert_safepoints};
-pub(crate) use safepoints::{callee_of, insert_loop_polls, insert_marks, insert_polls, mark_brief};
+pub(crate) use safepoints::{callee_of, insert_marks, insert_polls, lasting_loops, mark_brief};
 
 use crate::edit::{add_block, rename_predecessors};
 use crate::table::Table;

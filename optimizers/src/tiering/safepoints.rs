@@ -82,13 +82,8 @@ pub(crate) fn insert_marks(
     Pass::run(types, body, hooks, callee_of);
 }
 
-/// Adds only the polls in loops.
-pub(crate) fn insert_loop_polls(types: &Types, body: &mut Body, hooks: &SafepointHooks) {
-    let headers: Vec<_> = lasting_loops(body, &Cfg::new(body)).map(|header| (header, None)).collect();
-    insert_polls(types, body, hooks, headers);
-}
-
-fn lasting_loops(body: &Body, cfg: &Cfg) -> impl Iterator<Item = Block> {
+/// The headers of the loops that need a poll.
+pub(crate) fn lasting_loops(body: &Body, cfg: &Cfg) -> impl Iterator<Item = Block> {
     loop_headers(cfg).map(|(header, _)| header).filter(|&header| !is_brief(body, cfg, header))
 }
 

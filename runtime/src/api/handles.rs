@@ -97,7 +97,13 @@ impl DynamicFunction {
     /// The same function, checked once and for all.
     pub fn typed<S: Signature>(self) -> Result<TypedFunction<S>> {
         let wanted = self.types.function(S::RESULT, S::PARAMS);
-        if wanted != self.ty {
+        // A raw pointer stands for a reference too.
+        let fits =
+            |(&wanted, &own): (&Type, &Type)| wanted == own || (wanted, own) == (Type::PTR, Type::REFERENCE);
+        let jit_host_ir::Signature { params, result, .. } = self.signature();
+        if params.len() != S::PARAMS.len()
+            || !S::PARAMS.iter().zip(params).chain([(&S::RESULT, result)]).all(fits)
+        {
             return Err(self.mismatch(self.types.display(wanted).to_string()));
         }
         Ok(TypedFunction { function: self, signature: PhantomData })

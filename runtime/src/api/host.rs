@@ -314,7 +314,7 @@ impl Host {
     }
 
     /// Keeps all retired code for as long as the guard lives. Hold one while a coroutine is suspended inside
-    /// JIT code, since its stack cannot be seen. It may resume on any thread that has been
+    /// JIT code, unless its stack is [registered](crate::gc::Stack). It may resume on any thread that has been
     /// [attached](Self::attach_thread).
     pub fn keep_code(&self) -> KeepCode {
         self.core().engine.keep_code()

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use jit_host_backend::{Code, Compiled, DebuggerEntry, Effort, Source, ThreadState};
 use jit_host_ir::{Body, Constant, Name, Symbol, SymbolId};
-use jit_host_optimizers::collectors::{Rooting, anchor_derived_pointers, has_references};
-use jit_host_optimizers::exits::{Resumption, resolve_guards, state_start};
+use jit_host_optimizers::collectors::{Start, anchor_derived_pointers};
+use jit_host_optimizers::exits::{resolve_guards, state_start};
 use jit_host_optimizers::passes::complete_calls;
 use jit_host_optimizers::passes::guards::lower_guards;
-use jit_host_optimizers::tiering::{SafepointHooks, insert_safepoints};
 
 use super::callees::likely_callees;
 use super::definition::lazy_definition;
@@ -17,9 +16,8 @@ use super::exits::Validity;
 use super::imports::Uses;
 use super::{Definition, Draft, Engine, Imports, Job, LikelyCallee, Premises, Profile, Tier};
 use crate::process::error::{Error, Result};
+use crate::process::fork;
 use crate::process::registry::NamedCode;
-use crate::process::{fork, threads};
-use crate::sys::arch::trampolines;
 
 /// One function's machine code, in the heap.
 pub(crate) struct Installed {
@@ -82,18 +80,18 @@ impl Engine {
     /// `body` is prepared.
     fn baseline_code(&self, definition: &Definition, mut body: Body, imports: &Imports) -> Result<Installed> {
         let callees = if self.settings.guesses { likely_callees(&body) } else { Vec::new() };
-        let is_rooted = self.is_rooted(&definition.symbol, imports, &body);
-        if is_rooted {
-            anchor_derived_pointers(imports.types(), &mut body);
+        let safepoints = self.safepoints(&definition.symbol, imports, &body);
+        if safepoints.is_rooted {
+            anchor_derived_pointers(imports.types(), &definition.symbol, &mut body);
         }
         // The profile keeps the copy, which has no room to spare. The probes go into that of the original.
         let plan = || Profile::plan(self, definition, &body.clone().finish());
         let profile = self.settings.profiles.then(plan).transpose()?;
-        let rooting = self.begin_safepoints(&definition.symbol, imports, &mut body, is_rooted);
+        let safepoints = safepoints.begin(&mut body, Start::Call);
         if let Some(profile) = &profile {
             profile.instrument(&mut body);
         }
-        self.finish_safepoints(&definition.symbol, imports, &mut body, rooting)?;
+        safepoints.finish(&mut body)?;
         let code = self.install(definition.id, &definition.symbol, &body, imports, Tier::Baseline)?;
         Ok(Installed { profile, callees: callees.into(), ..code })
     }
@@ -121,7 +119,8 @@ impl Engine {
         let mut body = lazy_definition(symbol)?.1.copy()?;
         let validity = self.lower_premises(imports.types(), symbol, &mut body, premises)?;
         imports.complete(symbol, &mut body)?;
-        self.add_safepoints(symbol, imports, &mut body)?;
+        let start = if premises.ticket.job == Job::Function { Start::Call } else { Start::Loop };
+        self.safepoints(symbol, imports, &body).add(&mut body, start)?;
         let mut code = Installed { validity, ..self.install(id, symbol, &body, imports, Tier::Optimized)? };
         let resumptions = premises.resumed.iter().filter_map(|definition| definition.resumption());
         code.uses.addresses.extend(resumptions.map(Installed::address));
@@ -150,82 +149,11 @@ impl Engine {
         if let Some(premises) = premises {
             self.lower_premises(imports.types(), &definition.symbol, &mut body, premises)?;
         }
-        self.add_safepoints(&definition.symbol, imports, &mut body)?;
+        self.safepoints(&definition.symbol, imports, &body).add(&mut body, Start::Call)?;
         let source = source(definition.id, &definition.symbol, &body, imports)?;
         let compiled = self.compiler.compile_listed(&source, imports, &self.heap, effort(tier))?;
         let code = self.heap.install(&compiled)?;
         Ok((compiled, code))
-    }
-
-    /// Does a collector have to be told where a body's references are?
-    fn is_rooted(&self, symbol: &Symbol, imports: &Imports, body: &Body) -> bool {
-        self.settings.has_safepoints() && has_references(imports.types(), symbol, body)
-    }
-
-    fn add_safepoints(&self, symbol: &Symbol, imports: &Imports, body: &mut Body) -> Result<()> {
-        let rooting = self.begin_safepoints(symbol, imports, body, self.is_rooted(symbol, imports, body));
-        self.finish_safepoints(symbol, imports, body, rooting)
-    }
-
-    /// Adds what has to come before the counters. Without references, that is all.
-    fn begin_safepoints(
-        &self,
-        symbol: &Symbol,
-        imports: &Imports,
-        body: &mut Body,
-        is_rooted: bool,
-    ) -> Option<Rooting> {
-        let (types, hooks, classify) =
-            (imports.types(), self.safepoint_hooks(), |callee| imports.kind(callee));
-        if is_rooted {
-            return Some(Rooting::begin(types, symbol, body, hooks, classify));
-        }
-        insert_safepoints(types, body, &hooks, classify);
-        None
-    }
-
-    /// The same for a resumption. Even one without references has those of its inlined calls in its area.
-    pub(super) fn begin_resumption(
-        &self,
-        symbol: &Symbol,
-        imports: &Imports,
-        resumption: &mut Resumption<'_>,
-    ) -> Option<Rooting> {
-        if !self.settings.has_safepoints() {
-            return self.begin_safepoints(symbol, imports, &mut resumption.body, false);
-        }
-        let classify = |callee| imports.kind(callee);
-        Some(Rooting::begin_resumption(imports.types(), symbol, resumption, self.safepoint_hooks(), classify))
-    }
-
-    pub(super) fn finish_safepoints(
-        &self,
-        symbol: &Symbol,
-        imports: &Imports,
-        body: &mut Body,
-        rooting: Option<Rooting>,
-    ) -> Result<()> {
-        let Some(rooting) = rooting else { return Ok(()) };
-        let outcome =
-            rooting.finish(imports.types(), body, trampolines::tick_routine(), |callee| imports.kind(callee));
-        outcome.map_err(|construct| Error::Unsupported {
-            symbol: symbol.name.clone(),
-            construct: construct.into(),
-        })
-    }
-
-    fn safepoint_hooks(&self) -> SafepointHooks {
-        let (heap, settings) = (self.heap.range(), &self.settings);
-        SafepointHooks {
-            poll: settings
-                .has_polls()
-                .then(|| (threads::POLLS_WANTED.as_ptr() as usize, trampolines::poll())),
-            parking: settings.has_safepoints().then(|| (trampolines::park(), trampolines::unpark())),
-            check_stack: settings.stack_checks.then(trampolines::check_stack),
-            before_trap: trampolines::allow_trap(),
-            heap: heap.start,
-            heap_size: heap.len(),
-        }
     }
 
     /// Compiles and installs a body that has its runtime checks.

@@ -8,6 +8,7 @@ use jit_host_ir::{
     Access, Align, Attributes, BinaryOp, Body, Builder, Constant, Function, IntPredicate, Known, Name, Op,
     Symbol, SymbolId, SymbolKind, Type, Types, Value,
 };
+use jit_host_optimizers::collectors::Start;
 use jit_host_optimizers::exits::{
     Resumable, Resumption, Sites, has_guards, lower_exits, resolve_guards, tighten_guards,
 };
@@ -61,9 +62,11 @@ impl Engine {
         let profile = definition.profile().ok_or_else(|| no_such_exit(&definition.symbol.name))?;
         let sites = profile.sites().ok_or_else(|| no_such_exit(&definition.symbol.name))?;
         let mut resumption = sites.resumption(&definition.types);
-        let rooting = self.begin_resumption(&definition.symbol, imports, &mut resumption);
+        let safepoints = self
+            .safepoints(&definition.symbol, imports, &resumption.body)
+            .begin(&mut resumption.body, Start::Site(sites));
         profile.instrument_resumption(self, &mut resumption)?;
-        self.finish_safepoints(&definition.symbol, imports, &mut resumption.body, rooting)?;
+        safepoints.finish(&mut resumption.body)?;
         let symbol = definition.resumption_symbol(resumption.body)?;
         let code = self.install(
             definition.id,

@@ -12,6 +12,7 @@ mod perf_map;
 mod profile;
 mod reclaim;
 mod retired;
+mod safepoints;
 mod settings;
 mod stats;
 

@@ -53,6 +53,11 @@ impl Anchor {
         Self { frame: self.frame | PENDING, ..self }
     }
 
+    /// Is it neither [`Self::NONE`] nor [`Self::UNKNOWN`]?
+    pub(super) fn is_call(self) -> bool {
+        self.frame() > Self::UNKNOWN.frame
+    }
+
     pub(super) fn is_holding(self) -> bool {
         self.frame & HOLDING != 0
     }
@@ -108,7 +113,7 @@ impl SharedAnchor {
     /// A reader that has seen the former frame may see this return address with it. So that changes only while the former
     /// one is of no use to readers.
     pub(super) fn store(&self, anchor: Anchor) {
-        if anchor.frame() > Anchor::UNKNOWN.frame {
+        if anchor.is_call() {
             self.pc.store(anchor.pc, Relaxed);
         }
         self.frame.store(anchor.frame, Release);

@@ -11,6 +11,7 @@ pub(crate) mod gate;
 pub(crate) mod hooks;
 pub(crate) mod lending;
 pub(crate) mod locks;
+mod long_jumps;
 pub(crate) mod protocol;
 mod raw_forks;
 pub(crate) mod registry;

@@ -129,7 +129,7 @@ fn hold(thread: &Thread) {
 
 /// Must come before a parked thread leaves frames of JIT code by any other way than returning to them.
 pub(super) fn before_dropping_frames(thread: &Thread) {
-    if !thread.is_running() && threads::is_attached() {
+    if anchor_of(thread).is_call() {
         hold(thread);
     }
 }
@@ -139,10 +139,7 @@ pub(crate) fn before_unwinding(pc: usize) {
     threads::with_current(|thread| {
         // Code without safepoints may catch it, and would never let go.
         let place = anchor_of(thread);
-        if !place.is_holding()
-            && place.frame() > Anchor::UNKNOWN.frame()
-            && registry::share_host(pc, place.pc)
-        {
+        if place.is_call() && !place.is_holding() && registry::share_host(pc, place.pc) {
             hold(thread);
         }
     });
@@ -188,11 +185,13 @@ impl Drop for Holding {
         threads::with_current(|thread| {
             hold(thread);
             thread.stoppable.roots.store(self.roots, Release);
-            thread.anchor.store(self.anchor);
-            thread.participant.state.store(self.state, Release);
             if self.state == protocol::RUNNING {
-                std::sync::atomic::fence(SeqCst);
+                // A running thread's anchor is stale, and must not show while this one still counts as parked.
+                thread.participant.state.store(self.state, SeqCst);
                 threads::answer_scan(frames::stack_pointer());
+            } else {
+                thread.participant.state.store(self.state, Release);
+                thread.anchor.store(self.anchor);
             }
         });
     }
@@ -226,9 +225,12 @@ pub(crate) fn with_roots<T>(host: usize, places: &[Cell<*mut u8>], work: impl Fn
     work()
 }
 
-/// Does `work` for a running thread as if JIT code had called it from this place.
+/// Does `work` as if JIT code had called it from this place. Code without safepoints counts as native code.
 pub(super) fn holding_at<T>(place: Anchor, work: impl FnOnce() -> T) -> T {
     let _holding = Holding::after(|thread| {
+        if !thread.is_running() {
+            return hold(thread);
+        }
         thread.anchor.store(place.holding());
         thread.participant.state.store(frames::stack_pointer(), SeqCst);
     });

@@ -10,7 +10,7 @@ use super::error::{Error, contain};
 use super::fault::{self, FaultKind};
 use super::slot::Slot;
 use super::threads::{self, Thread};
-use super::{protocol, stopping, world};
+use super::{protocol, signal_handlers, stopping, world};
 use crate::sys::arch::frames::{self, Cursor};
 use crate::sys::arch::{stubs, trampolines};
 
@@ -96,17 +96,11 @@ extern "C" fn attend(frame: Frame, scratch: *const usize) -> Escape {
     answer_at(place, scratch);
     threads::with_current(|thread| {
         thread.renew_nudge();
-        if thread.has_callbacks() && thread.is_running() && !frame.is_near_the_end(thread) {
-            let _state = ThreadState::set_aside();
-            let run = || {
-                stopping::holding_at(place, || thread.runner().take_callbacks().for_each(|call| call()));
-                Ok(())
-            };
-            if world::could_stop(thread, place)
-                && let Err(error) = contain(run)
-            {
-                return fault::fail(error, frame.caller());
-            }
+        if thread.has_callbacks()
+            && !frame.is_near_the_end(thread)
+            && let Err(error) = call_back(thread, place)
+        {
+            return fault::fail(error, frame.caller());
         }
         // Under native frames there is no way out yet, so the request stays for a later poll.
         if thread.runner().is_interrupted()
@@ -116,6 +110,19 @@ extern "C" fn attend(frame: Frame, scratch: *const usize) -> Escape {
             return host_call;
         }
         GO_ON
+    })
+}
+
+/// Runs the thread's callbacks, unless they have to wait for a place where a collection may happen.
+fn call_back(thread: &Thread, place: Anchor) -> Result<(), Error> {
+    let _state = ThreadState::set_aside();
+    let is_fit =
+        if thread.is_running() { world::could_stop(thread, place) } else { !signal_handlers::is_handling() };
+    contain(|| {
+        if is_fit {
+            stopping::holding_at(place, || thread.runner().take_callbacks().for_each(|call| call()));
+        }
+        Ok(())
     })
 }
 

@@ -203,6 +203,71 @@ fn a_cast_gives_the_address_of_that_moment() {
 }
 
 #[test]
+fn no_tier_polls_in_the_middle_of_a_loop() {
+    // From the head of each loop to its end, the object's plain address is in use.
+    let text = "
+        define i64 @test(i64 %n) {
+          %total = alloca i64; store i64 0, ptr %total; %object = call REF @link(REF null, i64 1); br label %outer
+        outer:
+          %i = phi i64 [0, %0], [%i1, %outer_end]; br label %middle
+        middle:
+          %j = phi i64 [0, %outer], [%j1, %middle_end]; %early = addrspacecast REF %object to ptr
+          %skips = trunc i64 %j to i1; br i1 %skips, label %middle_end, label %inner
+        inner:
+          %k = phi i64 [0, %middle], [%k1, %inner_end]; %plain = addrspacecast REF %object to ptr
+          %is_rare = icmp eq i64 %i, 3; br i1 %is_rare, label %rare, label %inner_end
+        rare:
+          call void @leaf(); br label %inner_end
+        inner_end:
+          store volatile i64 0, ptr %plain; %k1 = add i64 %k, 1
+          %again = icmp ult i64 %k1, %n; br i1 %again, label %inner, label %middle_end
+        middle_end:
+          %address = phi ptr [%early, %middle], [%plain, %inner_end]; %field = getelementptr i64, ptr %address, i64 1
+          %number = load volatile i64, ptr %field; %sum = load i64, ptr %total; %more = add i64 %sum, %number; store i64 %more, ptr %total
+          %j1 = add i64 %j, 1; %on = icmp ult i64 %j1, 6; br i1 %on, label %middle, label %outer_end
+        outer_end:
+          %i1 = add i64 %i, 1; %further = icmp ult i64 %i1, 5; br i1 %further, label %outer, label %done
+        done:
+          ret i64 %more
+        }";
+    check(text, [60, 2, 30].into_iter(), |_| 30);
+}
+
+#[test]
+fn a_copied_parameter_changes_tiers_with_its_call() {
+    let text = "
+        define i64 @sum(ptr byval({REF, i64}) %copy, i64 %n) noinline {
+          br label %loop
+        loop:
+          %i = phi i64 [0, %0], [%j, %loop]; %sum = phi i64 [0, %0], [%total, %loop]
+          %object = load volatile REF, ptr %copy; %number = call i64 @number(REF %object); %total = add i64 %sum, %number
+          %j = add i64 %i, 1; %more = icmp slt i64 %j, %n; br i1 %more, label %loop, label %done
+        done:
+          ret i64 %total
+        }
+        define i64 @test(i64 %n) {
+          %pair = alloca {REF, i64}; %object = call REF @link(REF null, i64 2); store REF %object, ptr %pair
+          %sum = call i64 @sum(ptr byval({REF, i64}) %pair, i64 %n); ret i64 %sum
+        }";
+    check(text, [80, 3, 40].into_iter(), |n| 2 * n);
+}
+
+#[test]
+fn a_frame_that_slides_keeps_its_roots() {
+    let text = "
+        define i64 @test(i64 %n) {
+          %object = call REF @link(REF null, i64 %n); br label %loop
+        loop:
+          %i = phi i64 [0, %0], [%j, %loop]; %top = call ptr @llvm.stacksave.p0(); %j = add i64 %i, 1
+          %room = alloca i128, i64 %j; store volatile i128 1, ptr %room; call void @collect(); call void @llvm.stackrestore.p0(ptr %top)
+          %more = icmp slt i64 %j, %n; br i1 %more, label %loop, label %done
+        done:
+          %number = call i64 @number(REF %object); ret i64 %number
+        }";
+    check(text, 1..12, |n| n);
+}
+
+#[test]
 fn an_immediate_is_never_taken_apart() {
     let text = "
         define i64 @test(i64 %n) {

@@ -179,6 +179,42 @@ fn several_threads_allocate_and_stop_the_world_at_once() {
 }
 
 #[test]
+fn a_long_jump_leaves_no_frame_that_a_collector_is_using() {
+    let text = "
+        declare i32 @_setjmp(ptr) returns_twice; declare void @longjmp(ptr, i32)
+        define void @dive(ptr %buffer) noinline {
+          %object = call REF @link(REF null, i64 1); call void @longjmp(ptr %buffer, i32 1); store volatile REF null, REF %object; ret void
+        }
+        define i64 @test(i64 %n) {
+          %buffer = alloca [64 x i64]; %again = call i32 @_setjmp(ptr %buffer)
+          %is_first = icmp eq i32 %again, 0; br i1 %is_first, label %dive, label %done
+        dive:
+          call void @dive(ptr %buffer); ret i64 -1
+        done:
+          call void @collect(); ret i64 %n
+        }";
+    let _alone = alone();
+    let host = start(Config::new(), &[], text);
+    thread::scope(|threads| {
+        let jumper = threads.spawn(|| (0..300).all(|n| call(&host, "test", n) == n));
+        until(|| (collect(), jumper.is_finished()).1);
+        assert!(jumper.join().unwrap());
+    });
+}
+
+#[test]
+fn a_sealed_host_runs_callbacks_where_it_polls() {
+    let _alone = alone();
+    let config = Config::new().sealed(true).interruptible(true);
+    let host = start(config, &[], "define i64 @spin(i64 %x) { br label %again; again: br label %again }");
+    let thread = host.interrupter().unwrap();
+    thread.clone().at_next_poll(move || thread.interrupt());
+    assert!(
+        matches!(try_call(&host, "spin", 0), Err(Error::Fault(fault)) if fault.kind == FaultKind::Interrupted)
+    );
+}
+
+#[test]
 fn a_first_call_has_its_arguments_where_no_collector_moves_them() {
     let text = "
         declare i64 @later(REF); declare i64 @plain(i64)
