@@ -1,12 +1,13 @@
 //! Builds IR while it parses. Whatever depends on a value's type is a call of one of the helpers.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use jit_host::WorkingModule;
-use jit_host::ir::{Builder, Constant, Type, Value, Variable};
+use jit_host::ir::{Builder, Constant, SymbolId, Type, Value, Variable};
 
-use crate::globals::{self, Globals};
-use crate::session::Session;
+use crate::globals::Globals;
+use crate::session::host;
 use crate::tokens::Tokens;
 use crate::value::{self, FALSE, NIL, TRUE};
 use crate::{Result, specialize};
@@ -15,48 +16,42 @@ use crate::{Result, specialize};
 const LEVELS: [&[&str]; 5] =
     [&["or"], &["and"], &["==", "!=", "<", "<=", ">", ">="], &["+", "-"], &["*", "/", "%"]];
 
+/// Every value is a reference to the collector, which tells objects from numbers by their tags.
+const VALUE: Type = Type::REFERENCE;
+/// A closure's items before what it has captured: its code and its arity.
+const CLOSURE_HEADER: usize = 2;
+
 /// Publishes the function after a `fn`. From then on every call runs it, also from code that is running.
-pub fn function(session: &mut Session, tokens: &mut Tokens) -> Result {
-    let (name, mut params) = (tokens.name()?, Vec::new());
-    tokens.expect("(")?;
-    while !tokens.accept(")") {
-        if !params.is_empty() {
-            tokens.expect(",")?;
-        }
-        params.push(tokens.name()?);
-    }
-    publish(session, tokens, &format!("{name}/{}", params.len()), params.len(), |compiler| {
-        compiler.locals = Some(HashMap::new());
-        for (param, position) in params.into_iter().zip(0..) {
-            compiler.declare(param, compiler.build.param(position))?;
-        }
-        compiler.block().map(|()| None)
-    })
+pub fn function(globals: &mut Globals, tokens: &mut Tokens) -> Result {
+    let (name, params, mut working) = (tokens.name()?, tokens.parameters()?, host().working_module());
+    let name = format!("{name}/{}", params.len());
+    let function = define(&mut working, globals, tokens, (&name, params.len()), |it| it.body(params, 0))?;
+    Ok(working.publish(&[function])?)
 }
 
 /// Publishes one statement of the top level as a function that returns its value.
-pub fn statement(session: &mut Session, tokens: &mut Tokens, name: &str) -> Result {
-    publish(session, tokens, name, 0, |compiler| compiler.statement())
+pub fn statement(globals: &mut Globals, tokens: &mut Tokens, name: &str) -> Result {
+    let mut working = host().working_module();
+    let function = define(&mut working, globals, tokens, (name, 0), |compiler| compiler.statement())?;
+    Ok(working.publish(&[function])?)
 }
 
-fn publish<'s>(
-    Session { host, globals }: &mut Session,
+fn define<'s>(
+    working: &mut WorkingModule,
+    globals: &mut Globals,
     tokens: &mut Tokens<'s>,
-    name: &str,
-    arity: usize,
+    (name, arity): (&str, usize),
     body: impl FnOnce(&mut Compiler<'_, '_, 's>) -> Result<Option<Value>>,
-) -> Result {
-    let mut working = host.working_module();
-    let function =
-        working.try_define(name, Type::I64, &vec![Type::I64; arity], |build, working| -> Result {
-            build.set_source(name, tokens.file, tokens.line());
-            let nil = build.int(Type::I64, NIL);
-            let result =
-                body(&mut Compiler { tokens, build, working, globals, locals: None, statement_start: 0 })?;
-            build.ret(result.unwrap_or(nil));
-            Ok(())
-        })?;
-    Ok(working.publish(&[function])?)
+) -> Result<SymbolId> {
+    working.try_define(name, VALUE, &vec![VALUE; arity], |build, working| {
+        build.set_source(name, tokens.file, tokens.line());
+        let (outer, captured) = Default::default();
+        let mut compiler =
+            Compiler { tokens, build, working, globals, locals: None, outer, captured, statement_start: 0 };
+        let result = body(&mut compiler)?.unwrap_or_else(|| compiler.immediate(NIL));
+        build.ret(result);
+        Ok(())
+    })
 }
 
 struct Compiler<'a, 'b, 's> {
@@ -66,12 +61,24 @@ struct Compiler<'a, 'b, 's> {
     globals: &'a mut Globals,
     /// At the top level there are none: its variables are global.
     locals: Option<HashMap<&'s str, Variable>>,
+    /// In a closure: the variables of the functions around it, and those of them that it uses.
+    outer: Vec<&'s str>,
+    captured: Vec<&'s str>,
     /// Only what starts a statement can be assigned.
     statement_start: usize,
 }
 
 /// Statements.
 impl<'s> Compiler<'_, '_, 's> {
+    /// Compiles a function whose named parameters start at this position.
+    fn body(&mut self, params: Vec<&'s str>, first: u32) -> Result<Option<Value>> {
+        self.locals = Some(HashMap::new());
+        for (param, position) in params.into_iter().zip(first..) {
+            self.declare(param, self.build.param(position))?;
+        }
+        self.block().map(|()| None)
+    }
+
     fn block(&mut self) -> Result {
         self.tokens.expect("{")?;
         let outer = self.locals.clone();
@@ -143,14 +150,14 @@ impl<'s> Compiler<'_, '_, 's> {
 
     fn declare(&mut self, name: &'s str, first: Value) -> Result {
         if let Some(locals) = &mut self.locals {
-            locals.insert(name, self.build.variable(Type::I64));
+            locals.insert(name, self.build.variable(VALUE));
         }
         self.variable(name, Some(first)).map(drop)
     }
 }
 
 /// Expressions.
-impl Compiler<'_, '_, '_> {
+impl<'s> Compiler<'_, '_, 's> {
     fn expression(&mut self) -> Result<Value> {
         self.binary(0)
     }
@@ -169,7 +176,7 @@ impl Compiler<'_, '_, '_> {
 
     fn short_circuit(&mut self, left: Value, goes_on_if_true: bool, level: usize) -> Result<Value> {
         let (result, rest, after) =
-            (self.build.variable(Type::I64), self.build.add_block(), self.build.add_block());
+            (self.build.variable(VALUE), self.build.add_block(), self.build.add_block());
         self.build.set(result, left);
         let holds = self.helper("is_true", &[left])?;
         let (if_true, if_false) = if goes_on_if_true { (rest, after) } else { (after, rest) };
@@ -200,7 +207,7 @@ impl Compiler<'_, '_, '_> {
 
     fn unary(&mut self) -> Result<Value> {
         if self.tokens.accept("-") {
-            let (minus_one, operand) = (self.build.int(Type::I64, value::integer(-1)), self.postfix()?);
+            let (minus_one, operand) = (self.immediate(value::integer(-1)), self.postfix()?);
             self.operate("*", minus_one, operand)
         } else if self.tokens.accept("!") {
             self.postfix().and_then(|operand| self.helper("not", &[operand]))
@@ -212,18 +219,21 @@ impl Compiler<'_, '_, '_> {
     fn postfix(&mut self) -> Result<Value> {
         let can_assign = self.tokens.position == self.statement_start;
         let mut value = self.primary(can_assign)?;
-        while self.tokens.accept("[") {
-            let index = self.expression()?;
-            self.tokens.expect("]")?;
-            let assigned = self.assigned(can_assign)?;
-            let item = self.helper("item", &[value, index])?;
-            if let Some(assigned) = assigned {
-                self.build.store(assigned, item);
-                return Ok(self.build.int(Type::I64, NIL));
-            }
-            value = self.build.load(Type::I64, item);
+        loop {
+            value = if self.tokens.accept_on_line("[") {
+                let index = self.expression()?;
+                self.tokens.expect("]")?;
+                let assigned = self.assigned(can_assign)?;
+                self.helper("item", &[value, index]).map(|place| self.access(place, assigned))?
+            } else if self.tokens.accept_on_line("(") {
+                let arguments = [vec![value], self.list(")")?].concat();
+                let arity = self.build.int(Type::I64, arguments.len() as i64 - 1);
+                let code = self.helper("code", &[value, arity])?;
+                self.build.call_address(self.signature(arguments.len()), code, &arguments)
+            } else {
+                return Ok(value);
+            };
         }
-        Ok(value)
     }
 
     fn primary(&mut self, can_assign: bool) -> Result<Value> {
@@ -236,15 +246,23 @@ impl Compiler<'_, '_, '_> {
         };
         if let Some(bits) = literal {
             self.tokens.take();
-            return Ok(self.build.int(Type::I64, bits));
-        }
-        if self.tokens.accept("(") {
+            return Ok(self.immediate(bits));
+        } else if self.tokens.accept("(") {
             let inner = self.expression()?;
             return self.tokens.expect(")").map(|()| inner);
+        } else if self.tokens.accept("[") {
+            return self.list("]").and_then(|items| self.object(value::LIST, &items));
+        } else if self.tokens.accept("fn") {
+            return self.closure();
         }
         let name = self.tokens.name().or_else(|_| self.tokens.expected("a value"))?;
-        if self.tokens.accept("(") {
-            return self.call(name);
+        if !self.visible().any(|it| it == name) && !self.globals.is_assigned(name) && self.tokens.accept("(")
+        {
+            // The callee need not exist until the call runs.
+            let arguments = self.list(")")?;
+            let (name, ty) = (format!("{name}/{}", arguments.len()), self.signature(arguments.len()));
+            let callee = self.working.declare_function(&name, ty)?;
+            return Ok(self.build.call(self.working, callee, &arguments));
         }
         self.assigned(can_assign).and_then(|assigned| self.variable(name, assigned))
     }
@@ -253,43 +271,89 @@ impl Compiler<'_, '_, '_> {
         (can_assign && self.tokens.accept("=")).then(|| self.expression()).transpose()
     }
 
-    /// The callee need not exist until the call runs.
-    fn call(&mut self, name: &str) -> Result<Value> {
-        let mut arguments = Vec::new();
-        while !self.tokens.accept(")") {
-            if !arguments.is_empty() {
-                self.tokens.expect(",")?;
-            }
-            arguments.push(self.expression()?);
+    /// Expressions between commas.
+    fn list(&mut self, end: &str) -> Result<Vec<Value>> {
+        let mut values = Vec::new();
+        while self.tokens.has_item(end, values.is_empty())? {
+            values.push(self.expression()?);
         }
-        let ty = self.build.types.function(Type::I64, vec![Type::I64; arguments.len()]);
-        let callee = self.working.declare_function(&format!("{name}/{}", arguments.len()), ty)?;
-        Ok(self.build.call(self.working, callee, &arguments))
+        Ok(values)
+    }
+
+    /// A closure gets itself as its first argument, and has a copy of each variable that it uses from outside.
+    fn closure(&mut self) -> Result<Value> {
+        static COUNT: AtomicUsize = AtomicUsize::new(1);
+        let (params, outer, mut captured) = (self.tokens.parameters()?, self.visible().collect(), Vec::new());
+        let (name, arity) = (format!("closure {}", COUNT.fetch_add(1, Relaxed)), params.len());
+        let code = define(self.working, self.globals, self.tokens, (&name, 1 + arity), |inner| {
+            inner.outer = outer;
+            inner.body(params, 1).inspect(|_| captured = std::mem::take(&mut inner.captured))
+        })?;
+        let mut items = vec![self.build.symbol(code), self.build.int(Type::I64, arity as i64)];
+        for name in captured {
+            items.push(self.variable(name, None)?);
+        }
+        self.object(value::CLOSURE, &items)
+    }
+
+    /// The items are computed first, so a collection in `@new` moves them.
+    fn object(&mut self, tag: u64, items: &[Value]) -> Result<Value> {
+        let shape =
+            [(tag << value::TAG_SHIFT) as i64, items.len() as i64].map(|it| self.build.int(Type::I64, it));
+        let object = self.helper("new", &shape)?;
+        for (position, &item) in items.iter().enumerate() {
+            self.place(object, position).map(|place| self.build.store(item, place))?;
+        }
+        Ok(object)
+    }
+
+    fn place(&mut self, object: Value, position: usize) -> Result<Value> {
+        let position = self.build.int(Type::I64, position as i64);
+        self.helper("place", &[object, position])
+    }
+
+    /// Reads a place, or assigns it and gives nil.
+    fn access(&mut self, place: Value, assigned: Option<Value>) -> Value {
+        let Some(value) = assigned else { return self.build.load(VALUE, place) };
+        self.build.store(value, place);
+        self.immediate(NIL)
+    }
+
+    /// The variables in sight that are not global.
+    fn visible(&self) -> impl Iterator<Item = &'s str> {
+        self.locals.iter().flat_map(HashMap::keys).chain(&self.outer).copied()
     }
 
     /// Reads a variable, or assigns it and gives nil.
-    fn variable(&mut self, name: &str, assigned: Option<Value>) -> Result<Value> {
+    fn variable(&mut self, name: &'s str, assigned: Option<Value>) -> Result<Value> {
         match (self.locals.as_ref().and_then(|locals| locals.get(name).copied()), assigned) {
             (Some(local), None) => return Ok(self.build.get(local)),
             (Some(local), Some(value)) => self.build.set(local, value),
+            (None, _) if self.outer.contains(&name) => {
+                let position = self.captured.iter().position(|&it| it == name).unwrap_or(self.captured.len());
+                self.captured.extend((position == self.captured.len()).then_some(name));
+                let place = self.place(self.build.param(0), CLOSURE_HEADER + position)?;
+                return Ok(self.access(place, assigned));
+            }
             (None, None) => return self.read_global(name),
             (None, Some(value)) => {
-                self.globals.note_assignment(name)?;
+                self.globals.get(name).note_assignment()?;
                 _ = self.global(name).and_then(|global| self.helper("set_global", &[global, value]))?
             }
         }
-        Ok(self.build.int(Type::I64, NIL))
+        Ok(self.immediate(NIL))
     }
 
     /// While a global is assumed to be a constant, optimized code has neither the test nor the load.
     fn read_global(&mut self, name: &str) -> Result<Value> {
         let global = self.global(name)?;
-        let Some((bits, stays)) = self.globals.constant(name) else {
+        let Some((bits, stays)) = &self.globals.get(name).constant else {
             return self.helper("get_global", &[global]);
         };
-        let (holds, constant) = (self.working.holds(self.build, stays)?, self.build.int(Type::I64, *bits));
+        let (holds, bits) = (self.working.holds(self.build, stays)?, *bits);
         let (result, changed, after) =
-            (self.build.variable(Type::I64), self.build.add_block(), self.build.add_block());
+            (self.build.variable(VALUE), self.build.add_block(), self.build.add_block());
+        let constant = self.immediate(bits);
         self.build.set(result, constant);
         self.build.branch(holds, after, changed);
         self.build.switch_to(changed);
@@ -299,12 +363,18 @@ impl Compiler<'_, '_, '_> {
         Ok(self.build.get(result))
     }
 
-    /// If the program has this variable already, publishing keeps that one, with its value.
     fn global(&mut self, name: &str) -> Result<Value> {
-        let (name, nil) = (globals::symbol(name), Constant::int(Type::I64, NIL));
-        let global =
-            self.working.find(&name).or_else(|_| self.working.add_global(&name, Type::I64, Some(nil)))?;
+        let name = &self.globals.get(name).symbol;
+        let global = self.working.find(name).or_else(|_| self.working.add_global(name, VALUE, None))?;
         Ok(self.build.symbol(global))
+    }
+
+    fn immediate(&mut self, bits: i64) -> Value {
+        self.build.constant(Constant::bits(VALUE, bits as u64))
+    }
+
+    fn signature(&self, arity: usize) -> Type {
+        self.build.types.function(VALUE, vec![VALUE; arity])
     }
 
     fn helper(&mut self, name: &str, arguments: &[Value]) -> Result<Value> {

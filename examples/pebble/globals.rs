@@ -3,35 +3,51 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicI64, Ordering::Acquire};
 
-use jit_host::{Assumption, Host, Result};
+use jit_host::{Assumption, Result};
 
-/// Each global that any code assigns, with its value for as long as that is assumed to stay.
+use crate::session::host;
+use crate::{heap, value};
+
 #[derive(Default)]
-pub struct Globals(HashMap<String, Option<(i64, Assumption)>>);
+pub struct Globals(HashMap<String, Global>);
 
-pub fn symbol(name: &str) -> String {
-    format!("${name}")
+pub struct Global {
+    place: &'static AtomicI64,
+    /// What code calls that.
+    pub symbol: String,
+    is_assigned: bool,
+    /// Its value, for as long as that is assumed to stay.
+    pub constant: Option<(i64, Assumption)>,
 }
 
 impl Globals {
+    pub fn get(&mut self, name: &str) -> &mut Global {
+        self.0.entry(name.into()).or_insert_with(|| {
+            let (place, symbol) = (heap::variable(), format!("${name}"));
+            host().define_symbol(&symbol, place);
+            Global { place, symbol, is_assigned: false, constant: None }
+        })
+    }
+
+    /// Does any code assign it?
     pub fn is_assigned(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.0.get(name).is_some_and(|global| global.is_assigned)
     }
+}
 
-    pub fn constant(&self, name: &str) -> Option<&(i64, Assumption)> {
-        self.0.get(name)?.as_ref()
-    }
-
+impl Global {
     /// Must come before the assignment can run.
-    pub fn note_assignment(&mut self, name: &str) -> Result<()> {
-        self.0.insert(name.into(), None).flatten().map_or(Ok(()), |(_, stays)| stays.invalidate())
+    pub fn note_assignment(&mut self) -> Result<()> {
+        self.is_assigned = true;
+        self.constant.take().map_or(Ok(()), |(_, stays)| stays.invalidate())
     }
 
-    /// Makes a constant of a global whose only assignment has run, and will not run again.
-    pub fn settle(&mut self, host: &Host, name: &str) -> Result<()> {
-        // SAFETY: a global is an aligned word, which code only accesses atomically.
-        let value = unsafe { AtomicI64::from_ptr(host.address(symbol(name))?.cast()) }.load(Acquire);
-        self.0.insert(name.into(), Some((value, host.assumption()?)));
+    /// Makes a constant of it once its only assignment has run, unless it is an object, which may move.
+    pub fn settle(&mut self) -> Result<()> {
+        let value = self.place.load(Acquire);
+        if value::object(value).is_none() {
+            self.constant = Some((value, host().assumption()?));
+        }
         Ok(())
     }
 }

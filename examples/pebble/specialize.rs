@@ -55,13 +55,14 @@ fn guess(working: &mut WorkingModule, build: &mut Builder<'_>, call: Inst, kinds
     let &[on_integers, on_floats, _, left, right] = build.body.arguments(call) else { return Ok(()) };
     let (version, ty) = if kinds == [INTEGER; 2] { (on_integers, Type::I64) } else { (on_floats, Type::F64) };
     let (is_integer, is_float) = (working.import("is_integer")?, working.import("is_float")?);
-    let (as_integer, mut operands) = (working.import("as_integer")?, vec![version]);
+    let (as_integer, as_float) = (working.import("as_integer")?, working.import("as_float")?);
+    let mut operands = vec![version];
     // The call's own details also describe what its exit needs.
     build.details = build.body.same_place(call);
     let has_exit = exit_unless(build, call, |build| {
         let [first, second] = [(left, kinds[0]), (right, kinds[1])].map(|(value, kind)| {
             if kind == FLOAT {
-                operands.push(build.cast(CastOp::Bitcast, value, ty));
+                operands.push(build.call(working, as_float, &[value]));
                 return build.call(working, is_float, &[value]);
             }
             let integer = build.call(working, as_integer, &[value]);
@@ -71,7 +72,8 @@ fn guess(working: &mut WorkingModule, build: &mut Builder<'_>, call: Inst, kinds
         build.and(first, second)
     });
     if has_exit {
-        let mut quick = InstData::new(Op::Call(build.types.function(Type::I64, [ty; 2])), Type::I64);
+        let mut quick =
+            InstData::new(Op::Call(build.types.function(Type::REFERENCE, [ty; 2])), Type::REFERENCE);
         quick.details = build.details;
         build.body.replace(call, quick, &operands);
     }

@@ -62,6 +62,25 @@ impl<'a> Tokens<'a> {
         self.peek() == token && self.take() == token
     }
 
+    /// The same for a bracket that calls or indexes. One that starts a line starts a statement.
+    pub fn accept_on_line(&mut self, token: &str) -> bool {
+        self.all.get(self.position - 1).is_some_and(|&(_, line)| line == self.line()) && self.accept(token)
+    }
+
+    /// Takes the end of a list, or else the comma before its next item.
+    pub fn has_item(&mut self, end: &str, is_first: bool) -> Result<bool> {
+        let goes_on = !self.accept(end);
+        if goes_on && !is_first { self.expect(",").map(|()| true) } else { Ok(goes_on) }
+    }
+
+    pub fn parameters(&mut self) -> Result<Vec<&'a str>> {
+        let mut names = self.expect("(").map(|()| Vec::new())?;
+        while self.has_item(")", names.is_empty())? {
+            names.push(self.name()?);
+        }
+        Ok(names)
+    }
+
     pub fn expect(&mut self, token: &str) -> Result {
         if self.accept(token) { Ok(()) } else { self.expected(&format!("`{token}`")) }
     }

@@ -14,10 +14,19 @@ struct Prompt {
 
 impl Prompt {
     fn new() -> Self {
+        Self::with(&[])
+    }
+
+    fn with(options: &[&str]) -> Self {
         let (reader, writer) = std::io::pipe().unwrap();
         let (output, errors) = (writer.try_clone().unwrap(), writer);
-        let process =
-            Command::new(PEBBLE).stdin(Stdio::piped()).stdout(output).stderr(errors).spawn().unwrap();
+        let process = Command::new(PEBBLE)
+            .args(options)
+            .stdin(Stdio::piped())
+            .stdout(output)
+            .stderr(errors)
+            .spawn()
+            .unwrap();
         Self { process, output: BufReader::new(reader).lines() }
     }
 
@@ -57,6 +66,7 @@ impl Drop for Prompt {
 #[test]
 fn the_benchmarks_print_what_python_prints() {
     let answers = [
+        ("binary_trees", "14985902"),
         ("fib", "9227465"),
         ("mandelbrot", "10985158"),
         ("queens", "14200"),
@@ -71,9 +81,72 @@ fn the_benchmarks_print_what_python_prints() {
     }
 }
 
+/// Runs a test as it is, and with a collection at every allocation and poll, after which the old space is unmapped.
+fn also_under_stress(test: fn(&mut Prompt)) {
+    test(&mut Prompt::new());
+    for optimizer in ["own", "builtin", "none"] {
+        let mut prompt = Prompt::with(&["--stress", "--optimizer", optimizer]);
+        test(&mut prompt);
+        let stats = prompt.ask(":stats");
+        assert!(stats.contains("optimizer_failures: 0,") && !stats.ends_with("collections: 0"), "{stats}");
+    }
+}
+
+#[test]
+fn closures_keep_what_they_have_captured() {
+    also_under_stress(|prompt| {
+        prompt.ask("fn counter(step) { let n = 0; return fn() { n = n + step; return n } }");
+        assert_eq!(prompt.ask("let a = counter(1); let b = counter(10); a(); b(); a() + b()"), "22");
+        prompt.ask("fn adder(x) { let box = [x]; return fn(y) { return fn(z) { return box[0] + y + z } } }");
+        assert_eq!(prompt.ask("print(a); [adder(100)][0](20)(3)"), "<function>\n123");
+        prompt.ask("fn fold(n, f) { let all = 0; while n > 0 { all = f(all)(n); n = n - 1 } return all }");
+        assert_eq!(prompt.ask("fold(3000, adder(1))"), "4504500");
+        assert!(prompt.ask("a(1)").starts_with("error: expected a function of that many arguments"));
+        assert!(prompt.ask("[1](0)").starts_with("error: expected a function"));
+    });
+}
+
+const TREES: &str = "
+    fn tree(depth) { if depth == 0 { return [nil, nil] } return [tree(depth - 1), tree(depth - 1)] }
+    fn count(node) { if node[0] == nil { return 1 } return 1 + count(node[0]) + count(node[1]) }
+    fn churn(kept, rounds) { let all = 0; while rounds > 0 { all = all + count(tree(3)); rounds = rounds - 1 } return [all, kept] }";
+
+#[test]
+fn threads_share_the_heap() {
+    also_under_stress(|prompt| {
+        prompt.ask(TREES);
+        prompt.ask("fn fork(kept) { return spawn(fn() { return churn(kept, 60) }) } let shared = tree(4)");
+        prompt.ask("let threads = [fork(shared), fork(tree(2)), fork(shared)]; let own = churn(nil, 60)");
+        prompt.ask("let results = [join(threads[0]), join(threads[1]), join(threads[2])]");
+        assert_eq!(prompt.ask("own[0] + results[0][0] + results[1][0] + results[2][0]"), "3600");
+        assert_eq!(prompt.ask("print(results[0][1] == results[2][1]); count(results[1][1])"), "true\n7");
+        assert_eq!(
+            prompt.ask("print(join(threads[0])); print(join(-1)); join(spawn(3))"),
+            "nil\nnil\nerror: expected a function of that many arguments"
+        );
+    });
+}
+
+#[test]
+fn garbage_is_collected_while_threads_run() {
+    let mut prompt = Prompt::new();
+    prompt.ask(TREES);
+    prompt.ask("let idle = true \n:start while idle { }");
+    prompt.ask("let other = spawn(fn() { return churn(tree(8), 100000) }); let own = churn(tree(9), 100000)");
+    assert_eq!(
+        prompt.ask("let theirs = join(other); theirs[0] + own[0] + count(theirs[1]) + count(own[1])"),
+        "3001534"
+    );
+    assert!(!prompt.ask(":stats").ends_with("collections: 0"));
+    assert!(prompt.ask("list(2000000000, 0)").starts_with("error: the heap is full"));
+}
+
 #[test]
 fn evaluates_expressions_and_statements() {
-    let mut prompt = Prompt::new();
+    also_under_stress(evaluates);
+}
+
+fn evaluates(prompt: &mut Prompt) {
     for (input, output) in [
         ("1 + 2 * 3 - -4", "11"),
         ("7 / 2", "3.5"),
@@ -92,7 +165,10 @@ fn evaluates_expressions_and_statements() {
 
 #[test]
 fn errors_name_their_place_and_leave_the_prompt_usable() {
-    let mut prompt = Prompt::new();
+    also_under_stress(reports_errors);
+}
+
+fn reports_errors(prompt: &mut Prompt) {
     prompt.ask("fn first(items) {\n let at = 0\n return items[at]\n}");
     let trace = "\n    in first/1 at input:3\n    in top level at input:1";
     assert_eq!(prompt.ask("first(3)"), format!("error: expected a list{trace}"));
@@ -121,7 +197,7 @@ fn specialized_code_exits_for_other_types() {
     // Its definition has no branch. Its helpers may well be optimized before it is.
     prompt.repeat_until(&("twice(1); ".repeat(200) + "\n:show twice/1"), |code| code.contains("br i1"));
     let code = prompt.ask(":show twice/1");
-    assert!(code.contains("jit_host.frame") && !code.contains("call i64 @operate"), "{code}");
+    assert!(code.contains("jit_host.frame") && !code.contains("@operate"), "{code}");
     assert!(!code.contains("fadd") && !code.contains("@seen") && !code.contains("@is_integer"), "{code}");
 
     assert_eq!(
