@@ -17,6 +17,7 @@ mod binary;
 mod bitcode;
 mod body;
 mod constant;
+pub mod digest;
 mod error;
 pub mod fold;
 mod input;
@@ -38,8 +39,8 @@ pub mod verify;
 pub use attributes::{Attribute, AttributeSet, AttributeValue, Attributes, Convention, Known};
 pub use body::{
     Block, Body, Builder, Bundle, Cfg, Cloner, ConstantId, Details, DetailsId, Dominators, Effects, Inlined,
-    InlinedCall, Inst, InstData, Label, Origin, Place, Position, RootedLocal, Safepoint, Substitution, Value,
-    ValueKind, Variable, Variables,
+    InlinedCall, Inst, InstData, Label, Origin, Place, Position, RootedLocal, Safepoint, Steps, Substitution,
+    Value, ValueKind, Variable, Variables,
 };
 pub use constant::{Constant, ConstantKind, Expression, InlineAsm};
 pub use error::{Error, Result};

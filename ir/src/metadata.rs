@@ -9,7 +9,8 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use crate::{Constant, Name, SymbolId};
 
@@ -27,6 +28,15 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     /// The names behind the [`SymbolId`]s in this graph's constants.
     pub symbols: Vec<Name>,
+    /// The [digest](crate::digest) of each node, or 0.
+    digests: OnceLock<Box<[AtomicU64]>>,
+}
+
+impl Graph {
+    /// The graph of these nodes, whose constants name these symbols.
+    pub fn new(nodes: Vec<Node>, symbols: Vec<Name>) -> Self {
+        Self { nodes, symbols, digests: OnceLock::new() }
+    }
 }
 
 /// The content of a node.
@@ -102,7 +112,7 @@ impl Operand {
 impl Metadata {
     /// A node in a graph of its own. It must name no sibling but itself, and no symbol.
     pub fn new(node: Node) -> Self {
-        Self { graph: Arc::new(Graph { nodes: vec![node], symbols: Vec::new() }), index: 0 }
+        Self { graph: Arc::new(Graph::new(vec![node], Vec::new())), index: 0 }
     }
 
     /// The node at this index of the graph, if there is one.
@@ -114,6 +124,11 @@ impl Metadata {
     #[inline]
     pub fn node(&self) -> &Node {
         &self.graph.nodes[self.index as usize]
+    }
+
+    pub(crate) fn digest(&self) -> &AtomicU64 {
+        let fresh = || self.graph.nodes.iter().map(|_| AtomicU64::new(0)).collect();
+        &self.graph.digests.get_or_init(fresh)[self.index as usize]
     }
 
     /// The graph that holds the node, and its index there.

@@ -8,6 +8,7 @@ use jit_host_ir::{Block, Body, DetailsId, Inst, Op, Origin, Place};
 
 use crate::ThreadLocal;
 use crate::host::{self, Handlers, SavedRegisters};
+use crate::portable::StoredPlaces;
 
 /// Machine code, ready to be [installed](crate::Heap::install) in the heap that it was compiled for.
 pub struct Compiled {
@@ -29,6 +30,16 @@ pub(crate) struct Relocation {
     pub target: i64,
 }
 
+impl Relocation {
+    /// A target around this is counted from there, and lies in the code itself.
+    pub const OWN: i64 = -1 << 40;
+
+    /// Its target, once the code is so far from the start of the heap.
+    pub fn target_from(&self, code: usize) -> i64 {
+        if self.target < Self::OWN / 2 { self.target - Self::OWN + code as i64 } else { self.target }
+    }
+}
+
 /// A hidden function that is not Cranelift's, for its code to call, by its number.
 #[derive(Clone, Copy)]
 pub(crate) enum Appended {
@@ -37,6 +48,10 @@ pub(crate) enum Appended {
 }
 
 impl Appended {
+    pub fn is_stand_in(offset: usize) -> bool {
+        offset % 2 == 1
+    }
+
     /// The offset in the heap that is called until it has its place. That is odd, and so no function's.
     pub fn stand_in(self) -> usize {
         match self {
@@ -138,7 +153,7 @@ impl Compiled {
 }
 
 /// Why an instruction faults on purpose.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Trap {
     /// `llvm.trap` or `llvm.ubsantrap`.
@@ -155,7 +170,7 @@ pub enum Trap {
     NativeCallee,
 }
 
-/// The traps and source places in one function's code. Looking one up neither locks nor allocates,
+/// The traps and source places in one function's code. Looking up a trap neither locks nor allocates,
 /// so a signal handler may.
 #[derive(Debug, Default)]
 pub struct CodeMap {
@@ -163,6 +178,8 @@ pub struct CodeMap {
     pub(crate) places: Spans,
     /// The loads that may have been folded into instructions from other places.
     pub(crate) loads: Spans,
+    /// In restored code, this has both of those.
+    pub(crate) stored_places: Option<StoredPlaces>,
     /// The code holds these by address.
     pub(crate) thread_locals: Vec<ThreadLocal>,
     /// The regions and thunks around the function's own code, each of which has a frame of its own.
@@ -195,14 +212,19 @@ impl CodeMap {
         Some(self.traps[found].1)
     }
 
+    /// Those of instructions, and those of loads.
+    pub(crate) fn spans(&self) -> [&Spans; 2] {
+        self.stored_places.as_ref().map_or([&self.places, &self.loads], |stored| stored.spans().each_ref())
+    }
+
     /// Where the instruction that covers this offset comes from. For a return address, subtract 1.
     pub fn place(&self, offset: usize) -> Option<&Place> {
-        self.places.at(offset)
+        self.spans()[0].at(offset)
     }
 
     /// The same for its access to memory, which may have been an instruction of its own.
     pub fn place_of_access(&self, offset: usize) -> Option<&Place> {
-        self.loads.at(offset).or_else(|| self.place(offset))
+        self.spans()[1].at(offset).or_else(|| self.place(offset))
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::{CompiledCode, Context, FinalizedMachExceptionHandler, FinalizedRelocTarget};
+use jit_host_ir::digest::Material;
 use jit_host_ir::{AttributeSet, Attributes, Body, Constant, Function, Inst, Module, SymbolId, Type, Types};
 
 use crate::budget::{Cost, through_memory};
@@ -17,6 +18,7 @@ use crate::host::{self, CallSite, Cpu, Features, SavedRegisters};
 use crate::legalize::{Generator, Legal, Refusal, Statements, legalize};
 use crate::lower::{self, Lowered, Sliding};
 use crate::outline;
+use crate::portable::{self, Portable, Table};
 use crate::{CodeMap, Compiled, Error, Heap, Linker, Listing, Result, Target, ThreadLocal, constant};
 
 /// Cranelift needs this much stack, and a first call may come from a thread that has far less.
@@ -102,6 +104,26 @@ impl Compiler {
         self.run(&Job { source, linker, heap, cpu: self.cpu, effort, listed: false })
     }
 
+    /// The same as code that can be stored. It is a little slower, since it loads each address from a table.
+    pub fn compile_portable(
+        &self,
+        source: &Source,
+        linker: &dyn Linker,
+        heap: &Heap,
+        effort: Effort,
+    ) -> Result<Portable> {
+        let table = Table::new(linker, heap.range());
+        let compiled = self.compile(source, &table, heap, effort)?;
+        Ok(table.finish(compiled))
+    }
+
+    /// A hash of this build and of the instructions that it uses, unless the build has no id. Stored code is good only for the same.
+    pub fn identity(&self) -> Option<u128> {
+        let (_state, flags) = (host::ThreadState::set_aside(), self.cpu.isa().ok()?.isa_flags());
+        let flags: Vec<_> = flags.iter().map(ToString::to_string).collect();
+        Some(Material::default().add((host::own_identity()?, flags, format!("{:?}", self.features))).digest())
+    }
+
     /// The same code as [`Self::compile`] gives, with its [listing](Compiled::listing).
     pub fn compile_listed(
         &self,
@@ -179,7 +201,7 @@ impl Compiler {
         let (emit, mut statements) = (host::EMITTER?, Statements::default());
         let legal =
             legalize(job.source, job.linker, Generator::Emitter(self.features), &mut statements).ok()?;
-        emit(job.source, legal, &statements, job.linker, job.heap.range(), (self.features, job.effort))
+        emit(job.source, legal, &statements, job.linker, job.reach(), (self.features, job.effort))
     }
 
     /// Cranelift has no assembly, so its code calls a function for each statement.
@@ -295,6 +317,11 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
+    /// The addresses that code reaches by their distance.
+    fn reach(&self) -> Range<usize> {
+        self.linker.table().map_or(self.heap.range(), Table::reach)
+    }
+
     fn run(
         &self,
         Legal { body, thread_locals, .. }: Legal,
@@ -302,7 +329,7 @@ impl Job<'_> {
     ) -> Result<Compiled> {
         let Self { source, linker, heap, cpu, effort, listed } = *self;
         let lowered =
-            lower::lower(source, &body, linker, heap.range(), (cpu.features(), effort), &mut context.func);
+            lower::lower(source, &body, linker, self.reach(), (cpu.features(), effort), &mut context.func);
         let mut lowered = lowered.map_err(|mut errors| errors.swap_remove(0))?;
         let cranelift_ir = listed.then(|| context.func.display().to_string());
         let (isa, control) = (&**cpu.isa()?, &mut ControlPlane::default());
@@ -393,6 +420,7 @@ impl Job<'_> {
                     let name = cranelift_module::default_libcall_names()(call);
                     let address = host::system_function(&name)
                         .ok_or_else(|| self.failure(format!("there is no {name}")))?;
+                    portable::spoil(self.linker);
                     field[..size_of::<usize>()].copy_from_slice(&address.to_le_bytes());
                 }
                 ref other => return Err(self.failure(format!("an unexpected reference to {other:?}"))),

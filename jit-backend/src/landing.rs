@@ -17,6 +17,12 @@ const MOST_FILTERED_TYPES: u64 = 1 << 16;
 /// handler in another's, so they are numbered for the whole process.
 static SELECTORS: Mutex<BTreeMap<u64, u32>> = Mutex::new(BTreeMap::new());
 
+pub(crate) fn selector_of(description: u64) -> u32 {
+    let mut selectors = lock(&SELECTORS);
+    let next = selectors.len() as u32 + 1;
+    *selectors.entry(description).or_insert(next)
+}
+
 pub(crate) struct LandingPads<'a> {
     types: &'a Types,
     body: &'a Body,
@@ -65,9 +71,7 @@ impl<'a> LandingPads<'a> {
 
     fn caught(&self, description: &Constant) -> Result<Caught> {
         let description = self.address_of(description)?;
-        let mut selectors = lock(&SELECTORS);
-        let next = selectors.len() as u32 + 1;
-        Ok(Caught { description, selector: *selectors.entry(description).or_insert(next) })
+        Ok(Caught { description, selector: selector_of(description) })
     }
 
     fn address_of(&self, pointer: &Constant) -> Result<u64> {

@@ -30,6 +30,7 @@ mod lower;
 mod outline;
 mod parts;
 mod per_core;
+mod portable;
 mod screen;
 mod stack;
 #[allow(unsafe_code, reason = "compiled code calls it with raw memory")]
@@ -50,6 +51,7 @@ pub use host::{
 };
 pub use link::{Linker, Target};
 pub use per_core::{CoreRef, PerCore};
+pub use portable::{Portable, Surroundings};
 pub use screen::screen;
 pub use stack::{thread_stack, with_stack};
 pub use support::ThreadLocal;

@@ -2,6 +2,7 @@
 
 use jit_host_ir::{Body, Inst, Intrinsic, Name, Op, SymbolId};
 
+use crate::portable::Table;
 use crate::{Result, Source, ThreadLocal};
 
 /// Resolves the symbols of one module.
@@ -31,6 +32,12 @@ pub trait Linker {
 
     /// What `jit_host.deoptimizer` gives. Without it, guards are refused.
     fn deoptimizer(&self) -> Option<usize> {
+        None
+    }
+
+    /// What the compiler puts before this linker to make portable code.
+    #[doc(hidden)]
+    fn table(&self) -> Option<&Table<'_>> {
         None
     }
 }

@@ -55,7 +55,10 @@ pub(crate) fn module(types: &Types, name: &str, content: Vec<u8>) -> Result<Modu
         (0..file.symbols.len() as u32).map(SymbolId::from_u32).filter(|&id| file.definition(id).is_some())
     {
         let file = Arc::clone(&file);
-        module.set_body(id, LazyBody::deferred(false, move |_| file.body(id)))?;
+        module.set_body(
+            id,
+            LazyBody::deferred((module.unit().0, id.as_u32() as usize), false, move |_| file.body(id)),
+        )?;
     }
     module
         .symbols()

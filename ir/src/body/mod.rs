@@ -32,7 +32,7 @@ pub use dominators::Dominators;
 pub use edit::Substitution;
 pub use effects::Effects;
 pub use handles::{Block, ConstantId, DetailsId, Inst, Label, Value, ValueKind};
-pub use place::{Inlined, InlinedCall, Origin, Place, Position, RootedLocal, Safepoint};
+pub use place::{Inlined, InlinedCall, Origin, Place, Position, RootedLocal, Safepoint, Steps};
 use rustc_hash::FxHashMap;
 
 use crate::{Attachments, Attributes, Constant, Convention, Flags, Name, Op, SymbolId, Type};

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Details;
+use crate::metadata::{Node, Operand};
 use crate::{Attachments, Metadata, Name};
 
 /// Metadata may have cycles, so no chain of scopes or calls is followed further.
@@ -89,6 +90,48 @@ pub struct Position {
     pub location: Option<Metadata>,
 }
 
+/// All that a backtrace shows of a [`Place`], as plain data.
+#[derive(Hash)]
+pub struct Steps {
+    /// Whether its origin is a [handover](Origin::Handover).
+    pub hands_over: bool,
+    /// For each [`Position`]: the inlined function, the file and the directory, and the line. What is unknown is empty or 0.
+    pub steps: Vec<([Name; 3], u32)>,
+}
+
+impl From<Steps> for Place {
+    fn from(Steps { hands_over, steps }: Steps) -> Self {
+        let node = |kind, fields: Vec<(&str, Operand)>| {
+            let (labels, operands): (Vec<_>, Vec<_>) =
+                fields.into_iter().map(|(label, it)| (Name::new(label), it)).unzip();
+            Metadata::new(Node {
+                kind: Name::new_static(kind),
+                distinct: false,
+                labels: Some(labels.into()),
+                operands: operands.into(),
+            })
+        };
+        let string = |text: &Name| Operand::String(text.as_bytes().into());
+        let (mut place, mut callee) = (Self::default(), None);
+        for ([function, file, directory], line) in steps.into_iter().rev() {
+            let file = node("DIFile", vec![("filename", string(&file)), ("directory", string(&directory))]);
+            let scope = node("DISubprogram", vec![("file", Operand::Foreign(file))]);
+            let location = node(
+                "DILocation",
+                vec![("line", Operand::Number(line.into())), ("scope", Operand::Foreign(scope))],
+            );
+            let origin = callee.replace(function).map_or(Origin::Own, |callee| {
+                Origin::Inlined(Arc::new(Inlined {
+                    call: Arc::new(InlinedCall { callee, origin: Origin::Own }),
+                    place,
+                }))
+            });
+            place = Self { location: Some(location), origin };
+        }
+        if hands_over { Self { origin: Origin::Handover, ..place } } else { place }
+    }
+}
+
 impl Details {
     /// Where an instruction with these details comes from, unless nothing is known.
     #[inline]
@@ -112,6 +155,19 @@ impl Place {
         let mut positions = Vec::new();
         self.list(None, &mut positions);
         positions
+    }
+
+    /// All that a backtrace shows of it.
+    pub fn steps(&self) -> Steps {
+        let step = |position: Position| {
+            let directory = position.file_node().and_then(|file| text(&file, "directory"));
+            let names = [position.inlined.clone(), position.file(), directory];
+            (names.map(Option::unwrap_or_default), position.line().unwrap_or(0))
+        };
+        Steps {
+            hands_over: self.origin.is_handover(),
+            steps: self.positions().into_iter().map(step).collect(),
+        }
     }
 
     fn list(&self, inlined: Option<&Name>, positions: &mut Vec<Position>) {

@@ -278,17 +278,20 @@ pub(crate) enum Form {
 
 struct Deferred<F: ?Sized> {
     body: OnceLock<Result<Arc<Body>>>,
+    identity: u128,
     has_prepared: bool,
     decode: F,
 }
 
 impl LazyBody {
-    /// A body that `decode` produces, verified, when it is first needed.
+    /// A body that `decode` produces, verified, when it is first needed. Its identity is a hash of its file, and its position there.
     pub(crate) fn deferred(
+        identity: (u64, usize),
         has_prepared: bool,
         decode: impl Fn(Form) -> Result<Body> + Send + Sync + 'static,
     ) -> Self {
-        Self(Source::Deferred(Arc::new(Deferred { body: OnceLock::new(), has_prepared, decode })))
+        let identity = u128::from(identity.0) << u64::BITS | identity.1 as u128;
+        Self(Source::Deferred(Arc::new(Deferred { body: OnceLock::new(), identity, has_prepared, decode })))
     }
 
     /// The body, decoded now if this is its first use.
@@ -318,6 +321,11 @@ impl LazyBody {
             Source::Deferred(deferred) if deferred.has_prepared => Some((deferred.decode)(Form::Prepared)),
             _ => None,
         }
+    }
+
+    /// For a body from a file, a number that is the same wherever the same file has the same body.
+    pub fn identity(&self) -> Option<u128> {
+        if let Source::Deferred(deferred) = &self.0 { Some(deferred.identity) } else { None }
     }
 
     /// The body, if using it needs no decoding.

@@ -175,7 +175,7 @@ impl<'a> Mapper<'a> {
         for (index, node) in graph.nodes.iter().enumerate() {
             for (position, operand) in node.operands.iter().enumerate() {
                 if let Some(mapped) = self.operand(operand).filter(|mapped| mapped != operand) {
-                    let fresh = || Graph { nodes: graph.nodes.clone(), symbols: graph.symbols.clone() };
+                    let fresh = || Graph::new(graph.nodes.clone(), graph.symbols.clone());
                     copy.get_or_insert_with(fresh).nodes[index].operands[position] = mapped;
                 }
             }

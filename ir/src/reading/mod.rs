@@ -172,7 +172,7 @@ pub(crate) fn graph(mut nodes: Vec<Node>, name_of: impl Fn(SymbolId) -> Name) ->
             }
         });
     }
-    Graph { nodes, symbols }
+    Graph::new(nodes, symbols)
 }
 
 /// The first node of a graph that was made for it.

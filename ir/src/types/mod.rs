@@ -13,6 +13,8 @@ mod transient;
 
 use std::borrow::Borrow;
 use std::fmt;
+use std::hash::BuildHasher;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -20,6 +22,7 @@ pub use handle::{FloatKind, Type};
 use handle::{STAMPS, Tag};
 use interner::{Exclusive, Interner};
 pub use layout::Layout;
+use rustc_hash::FxBuildHasher;
 use soundness::Soundness;
 pub(crate) use spelling::{write_name, write_string};
 use transient::{FIRST_INDEX, Held, Table};
@@ -69,6 +72,7 @@ struct Entry {
     depth: u32,
     holds_references: bool,
     soundness: Soundness,
+    digest: OnceLock<u64>,
 }
 
 impl Borrow<TypeKind> for Entry {
@@ -254,7 +258,7 @@ impl Types {
         let mut holds_references = false;
         kind.for_each_part(|part| holds_references |= layout.is_some() && self.holds_references(*part));
         let field_offsets = field_offsets.unwrap_or_default();
-        Entry { kind, layout, field_offsets, depth, holds_references, soundness }
+        Entry { kind, layout, field_offsets, depth, holds_references, soundness, digest: OnceLock::new() }
     }
 
     /// `<length x element>`
@@ -379,6 +383,17 @@ impl Types {
     #[inline]
     pub fn field_offsets(&self, ty: Type) -> &[u64] {
         self.entry(ty).map_or(&[], |entry| &entry.field_offsets)
+    }
+
+    /// A hash of its structure, which is the same in every context.
+    #[inline]
+    pub(crate) fn digest(&self, ty: Type) -> u64 {
+        match self.entry(ty) {
+            Some(entry) => *entry
+                .digest
+                .get_or_init(|| crate::stack::with_room(|| crate::digest::of_type(self, &entry.kind))),
+            None => FxBuildHasher.hash_one(ty),
+        }
     }
 
     /// How deeply the type nests: 0 for a scalar. Readers bound it, so that walks may recurse.

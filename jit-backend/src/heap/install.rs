@@ -32,7 +32,7 @@ impl Heap {
                 // The module measures distances from the writable alias, so the heap seems to lie as far off.
                 let apparent_heap = compiled.heap_start.wrapping_add(writable.wrapping_sub(address));
                 builder.symbol(HEAP, std::ptr::without_provenance(apparent_heap));
-                define(JITModule::new(builder), compiled)
+                define(JITModule::new(builder), compiled, address - compiled.heap_start)
             })?;
         defined.map_err(Error::system("install code"))?;
         for (range, saved) in compiled.frames().skip(1) {
@@ -51,13 +51,17 @@ impl Heap {
 /// The one symbol to which every relocation is relative.
 const HEAP: &str = "heap";
 
-fn define(mut module: JITModule, compiled: &Compiled) -> Result<(), Box<cranelift_module::ModuleError>> {
+fn define(
+    mut module: JITModule,
+    compiled: &Compiled,
+    offset: usize,
+) -> Result<(), Box<cranelift_module::ModuleError>> {
     let heap = ModuleRelocTarget::from(module.declare_data(HEAP, Linkage::Import, false, false)?);
     let relocations = compiled.relocations.iter().map(|relocation| ModuleReloc {
         offset: relocation.offset,
         kind: relocation.kind,
         name: heap.clone(),
-        addend: relocation.target,
+        addend: relocation.target_from(offset),
     });
     let function = module.declare_anonymous_function(&Signature::new(module.isa().default_call_conv()))?;
     module.define_function_bytes(function, 1, &compiled.bytes, &relocations.collect::<Vec<_>>())?;

@@ -25,6 +25,7 @@ pub use os::libraries::Libraries;
 pub(crate) use os::libraries::{Import, returns_twice, system_function};
 pub(crate) use os::mapping::Mapping;
 pub(crate) use os::memory::{HeapMemory, Sharing};
+pub(crate) use os::objects::{address_in_object, own_identity, place_in_object};
 pub use os::routines::is_in_frameless_routine;
 pub(crate) use os::routines::{routine, write_trampoline};
 pub use os::thread_state::ThreadState;

@@ -86,7 +86,10 @@ impl Legalizer<'_> {
             match constant.as_u64() {
                 Some(bits) if constant.ty == Type::I1 => Some(Known::Number(bits as i64)),
                 Some(bits) => Some(Known::Number(constant.as_i64().unwrap_or(bits as i64))),
-                None => Some(Known::Address(resolve(self.types, &constant, self.linker).ok()?.as_u64()?)),
+                None => {
+                    crate::portable::spoil(self.linker);
+                    Some(Known::Address(resolve(self.types, &constant, self.linker).ok()?.as_u64()?))
+                }
             }
         };
         let describe = |(at, &argument): (usize, &Value)| Given {

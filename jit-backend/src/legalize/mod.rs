@@ -41,6 +41,7 @@ use jit_host_ir::{
 };
 pub(crate) use legal::Generator;
 use legal::is_legal;
+pub(crate) use thread_local::as_address;
 
 use crate::{Error, Linker, Source, Target, ThreadLocal, host, parts};
 
@@ -93,6 +94,9 @@ pub(crate) fn legalize<'a>(
         body = Cow::Owned(Legalizer::run(source, linker, generator, statements, body.into_owned(), &survey)?);
     } else if survey.indirect_branches.len() > 1 {
         control::share_indirect_branches(body.to_mut(), &survey.indirect_branches);
+    }
+    if let Some(table) = linker.table() {
+        crate::portable::load_addresses(source.types, body.to_mut(), table);
     }
     let has_vectors = survey.has_vectors || body.constants().iter().any(|constant| constant.ty.is_vector());
     Ok(Legal { body, thread_locals, has_vectors })

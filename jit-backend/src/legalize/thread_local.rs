@@ -68,7 +68,7 @@ pub(super) fn compute_addresses(
 }
 
 /// A constant that is a symbol's address plus some bytes. Only such a one may be thread-local.
-fn as_address(types: &Types, constant: &Constant) -> Option<(SymbolId, i64)> {
+pub(crate) fn as_address(types: &Types, constant: &Constant) -> Option<(SymbolId, i64)> {
     let pointer = match &constant.kind {
         ConstantKind::Symbol(symbol) => return Some((*symbol, 0)),
         ConstantKind::Expression(cast)

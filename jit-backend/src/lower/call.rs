@@ -16,6 +16,7 @@ use crate::host::abi::{self, Assignment, Place, Register, Route, image};
 use crate::host::lowering::float_stack_routines;
 use crate::host::{self, C_CONVENTION, thunks};
 use crate::legalize::Statements;
+use crate::portable;
 use crate::{Effort, Target, Trap, parts};
 
 /// A larger `byval` argument is copied by a call, not word by word.
@@ -227,7 +228,7 @@ impl Lowering<'_> {
             &Arguments { registers: arguments.into(), ..Arguments::default() },
             results,
         );
-        let address = self.number(types::I64, routine as u64);
+        let address = self.own_address(routine as usize);
         self.emit_call(CallAddress::Pointer(address), signature, arguments)
     }
 
@@ -237,7 +238,7 @@ impl Lowering<'_> {
             return CallAddress::Near(HEAP, Appended::Statement(number as usize).stand_in() as u32);
         }
         let target = self.body.direct_callee(inst).map(|symbol| {
-            let target = self.linker.symbol(symbol);
+            let target = portable::callee(self.linker, symbol);
             self.or_fail(target, Target::Address(0))
         });
         let address = match target {
@@ -276,9 +277,12 @@ impl Lowering<'_> {
         if is_named && !matches!(callee, Held::Number(address) if self.heap.contains(&address)) {
             return self.refuse(format!("a `{}` call to native code", self.body.details(inst).convention));
         }
-        let (callee, heap) = (self.materialize(callee, Type::PTR), self.heap.clone());
-        let (start, size) =
-            (self.number(types::I64, heap.start), self.number(types::I64, heap.end - heap.start));
+        let heap = self
+            .linker
+            .table()
+            .map_or(self.heap.start as usize..self.heap.end as usize, |table| table.heap.clone());
+        let (callee, start) = (self.materialize(callee, Type::PTR), self.own_address(heap.start));
+        let size = self.number(types::I64, heap.len() as u64);
         let distance = self.ins().isub(callee, start);
         let is_outside = self.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, distance, size);
         self.ins().trapnz(is_outside, trap_code(Trap::NativeCallee));

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::{HEAP, Lowering};
 use crate::constant::resolve;
 use crate::parts::{self, LIMB_BITS, Simd};
+use crate::portable::{self, Table};
 
 pub(super) type Values = SmallVec<[clif::Value; 4]>;
 
@@ -134,6 +135,9 @@ impl Lowering<'_> {
             Held::Offset(base, offset) => (base, offset),
             Held::Number(address) if self.heap.contains(&address) => {
                 let near = self.recent.anchor.and_then(|(anchor, at, _)| {
+                    // In portable code, only the words of the table keep their distances.
+                    let stays = |table: &Table| table.is_word(at as usize) && table.is_word(address as usize);
+                    self.linker.table().is_none_or(stays).then_some(())?;
                     Some((anchor, at, small_offset(address.wrapping_sub(at) as i64)?))
                 });
                 let (anchor, at, offset) = near.unwrap_or_else(|| (self.heap_address(address), address, 0));
@@ -163,6 +167,15 @@ impl Lowering<'_> {
             let base = self.materialize(held, Type::PTR);
             Held::One(self.ins().iadd_imm_s(base, bytes))
         })
+    }
+
+    /// An address that the IR does not name.
+    pub(super) fn own_address(&mut self, address: usize) -> clif::Value {
+        let Some(word) = portable::word_for(self.linker, address) else {
+            return self.number(types::I64, address as u64);
+        };
+        let (base, offset) = self.base_and_offset(Held::Number(word as u64));
+        self.ins().load(types::I64, super::memory::ACCESS, base, offset)
     }
 
     fn heap_address(&mut self, address: u64) -> clif::Value {

@@ -52,11 +52,9 @@ impl Counts {
         self.counters.iter().map(|&(block, _)| block)
     }
 
-    /// Roughly how many instructions have run.
-    pub(super) fn work(&self, counter: impl Fn(usize) -> u64) -> u64 {
-        let spent =
-            |(index, &(_, weight)): (usize, &(Block, i64))| weight.wrapping_mul(counter(index) as i64);
-        self.counters.iter().enumerate().map(spent).fold(0, i64::wrapping_add).max(0) as u64
+    /// For each counter, the instructions that one run of its block stands for.
+    pub(super) fn weights(&self) -> Vec<i64> {
+        self.counters.iter().map(|&(_, weight)| weight).collect()
     }
 
     /// How often each block has run, given how often it was `resumed`, which is past its counter.
@@ -122,6 +120,7 @@ mod tests {
         assert_eq!(counters, [2, 22, 3, 2]);
         let runs = counts.runs(|index| counters[index], &SecondaryMap::new());
         assert_eq!(body.blocks().map(|block| runs[block]).collect::<Vec<_>>(), truth);
-        assert_eq!(counts.work(|index| counters[index]), truth.iter().sum());
+        let work = counts.weights().into_iter().zip(counters).map(|(weight, runs)| weight * runs as i64);
+        assert_eq!(work.sum::<i64>() as u64, truth.iter().sum());
     }
 }

@@ -6,6 +6,7 @@
 mod continuation;
 mod counts;
 mod loop_entry;
+mod meter;
 mod probes;
 mod safepoints;
 mod specialize;
@@ -13,6 +14,7 @@ mod specialize;
 use jit_host_ir::{Block, Body, Builder, Cfg, Constant, Op, Type, Types, Value};
 pub use loop_entry::LoopEntry;
 pub(crate) use loop_entry::{BUFFER_ACCESS, depends_on_its_frame};
+pub use meter::Meter;
 pub use probes::{Observed, ProbeHooks, Probes};
 pub use safepoints::{CalleeKind, SafepointHooks, insert_safepoints};
 pub(crate) use safepoints::{callee_of, insert_marks, insert_polls, lasting_loops, mark_brief};

@@ -17,6 +17,7 @@ use jit_host_ir::{
 
 use super::counts::Counts;
 use super::loop_entry::Door;
+use super::meter::{LINE_WORDS, Meter};
 use super::{Diversions, LoopEntry, address, insertion_point, int, loop_headers, offset, specialize};
 use crate::analysis::Loops;
 use crate::edit::add_fast_path;
@@ -33,8 +34,6 @@ const FEWEST_SAMPLES: u64 = 16;
 /// Another value leads to an exit, unless the value has changed more often than this. Each shard starts with a change.
 const MOST_CHANGES: u64 = 3;
 
-/// The words in a cache line.
-const LINE_WORDS: usize = 8;
 /// Threads' stacks lie at least this many bits apart, unless they are very small.
 const STACK_BITS: i64 = 20;
 
@@ -42,7 +41,7 @@ const STACK_BITS: i64 = 20;
 #[derive(Debug)]
 pub struct Probes {
     counts: Counts,
-    shards: usize,
+    meter: Meter,
     /// Each of these has two words after those of the blocks: its last value, and how often that repeated.
     indirect_calls: Vec<(Block, Inst)>,
     watched_params: Vec<u32>,
@@ -54,7 +53,7 @@ pub struct Probes {
 /// What instrumented code needs from the runtime.
 #[derive(Clone, Copy, Debug)]
 pub struct ProbeHooks {
-    /// The address of the zeroed words that [`Probes::layout`] asks for.
+    /// The address of the zeroed words that [`Meter::layout`] asks for.
     pub counters: usize,
     /// The address of a C function `ptr tick(ptr context, i32 site)`. The site is a position in
     /// [`Probes::loop_entries`], or beyond them. For the former it may return the loop's continuation.
@@ -113,27 +112,22 @@ impl Probes {
         }
         let mut sorted: Vec<_> = headers.iter().map(|&(header, _)| header).collect();
         sorted.sort_unstable();
-        Self {
+        let (counts, entries) = (Counts::plan(body, &cfg), LoopEntry::plan(types, body, &cfg, &headers));
+        let watched_params = if headers.is_empty() { Vec::new() } else { specialize::worth_watching(body) };
+        let words = counts.blocks().len() + 2 * (indirect_calls.len() + watched_params.len());
+        let meter = Meter {
             shards,
-            counts: Counts::plan(body, &cfg),
-            indirect_calls,
-            watched_params: if headers.is_empty() { Vec::new() } else { specialize::worth_watching(body) },
-            entries: LoopEntry::plan(types, body, &cfg, &headers),
-            headers: sorted,
-        }
+            shard_words: if shards > 1 { words.next_multiple_of(LINE_WORDS) } else { words },
+            loop_entries: entries.len(),
+            size: body.size(),
+            weights: counts.weights(),
+        };
+        Self { counts, meter, indirect_calls, watched_params, headers: sorted, entries }
     }
 
-    /// The number of 64-bit words that the counters take, and the bytes that they must be aligned to.
-    pub fn layout(&self) -> (usize, usize) {
-        (self.shards * self.shard_words(), 8 * self.granule())
-    }
-
-    fn granule(&self) -> usize {
-        if self.shards > 1 { LINE_WORDS } else { 1 }
-    }
-
-    fn shard_words(&self) -> usize {
-        self.watch(self.indirect_calls.len() + self.watched_params.len()).next_multiple_of(self.granule())
+    /// What tells how much the body has run.
+    pub fn meter(&self) -> &Meter {
+        &self.meter
     }
 
     /// The first of the two words of a watched value.
@@ -143,28 +137,16 @@ impl Probes {
 
     fn habit(&self, words: &[AtomicU64], number: usize, runs: u64) -> Option<Habit> {
         let last = self.watch(number);
-        let (_, bits) = self.in_shards(words, last + 1).zip(self.in_shards(words, last)).max()?;
-        let (repeats, shards) =
-            (self.total(words, last + 1), self.in_shards(words, last).filter(|&it| it != 0).count());
+        let (_, bits) = self.meter.in_shards(words, last + 1).zip(self.meter.in_shards(words, last)).max()?;
+        let (repeats, shards) = (
+            self.meter.total(words, last + 1),
+            self.meter.in_shards(words, last).filter(|&it| it != 0).count(),
+        );
         (runs >= FEWEST_SAMPLES).then(|| Habit {
             bits,
             share: (repeats as f32 / (runs - 1) as f32).min(1.0),
             is_firm: runs.saturating_sub(repeats) <= MOST_CHANGES + shards as u64,
         })
-    }
-
-    /// One counter of each shard.
-    fn in_shards(&self, words: &[AtomicU64], index: usize) -> impl Iterator<Item = u64> {
-        words[index..].iter().step_by(self.shard_words()).map(|word| word.load(Relaxed))
-    }
-
-    fn total(&self, words: &[AtomicU64], index: usize) -> u64 {
-        self.in_shards(words, index).fold(0, u64::wrapping_add)
-    }
-
-    /// How often the body has been called.
-    pub fn calls(&self, words: &[AtomicU64]) -> u64 {
-        self.total(words, 0)
     }
 
     /// Computes the address of this call's shard, in instructions that are in no block yet.
@@ -177,12 +159,12 @@ impl Probes {
         for (op, number) in [
             (BinaryOp::LShr, STACK_BITS),
             (BinaryOp::Mul, (u64::MAX / 7 + 1) as i64),
-            (BinaryOp::LShr, 64 - i64::from(self.shards.ilog2())),
+            (BinaryOp::LShr, 64 - i64::from(self.meter.shards.ilog2())),
         ] {
             let number = int(&mut build, Type::I64, number);
             shard = build.binary(op, shard, number);
         }
-        let words = types.array(Type::I64, self.shard_words() as u64);
+        let words = types.array(Type::I64, self.meter.shard_words as u64);
         (build.gep(words, first, &[shard]), body.insts_mut(Block::ENTRY).split_off(length))
     }
 
@@ -234,7 +216,7 @@ impl Probes {
         let (counted, ticking) = (self.counts.blocks().len(), self.headers.len() + 1);
         body.reserve(counted + 16 * ticking, 2 * counted + 32 * ticking, 3 * ticking);
         let (shard, choice) =
-            (self.shards > 1).then(|| self.choose_shard(types, body, hooks.counters)).unzip();
+            (self.meter.shards > 1).then(|| self.choose_shard(types, body, hooks.counters)).unzip();
         let word = |build: &mut Builder<'_>, index: usize| match shard {
             Some(shard) => offset(build, shard, 8 * index as u64),
             None => address(build, hooks.counters + 8 * index),
@@ -319,11 +301,6 @@ impl Probes {
         }
     }
 
-    /// Roughly how many instructions of the planned body have run.
-    pub fn work(&self, words: &[AtomicU64]) -> u64 {
-        self.counts.work(|index| self.total(words, index))
-    }
-
     /// The instructions in those blocks of the planned body that have run.
     pub fn size_run(&self, body: &Body, observed: Observed<'_>) -> usize {
         let runs = self.runs(observed);
@@ -331,7 +308,7 @@ impl Probes {
     }
 
     fn runs(&self, observed: Observed<'_>) -> Table<Block, u64> {
-        self.counts.runs(|index| self.total(observed.counters, index), &observed.resumptions_by_block())
+        self.counts.runs(|index| self.meter.total(observed.counters, index), &observed.resumptions_by_block())
     }
 
     /// Gives each block of a copy of the planned body its frequency, and each indirect call whose target
@@ -346,7 +323,7 @@ impl Probes {
     ) {
         let runs = self.runs(observed);
         body.blocks().for_each(|block| body.set_frequency(block, Some(runs[block] as f32)));
-        if self.calls(observed.counters) <= 1 {
+        if self.meter.calls(observed.counters) <= 1 {
             forget_the_future(body);
         }
         insertion_point(body, Block::ENTRY);
@@ -377,7 +354,7 @@ impl Probes {
     ) -> Option<Body> {
         let (mut steady, mut are_firm) = (Vec::new(), true);
         for (&position, number) in self.watched_params.iter().zip(self.indirect_calls.len()..) {
-            let habit = self.habit(observed.counters, number, self.calls(observed.counters));
+            let habit = self.habit(observed.counters, number, self.meter.calls(observed.counters));
             if let Some(Habit { bits, share: STEADY_ARGUMENT.., is_firm }) = habit {
                 steady.push((position, bits));
                 are_firm &= is_firm;

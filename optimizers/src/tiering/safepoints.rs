@@ -263,8 +263,8 @@ impl<'a> Pass<'a> {
 impl SafepointHooks {
     /// Computes whether a call of an address leaves JIT code.
     pub(crate) fn is_native(&self, build: &mut Builder<'_>, target: Value) -> Value {
-        let [heap, size] = [self.heap, self.heap_size].map(|word| int(build, Type::I64, word as i64));
-        let target = build.cast(CastOp::PtrToInt, target, Type::I64);
+        let (heap, size) = (address(build, self.heap), int(build, Type::I64, self.heap_size as i64));
+        let [heap, target] = [heap, target].map(|pointer| build.cast(CastOp::PtrToInt, pointer, Type::I64));
         let distance = build.sub(target, heap);
         build.icmp(IntPredicate::Uge, distance, size)
     }

@@ -526,6 +526,10 @@ typedef struct jh_options {
     struct jh_error *(*generate)(void *context, struct jh_module *working, const char *name);
     // Hears of each publication, of freed code and of each failed optimizer.
     void (*observe)(void *context, const struct jh_event *event);
+    // A folder in which to keep compiled code for later processes, or NULL.
+    const char *cache;
+    // A cap on the bytes in that folder.
+    uint64_t cache_limit;
 } jh_options;
 
 // The chief figures of `jh_statistics`. This struct never grows.
@@ -562,6 +566,10 @@ typedef struct jh_statistics {
     uint64_t optimizer_failures;
     // The times that a function was too large for the best code.
     uint64_t over_budget;
+    // The pieces of code that came from the cache.
+    uint64_t cache_hits;
+    // Those that were compiled, though there is a cache.
+    uint64_t cache_misses;
 } jh_statistics;
 
 // One call in a backtrace.
@@ -800,6 +808,9 @@ void jh_code_guard_free(struct jh_code_guard *guard);
 
 // Reads a host's chief figures.
 struct jh_error *jh_read_stats(const struct jh_host *host, struct jh_stats *result);
+
+// Writes new code to the cache now. Freeing the host does so too.
+struct jh_error *jh_write_cache(const struct jh_host *host);
 
 // Reads all of a host's figures.
 struct jh_error *jh_read_statistics(const struct jh_host *host, struct jh_statistics *result);

@@ -49,6 +49,10 @@ pub struct jh_statistics {
     pub optimizer_failures: u64,
     /// The times that a function was too large for the best code.
     pub over_budget: u64,
+    /// The pieces of code that came from the cache.
+    pub cache_hits: u64,
+    /// Those that were compiled, though there is a cache.
+    pub cache_misses: u64,
 }
 
 const FIRST_SIZE: usize = std::mem::offset_of!(jh_statistics, over_budget) + size_of::<u64>();
@@ -71,6 +75,8 @@ fn statistics(host: Option<&jh_host>, size: usize) -> Result<jh_statistics> {
         stale_rejected: all.stale_rejected,
         optimizer_failures: all.optimizer_failures,
         over_budget: all.over_budget,
+        cache_hits: all.cache_hits,
+        cache_misses: all.cache_misses,
     })
 }
 
@@ -81,6 +87,12 @@ pub extern "C" fn jh_read_stats(
     result: Option<&mut MaybeUninit<jh_stats>>,
 ) -> Option<Box<jh_error>> {
     produce(result, || Ok(statistics(host, 0)?.stats))
+}
+
+/// Writes new code to the cache now. Freeing the host does so too.
+#[unsafe(no_mangle)]
+pub extern "C" fn jh_write_cache(host: Option<&jh_host>) -> Option<Box<jh_error>> {
+    guarded(|| host_of(host).map(|host| host.write_cache()))
 }
 
 /// Reads all of a host's figures.

@@ -82,6 +82,10 @@ pub struct jh_options {
     >,
     /// Hears of each publication, of freed code and of each failed optimizer.
     pub observe: Option<unsafe extern "C" fn(context: *mut c_void, event: &jh_event)>,
+    /// A folder in which to keep compiled code for later processes, or NULL.
+    pub cache: Text,
+    /// A cap on the bytes in that folder.
+    pub cache_limit: u64,
 }
 
 const FIRST_SIZE: usize = std::mem::offset_of!(jh_options, observe) + size_of::<usize>();
@@ -127,6 +131,12 @@ impl jh_options {
             .take_exits(self.take_exits);
         if let Some(cpu) = self.cpu.optional("cpu")? {
             config = config.cpu(cpu.parse().map_err(jh_error::argument)?);
+        }
+        if let Some(folder) = self.cache.optional("cache")? {
+            config = config.cache(folder);
+        }
+        if self.cache_limit != 0 {
+            config = config.cache_limit(self.cache_limit);
         }
         if self.threads != 0 {
             config = config.threads(self.threads.try_into().unwrap_or(0));

@@ -1,9 +1,11 @@
 //! The settings of a host.
 
+use std::path::PathBuf;
+
 use jit_host_backend::Cpu;
 
 use super::Host;
-use crate::code::{Settings, Tiering};
+use crate::code::{CacheSettings, Settings, Tiering};
 use crate::operations::{Callbacks, Event, WorkingModule};
 use crate::process::deoptimization::Deoptimization;
 use crate::process::error::Result;
@@ -21,6 +23,7 @@ use crate::tiering::{Hot, Optimizer, Optimizers, Runtime};
 #[must_use]
 pub struct Config {
     settings: Settings,
+    cache: CacheSettings,
     threads: Option<usize>,
     optimizers: Optimizers,
     callbacks: Callbacks,
@@ -29,6 +32,8 @@ pub struct Config {
 impl Config {
     /// The default for [`Self::hot_threshold`].
     pub const HOT_THRESHOLD: u64 = 500;
+    /// The default of [`Self::cache_limit`].
+    pub const CACHE_LIMIT: u64 = 256 << 20;
 
     /// The default settings.
     pub fn new() -> Self {
@@ -49,16 +54,22 @@ impl Config {
         };
         let is_strict = std::env::var_os("JIT_HOST_STRICT").is_some_and(|value| value == "1");
         let optimizers = Optimizers { custom: Vec::new(), has_builtin: true, is_strict };
-        Self { settings, threads: None, optimizers, callbacks: Callbacks::default() }
+        Self {
+            settings,
+            cache: CacheSettings { folder: None, limit: Self::CACHE_LIMIT },
+            threads: None,
+            optimizers,
+            callbacks: Callbacks::default(),
+        }
     }
 
     /// Starts a host with these settings.
     pub fn build(self) -> Result<Host> {
-        let Self { mut settings, threads, optimizers, callbacks } = self;
+        let Self { mut settings, cache, threads, optimizers, callbacks } = self;
         let has_optimizer = optimizers.has_builtin || !optimizers.custom.is_empty();
         settings.profiles = has_optimizer && settings.tiering != Tiering::Baseline;
         settings.guesses = threads != Some(0);
-        Host::start(Runtime::new(settings, callbacks, optimizers)?, threads)
+        Host::start(Runtime::new((settings, cache), callbacks, optimizers)?, threads)
     }
 
     /// Sets how tiers are chosen.
@@ -115,6 +126,17 @@ impl Config {
     /// with [`Error::OutOfCodeMemory`](crate::Error::OutOfCodeMemory).
     pub fn code_limit(self, bytes: usize) -> Self {
         Self { settings: Settings { code_limit: Some(bytes), ..self.settings }, ..self }
+    }
+
+    /// Keeps compiled code in this folder, and starts in what earlier processes left there. It is made if need be, and
+    /// refused if another user can write to it.
+    pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: CacheSettings { folder: Some(folder.into()), ..self.cache }, ..self }
+    }
+
+    /// Caps the bytes in that folder. What was used least recently goes first.
+    pub fn cache_limit(self, bytes: u64) -> Self {
+        Self { cache: CacheSettings { limit: bytes, ..self.cache }, ..self }
     }
 
     /// Lists compiled functions in `/tmp/perf-PID.map`, where `perf report` finds their names.

@@ -61,6 +61,12 @@ impl Host {
     pub fn stats(&self) -> Stats {
         self.core().engine.stats()
     }
+
+    /// Writes new code to the [cache](crate::Config::cache) now. That also happens when the host is idle and when it is
+    /// dropped, so this is for a process that is about to exit.
+    pub fn write_cache(&self) {
+        self.core().write_cache();
+    }
 }
 
 /// Adding code and data.
@@ -368,6 +374,7 @@ impl Drop for Owner {
         let Core { engine, libraries, has_lent_function, .. } = &*self.0.core;
         let lends_code = || self.0.core.read(|program| program.lends_code());
         self.0.stop();
+        self.0.core.write_cache();
         unload::all(&self.0.core);
         lifecycle::end(&self.0.core, None, Some(libraries), lends_code());
         // No handle is left, so a thread can only have come in through a stable address.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use jit_host_backend::{Code, Compiled, DebuggerEntry, Effort, Source, ThreadState};
 use jit_host_ir::{Body, Constant, Name, Symbol, SymbolId};
-use jit_host_optimizers::collectors::{Start, anchor_derived_pointers};
+use jit_host_optimizers::collectors::Start;
 use jit_host_optimizers::exits::{resolve_guards, state_start};
 use jit_host_optimizers::passes::complete_calls;
 use jit_host_optimizers::passes::guards::lower_guards;
 
+use super::cache::{Inputs, Keep};
 use super::callees::likely_callees;
 use super::definition::lazy_definition;
 use super::exits::Validity;
@@ -44,6 +45,15 @@ impl Installed {
         self.code.range()
     }
 
+    fn resting_on(mut self, premises: &Premises, validity: Option<Validity>) -> Self {
+        let resumptions = premises.resumed.iter().filter_map(|definition| definition.resumption());
+        self.uses.addresses.extend(resumptions.map(Self::address));
+        if premises.ticket.job != Job::Function {
+            self.code.mark_as_continuation();
+        }
+        Self { validity, ..self }
+    }
+
     /// Makes the calls that are running it leave before their next inlined call.
     pub(crate) fn revoke(&self) {
         if let Some(validity) = &self.validity {
@@ -66,33 +76,67 @@ impl Engine {
             return Ok(code);
         }
         let _span = tracing::info_span!("baseline", function = &*definition.symbol.name).entered();
+        let cache = self.cache.as_ref().filter(|_| draft.may_be_stored);
+        let inputs =
+            cache.and_then(|cache| Inputs::of(definition, cache.digest(definition, Some(&draft))?, imports));
+        if let Some(code) =
+            inputs.as_ref().and_then(|inputs| self.stored_baseline(definition, inputs, imports))
+        {
+            return Ok(definition.baseline.get_or_init(|| code));
+        }
         let (body, refusal) = imports.prepare(&definition.symbol, draft)?;
-        let code = match self.baseline_code(definition, body, imports) {
+        let code = match self.baseline_code(definition, body, imports, inputs.filter(|_| refusal.is_none())) {
             Err(error @ Error::Unsupported { .. }) => {
                 let body = self.with_refusals_deferred(definition, imports)?;
-                Installed { refusal: Some(error), ..self.baseline_code(definition, body, imports)? }
+                Installed { refusal: Some(error), ..self.baseline_code(definition, body, imports, None)? }
             }
             code => Installed { refusal, ..code? },
         };
         Ok(definition.baseline.get_or_init(|| code))
     }
 
-    /// `body` is prepared.
-    fn baseline_code(&self, definition: &Definition, mut body: Body, imports: &Imports) -> Result<Installed> {
-        let callees = if self.settings.guesses { likely_callees(&body) } else { Vec::new() };
-        let safepoints = self.safepoints(&definition.symbol, imports, &body);
-        if safepoints.is_rooted {
-            anchor_derived_pointers(imports.types(), &definition.symbol, &mut body);
+    /// Gives a definition the baseline code that the cache has for it, unless it has some. Says whether it now has.
+    pub(crate) fn restore_baseline(&self, definition: &Definition, imports: &Imports) -> bool {
+        let (_state, _busy) = (ThreadState::set_aside(), fork::postpone());
+        let _turn = definition.compiling.lock();
+        let _span = tracing::info_span!("restore", function = &*definition.symbol.name).entered();
+        if definition.baseline().is_none()
+            && let Some(inputs) = self.known_inputs(definition, imports)
+            && let Some(code) = self.stored_baseline(definition, &inputs, imports)
+        {
+            definition.baseline.get_or_init(|| code);
         }
+        definition.baseline().is_some()
+    }
+
+    /// `body` is prepared. With its `inputs`, the code is stored.
+    fn baseline_code(
+        &self,
+        definition: &Definition,
+        mut body: Body,
+        imports: &Imports,
+        inputs: Option<Inputs>,
+    ) -> Result<Installed> {
+        let callees =
+            if self.settings.guesses || inputs.is_some() { likely_callees(&body) } else { Vec::new() };
+        let safepoints = self.anchored_safepoints(&definition.symbol, imports, &mut body);
         // The profile keeps the copy, which has no room to spare. The probes go into that of the original.
-        let plan = || Profile::plan(self, definition, &body.clone().finish());
+        let plan = || Profile::plan(self, definition, body.clone().finish());
         let profile = self.settings.profiles.then(plan).transpose()?;
         let safepoints = safepoints.begin(&mut body, Start::Call);
         if let Some(profile) = &profile {
             profile.instrument(&mut body);
         }
         safepoints.finish(&mut body)?;
-        let code = self.install(definition.id, &definition.symbol, &body, imports, Tier::Baseline)?;
+        let keep = self.cache.as_ref().zip(inputs.as_ref()).map(|(cache, inputs)| {
+            let keep = cache.keep_baseline(
+                inputs,
+                profile.as_deref(),
+                (&callees, &undefined_callees(&body, imports)),
+            );
+            (keep, profile.as_deref().map(Profile::regions).unwrap_or_default())
+        });
+        let code = self.install((definition.id, &definition.symbol), &body, imports, Tier::Baseline, keep)?;
         Ok(Installed { profile, callees: callees.into(), ..code })
     }
 
@@ -113,6 +157,7 @@ impl Engine {
         symbol: &Symbol,
         imports: &Imports,
         premises: &Premises,
+        keep: Option<Keep<'_>>,
     ) -> Result<Installed> {
         let _span = tracing::info_span!("compile optimized", function = &*symbol.name).entered();
         let (_state, _busy) = (ThreadState::set_aside(), fork::postpone());
@@ -121,13 +166,28 @@ impl Engine {
         imports.complete(symbol, &mut body)?;
         let start = if premises.ticket.job == Job::Function { Start::Call } else { Start::Loop };
         self.safepoints(symbol, imports, &body).add(&mut body, start)?;
-        let mut code = Installed { validity, ..self.install(id, symbol, &body, imports, Tier::Optimized)? };
-        let resumptions = premises.resumed.iter().filter_map(|definition| definition.resumption());
-        code.uses.addresses.extend(resumptions.map(Installed::address));
-        if premises.ticket.job != Job::Function {
-            code.code.mark_as_continuation();
-        }
-        Ok(code)
+        let keep = keep.map(|keep| (keep, premises.regions(validity.as_ref())));
+        Ok(self.install((id, symbol), &body, imports, Tier::Optimized, keep)?.resting_on(premises, validity))
+    }
+
+    /// Installs stored optimized code, unless it does not fit.
+    pub(crate) fn restore_optimized(
+        &self,
+        function: &Definition,
+        code: &[u8],
+        surroundings: (&Inputs, &Imports),
+        premises: &Premises,
+        has_checks: bool,
+    ) -> Option<Installed> {
+        let (_state, _busy) = (ThreadState::set_aside(), fork::postpone());
+        let validity = has_checks.then(|| self.new_validity()).transpose().ok()?;
+        let code = self.install_stored(
+            (function, Tier::Optimized),
+            code,
+            surroundings,
+            &premises.regions(validity.as_ref()),
+        )?;
+        Some(code.resting_on(premises, validity))
     }
 
     /// Finds out whether a prepared body of a definition compiles, and keeps no code.
@@ -156,20 +216,31 @@ impl Engine {
         Ok((compiled, code))
     }
 
-    /// Compiles and installs a body that has its runtime checks.
+    /// Compiles and installs a body that has its runtime checks. What is kept may refer to these regions of memory.
     pub(super) fn install(
         &self,
-        id: SymbolId,
-        symbol: &Symbol,
+        (id, symbol): (SymbolId, &Symbol),
         body: &Body,
         imports: &Imports,
         tier: Tier,
+        keep: Option<(Keep<'_>, Vec<Range<usize>>)>,
     ) -> Result<Installed> {
-        let (name, counters) = (&symbol.name, self.counters.here());
         let compiled =
-            self.compiler.compile(&source(id, symbol, body, imports)?, imports, &self.heap, effort(tier))?;
-        let code = self.making_room(|| self.heap.install(&compiled))?;
-        counters.functions_compiled.add(1);
+            self.compile_and_keep(&source(id, symbol, body, imports)?, imports, effort(tier), keep)?;
+        let code = self.place(&symbol.name, &compiled, tier, (body.constants(), imports))?;
+        self.counters.here().functions_compiled.add(1);
+        Ok(Installed { undefined_callees: undefined_callees(body, imports), ..code })
+    }
+
+    /// Puts code in the heap. It refers to these constants.
+    pub(super) fn place(
+        &self,
+        name: &Name,
+        compiled: &Compiled,
+        tier: Tier,
+        (constants, imports): (&[Constant], &Imports),
+    ) -> Result<Installed> {
+        let (code, counters) = (self.making_room(|| self.heap.install(compiled))?, self.counters.here());
         if compiled.is_over_budget() {
             counters.over_budget.add(1);
         }
@@ -179,22 +250,21 @@ impl Engine {
         let description = self
             .settings
             .debugger
-            .then(|| DebuggerEntry::new(name, &compiled, &code, effort(tier)))
+            .then(|| DebuggerEntry::new(name, compiled, &code, effort(tier)))
             .transpose()?;
         let mut code = NamedCode::new(self.code_index.here(), name.clone(), code);
         code.description = description;
         let mut uses = Uses::default();
         // In a sealed host, optimized code that has been replaced may be all that still uses an import.
         if self.frees_code() || tier == Tier::Optimized {
-            imports.note_uses(body.constants(), &mut uses);
+            imports.note_uses(constants, &mut uses);
         }
-        let undefined_callees = undefined_callees(body, imports);
         Ok(Installed {
             code,
             uses,
             profile: None,
             callees: Box::default(),
-            undefined_callees,
+            undefined_callees: Box::default(),
             refusal: None,
             validity: None,
         })
@@ -215,7 +285,7 @@ impl Imports {
 
     /// Makes a function's body what the baseline tier takes. Also returns the first thing that is deferred.
     pub(crate) fn prepare(&self, symbol: &Symbol, draft: Draft) -> Result<(Body, Option<Error>)> {
-        let Draft { mut body, is_prepared } = draft;
+        let Draft { mut body, is_prepared, .. } = draft;
         let bound = body.inst_bound();
         let refusal = self.complete(symbol, &mut body)?;
         // A definition cannot rest on another, so it makes the real call wherever it has inlined one.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use jit_host_backend::{Data, ThreadLocal};
+use jit_host_ir::digest::Digest;
 use jit_host_ir::{Body, Function, LazyBody, Symbol, SymbolId, Types};
 use parking_lot::Mutex;
 
@@ -52,6 +53,17 @@ pub(crate) struct Draft {
     pub(crate) body: Body,
     /// Whether it was [packed](crate::pack) with the passes done.
     pub(super) is_prepared: bool,
+    /// Whether its code is all that it needs, and so can be restored without it.
+    pub(crate) may_be_stored: bool,
+}
+
+impl Draft {
+    pub(super) fn of(function: &Symbol) -> Result<Self> {
+        let (_busy, lazy) = (fork::postpone(), lazy_definition(function)?.1);
+        let prepared = lazy.prepared();
+        let is_prepared = prepared.is_some();
+        Ok(Self { body: prepared.unwrap_or_else(|| lazy.copy())?, is_prepared, may_be_stored: false })
+    }
 }
 
 /// One revision of a function, an ifunc or a declaration that is bound on its first call. It stays good to read
@@ -68,6 +80,8 @@ pub(crate) struct Definition {
     /// Set while a thread compiles it on a guess.
     pub(crate) is_guessed: AtomicBool,
     pub(super) label_base: OnceLock<u64>,
+    /// That of its draft, once the cache has wanted it.
+    pub(super) digest: OnceLock<Option<Digest>>,
     /// It stays when optimized code comes, so that going back never waits for a compiler.
     pub(super) baseline: OnceLock<Installed>,
     /// The code that exits go to. It is made before any code that has such an exit.
@@ -78,7 +92,7 @@ pub(crate) struct Definition {
 
 impl Definition {
     pub(crate) fn new(id: SymbolId, revision: Revision, symbol: Symbol, entry: Entry, types: Types) -> Self {
-        let (is_wanted, is_guessed, label_base, baseline, resumption, compiling) = Default::default();
+        let (is_wanted, is_guessed, label_base, digest, baseline, resumption, compiling) = Default::default();
         Self {
             id,
             revision,
@@ -88,6 +102,7 @@ impl Definition {
             is_wanted,
             is_guessed,
             label_base,
+            digest,
             baseline,
             resumption,
             compiling,
@@ -116,11 +131,7 @@ impl Definition {
 
     /// The copy of its body that is quickest to compile. A body that is only ever compiled once is not kept in decoded form.
     pub(crate) fn draft(&self) -> Result<Draft> {
-        let (_busy, body) = (fork::postpone(), lazy_definition(&self.symbol)?.1);
-        Ok(match body.prepared() {
-            Some(prepared) => Draft { body: prepared?, is_prepared: true },
-            None => Draft { body: body.copy()?, is_prepared: false },
-        })
+        Draft::of(&self.symbol)
     }
 
     pub(crate) fn baseline(&self) -> Option<&Installed> {

@@ -1,5 +1,6 @@
 //! What optimized code needs in order to be left: resumptions to go to, and a word that says when it must.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
@@ -32,6 +33,16 @@ pub(crate) struct Premises {
     pub(crate) ticket: Ticket,
 }
 
+impl Premises {
+    /// The memory that such code refers to.
+    pub(super) fn regions(&self, validity: Option<&Validity>) -> Vec<Range<usize>> {
+        let word = validity.map_or(0..0, |Validity(word)| word.address()..word.address() + LINE);
+        let resumption =
+            |definition: &Arc<Definition>| definition.resumption().map_or(0..0, Installed::range);
+        [word].into_iter().chain(self.resumed.iter().map(resumption)).collect()
+    }
+}
+
 /// It is clear for as long as its code is part of the program.
 pub(super) struct Validity(Data);
 
@@ -58,6 +69,13 @@ impl Engine {
         if definition.resumption().is_some() {
             return Ok(());
         }
+        let inputs = self.known_inputs(definition, imports);
+        if let Some(code) =
+            inputs.as_ref().and_then(|inputs| self.stored_resumption(definition, inputs, imports))
+        {
+            definition.resumption.get_or_init(|| code);
+            return Ok(());
+        }
         let _span = tracing::info_span!("resumption", function = &*definition.symbol.name).entered();
         let profile = definition.profile().ok_or_else(|| no_such_exit(&definition.symbol.name))?;
         let sites = profile.sites().ok_or_else(|| no_such_exit(&definition.symbol.name))?;
@@ -68,15 +86,18 @@ impl Engine {
         profile.instrument_resumption(self, &mut resumption)?;
         safepoints.finish(&mut resumption.body)?;
         let symbol = definition.resumption_symbol(resumption.body)?;
-        let code = self.install(
-            definition.id,
-            &symbol,
-            lazy_definition(&symbol)?.1.load()?,
-            imports,
-            Tier::Baseline,
-        )?;
+        let keep = self.cache.as_ref().zip(inputs.as_ref());
+        let keep = keep.map(|(cache, inputs)| {
+            (cache.keep_resumption(inputs, profile, sites.bound()), profile.regions())
+        });
+        let body = lazy_definition(&symbol)?.1.load()?;
+        let code = self.install((definition.id, &symbol), body, imports, Tier::Baseline, keep)?;
         definition.resumption.get_or_init(|| code);
         Ok(())
+    }
+
+    pub(super) fn new_validity(&self) -> Result<Validity> {
+        Ok(Validity(self.data(LINE, LINE)?))
     }
 
     /// Turns the exits and the checks in an optimized body of `symbol` into plain instructions.
@@ -93,7 +114,7 @@ impl Engine {
             let code = Constant::bits(Type::PTR, definition.resumption()?.address() as u64);
             Some(Resumable { sites: definition.sites()?, code })
         };
-        let validity = has_guards(body).then(|| self.data(LINE, LINE)).transpose()?.map(Validity);
+        let validity = has_guards(body).then(|| self.new_validity()).transpose()?;
         if let Some(Validity(words)) = validity.as_ref().filter(|_| self.settings.takes_exits) {
             tighten_guards(types, body, |build| is_spared(build, words.address() + size_of::<u64>()));
         }

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Weak};
 
 use jit_host_backend::{self as backend, CoreRef, Linker, Target};
+use jit_host_ir::digest::{self, Material};
 use jit_host_ir::{
     Attributes, Block, Body, Constant, ConstantKind, Known, Name, Op, Symbol, SymbolId, SymbolKind, Type,
     Types,
@@ -61,6 +62,8 @@ struct Import {
     /// The functions that could be signal handlers: itself, or those in its initializer.
     handlers: Vec<SymbolId>,
     switches_stacks: bool,
+    /// A hash of all that code may assume of it, if there is a cache.
+    digest: u64,
 }
 
 #[derive(Clone)]
@@ -117,10 +120,11 @@ impl Imports {
                 match constant.kind {
                     ConstantKind::Symbol(id) if !self.symbols.contains_key(&id) => {
                         let Some((symbol, place)) = scope.symbol(id) else { continue };
-                        let import = Import {
-                            handlers: handlers_behind(&self.types, scope, id),
-                            ..Import::new(symbol, place)
-                        };
+                        let mut import = Import::new(symbol, place);
+                        import.handlers = handlers_behind(&self.types, scope, id);
+                        if engine.cache.is_some() {
+                            import.digest = import.digest_of(&self.types, symbol, place);
+                        }
                         self.has_handlers |= !import.handlers.is_empty();
                         self.symbols.insert(id, import);
                         if let SymbolKind::Alias(alias) = &symbol.kind {
@@ -146,7 +150,7 @@ impl Imports {
         }
     }
 
-    fn add_labels(&mut self, engine: &Engine, function: &Arc<Definition>) {
+    pub(crate) fn add_labels(&mut self, engine: &Engine, function: &Arc<Definition>) {
         self.next_label.get_or_insert_with(|| Arc::clone(&engine.next_label));
         self.labelled.insert(function.id, Arc::clone(function));
     }
@@ -184,6 +188,32 @@ impl Imports {
 
     pub(crate) fn handlers_behind(&self, id: SymbolId) -> &[SymbolId] {
         self.unaliased(id).map_or(&[], |import| &import.handlers)
+    }
+
+    /// A hash of all that code may assume of a symbol, and its target if it is an alias.
+    pub(super) fn digest(&self, id: SymbolId) -> Option<(u64, Option<&Constant>)> {
+        let import = self.symbols.get(&id)?;
+        Some((import.digest, if let Link::Alias(target) = &import.link { Some(target) } else { None }))
+    }
+
+    /// Just what [`Self::prepare`] reads. It keeps no definition alive.
+    pub(super) fn for_preparing(&self) -> Self {
+        let is_read = |import: &Import| {
+            import.demands.is_some() || matches!(import.link, Link::Placed(Target::Intrinsic(_)))
+        };
+        Self {
+            symbols: self
+                .symbols
+                .iter()
+                .filter(|(_, import)| is_read(import))
+                .map(|(&id, import)| (id, import.clone()))
+                .collect(),
+            labelled: FxHashMap::default(),
+            next_label: None,
+            routines: Arc::clone(&self.routines),
+            types: self.types.clone(),
+            ..*self
+        }
     }
 
     /// The import at the end of a chain of plain aliases.
@@ -313,7 +343,20 @@ impl Import {
             undefined: (kind == CalleeKind::Compiled && !symbol.is_defined()).then(|| name.clone()),
             handlers: Vec::new(),
             switches_stacks: super::reclaim::switches_stacks(symbol),
+            digest: 0,
         }
+    }
+
+    fn digest_of(&self, types: &Types, symbol: &Symbol, place: &Place) -> u64 {
+        let is_custom = matches!(place, Place::Native { is_custom: true, .. });
+        let facts = (
+            digest::of_declaration(types, symbol),
+            std::mem::discriminant(place),
+            self.kind as u8,
+            is_custom,
+            self.handlers.len(),
+        );
+        Material::default().add(facts).digest() as u64
     }
 }
 

@@ -13,7 +13,7 @@ const MOST_MISSES: u32 = 8;
 const MOST_REPEATED: usize = 6_000;
 
 /// What of a function is to be optimized.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Job {
     Function,
     /// The rest of a running call, from the loop entry at this position.
@@ -50,12 +50,12 @@ impl Ticket {
     const GUESSES: u32 = 1 << 8;
     const ATTEMPT_SHIFT: u32 = 9;
 
-    pub(super) fn number(self) -> i32 {
+    pub(crate) fn number(self) -> i32 {
         let guesses = if self.has_guesses { Self::GUESSES } else { 0 };
         (self.attempt << Self::ATTEMPT_SHIFT | guesses | Self::MARK | self.job.index() as u32) as i32
     }
 
-    pub(super) fn from_number(number: u32) -> Option<Self> {
+    pub(crate) fn from_number(number: u32) -> Option<Self> {
         let job = (number % Self::MARK).checked_sub(1).map_or(Job::Function, |site| Job::Loop(site as usize));
         let (attempt, has_guesses) = (number >> Self::ATTEMPT_SHIFT, number & Self::GUESSES != 0);
         (number & Self::MARK != 0 && number != u32::MAX).then_some(Self { job, attempt, has_guesses })
@@ -72,13 +72,15 @@ pub(crate) struct Jobs {
     /// For each job, how often its code has been given up.
     attempts: Box<[AtomicU32]>,
     misses: AtomicU32,
+    /// How many of those were in earlier runs, and so have cost this one no compiling.
+    earlier_misses: AtomicU32,
 }
 
 impl Jobs {
     pub(super) fn new(size: usize, loop_entries: usize) -> Self {
-        let (loops_running, loops_tried, function_tried, misses) = Default::default();
+        let (loops_running, loops_tried, function_tried, misses, earlier_misses) = Default::default();
         let attempts = (0..=loop_entries).map(|_| AtomicU32::new(0)).collect();
-        Self { size, loops_running, loops_tried, function_tried, attempts, misses }
+        Self { size, loops_running, loops_tried, function_tried, attempts, misses, earlier_misses }
     }
 
     pub(super) fn note_running_loop(&self, site: usize) {
@@ -106,6 +108,26 @@ impl Jobs {
         Ticket { job, attempt, has_guesses }
     }
 
+    /// How often guesses have been wrong.
+    pub(crate) fn misses(&self) -> u32 {
+        self.misses.load(Relaxed)
+    }
+
+    /// Notes those of earlier runs, and returns the count before.
+    pub(super) fn note_misses(&self, misses: u32) -> u32 {
+        self.earlier_misses.fetch_max(misses, Relaxed);
+        self.misses.fetch_max(misses, Relaxed)
+    }
+
+    /// Takes over an attempt that another process made after so many misses. Its job stays open if more have come since.
+    pub(crate) fn adopt(&self, ticket: Ticket, misses: u32) {
+        let is_spent = self.note_misses(misses) > misses && ticket.has_guesses;
+        self.attempts[ticket.job.index()].store(ticket.attempt + u32::from(is_spent), Relaxed);
+        if !is_spent {
+            self.close(ticket.job);
+        }
+    }
+
     pub(crate) fn is_latest(&self, ticket: Ticket) -> bool {
         ticket == self.ticket(ticket.job, ticket.has_guesses)
     }
@@ -113,7 +135,8 @@ impl Jobs {
     /// May new code leave out what has not run?
     pub(crate) fn may_guess(&self) -> bool {
         let misses = self.misses.load(Relaxed);
-        misses < MOST_MISSES && misses as usize * self.size < MOST_REPEATED
+        let own = misses.saturating_sub(self.earlier_misses.load(Relaxed));
+        misses < MOST_MISSES && own as usize * self.size < MOST_REPEATED
     }
 
     /// What is worth optimizing next: the function, or else the widest of its running loops. Those come first in a

@@ -1,5 +1,6 @@
 //! Machine code: making it of definitions, and freeing it. Nothing here knows which definitions are current.
 
+pub(crate) mod cache;
 mod callees;
 mod compile;
 mod definition;
@@ -20,6 +21,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 
+use cache::Cache;
 pub(crate) use callees::LikelyCallee;
 pub(crate) use compile::{Installed, screen};
 use crossbeam::utils::CachePadded;
@@ -36,7 +38,7 @@ pub use reclaim::KeepCode;
 use reclaim::Reclaimer;
 pub(crate) use reclaim::switches_stacks;
 pub(crate) use retired::{Retired, Uncompiled};
-pub(crate) use settings::Settings;
+pub(crate) use settings::{CacheSettings, Settings};
 pub use settings::{Tier, Tiering};
 use stats::Counters;
 pub use stats::Stats;
@@ -48,6 +50,7 @@ use crate::process::slot::HostLink;
 /// One host's compiler and the memory that it fills.
 pub(crate) struct Engine {
     pub(crate) settings: Settings,
+    pub(crate) cache: Option<Cache>,
     pub(crate) counters: PerCore<Counters>,
     pub(crate) code_index: PerCore<CoreRef<CodeIndex>>,
     /// Set once the program is seen to make threads.
@@ -69,19 +72,24 @@ pub(crate) struct Engine {
 /// What an engine has to get from the system. Unlike the rest, that can fail.
 pub(crate) struct Resources {
     heap: Heap,
+    cache: Option<Cache>,
     compiler: Compiler,
     perf_map: Option<PerfMap>,
 }
 
 impl Resources {
-    pub(crate) fn acquire(settings: &Settings) -> Result<Self> {
+    pub(crate) fn acquire(settings: &Settings, cache: &CacheSettings) -> Result<Self> {
+        let compiler = Compiler::for_cpu(settings.cpu)?;
+        // A debugger needs more than the cache keeps.
+        let folder = cache.folder.as_deref().filter(|_| !settings.debugger);
         Ok(Self {
             heap: if settings.debugger {
                 Heap::debuggable(settings.code_limit)
             } else {
                 Heap::new(settings.code_limit)
             }?,
-            compiler: Compiler::for_cpu(settings.cpu)?,
+            cache: folder.map(|folder| Cache::open(folder, cache.limit, settings, &compiler)).transpose()?,
+            compiler,
             perf_map: settings.perf_map.then(PerfMap::open).transpose()?,
         })
     }
@@ -94,9 +102,10 @@ impl Engine {
         resources: Resources,
         host: &Weak<impl Resident + Monitor + Routines + 'static>,
     ) -> Self {
-        let Resources { heap, compiler, perf_map } = resources;
+        let Resources { heap, cache, compiler, perf_map } = resources;
         Self {
             settings,
+            cache,
             counters: PerCore::default(),
             code_index: PerCore::default(),
             expects_threads: AtomicBool::new(false),

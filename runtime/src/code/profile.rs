@@ -3,17 +3,19 @@
 //! Code is hot when its instructions have run often enough on average, because the time that it wastes
 //! grows with the instructions run, and the cost of optimizing it with the instructions that it has.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use jit_host_backend::{CoreRef, Data, ThreadState};
 use jit_host_ir::{Body, Name, SymbolId, Type, Types, Unit};
 use jit_host_optimizers::exits::{Resumption, Sites, Speculation};
-use jit_host_optimizers::tiering::{LoopEntry, Observed, ProbeHooks, Probes};
+use jit_host_optimizers::tiering::{LoopEntry, Meter, Observed, ProbeHooks, Probes};
 
 use super::jobs::Jobs;
-use super::{Definition, Engine, Job, Revision, Ticket, result_of};
+use super::safepoints::anchor_if_rooted;
+use super::{Definition, Draft, Engine, Imports, Job, Revision, Ticket, result_of};
 use crate::process::error::Result;
 use crate::process::{fork, threads};
 use crate::sys::arch::trampolines;
@@ -27,6 +29,9 @@ const FEW_CALLS: u64 = 2;
 
 /// An exit counts as this many instructions, besides those of the resumption.
 const EXIT_COST: u64 = 200;
+
+/// Counters go to the cache if so many such runs would make their code hot.
+const WORTH_STORING: u64 = 8;
 
 /// The sets of counters that a function has if several threads may run it.
 const SHARDS: usize = 8;
@@ -44,6 +49,12 @@ pub(crate) trait Monitor: Send + Sync {
     fn give_code(&self, definition: &Arc<Definition>) -> Result<()>;
 }
 
+/// A prepared body, and the probes that describe it.
+struct Plan {
+    body: Arc<Body>,
+    probes: Probes,
+}
+
 #[repr(C)]
 pub(crate) struct Profile {
     /// The trampoline finds this in the first word.
@@ -57,10 +68,9 @@ pub(crate) struct Profile {
     pub(crate) name: Name,
     types: Types,
     result: Type,
-    /// The prepared body, which the probes describe.
-    pub(crate) body: Arc<Body>,
-    pub(crate) size: usize,
-    probes: Probes,
+    pub(crate) meter: Meter,
+    /// Restored code does without it until it is optimized.
+    plan: LazyLock<Plan, Box<dyn FnOnce() -> Plan + Send>>,
     counters: Data,
     /// For each loop entry, the code of its continuation or 0.
     offers: Box<[AtomicUsize]>,
@@ -73,6 +83,9 @@ pub(crate) struct Profile {
     /// The exits since the last job, and those of them that did not come from a continuation.
     recent_exits: [AtomicU64; 2],
     is_reported: AtomicBool,
+    is_new: AtomicBool,
+    /// The work and the misses that the cache knows of.
+    stored: [AtomicU64; 2],
     /// The work done before the last job, which does not count towards the next.
     work_settled: AtomicU64,
     calls_settled: AtomicU64,
@@ -83,13 +96,47 @@ pub(crate) struct Profile {
     next_look: AtomicU64,
 }
 
+impl Engine {
+    /// How many sets of counters new code needs.
+    pub(super) fn shards(&self) -> usize {
+        if threads::count() > 1 || self.expects_threads.load(Relaxed) { SHARDS } else { 1 }
+    }
+}
+
 impl Profile {
     /// Plans the counters for a definition's prepared body.
-    pub(super) fn plan(engine: &Engine, definition: &Definition, body: &Arc<Body>) -> Result<Arc<Self>> {
-        let Definition { id, revision, symbol, types, .. } = definition;
-        let is_threaded = threads::count() > 1 || engine.expects_threads.load(Relaxed);
-        let probes = Probes::plan(types, body, if is_threaded { SHARDS } else { 1 });
-        let (words, align) = probes.layout();
+    pub(super) fn plan(engine: &Engine, definition: &Definition, body: Arc<Body>) -> Result<Arc<Self>> {
+        let probes = Probes::plan(&definition.types, &body, engine.shards());
+        Self::new(engine, definition, probes.meter().clone(), Box::new(|| Plan { body, probes }))
+    }
+
+    /// That of restored code, whose body is prepared again when it is needed.
+    pub(super) fn unplanned(
+        engine: &Engine,
+        definition: &Definition,
+        meter: Meter,
+        imports: &Imports,
+    ) -> Result<Arc<Self>> {
+        let (symbol, imports, settings, expected) =
+            (definition.symbol.clone(), imports.for_preparing(), engine.settings, meter.clone());
+        let plan = move || {
+            let prepared = Draft::of(&symbol).and_then(|draft| imports.prepare(&symbol, draft));
+            let (mut body, _) = prepared.expect("it was prepared when its code was stored");
+            anchor_if_rooted(&settings, &symbol, &imports, &mut body);
+            let probes = Probes::plan(imports.types(), &body, expected.shards);
+            assert_eq!(*probes.meter(), expected, "preparing gives the same body each time");
+            Plan { body: body.finish(), probes }
+        };
+        Self::new(engine, definition, meter, Box::new(plan))
+    }
+
+    fn new(
+        engine: &Engine,
+        definition: &Definition,
+        meter: Meter,
+        plan: Box<dyn FnOnce() -> Plan + Send>,
+    ) -> Result<Arc<Self>> {
+        let (Definition { id, revision, symbol, types, .. }, (words, align)) = (definition, meter.layout());
         let counters = engine.data(words * size_of::<u64>(), align)?;
         // Code reads a counter first. On a fresh page that takes a second fault, which interrupts the other cores too.
         if let Some(last) = counters.words().last() {
@@ -106,11 +153,10 @@ impl Profile {
             name: symbol.name.clone(),
             types: types.clone(),
             result: result_of(types, symbol),
-            body: Arc::clone(body),
-            size: body.size(),
-            offers: probes.loop_entries().iter().map(|_| AtomicUsize::new(0)).collect(),
-            jobs: Jobs::new(body.size(), probes.loop_entries().len()),
-            probes,
+            offers: (0..meter.loop_entries).map(|_| AtomicUsize::new(0)).collect(),
+            jobs: Jobs::new(meter.size, meter.loop_entries),
+            meter,
+            plan: LazyLock::new(plan),
             counters,
             sites: OnceLock::new(),
             entries: OnceLock::new(),
@@ -119,6 +165,8 @@ impl Profile {
             calls_settled: AtomicU64::new(0),
             is_eager: engine.settings.takes_exits,
             is_reported: AtomicBool::new(false),
+            is_new: AtomicBool::new(true),
+            stored: Default::default(),
             work_settled: AtomicU64::new(0),
             ticks: AtomicU64::new(0),
             next_look: AtomicU64::new(0),
@@ -127,7 +175,7 @@ impl Profile {
 
     /// Makes a copy of the planned body count and tick for this profile, which must outlive its code.
     pub(super) fn instrument(&self, body: &mut Body) {
-        self.probes.instrument(&self.types, body, self.result, &self.hooks());
+        self.planned().probes.instrument(&self.types, body, self.result, &self.hooks());
     }
 
     /// The same for its resumption.
@@ -136,11 +184,39 @@ impl Profile {
         engine: &Engine,
         resumption: &mut Resumption<'_>,
     ) -> Result<()> {
-        let words =
-            engine.data(self.sites().map_or(0, Sites::bound) * size_of::<u64>(), align_of::<u64>())?;
-        let entries = self.entries.get_or_init(|| words).address();
-        self.probes.instrument_resumption(&self.types, resumption, self.result, &self.hooks(), entries);
+        let entries = self.count_entries(engine, self.sites().map_or(0, Sites::bound))?;
+        self.planned().probes.instrument_resumption(
+            &self.types,
+            resumption,
+            self.result,
+            &self.hooks(),
+            entries,
+        );
         Ok(())
+    }
+
+    /// The address of the words in which its resumption counts, one for each of so many sites.
+    pub(super) fn count_entries(&self, engine: &Engine, sites: usize) -> Result<usize> {
+        let words = engine.data(sites * size_of::<u64>(), align_of::<u64>())?;
+        Ok(self.entries.get_or_init(|| words).address())
+    }
+
+    /// The memory that its code refers to. Only its resumption has the last.
+    pub(super) fn regions(&self) -> Vec<Range<usize>> {
+        let of = |data: &Data| data.address()..data.address() + size_of_val(data.words());
+        let context = self.hooks().context;
+        [of(&self.counters), context..context + 1].into_iter().chain(self.entries.get().map(of)).collect()
+    }
+
+    fn planned(&self) -> &Plan {
+        // Other threads wait for it, and so would a forked child.
+        let _busy = fork::postpone();
+        &self.plan
+    }
+
+    /// The prepared body.
+    pub(crate) fn body(&self) -> &Body {
+        &self.planned().body
     }
 
     fn hooks(&self) -> ProbeHooks {
@@ -155,8 +231,32 @@ impl Profile {
     /// Where its function can be resumed, if anywhere.
     pub(crate) fn sites(&self) -> Option<&Sites> {
         let _busy = fork::postpone();
-        let sites = self.sites.get_or_init(|| Sites::plan(&self.types, &self.body));
+        let sites = self.sites.get_or_init(|| Sites::plan(&self.types, self.body()));
         sites.as_ref().filter(|_| !self.has_no_resumption.load(Relaxed))
+    }
+
+    /// Is true only the first time, so that one thread looks in the cache for its optimized code.
+    pub(crate) fn is_new(&self) -> bool {
+        self.is_new.swap(false, Relaxed)
+    }
+
+    /// Is there enough to tell the cache, which is then taken to know? Code that is far from hot is not worth it.
+    pub(super) fn take_news(&self) -> bool {
+        let (now, [work, misses]) =
+            ([self.work(), self.jobs.misses().into()], self.stored.each_ref().map(|it| it.load(Relaxed)));
+        let least = (self.meter.size as u64 + FIXED_COST).saturating_mul(self.hot_threshold) / WORTH_STORING;
+        let has_news = now[0] >= least && now[0] > work + work / 2 || now[1] > misses;
+        if has_news {
+            self.stored.iter().zip(now).for_each(|(stored, now)| stored.store(now, Relaxed));
+        }
+        has_news
+    }
+
+    /// Is it hot by what earlier runs have counted? It then counts as reported.
+    pub(crate) fn starts_hot(&self) -> bool {
+        self.heat() >= self.hot_threshold
+            && self.open_job().is_some()
+            && !self.is_reported.swap(true, Acquire)
     }
 
     /// Has its function do without exits from now on.
@@ -170,21 +270,21 @@ impl Profile {
         Observed { counters: self.counters(), resumed }
     }
 
-    fn counters(&self) -> &[AtomicU64] {
-        &self.counters.words()[..self.probes.layout().0]
+    pub(super) fn counters(&self) -> &[AtomicU64] {
+        &self.counters.words()[..self.meter.layout().0]
     }
 
     pub(crate) fn calls(&self) -> u64 {
-        self.probes.calls(self.counters())
+        self.meter.calls(self.counters())
     }
 
     /// The size of the blocks that have run.
     pub(crate) fn size_run(&self) -> usize {
-        self.probes.size_run(&self.body, self.observed())
+        self.planned().probes.size_run(self.body(), self.observed())
     }
 
     fn work(&self) -> u64 {
-        self.probes.work(self.counters())
+        self.meter.work(self.counters())
     }
 
     /// How often its instructions have run since the last job, on average.
@@ -194,7 +294,7 @@ impl Profile {
         if self.is_eager && exits > 0 {
             return self.hot_threshold;
         }
-        (work + exits * EXIT_COST) / (self.size as u64 + FIXED_COST)
+        (work + exits * EXIT_COST) / (self.meter.size as u64 + FIXED_COST)
     }
 
     /// Hears from running code. Returns the continuation that a loop should leave for, or 0.
@@ -275,22 +375,25 @@ impl Profile {
         speculation: Option<&Speculation<'_>>,
         callee_at: impl FnMut(u64) -> Option<SymbolId>,
     ) -> Body {
-        let mut body = Body::clone(&self.body);
+        let mut body = Body::clone(self.body());
         // Code that was compiled and never called has no profile, which is not the same as being cold.
         if self.calls() > 0 {
-            self.probes.annotate(&self.types, &mut body, self.observed(), speculation, callee_at);
+            self.planned().probes.annotate(&self.types, &mut body, self.observed(), speculation, callee_at);
         }
         body
     }
 
     /// An annotated body with a version for the arguments that it usually gets.
     pub(crate) fn specialized(&self, annotated: Body, speculation: Option<&Speculation<'_>>) -> Body {
-        self.probes.specialize(&self.types, &annotated, self.observed(), speculation).unwrap_or(annotated)
+        self.planned()
+            .probes
+            .specialize(&self.types, &annotated, self.observed(), speculation)
+            .unwrap_or(annotated)
     }
 
     /// The continuation of an annotated body at a loop entry, with its function type.
     pub(crate) fn continuation(&self, annotated: &Body, site: usize) -> (Type, Body) {
-        let body = self.probes.loop_entries()[site].continuation(&self.types, annotated);
+        let body = self.planned().probes.loop_entries()[site].continuation(&self.types, annotated);
         (LoopEntry::continuation_type(&self.types, self.result), body)
     }
 }

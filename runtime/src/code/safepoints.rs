@@ -1,10 +1,10 @@
 //! Gives a body its polls and marks, and has its references kept where a collector finds them.
 
 use jit_host_ir::{Body, Symbol};
-use jit_host_optimizers::collectors::{Rooting, Start, has_references};
+use jit_host_optimizers::collectors::{Rooting, Start, anchor_derived_pointers, has_references};
 use jit_host_optimizers::tiering::{SafepointHooks, insert_safepoints};
 
-use super::{Engine, Imports};
+use super::{Engine, Imports, Settings};
 use crate::process::error::{Error, Result};
 use crate::process::threads;
 use crate::sys::arch::trampolines;
@@ -15,8 +15,26 @@ pub(super) struct Safepoints<'a> {
     imports: &'a Imports,
     hooks: SafepointHooks,
     /// Whether a collector has to be told where its references are.
-    pub(super) is_rooted: bool,
+    is_rooted: bool,
     rooting: Option<Rooting>,
+}
+
+fn is_rooted(settings: &Settings, symbol: &Symbol, imports: &Imports, body: &Body) -> bool {
+    settings.has_safepoints() && has_references(imports.types(), symbol, body)
+}
+
+/// The last step before a prepared body's counters are planned. Says whether it has references to keep.
+pub(super) fn anchor_if_rooted(
+    settings: &Settings,
+    symbol: &Symbol,
+    imports: &Imports,
+    body: &mut Body,
+) -> bool {
+    let is_rooted = is_rooted(settings, symbol, imports, body);
+    if is_rooted {
+        anchor_derived_pointers(imports.types(), symbol, body);
+    }
+    is_rooted
 }
 
 impl Engine {
@@ -25,6 +43,25 @@ impl Engine {
         symbol: &'a Symbol,
         imports: &'a Imports,
         body: &Body,
+    ) -> Safepoints<'a> {
+        self.new_safepoints(symbol, imports, is_rooted(&self.settings, symbol, imports, body))
+    }
+
+    /// Those of a prepared body, which this [anchors](anchor_if_rooted).
+    pub(super) fn anchored_safepoints<'a>(
+        &self,
+        symbol: &'a Symbol,
+        imports: &'a Imports,
+        body: &mut Body,
+    ) -> Safepoints<'a> {
+        self.new_safepoints(symbol, imports, anchor_if_rooted(&self.settings, symbol, imports, body))
+    }
+
+    fn new_safepoints<'a>(
+        &self,
+        symbol: &'a Symbol,
+        imports: &'a Imports,
+        is_rooted: bool,
     ) -> Safepoints<'a> {
         let (heap, settings) = (self.heap.range(), &self.settings);
         let hooks = SafepointHooks {
@@ -37,7 +74,6 @@ impl Engine {
             heap: heap.start,
             heap_size: heap.len(),
         };
-        let is_rooted = settings.has_safepoints() && has_references(imports.types(), symbol, body);
         Safepoints { symbol, imports, hooks, is_rooted, rooting: None }
     }
 }

@@ -1,5 +1,7 @@
 //! The settings that decide what code is made.
 
+use std::path::PathBuf;
+
 use jit_host_backend::Cpu;
 
 /// How much work goes into a function's code.
@@ -57,4 +59,10 @@ impl Settings {
     pub(crate) fn first_tier(&self) -> Tier {
         if self.tiering == Tiering::Optimized { Tier::Optimized } else { Tier::Baseline }
     }
+}
+
+/// Where code is kept for later processes, if anywhere, and how many bytes of it.
+pub(crate) struct CacheSettings {
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) limit: u64,
 }

@@ -29,7 +29,7 @@ macro_rules! statistics {
 
         impl Counters {
             fn sum(all: &PerCore<Self>) -> Stats {
-                Stats { $($name: all.iter().map(|own| own.$name.0.load(Relaxed)).sum(),)* ..Stats::default() }
+                Stats { $($name: all.iter().map(|own| own.$name.get()).sum(),)* ..Stats::default() }
             }
         }
     };
@@ -56,12 +56,20 @@ statistics! {
     optimizer_failures,
     /// The times that the passes or the code generator settled for less, since a function was past their budget.
     over_budget,
+    /// The pieces of code that came from the cache.
+    cache_hits,
+    /// Those that were compiled, though there is a cache.
+    cache_misses,
 }
 
 #[derive(Default)]
 pub(crate) struct Counter(AtomicU64);
 
 impl Counter {
+    pub(super) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
     pub(crate) fn add(&self, amount: usize) {
         self.0.fetch_add(amount as u64, Relaxed);
     }

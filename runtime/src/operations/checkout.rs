@@ -128,11 +128,12 @@ impl WorkingModule {
                 return Err(Error::Stale(definition.symbol.name.clone()));
             }
             let running = if body.is_none() { program.record(definition.id).optimized() } else { None };
+            let running = running.filter(|optimized| optimized.body.ir().is_some());
             if let Some(optimized) = running {
                 self.module.types().keep(&optimized.types);
             }
             let fetched =
-                self.fetch(program, definition.id, body.or(running.map(|it| Arc::clone(&it.body))))?;
+                self.fetch(program, definition.id, body.or(running.and_then(|it| it.body.ir().cloned())))?;
             for read in
                 running.into_iter().flat_map(|optimized| optimized.reads.iter().cloned()).chain([read])
             {
@@ -195,6 +196,13 @@ impl WorkingModule {
     /// The main module's id for a symbol of this one.
     fn counterpart(&self, program: &Program, id: SymbolId) -> Option<SymbolId> {
         program.module().lookup(self.module[id].scope(), &self.module[id].name)
+    }
+
+    /// The program's constants whose content the passes have asked for.
+    pub(super) fn constants_read(&self) -> Vec<SymbolId> {
+        let read =
+            self.module.symbols().filter(|(_, symbol)| symbol.as_global().is_some() && symbol.is_defined());
+        self.core.read(|program| read.filter_map(|(id, _)| self.counterpart(program, id)).collect())
     }
 
     fn fetch_callee(
@@ -274,7 +282,7 @@ impl optimizers::Program for WorkingModule {
             program.record(self.counterpart(program, function)?).baseline()?.profile.clone()
         })?;
         let leaves_out = self.daring.is_some_and(|daring| daring != Daring::Cautious) && profile.calls() > 0;
-        Some(if leaves_out { profile.size_run() } else { profile.size })
+        Some(if leaves_out { profile.size_run() } else { profile.meter.size })
     }
 
     fn initializer(&mut self, global: SymbolId) -> Option<Constant> {

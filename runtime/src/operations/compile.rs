@@ -56,9 +56,14 @@ impl Core {
     /// A copy of a definition's body, with what a compiler needs to know about the symbols that it names.
     fn body_and_imports(&self, definition: &Arc<Definition>) -> Result<(Draft, Imports)> {
         let draft = definition.draft()?;
-        let mut imports = self.read(|program| program.imports(&self.engine, definition, &draft.body))?;
-        imports.find_missing(|name| self.native_address(name));
+        let imports = self.imports_of(definition, &draft.body)?;
         Ok((draft, imports))
+    }
+
+    fn imports_of(&self, definition: &Arc<Definition>, body: &Body) -> Result<Imports> {
+        let mut imports = self.read(|program| program.imports(&self.engine, definition, body))?;
+        imports.find_missing(|name| self.native_address(name));
+        Ok(imports)
     }
 
     /// The same, with the body as the baseline tier takes it.
@@ -74,8 +79,13 @@ impl Core {
             return Ok(());
         }
         definition.is_wanted.store(true, Relaxed);
-        let (draft, imports) = self.body_and_imports(definition)?;
-        self.ready_for_signals(handlers_in(&draft.body, &imports));
+        if self.restore_baseline(definition) {
+            return Ok(());
+        }
+        let (mut draft, imports) = self.body_and_imports(definition)?;
+        let handlers = handlers_in(&draft.body, &imports);
+        draft.may_be_stored = handlers.is_empty();
+        self.ready_for_signals(handlers);
         self.engine.compile_baseline(definition, draft, &imports).map(drop)
     }
 
@@ -149,21 +159,27 @@ impl Core {
             };
             functions_resumed(body).into_iter().map(definition).collect::<Result<Vec<_>>>()
         })?;
-        for definition in resumed.iter().filter(|definition| definition.resumption().is_none()) {
-            let profile = definition.profile().ok_or_else(|| no_such_exit(&definition.symbol.name))?;
-            let mut imports =
-                self.read(|program| program.imports(&self.engine, definition, &profile.body))?;
-            imports.find_missing(|name| self.native_address(name));
-            match self.engine.compile_resumption(definition, &imports) {
-                // Some instructions take only the very `alloca` that they are meant for.
-                Err(Error::Unsupported { .. }) => {
-                    profile.forgo_exits();
-                    return Err(Error::Stale(definition.symbol.name.clone()));
-                }
-                outcome => outcome?,
-            }
-        }
+        resumed.iter().try_for_each(|definition| self.compile_resumption(definition))?;
         Ok(resumed)
+    }
+
+    pub(super) fn compile_resumption(&self, definition: &Arc<Definition>) -> Result<()> {
+        if definition.resumption().is_some() {
+            return Ok(());
+        }
+        let profile = definition.profile().ok_or_else(|| no_such_exit(&definition.symbol.name))?;
+        let imports = match self.recalled_imports(definition) {
+            Some(imports) => imports,
+            None => self.imports_of(definition, profile.body())?,
+        };
+        match self.engine.compile_resumption(definition, &imports) {
+            // Some instructions take only the very `alloca` that they are meant for.
+            Err(Error::Unsupported { .. }) => {
+                profile.forgo_exits();
+                Err(Error::Stale(definition.symbol.name.clone()))
+            }
+            outcome => outcome,
+        }
     }
 
     fn callee_at(&self, address: usize, caller: SymbolId) -> Option<SymbolId> {

@@ -96,7 +96,17 @@ impl Core {
             let (body, loops, premises) = match (tier, program.record(id).optimized()) {
                 (Tier::Baseline, _) => (pristine, Vec::new(), None),
                 (Tier::Optimized, Some(optimized)) => {
-                    (&optimized.body, optimized.loops.clone(), Some(optimized.premises.clone()))
+                    let unknown = || {
+                        Error::refused(
+                            &definition.symbol.name,
+                            "its optimized code came from the cache, which has no IR",
+                        )
+                    };
+                    (
+                        optimized.body.ir().ok_or_else(unknown)?,
+                        optimized.loops.clone(),
+                        Some(optimized.premises.clone()),
+                    )
                 }
                 (Tier::Optimized, None) => return Err(Error::Stale(definition.symbol.name.clone())),
             };

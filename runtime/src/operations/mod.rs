@@ -20,6 +20,7 @@ mod prepared;
 mod redefinition;
 mod release;
 mod reload;
+pub(crate) mod restore;
 mod rewrite;
 mod sections;
 mod snapshot;

@@ -7,11 +7,12 @@ use jit_host_ir::{SymbolId, SymbolKind};
 use jit_host_optimizers::exits::{Daring, forget_states, has_states};
 
 use super::prepared::verify_moved;
+use super::restore::Walk;
 use super::staging::{Incoming, Staged};
 use super::{Change, Event, WorkingModule};
 use crate::code::{Job, Premises, Ticket, function_and_body};
 use crate::process::error::{Error, Result};
-use crate::program::{Fact, Optimization, Optimized, Program, Read, signature};
+use crate::program::{Fact, Optimization, Optimized, OptimizedBody, Program, Read, signature};
 
 /// Returns the event for each function.
 pub(super) fn prepare(
@@ -69,7 +70,8 @@ pub(super) fn prepare(
                 defined.body = Some(Arc::clone(&body).into());
             }
         }
-        staged.add_imports(&definition, &body);
+        let may_be_stored =
+            staged.add_imports(&definition, &body) && working.is_builtin && core.engine.cache.is_some();
         // The built-in passes let no address out that the definition kept.
         if !working.is_builtin {
             staged.note_escapes_in(&body);
@@ -84,14 +86,18 @@ pub(super) fn prepare(
                 .profile()
                 .map_or(Ticket::NONE, |profile| profile.jobs.ticket(job, has_guesses)),
         };
-        let code = core.engine.compile_optimized(function, &symbol, &staged.imports, &premises)?;
+        let behind = || Walk::behind(core, (&definition, job), (&reads, &working.constants_read()), &body);
+        let mut walk = may_be_stored.then(behind).flatten();
+        let keep =
+            walk.as_mut().and_then(|walk| walk.keep(&body, &premises, [daring.is_some(), may_be_withdrawn]));
+        let code = core.engine.compile_optimized(function, &symbol, &staged.imports, &premises, keep)?;
         let (change, enters_loop, code_bytes) =
             (Change::Optimization, job != Job::Function, code.range().len());
         events.push(Event::Published { function: symbol.name, change, enters_loop, code_bytes });
         let (loops, reads) = (working.loops.get(root).cloned().unwrap_or_default(), reads.clone());
         let optimized = Optimized {
             code,
-            body,
+            body: OptimizedBody::Compiled(body),
             types: working.types().clone(),
             loops,
             reads,

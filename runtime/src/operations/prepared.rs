@@ -58,6 +58,10 @@ impl Prepared {
         Ok(Self { events: count_stale(&staged.core, events)?, staged, change })
     }
 
+    pub(super) fn of(staged: Staged, change: Change, events: Vec<Event>) -> Self {
+        Self { staged, change, events }
+    }
+
     /// Makes it take effect: every call that starts from now on runs the new code, on every thread. This is
     /// short: it compiles nothing, and runs none of the program's code. It fails only if something that the work
     /// rests on has changed.

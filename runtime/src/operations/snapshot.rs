@@ -40,7 +40,10 @@ fn snapshot(program: &Program, version: Version) -> Result<Module> {
 fn put_in_optimized_bodies(program: &Program, module: &mut Module) -> Result<()> {
     let (mut pairs, mut resumptions) = (Vec::new(), FxHashMap::default());
     for id in program.module().defined_functions() {
-        let Some(optimized) = program.record(id).optimized() else { continue };
+        let Some((optimized, body)) = program.record(id).optimized().and_then(|it| Some((it, it.body.ir()?)))
+        else {
+            continue;
+        };
         let is_copied = rests_on_replaceable(program, id, optimized);
         // A label belongs to one function, so a body that has any cannot be copied.
         if (is_copied || !optimized.premises.resumed.is_empty()) && module.body(id)?.labels().next().is_some()
@@ -52,7 +55,7 @@ fn put_in_optimized_bodies(program: &Program, module: &mut Module) -> Result<()>
             pairs.extend([id, copy].map(Constant::symbol));
         }
         module.types().keep(&optimized.types);
-        let body = with_plain_exits(module, id, optimized, &mut resumptions)?;
+        let body = with_plain_exits(module, id, (body, optimized), &mut resumptions)?;
         module.set_body(id, body)?;
     }
     if !pairs.is_empty() {
@@ -79,7 +82,7 @@ fn add_beside(module: &mut Module, function: SymbolId, suffix: &str, kind: Symbo
 fn with_plain_exits(
     module: &mut Module,
     function: SymbolId,
-    optimized: &Optimized,
+    (body, optimized): (&Body, &Optimized),
     resumptions: &mut FxHashMap<SymbolId, SymbolId>,
 ) -> Result<Arc<Body>> {
     let (resumed, types) = (&optimized.premises.resumed, module.types().clone());
@@ -99,7 +102,7 @@ fn with_plain_exits(
         let sites = resumed.iter().find(|definition| definition.id == id)?.sites()?;
         Some(Resumable { sites, code: Constant::symbol(resumptions[&id]) })
     };
-    let mut body = Body::clone(&optimized.body);
+    let mut body = body.clone();
     lower_exits(&types, &mut body, (result_of(&types, &module[function]), false), 0, resumable)
         .ok_or(misfit)?;
     Ok(body.finish())

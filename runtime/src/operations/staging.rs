@@ -89,16 +89,7 @@ impl Staged {
         needs_imports: fn(&Symbol) -> bool,
     ) -> Result<()> {
         for (_, id) in plan.values().symbols() {
-            let Some(record) = program.get(id) else { continue };
-            self.reads.push(program.note(Fact::Binding, id));
-            self.pins.extend(program.pin(id));
-            if program.may_lead_to_unit(id) {
-                self.publication.perishable.push(id);
-            }
-            if is_helper(&record.owner, &record.place) {
-                self.helpers.insert(id);
-            }
-            self.publication.lends_code |= is_lent_to(&program.module()[id]);
+            self.note_symbol(program, id);
         }
         for (_, symbol) in plan.added() {
             self.reads.push(Read::absent(Fact::Name(symbol.scope()), &symbol.name));
@@ -109,6 +100,20 @@ impl Staged {
             self.imports.add(&self.core.engine, program, symbol.constants()?);
         }
         Ok(())
+    }
+
+    /// Notes that it refers to a symbol, if the program has that.
+    pub(super) fn note_symbol(&mut self, program: &Program, id: SymbolId) {
+        let Some(record) = program.get(id) else { return };
+        self.reads.push(program.note(Fact::Binding, id));
+        self.pins.extend(program.pin(id));
+        if program.may_lead_to_unit(id) {
+            self.publication.perishable.push(id);
+        }
+        if is_helper(&record.owner, &record.place) {
+            self.helpers.insert(id);
+        }
+        self.publication.lends_code |= is_lent_to(&program.module()[id]);
     }
 
     /// The private unit that all of these symbols go with, if there is one. What comes along for them goes with it too.
@@ -226,13 +231,16 @@ impl Staged {
         Ok(())
     }
 
-    /// Completes the imports for a body of this definition.
-    pub(super) fn add_imports(&mut self, definition: &Arc<Definition>, body: &Body) {
+    /// Completes the imports for a body of this definition. Says whether its code may be stored, which it may not if
+    /// signal handlers have to be readied for it.
+    pub(super) fn add_imports(&mut self, definition: &Arc<Definition>, body: &Body) -> bool {
         let scope = Arrivals { arrivals: &self.publication.arrivals, positions: &self.positions };
         self.imports.add(&self.core.engine, &scope, body.constants());
         self.imports.add_own_labels(&self.core.engine, definition, body);
         self.imports.find_missing(|name| self.core.native_address(name));
-        self.handlers.extend(handlers_in(body, &self.imports));
+        let handlers = handlers_in(body, &self.imports);
+        self.handlers.extend(&handlers);
+        handlers.is_empty()
     }
 
     /// Gives every staged function baseline code, so that no caller of a publication waits for a compiler.
@@ -243,8 +251,8 @@ impl Staged {
             let Some(definition) = record.definition(*id, symbol).filter(|it| it.has_body()).cloned() else {
                 continue;
             };
-            let draft = definition.draft()?;
-            self.add_imports(&definition, &draft.body);
+            let mut draft = definition.draft()?;
+            draft.may_be_stored = self.add_imports(&definition, &draft.body);
             let code = self.core.engine.compile_baseline(&definition, draft, &self.imports);
             match code.and_then(|code| code.refusal.clone().map_or(Ok(()), Err)) {
                 Err(Error::Unsupported { .. } | Error::UndefinedSymbol(_))

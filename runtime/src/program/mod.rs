@@ -34,7 +34,7 @@ use records::Records;
 pub(crate) use references::{for_each_escape, for_each_escape_in, holds_labels, mention};
 use rustc_hash::FxHashMap;
 pub(crate) use store::{Store, Transaction};
-pub(crate) use tiers::{Optimization, Optimized};
+pub(crate) use tiers::{Optimization, Optimized, OptimizedBody};
 pub(crate) use units::{Departure, PrivateUnit};
 pub(crate) use users::NextVersion;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jit_host_ir::{Body, SymbolId, Types, Unit};
+use jit_host_ir::{Body, Constant, SymbolId, Types, Unit};
 use jit_host_optimizers::passes::LoopRemark;
 
 use super::{Read, Record, Transaction};
@@ -13,7 +13,7 @@ use crate::process::gate::NO_CODE;
 /// Optimized code, with what it was made of.
 pub(crate) struct Optimized {
     pub(crate) code: Installed,
-    pub(crate) body: Arc<Body>,
+    pub(crate) body: OptimizedBody,
     /// It keeps the types that the body uses.
     pub(crate) types: Types,
     pub(crate) loops: Vec<LoopRemark>,
@@ -23,6 +23,25 @@ pub(crate) struct Optimized {
     /// Whether its body counts on being withdrawn in time, and so is no definition.
     pub(crate) is_speculative: bool,
     pub(crate) is_builtin: bool,
+}
+
+pub(crate) enum OptimizedBody {
+    Compiled(Arc<Body>),
+    /// The cache has only the symbols that it named.
+    Restored(Box<[Constant]>),
+}
+
+impl OptimizedBody {
+    pub(crate) fn ir(&self) -> Option<&Arc<Body>> {
+        if let Self::Compiled(body) = self { Some(body) } else { None }
+    }
+
+    pub(super) fn constants(&self) -> &[Constant] {
+        match self {
+            Self::Compiled(body) => body.constants(),
+            Self::Restored(symbols) => symbols,
+        }
+    }
 }
 
 /// Optimized code on its way to a function.

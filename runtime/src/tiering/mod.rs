@@ -14,8 +14,10 @@ pub(crate) use optimizer::Optimizers;
 pub use optimizer::{Hot, Optimizer};
 use scheduler::Scheduler;
 
-use crate::code::{Definition, Engine, Monitor, Profile, Resources, Routines, Settings, Tier};
-use crate::operations::{Callbacks, Core, Hold};
+use crate::code::{
+    CacheSettings, Definition, Engine, Job, Monitor, Profile, Resources, Routines, Settings, Tier,
+};
+use crate::operations::{Callbacks, Core, Hold, restore};
 use crate::process::deoptimization::{Answer, Deoptimization};
 use crate::process::error::{Error, Result, contain};
 use crate::process::registry::{self, Resident};
@@ -36,12 +38,16 @@ pub(crate) struct Runtime {
 }
 
 impl Runtime {
-    pub(crate) fn new(settings: Settings, callbacks: Callbacks, optimizers: Optimizers) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        (settings, cache): (Settings, CacheSettings),
+        callbacks: Callbacks,
+        optimizers: Optimizers,
+    ) -> Result<Arc<Self>> {
         let _busy = fork::postpone();
         signals::install();
         trampolines::prepare();
         jit_host_backend::before_unwinding(stopping::before_unwinding);
-        let resources = Resources::acquire(&settings)?;
+        let resources = Resources::acquire(&settings, &cache)?;
         let runtime = Arc::new_cyclic(|this: &Weak<Self>| {
             let core = Arc::new(Core::new(Engine::new(settings, resources, this), callbacks));
             Self {
@@ -65,6 +71,28 @@ impl Runtime {
         self.scheduler.join();
     }
 
+    /// Publishes the code that the cache has for a job, and says whether it had any. An embedder's optimizers must
+    /// come first, and they hear only of baseline code.
+    fn restore(&self, definition: &Arc<Definition>, job: Job) -> bool {
+        self.optimizers.custom.is_empty() && restore::optimized(self.hold(), definition, job).is_some()
+    }
+
+    /// The same for a function that has baseline code, or else for its loops.
+    fn restore_any(&self, definition: &Arc<Definition>) {
+        let Some(profile) = definition.profile().filter(|_| self.core.engine.cache.is_some()) else { return };
+        if !profile.is_new() {
+            return;
+        }
+        if !self.restore(definition, Job::Function) {
+            for site in 0..profile.meter.loop_entries {
+                self.restore(definition, Job::Loop(site));
+            }
+        }
+        if self.scheduler.has_workers() && profile.starts_hot() {
+            self.scheduler.report(Arc::clone(profile));
+        }
+    }
+
     /// Gives a definition code of at least this tier, and sends its calls there.
     pub(crate) fn compile(&self, definition: &Arc<Definition>, tier: Tier) -> Result<()> {
         let _state = ThreadState::set_aside();
@@ -72,7 +100,11 @@ impl Runtime {
             self.core.read(|program| program.get(definition.id).is_some_and(|it| it.optimized().is_some()));
         match tier {
             _ if is_optimized => {}
-            Tier::Baseline => self.core.compile_ahead(definition)?,
+            Tier::Baseline => {
+                self.core.compile_ahead(definition)?;
+                self.restore_any(definition);
+            }
+            Tier::Optimized if self.restore(definition, Job::Function) => return Ok(()),
             Tier::Optimized => return self.optimize_now(definition),
         }
         self.scheduler.compile_ahead(&self.core.activate(definition)?);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jit_host_ir::SymbolId;
 
 use super::Runtime;
-use crate::code::{Definition, Job, Profile};
+use crate::code::{Definition, Job, Profile, Scope};
 use crate::operations::{Change, Event, Version, WorkingModule};
 use crate::process::error::{Error, Result, contain};
 use crate::process::locks;
@@ -117,6 +117,10 @@ impl Runtime {
             Hot { function: SymbolName { unit: profile.scope, name: profile.name.clone() }, profile, job };
         let _span = tracing::info_span!("optimize", function = &*hot.function.name, is_loop = hot.is_loop())
             .entered();
+        // A published function has made no first call.
+        if let Some(definition) = self.core.read(|program| program.definition(hot.profile.id).cloned()) {
+            self.restore_any(&definition);
+        }
         let custom = self.optimizers.custom.iter().map(|optimizer| &**optimizer);
         for optimizer in custom.chain(self.optimizers.has_builtin.then_some(&builtin as &dyn Optimizer)) {
             if !self.is_wanted(&hot) {

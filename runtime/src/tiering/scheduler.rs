@@ -7,6 +7,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle, Thread};
+use std::time::{Duration, Instant};
 
 use crossbeam::atomic::AtomicCell;
 use jit_host_backend::ThreadState;
@@ -20,6 +21,7 @@ use crate::process::locks::Lock;
 use crate::sys::os::BlockedSignals;
 
 const MAX_DEFAULT_THREADS: usize = 4;
+const CALM: Duration = Duration::from_millis(500);
 const WORKER_STACK: usize = 8 << 20;
 /// Code that turns hot while this many reports are unread reports again later.
 const REPORTS: usize = 256;
@@ -141,8 +143,20 @@ impl Runtime {
             if let Some(profile) = scheduler.take_hottest() {
                 self.serve(profile, true);
             } else if !self.follow_guess() {
-                thread::park();
+                self.rest();
             }
+        }
+    }
+
+    /// Waits for work. If none comes for a while, new code goes to the cache's folder.
+    fn rest(&self) {
+        let Some(cache) = self.core.engine.cache.as_ref().filter(|cache| cache.has_news()) else {
+            return thread::park();
+        };
+        let start = Instant::now();
+        thread::park_timeout(CALM);
+        if start.elapsed() >= CALM {
+            cache.write();
         }
     }
 
@@ -169,7 +183,15 @@ impl Runtime {
             return Ok(Vec::new());
         };
         definition.is_guessed.store(true, Relaxed);
-        let outcome = contain(|| self.core.compile_ahead(&definition));
+        let outcome = contain(|| {
+            if !self.core.engine.is_warm() {
+                self.core.compile_ahead(&definition)?;
+            } else if !self.core.restore_baseline(&definition) {
+                return Ok(());
+            }
+            self.restore_any(&definition);
+            Ok(())
+        });
         definition.is_guessed.store(false, Relaxed);
         outcome?;
         Ok(self.core.read(|program| program.callees_lacking_code(&definition)))

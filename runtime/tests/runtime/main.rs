@@ -6,6 +6,7 @@ mod backtraces;
 mod boundary;
 mod budget;
 mod building;
+mod cache;
 mod census;
 mod coroutines;
 mod embedding;

@@ -27,6 +27,8 @@ use crate::{
 struct File {
     name: Name,
     bytes: Arc<Vec<u8>>,
+    /// The checksum of the index, which has those of the chunks.
+    identity: u64,
     /// Where the chunks start.
     index_end: usize,
     tables: Tables,
@@ -111,6 +113,7 @@ fn decode_index(types: &Types, name: &Name, index: &[u8], bytes: &Arc<Vec<u8>>) 
     let file = Arc::new(File {
         name: name.clone(),
         bytes: Arc::clone(bytes),
+        identity: u64::from_le_bytes(*bytes[..Header::LENGTH].last_chunk().expect("the header ends with it")),
         index_end: Header::LENGTH + index.len(),
         referents: OnceLock::new(),
         tables,
@@ -180,7 +183,7 @@ impl File {
                 let prepared = has_prepared.then(|| Chunk::decode(source, chunks_end)).transpose()?;
                 let body = chunk.map(|pristine| {
                     let (file, name) = (Arc::clone(self), name.clone());
-                    LazyBody::deferred(has_prepared, move |form| {
+                    LazyBody::deferred((self.identity, pristine.range.start), has_prepared, move |form| {
                         let body = match (form, &prepared) {
                             (Form::Prepared, Some(prepared)) => file.body(&name, ty, prepared),
                             _ => file.body(&name, ty, &pristine),

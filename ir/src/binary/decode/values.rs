@@ -95,7 +95,7 @@ impl Values<'_> {
             let operands = self.operands(source, tier, 0)?;
             Ok(Node { kind: kind.clone(), distinct: *distinct, labels: labels.clone(), operands })
         })?;
-        let graph = Graph { nodes, symbols: source.list(|source| source.text().map(Name::new))? };
+        let graph = Graph::new(nodes, source.list(|source| source.text().map(Name::new))?);
         verify::graph(&self.tables.context, &graph)?;
         Ok((!graph.nodes.is_empty()).then(|| Arc::new(graph)))
     }

@@ -70,7 +70,7 @@ pub(crate) struct Caught {
 }
 
 impl Clause {
-    fn types(&self) -> &[Caught] {
+    pub fn types(&self) -> &[Caught] {
         match self {
             Self::Catch(caught) => std::slice::from_ref(caught),
             Self::Filter(allowed) => allowed,
@@ -79,6 +79,7 @@ impl Clause {
 }
 
 /// An `invoke`, by offsets in the function's code.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct CallSite {
     pub return_address: u32,
     pub landing: u32,

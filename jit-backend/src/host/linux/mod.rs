@@ -9,6 +9,7 @@ pub(super) mod image;
 pub(super) mod libraries;
 pub(super) mod mapping;
 pub(super) mod memory;
+pub(super) mod objects;
 pub(super) mod routines;
 mod source_info;
 pub(super) mod thread_state;

@@ -29,7 +29,7 @@ const FIELDS_PER_WORD: usize = u32::BITS as usize / FIELD_BITS;
 const WORDS: usize = CALLEE_SAVED.len().div_ceil(FIELDS_PER_WORD);
 
 /// For each of `CALLEE_SAVED`, how many words below the frame pointer it is saved, or 0 if it is not.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct SavedRegisters([u32; WORDS]);
 
 /// The word that has the field of one of `CALLEE_SAVED`, and the bit at which that starts.

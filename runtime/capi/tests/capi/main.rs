@@ -68,6 +68,15 @@ fn every_entry_works_with_the_shared_library() {
 }
 
 #[test]
+fn a_later_process_finds_its_code_in_the_cache() {
+    let (mut program, folder) =
+        (build("tests/capi/cache.c", &["-std=c11"], Library::Shared), scratch("cached code"));
+    _ = std::fs::remove_dir_all(&folder);
+    assert_eq!(succeed(program.arg(folder)), "42: 0 hit, 1 missed\n");
+    assert_eq!(succeed(&mut program), "42: 1 hit, 0 missed\n");
+}
+
+#[test]
 fn the_builder_makes_every_kind_of_instruction() {
     assert_eq!(succeed(&mut build("tests/capi/builder.c", &["-std=c11"], Library::Shared)), "done\n");
 }

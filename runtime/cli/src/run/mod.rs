@@ -51,6 +51,12 @@ pub struct Options {
     /// A shared library whose symbols the program may use
     #[arg(long = "load", value_name = "LIBRARY")]
     libraries: Vec<PathBuf>,
+    /// Reuse the code that earlier runs left in this folder, and store new code there
+    #[arg(long, value_name = "FOLDER")]
+    cache: Option<PathBuf>,
+    /// The most that the folder may hold
+    #[arg(long, value_name = "MB", requires = "cache", default_value_t = Config::CACHE_LIMIT >> 20)]
+    cache_limit: u64,
     /// Compile as if any function might yet be redefined
     #[arg(long)]
     unsealed: bool,
@@ -138,6 +144,10 @@ impl Options {
             .stack_checks(false)
             .debugger(self.gdb)
             .sealed(!self.unsealed && !self.watch);
+        let config = match &self.cache {
+            Some(folder) => config.cache(folder).cache_limit(self.cache_limit.saturating_mul(1 << 20)),
+            None => config,
+        };
         match self.threads {
             Some(threads) => config.threads(threads.into()),
             None => config,

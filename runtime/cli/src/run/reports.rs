@@ -63,6 +63,7 @@ impl Reports {
             .and_then(|mut pending| pending.take());
         let Some((options, trace)) = pending else { return Ok(()) };
         let _quiet = process::BrokenPipes::fail();
+        host.write_cache();
         let written = options.write(host);
         written.and(trace.map_or(Ok(()), Trace::finish))
     }

@@ -1,5 +1,6 @@
 //! The `jit-host` command, as a user runs it.
 
+mod cache;
 mod folder;
 mod input;
 mod moving;

@@ -9,11 +9,11 @@ use super::memory::inline_length;
 use super::moves::{Moves, Places};
 use super::stack::PAGE;
 use super::{Emitter, Place, shapes};
-use crate::Target;
 use crate::host::SavedRegisters;
 use crate::host::abi::{self, Assignment, C_ARGUMENTS, Piece, Route, va_list};
 use crate::legalize::Statements;
 use crate::parts::Part;
+use crate::{Target, portable};
 
 /// `push rbp; mov rbp, rsp`
 pub(super) const OPEN_FRAME: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
@@ -281,13 +281,14 @@ impl<'a> Emitter<'a> {
         let extended = self.pass_on_stack(&assignment, inst, &mut moves)?;
         // Where a variadic callee learns how many SSE registers it gets, nothing else can be.
         let scratch = if is_variadic || !body.operands(inst)[0].is_constant() { R11 } else { RAX };
-        let callee = match body.direct_callee(inst).and_then(|symbol| self.linker.symbol(symbol).ok()) {
-            Some(Target::Function { slot, .. }) if let Some(near) = self.asm.near(slot as u64) => near,
-            _ => {
-                moves.push((Place::General(scratch), self.place(body.operands(inst)[0])?));
-                Operand::Register(scratch)
-            }
-        };
+        let callee =
+            match body.direct_callee(inst).and_then(|symbol| portable::callee(self.linker, symbol).ok()) {
+                Some(Target::Function { slot, .. }) if let Some(near) = self.asm.near(slot as u64) => near,
+                _ => {
+                    moves.push((Place::General(scratch), self.place(body.operands(inst)[0])?));
+                    Operand::Register(scratch)
+                }
+            };
         moves.extend(is_variadic.then_some((Place::General(RAX), Place::Number(assignment.vector.into()))));
         self.transfer_all(moves);
         extended
@@ -358,14 +359,17 @@ impl<'a> Emitter<'a> {
     /// Calls a routine of the C library, which takes a few integers and whose result nobody wants.
     pub(super) fn call_routine(&mut self, inst: Inst, routine: *const (), arguments: &[Value]) -> Option<()> {
         let sheltered = self.shelter(inst, Registers::MAX)?;
-        let mut moves = Moves::from_slice(&[(Place::General(RAX), Place::Number(routine as u64))]);
+        let word =
+            portable::word_for(self.linker, routine as usize).and_then(|word| self.asm.near(word as u64));
+        let mut moves =
+            Moves::from_iter(word.is_none().then_some((Place::General(RAX), Place::Number(routine as u64))));
         for (&argument, register) in arguments.iter().zip(C_ARGUMENTS) {
             shapes(self.types, self.body.type_of(argument))?;
             moves.push((Place::General(register), *self.places(argument)?.first()?));
         }
         self.transfer_all(moves);
         self.clear_upper_halves();
-        self.asm.emit(INDIRECT, CALL, Operand::Register(RAX));
+        self.asm.emit(INDIRECT, CALL, word.unwrap_or(Operand::Register(RAX)));
         sheltered.into_iter().for_each(|(register, slot)| self.transfer_part(register, slot));
         Some(())
     }

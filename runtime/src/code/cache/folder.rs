@@ -1,0 +1,276 @@
+//! Pieces of bytes under keys, in a folder that many processes share.
+//!
+//! Each process gathers its new pieces into a *pack*, which it writes whole and renames into place. A pack is the number of its
+//! pieces, an index in the order of their keys, and the pieces. Each checksum covers its key too. So whatever has
+//! become of a file, a piece is either right or missing.
+
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::{self, Read, Write};
+use std::ops::{Deref, Range};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::process::locks::Lock;
+use crate::sys::os;
+
+/// Only files that end so are ever read or removed.
+const SUFFIX: &str = ".jhc";
+/// New pieces are written once they add up to this.
+const PACK_BYTES: usize = 4 << 20;
+/// Once there are so many packs of less than this size, the next takes them in.
+const MOST_SMALL: usize = 8;
+const SMALL_BYTES: u64 = 256 << 10;
+const MOST_LOADED: usize = 16;
+
+/// A key, an offset, a length and a checksum.
+type Row = [u8; 32];
+
+pub(super) struct Folder {
+    path: PathBuf,
+    /// The start of the name of each pack that this process can use.
+    prefix: String,
+    limit: u64,
+    state: Lock<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The newest is first, and counts before the others.
+    packs: Vec<Pack>,
+    new: FxHashMap<u128, Piece>,
+    new_bytes: usize,
+}
+
+struct Pack {
+    path: PathBuf,
+    size: u64,
+    index: Vec<Row>,
+    /// It is read when one of its pieces is first wanted.
+    content: Option<Arc<Vec<u8>>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Piece(Arc<Vec<u8>>, Range<usize>);
+
+impl Piece {
+    /// Its last bytes.
+    pub(super) fn last(&self, count: usize) -> Self {
+        Self(Arc::clone(&self.0), self.1.end - count..self.1.end)
+    }
+}
+
+impl Deref for Piece {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0[self.1.clone()]
+    }
+}
+
+fn checksum(key: u128, bytes: &[u8]) -> u64 {
+    xxh3_64_with_seed(bytes, key as u64 ^ (key >> u64::BITS) as u64)
+}
+
+fn key_of(row: &Row) -> u128 {
+    u128::from_le_bytes(row.as_chunks().0[0])
+}
+
+/// Could nobody else have written it?
+fn is_private(metadata: &Metadata) -> bool {
+    metadata.uid() == os::effective_user() && metadata.mode() & 0o022 == 0
+}
+
+impl Folder {
+    /// Makes the folder if need be. Only packs of this `kind` are read.
+    pub(super) fn open(path: &Path, kind: u64, limit: u64) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        // The program may change its working directory.
+        let (path, prefix) = (fs::canonicalize(path)?, format!("{kind:016x}-"));
+        if !is_private(&fs::metadata(&path)?) {
+            return Err(io::Error::other("another user can write to it, and it would hold code"));
+        }
+        let mut files = files_in(&path)?;
+        files.retain(|file| {
+            file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+        });
+        files.sort_unstable();
+        let packs = files.into_iter().rev().filter_map(|file| Pack::open(file).ok()).collect();
+        let folder = Self { path, prefix, limit, state: Lock::default() };
+        folder.state.with(|state| state.packs = packs);
+        Ok(folder)
+    }
+
+    pub(super) fn get(&self, key: u128) -> Option<Piece> {
+        self.state.with(|state| state.new.get(&key).cloned().or_else(|| Some(state.find(key)?.1)))
+    }
+
+    pub(super) fn put(&self, key: u128, bytes: Vec<u8>) {
+        let is_due = self.state.with(|state| {
+            let range = 0..bytes.len();
+            state.new_bytes += bytes.len();
+            state.new.insert(key, Piece(Arc::new(bytes), range));
+            state.new_bytes >= PACK_BYTES
+        });
+        if is_due {
+            self.write();
+        }
+    }
+
+    pub(super) fn has_news(&self) -> bool {
+        self.state.with(|state| !state.new.is_empty())
+    }
+
+    /// Writes the new pieces. If that fails, as on a full disk, they are only compiled again.
+    pub(super) fn write(&self) {
+        let (mut pieces, absorbed) = self.state.with(State::take_news);
+        if pieces.is_empty() {
+            return;
+        }
+        pieces.sort_unstable_by_key(|&(key, _)| key);
+        let written = self.write_pack(&pieces).and_then(Pack::open);
+        let absorbed = if written.is_ok() { absorbed } else { Vec::new() };
+        for file in &absorbed {
+            _ = fs::remove_file(file);
+        }
+        let left = self.make_room().unwrap_or_default();
+        self.state.with(|state| {
+            state.packs.splice(..0, written);
+            state.packs.retain(|pack| left.contains(&pack.path));
+        });
+    }
+
+    fn write_pack(&self, pieces: &[(u128, Piece)]) -> io::Result<PathBuf> {
+        let start = size_of::<u32>() + pieces.len() * size_of::<Row>();
+        let size = start + pieces.iter().map(|(_, piece)| piece.len()).sum::<usize>();
+        // Going past the process's limit would raise a signal.
+        if size as u64 > self.limit.min(os::file_size_limit()).min(u32::MAX.into()) {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let (mut index, mut offset) = (Vec::with_capacity(start), start);
+        index.extend((pieces.len() as u32).to_le_bytes());
+        for (key, piece) in pieces {
+            index.extend(key.to_le_bytes());
+            index.extend([offset as u32, piece.len() as u32].map(u32::to_le_bytes).as_flattened());
+            index.extend(checksum(*key, piece).to_le_bytes());
+            offset += piece.len();
+        }
+        let draft = tempfile::Builder::new().prefix("draft-").suffix(SUFFIX).tempfile_in(&self.path)?;
+        let mut out = io::BufWriter::with_capacity(128 << 10, draft);
+        out.write_all(&index)?;
+        pieces.iter().try_for_each(|(_, piece)| out.write_all(piece))?;
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+        let path = self.path.join(format!("{}{now:016x}-{}{SUFFIX}", self.prefix, std::process::id()));
+        out.into_inner()?.persist(&path)?;
+        Ok(path)
+    }
+
+    /// Removes what was used least recently, drafts that were abandoned too, and returns what is left.
+    fn make_room(&self) -> io::Result<Vec<PathBuf>> {
+        let described =
+            |file: PathBuf| fs::metadata(&file).and_then(|it| Ok((it.modified()?, it.len(), file))).ok();
+        let mut files: Vec<_> = files_in(&self.path)?.into_iter().filter_map(described).collect();
+        files.sort_unstable();
+        let (mut left, mut bytes) = (Vec::new(), 0);
+        for (_, size, file) in files.into_iter().rev() {
+            bytes += size;
+            if bytes <= self.limit {
+                left.push(file);
+            } else {
+                _ = fs::remove_file(file);
+            }
+        }
+        Ok(left)
+    }
+}
+
+fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let files = fs::read_dir(folder)?
+        .filter_map(Result::ok)
+        .filter(|entry| entry.file_type().is_ok_and(|it| it.is_file()));
+    Ok(files
+        .filter(|entry| entry.file_name().as_encoded_bytes().ends_with(SUFFIX.as_bytes()))
+        .map(|entry| entry.path())
+        .collect())
+}
+
+impl State {
+    /// A piece, and the position of its pack.
+    fn find(&mut self, key: u128) -> Option<(usize, Piece)> {
+        for position in 0..self.packs.len() {
+            let Ok(row) = self.packs[position].index.binary_search_by_key(&key, key_of) else { continue };
+            if self.packs[position].content.is_none()
+                && self.packs.iter().filter(|it| it.content.is_some()).count() >= MOST_LOADED
+            {
+                self.packs.iter_mut().for_each(|pack| pack.content = None);
+            }
+            if let Some(piece) = self.packs[position].piece(row) {
+                return Some((position, piece));
+            }
+        }
+        None
+    }
+
+    /// The new pieces, and if it is time, those of the small packs too, with their files.
+    fn take_news(&mut self) -> (Vec<(u128, Piece)>, Vec<PathBuf>) {
+        let (mut pieces, mut absorbed) = (std::mem::take(&mut self.new), Vec::new());
+        self.new_bytes = 0;
+        let small: Vec<_> = (0..self.packs.len()).filter(|&it| self.packs[it].size < SMALL_BYTES).collect();
+        if !pieces.is_empty() && small.len() >= MOST_SMALL {
+            for position in small {
+                for key in self.packs[position].index.iter().map(key_of).collect::<Vec<_>>() {
+                    if let Some((_, piece)) = self.find(key).filter(|&(newest, _)| newest == position) {
+                        pieces.entry(key).or_insert(piece);
+                    }
+                }
+                absorbed.push(self.packs[position].path.clone());
+            }
+        }
+        (pieces.into_iter().collect(), absorbed)
+    }
+}
+
+impl Pack {
+    /// No descriptor is kept, since the program may close any.
+    fn file(path: &Path) -> io::Result<(File, u64)> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        if is_private(&metadata) {
+            Ok((file, metadata.len()))
+        } else {
+            Err(io::ErrorKind::PermissionDenied.into())
+        }
+    }
+
+    fn open(path: PathBuf) -> io::Result<Self> {
+        let ((mut file, size), mut count) = (Self::file(&path)?, [0; size_of::<u32>()]);
+        file.read_exact(&mut count)?;
+        let mut index =
+            vec![Row::default(); (u32::from_le_bytes(count) as usize).min(size as usize / size_of::<Row>())];
+        file.read_exact(index.as_flattened_mut())?;
+        Ok(Self { path, size, index, content: None })
+    }
+
+    fn piece(&mut self, row: usize) -> Option<Piece> {
+        let content =
+            self.content.get_or_insert_with(|| Arc::new(Self::read(&self.path).unwrap_or_default()));
+        let (words, _) = self.index[row].as_chunks::<4>();
+        let [offset, length] = [4, 5].map(|word| u32::from_le_bytes(words[word]) as usize);
+        let sum = checksum(key_of(&self.index[row]), content.get(offset..offset + length)?);
+        self.index[row]
+            .ends_with(&sum.to_le_bytes())
+            .then(|| Piece(Arc::clone(content), offset..offset + length))
+    }
+
+    /// The time of a file's last change is that of its last use.
+    fn read(path: &Path) -> io::Result<Vec<u8>> {
+        let ((mut file, _), mut content) = (Self::file(path)?, Vec::new());
+        file.read_to_end(&mut content)?;
+        _ = file.set_modified(SystemTime::now());
+        Ok(content)
+    }
+}
