@@ -45,6 +45,7 @@ pub use defer::{defer, deferred_error};
 pub use error::{Error, Result};
 pub use ghc::{ghc_bridge, ghc_front};
 pub use heap::{Code, Data, ForkGuard, Heap};
+pub use host::thread_stack_from_kernel;
 pub use host::{
     Cpu, DebuggerEntry, Image, Libraries, ThreadState, before_unwinding, is_in_frameless_routine,
     passes_vectors_alike, without_signature,

@@ -29,6 +29,7 @@ pub(crate) use os::objects::{address_in_object, own_identity, place_in_object};
 pub use os::routines::is_in_frameless_routine;
 pub(crate) use os::routines::{routine, write_trampoline};
 pub use os::thread_state::ThreadState;
+pub use os::threads::thread_stack_from_kernel;
 pub(crate) use os::threads::{current_core, thread_stack};
 pub(crate) use os::unwind::{SavedRegisters, Unwinder};
 #[cfg(target_arch = "x86_64")]

@@ -19,6 +19,7 @@ pub(crate) mod scalar;
 pub(crate) mod signal_handlers;
 pub(crate) mod signals;
 pub(crate) mod slot;
+mod spares;
 pub(crate) mod stacks;
 pub(crate) mod stopping;
 pub(crate) mod threads;

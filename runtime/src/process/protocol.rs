@@ -45,16 +45,52 @@ pub(crate) struct Participant<R> {
     pub(crate) state: AtomicUsize,
     /// Not zero while the thread should take the slow path at safepoints. Its higher bits are not ours.
     pub(crate) attention: AtomicUsize,
-    pub(crate) stack: Range<usize>,
+    pub(crate) stack: Bounds,
     /// Valid while the thread is asked or answering.
     pub(crate) request: AtomicPtr<R>,
+}
+
+/// Where a stack lies. Only an empty one ever moves, and while it does, its old place is outside it or it is empty.
+#[repr(C)]
+pub(crate) struct Bounds {
+    pub(crate) start: std::sync::atomic::AtomicUsize,
+    pub(crate) end: std::sync::atomic::AtomicUsize,
+}
+
+impl Bounds {
+    pub(crate) const fn new(Range { start, end }: Range<usize>) -> Self {
+        Self {
+            start: std::sync::atomic::AtomicUsize::new(start),
+            end: std::sync::atomic::AtomicUsize::new(end),
+        }
+    }
+
+    pub(crate) fn get(&self) -> Range<usize> {
+        // Acquire: whoever sees the new end sees the new start.
+        let end = self.end.load(Acquire);
+        self.start.load(Relaxed)..end
+    }
+
+    /// The part from a stack pointer up, if that is on this stack.
+    pub(crate) fn above(&self, stack_pointer: usize) -> Option<Range<usize>> {
+        let Range { start, end } = self.get();
+        (start..=end).contains(&stack_pointer).then_some(stack_pointer..end)
+    }
 }
 
 impl<R: Request> Participant<R> {
     /// A thread that is outside JIT code.
     pub(crate) fn new(stack: Range<usize>) -> Self {
         let state = AtomicUsize::new(stack.end.max(RUNNING + 1));
-        Self { state, attention: AtomicUsize::new(0), stack, request: AtomicPtr::new(std::ptr::null_mut()) }
+        let request = AtomicPtr::new(std::ptr::null_mut());
+        Self { state, attention: AtomicUsize::new(0), stack: Bounds::new(stack), request }
+    }
+
+    /// Gives a stack to a record whose own is empty. Meanwhile it may seem to be on one that nobody can see.
+    pub(crate) fn move_to(&self, stack: Range<usize>) {
+        self.stack.start.store(stack.start, Relaxed);
+        self.stack.end.store(stack.end, Release);
+        self.state.store(stack.end.max(RUNNING + 1), Release);
     }
 
     pub(crate) fn is_asked(&self) -> bool {
@@ -91,7 +127,7 @@ impl<R: Request> Participant<R> {
     }
 
     fn scan(&self, request: &R, top: usize) {
-        request.scan((self.stack.start..=self.stack.end).contains(&top).then_some(top..self.stack.end));
+        request.scan(self.stack.above(top));
     }
 }
 

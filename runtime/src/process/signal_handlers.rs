@@ -8,7 +8,7 @@ use jit_host_backend::ThreadState;
 use jit_host_ir::{Symbol, Type, Types};
 use libc::sighandler_t;
 
-use super::{fork, registry};
+use super::{fork, registry, spares};
 use crate::sys::arch::frames;
 
 unsafe extern "C" {
@@ -68,7 +68,13 @@ static HAS_JIT_HANDLERS: AtomicBool = AtomicBool::new(false);
 
 /// Notes that some function has been readied as a handler.
 pub(crate) fn expect_handlers() {
-    HAS_JIT_HANDLERS.store(true, Relaxed);
+    if !HAS_JIT_HANDLERS.swap(true, Relaxed) {
+        spares::replenish();
+    }
+}
+
+pub(super) fn are_expected() -> bool {
+    HAS_JIT_HANDLERS.load(Relaxed)
 }
 
 /// Is it a function with the signature of a handler?
@@ -82,5 +88,5 @@ pub(crate) fn could_be_one(types: &Types, symbol: &Symbol) -> bool {
 
 /// May this thread be in a program's handler, and so be unable to allocate?
 pub(crate) fn is_handling() -> bool {
-    HAS_JIT_HANDLERS.load(Relaxed) && frames::has_signal_frame()
+    are_expected() && frames::has_signal_frame()
 }

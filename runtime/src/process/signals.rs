@@ -161,7 +161,7 @@ fn cursor(at: Registers, is_just_called: bool) -> Cursor {
 
 /// Other memory may lie right below a stack's guard page, so beyond that the stack pointer has to be near too.
 fn is_overflow(address: usize, at: Registers) -> bool {
-    let stack = threads::with_current(|thread| thread.participant.stack.clone());
+    let stack = threads::with_current(|thread| thread.participant.stack.get());
     let reach = if at.stack < stack.start + GUARD_REACH { GUARD_REACH } else { LEAST_GUARD };
     !stack.is_empty() && (stack.start.saturating_sub(reach)..stack.start + GUARD_REACH).contains(&address)
 }

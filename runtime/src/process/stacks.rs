@@ -54,7 +54,7 @@ impl Stack {
 
     /// The addresses that frames may have.
     pub fn range(&self) -> Range<usize> {
-        self.record.participant.stack.clone()
+        self.record.participant.stack.get()
     }
 
     /// Says that this thread is about to switch to this stack. A coroutine that ends says so too, of the stack that goes on.

@@ -152,7 +152,7 @@ pub(super) fn abandon(thread: &Thread) {
     }
     thread.stoppable.roots.store(ptr::null_mut(), Relaxed);
     thread.anchor.store(Anchor::NONE);
-    thread.participant.state.store(thread.participant.stack.end, SeqCst);
+    thread.participant.state.store(thread.participant.stack.get().end, SeqCst);
 }
 
 /// Puts the current record back as it was. That also mends what a `longjmp` past entries has left.
@@ -343,9 +343,9 @@ fn settle(
         }
         return is_stopped;
     }
-    let (state, stack) = (thread.participant.state.load(SeqCst), &thread.participant.stack);
+    let state = thread.participant.state.load(SeqCst);
     let is_parked = has_fenced && state != protocol::RUNNING;
-    let is_on_its_stack = (stack.start..=stack.end).contains(&state);
+    let is_on_its_stack = thread.participant.stack.above(state).is_some();
     is_parked && accept(thread, if is_on_its_stack { thread.anchor.load() } else { Anchor::UNKNOWN })
 }
 

@@ -14,9 +14,9 @@ use parking_lot::Mutex;
 use super::anchor::{Anchor, SharedAnchor};
 use super::census::Census;
 use super::error::Error;
-use super::protocol::{self, Participant};
+use super::protocol::{self, Bounds, Participant};
 use super::stopping::{self, Stoppable};
-use super::{fault, fork};
+use super::{fault, fork, signal_handlers, spares};
 use crate::sys::arch::{frames, trampolines};
 use crate::sys::os;
 use crate::sys::os::signals::{self, SignalStack};
@@ -31,8 +31,10 @@ const ENDED: usize = 16;
 const CALLED: usize = 32;
 /// The bit of a coroutine whose thread may have one of the requests above.
 const NUDGED: usize = 64;
+/// The bit of a thread that has only run JIT code in signal handlers. Their return undoes what is set up for faults.
+const UNEQUIPPED: usize = 128;
 /// The bits from this one on are for [`stopping`].
-pub(super) const FIRST_FREE_BIT: usize = 128;
+pub(super) const FIRST_FREE_BIT: usize = 256;
 
 /// The number of requests that polls should notice. JIT code reads it.
 pub(crate) static POLLS_WANTED: AtomicU32 = AtomicU32::new(0);
@@ -56,7 +58,7 @@ pub(crate) static UNATTACHED: Thread = Thread::new(
     Participant {
         state: AtomicUsize::new(protocol::UNATTACHED),
         attention: AtomicUsize::new(0),
-        stack: 0..0,
+        stack: Bounds::new(0..0),
         request: AtomicPtr::new(ptr::null_mut()),
     },
     0,
@@ -73,7 +75,7 @@ type Callback = Box<dyn FnOnce() + Send>;
 pub(crate) struct Thread {
     pub(crate) participant: Participant<Census>,
     /// Below this, native code might not have enough stack.
-    pub(crate) stack_limit: usize,
+    pub(crate) stack_limit: AtomicUsize,
     /// While it is parked: its innermost frame of JIT code.
     pub(super) anchor: SharedAnchor,
     has_failed: AtomicBool,
@@ -92,7 +94,7 @@ impl Thread {
     const fn new(participant: Participant<Census>, stack_limit: usize, is_coroutine: bool) -> Self {
         Self {
             participant,
-            stack_limit,
+            stack_limit: AtomicUsize::new(stack_limit),
             anchor: SharedAnchor::new(),
             has_failed: AtomicBool::new(false),
             is_coroutine,
@@ -107,7 +109,7 @@ impl Thread {
 
     /// Makes the record of a stack, and lets everyone see it.
     pub(super) fn enlist(stack: Range<usize>, is_coroutine: bool) -> Arc<Self> {
-        let stack_limit = stack.start + MAX_NATIVE_RESERVE.min(stack.len() / 8);
+        let stack_limit = limit_of(&stack);
         let thread = Arc::new(Self::new(Participant::new(stack), stack_limit, is_coroutine));
         let (_busy, mut attached) = (fork::postpone(), ATTACHED.lock());
         let fences = if os::can_fence_all_threads() { 0 } else { protocol::FENCES };
@@ -115,6 +117,16 @@ impl Thread {
         thread.position.store(attached.len(), Relaxed);
         attached.push(Arc::clone(&thread));
         thread
+    }
+
+    /// Gives a spare its stack.
+    pub(super) fn move_to(&self, stack: Range<usize>) {
+        self.stack_limit.store(limit_of(&stack), Relaxed);
+        self.participant.move_to(stack);
+    }
+
+    fn add_signal_stack(&self) {
+        *self.signal_stack.lock() = SignalStack::ensure(fault::STACK_FOR_REPORTS);
     }
 
     pub(super) fn delist(&self) {
@@ -208,8 +220,11 @@ impl Thread {
         self.participant.attention.fetch_or(ENDED, SeqCst);
         self.withdraw_interrupt();
         self.withdraw(CALLED);
-        COUNT.fetch_sub(1, Relaxed);
     }
+}
+
+fn limit_of(stack: &Range<usize>) -> usize {
+    stack.start + MAX_NATIVE_RESERVE.min(stack.len() / 8)
 }
 
 impl Drop for Thread {
@@ -256,18 +271,43 @@ pub(super) fn is_attached() -> bool {
 /// Gives this thread a record, unless it has one, and returns that of its own stack.
 pub(crate) fn attach() -> Arc<Thread> {
     if !is_attached() {
-        let (_state, _busy) = (ThreadState::set_aside(), fork::postpone());
+        let _state = ThreadState::set_aside();
         signals::unblock_faults();
         let _signals = os::BlockedSignals::new();
-        let thread = Thread::enlist(jit_host_backend::thread_stack(), false);
-        *thread.signal_stack.lock() = SignalStack::ensure(fault::STACK_FOR_REPORTS);
-        COUNT.fetch_add(1, Relaxed);
-        // SAFETY: the raw count keeps the record alive until it is replaced.
-        unsafe { trampolines::set_thread_record(Arc::into_raw(thread)) };
-        os::at_thread_exit(detach);
+        // A handler may have done it just now.
+        if !is_attached() {
+            attach_now();
+        }
     }
     // SAFETY: the thread is attached.
     with_current(|thread| unsafe { share(thread.runner()) })
+}
+
+fn attach_now() {
+    let is_handling = signal_handlers::is_handling();
+    let spare = if is_handling { spares::take() } else { None };
+    let _busy = spare.is_none().then(fork::postpone);
+    COUNT.fetch_add(1, Relaxed);
+    let thread = spare.unwrap_or_else(|| Thread::enlist(jit_host_backend::thread_stack(), false));
+    if is_handling {
+        thread.participant.attention.fetch_or(UNEQUIPPED, SeqCst);
+    } else {
+        thread.add_signal_stack();
+    }
+    // SAFETY: the raw count keeps the record alive until it is replaced.
+    unsafe { trampolines::set_thread_record(Arc::into_raw(thread)) };
+    os::at_thread_exit(detach);
+}
+
+/// Completes a thread that a signal handler has attached, once it has left that.
+pub(super) fn equip_if_due() {
+    with_current(|thread| {
+        if thread.has(UNEQUIPPED) && !signal_handlers::is_handling() {
+            thread.participant.attention.fetch_and(!UNEQUIPPED, SeqCst);
+            signals::unblock_faults();
+            thread.add_signal_stack();
+        }
+    });
 }
 
 /// The record of the stack that this thread is on, which is attached first.
@@ -325,6 +365,10 @@ unsafe extern "C" fn detach(_: *mut c_void) {
     thread.delist();
     thread.signal_stack.lock().take();
     thread.end();
+    COUNT.fetch_sub(1, Relaxed);
+    if signal_handlers::are_expected() {
+        spares::replenish();
+    }
 }
 
 /// In a forked child: forgets the threads that did not come along, and the coroutines that they were running.
@@ -333,15 +377,14 @@ pub(crate) fn forget_others() {
     let own = with_current(|thread| ptr::from_ref(thread.runner()));
     let stays = |thread: &Thread| match thread.partner.load(Relaxed) {
         runner if thread.is_coroutine => runner.is_null() || ptr::eq(runner, own),
-        _ => ptr::eq(thread, own),
+        _ => ptr::eq(thread, own) || spares::is_spare(thread),
     };
     let mut attached = ATTACHED.lock();
     for gone in attached.extract_if(.., |thread| !stays(thread)) {
-        if !gone.is_coroutine {
-            gone.end();
-        }
+        gone.end();
         std::mem::forget(gone);
     }
+    COUNT.store(is_attached().into(), Relaxed);
     for (position, thread) in attached.iter().enumerate() {
         thread.position.store(position, Relaxed);
     }
@@ -378,8 +421,8 @@ pub(crate) fn while_parked<T>(work: impl FnOnce() -> T) -> T {
     let call = LENT_AT.take();
     let outcome = with_current(|Thread { participant, anchor, .. }| {
         // A coroutine may have left a state that says nothing about this thread's own stack.
-        let (state, stack) = (participant.state.load(Relaxed), &participant.stack);
-        if state == protocol::UNATTACHED || (stack.start..=stack.end).contains(&state) {
+        let state = participant.state.load(Relaxed);
+        if state == protocol::UNATTACHED || participant.stack.above(state).is_some() {
             return work();
         }
         anchor.store(call.unwrap_or(Anchor::UNKNOWN).holding());

@@ -1,6 +1,7 @@
 //! The Rust functions behind the [hand-written routines](crate::sys::arch::trampolines).
 
 use std::mem::offset_of;
+use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_backend::ThreadState;
 use jit_host_optimizers::passes::guards::Request;
@@ -57,7 +58,7 @@ impl Frame {
 
     /// A coroutine's stack may lie below the thread's own, and then it is not.
     fn is_near_the_end(self, thread: &Thread) -> bool {
-        (thread.participant.stack.start..thread.stack_limit).contains(&self.0)
+        (thread.participant.stack.get().start..thread.stack_limit.load(Relaxed)).contains(&self.0)
     }
 }
 
@@ -78,6 +79,7 @@ extern "C" fn answer(frame: Frame, scratch: *const usize) -> Escape {
 /// The saved scratch register is the lowest of the registers that a routine saves.
 fn answer_at(place: Anchor, scratch: *const usize) {
     let _state = ThreadState::set_aside();
+    threads::equip_if_due();
     threads::answer_scan(scratch.addr());
     stopping::answer(place);
 }

@@ -53,6 +53,9 @@ impl World {
         let stop = Stop::take_turn(deadline).ok_or_else(|| late(&"another thread has the world stopped"))?;
         let mut last_obstacle = None;
         let accept = |thread: &Arc<Thread>, anchor| {
+            if super::spares::is_spare(thread) {
+                return true;
+            }
             // SAFETY: the thread is held or parked, so its frames stay.
             let stack = unsafe { walker.stack(thread, anchor) };
             stack.map(|stack| stacks.push(stack)).map_err(|obstacle| last_obstacle = Some(obstacle)).is_ok()
@@ -198,9 +201,8 @@ impl Walker {
 
     fn own_stack(&mut self) -> Result<StoppedStack> {
         let own = threads::current();
-        let (state, stack) =
-            (own.participant.state.load(std::sync::atomic::Ordering::Relaxed), &own.participant.stack);
-        let is_on_it = (stack.start..=stack.end).contains(&state);
+        let state = own.participant.state.load(std::sync::atomic::Ordering::Relaxed);
+        let is_on_it = own.participant.stack.above(state).is_some();
         let anchor = if is_on_it { stopping::anchor_of(&own).blocking() } else { Anchor::UNKNOWN };
         // SAFETY: it is this thread's.
         unsafe { self.stack(&own, anchor) }
@@ -221,7 +223,7 @@ impl Walker {
             walk(thread, anchor, site_at, |frame| frames.push(frame))?;
             thread.stoppable.host_roots(self.code.start).map(|place| place.as_ptr() as usize).collect()
         };
-        let (range, is_coroutine) = (thread.participant.stack.clone(), thread.is_coroutine);
+        let (range, is_coroutine) = (thread.participant.stack.get(), thread.is_coroutine);
         Ok(StoppedStack { range, is_coroutine, frames, return_addresses, host_roots })
     }
 }
@@ -247,7 +249,7 @@ unsafe fn walk(
     let mut innermost = Some(at);
     // An outlined loop has a frame of its own, and uses its function's record.
     let mut part: Option<Site> = None;
-    let mut rest = thread.participant.stack.clone();
+    let mut rest = thread.participant.stack.get();
     loop {
         match at.frame() {
             _ if innermost.is_some_and(Anchor::is_holding) => return Err(Obstacle::Holding),

@@ -252,3 +252,45 @@ fn a_handler_allocates_nothing_in_functions_that_came_later() {
         assert_counts_without_allocating(&host, "through a pointer");
     });
 }
+
+#[test]
+fn a_handler_allocates_nothing_on_a_thread_that_has_run_no_jit_code() {
+    /// More than there are spares. Each that ends makes room for another.
+    const THREADS: i64 = 70;
+    /// Returns how much the C library's heap has grown. Unlike Rust's threads, this one has never used that.
+    extern "C" fn raise_and_recurse(host: *mut libc::c_void) -> *mut libc::c_void {
+        // SAFETY: the handler only counts, and the host outlives the thread.
+        let (grown, host) = unsafe {
+            let before = libc::mallinfo2().uordblks;
+            libc::raise(libc::SIGUSR1);
+            (libc::mallinfo2().uordblks - before, &*host.cast::<Fixture>())
+        };
+        // It has found its stack, and gets one for signals.
+        if host.word.load(SeqCst) == THREADS {
+            assert_eq!(fault_of(call(&host.handle("deep"), 0)).kind, FaultKind::StackOverflow);
+        }
+        ptr::without_provenance_mut(grown)
+    }
+    isolated(|| {
+        let deep = define("deep", "%y = call i64 @deep(i64 0); store volatile i64 %y, ptr @word; ret i64 0");
+        let config = jit_host::Config::new().threads(0).stack_checks(true).stoppable(true);
+        let host = Fixture::with(config, &(counting("step") + HANDLER + &deep));
+        install(host.address("handle").unwrap().addr());
+        for count in 1..=THREADS {
+            let (mut thread, mut grown) = (0, ptr::null_mut());
+            // SAFETY: the thread is joined at once.
+            unsafe {
+                libc::pthread_create(
+                    &mut thread,
+                    ptr::null(),
+                    raise_and_recurse,
+                    (&raw const host).cast_mut().cast(),
+                );
+                libc::pthread_join(thread, &mut grown);
+            }
+            assert_eq!((grown.addr(), host.word.load(SeqCst)), (0, count));
+        }
+        let world = host.stop_the_world().unwrap();
+        assert!(world.stacks().len() <= 2, "{world:?}");
+    });
+}

@@ -1,5 +1,7 @@
 //! What the kernel and the C library know of the calling thread.
 
+use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::ptr;
 
@@ -21,11 +23,45 @@ pub(crate) fn thread_stack() -> Range<usize> {
             libc::pthread_attr_destroy(attributes.as_mut_ptr());
         }
     }
-    if size == 0 { initial_stack().unwrap_or_default() } else { start.addr()..start.addr() + size }
+    if size == 0 {
+        // The C library finds the first thread's in `/proc`, for which it needs a descriptor.
+        return initial_stack().filter(|stack| stack.contains(&(&raw const size).addr())).unwrap_or_default();
+    }
+    start.addr()..start.addr() + size
 }
 
-/// The stack of the process's first thread, if this is that thread. The C library finds it in `/proc`, for which it
-/// needs a descriptor.
+/// The calling thread's own stack, found in a way that a signal handler may take. Empty if it is unknown.
+pub fn thread_stack_from_kernel() -> Range<usize> {
+    // SAFETY: these only tell who is calling.
+    let (descriptor, is_first) = unsafe { (libc::pthread_self() as usize, libc::gettid() == libc::getpid()) };
+    // The C library puts a thread's descriptor on top of its stack. Any thread that forks is the first in the child.
+    let own = start_of_mapping(descriptor).map(|start| start..descriptor).unwrap_or_default();
+    if is_first && !own.contains(&(&raw const is_first).addr()) {
+        initial_stack().unwrap_or_default()
+    } else {
+        own
+    }
+}
+
+/// It allocates nothing.
+fn start_of_mapping(address: usize) -> Option<usize> {
+    let (mut maps, mut buffer) = (File::open("/proc/self/maps").ok()?, [0; 512]);
+    // A line begins with `start-end `.
+    let (mut bounds, mut field) = ([0, 0], 0);
+    loop {
+        let length = maps.read(&mut buffer).ok().filter(|&length| length > 0)?;
+        for &byte in &buffer[..length] {
+            match char::from(byte).to_digit(16) {
+                Some(digit) if field < bounds.len() => bounds[field] = bounds[field] << 4 | digit as usize,
+                _ if byte != b'\n' => field += 1,
+                _ if (bounds[0]..bounds[1]).contains(&address) => return Some(bounds[0]),
+                _ => (bounds, field) = ([0, 0], 0),
+            }
+        }
+    }
+}
+
+/// The stack of the process's first thread.
 fn initial_stack() -> Option<Range<usize>> {
     /// What counts of a stack that has no limit.
     const UNLIMITED: u64 = 1 << 30;
@@ -38,6 +74,5 @@ fn initial_stack() -> Option<Range<usize>> {
         }
         (name.addr() + libc::strlen(name)).next_multiple_of(page_size())
     };
-    let stack = end.checked_sub(limit.rlim_cur.min(UNLIMITED) as usize / page_size() * page_size())?..end;
-    stack.contains(&(&raw const limit).addr()).then_some(stack)
+    Some(end.checked_sub(limit.rlim_cur.min(UNLIMITED) as usize / page_size() * page_size())?..end)
 }
