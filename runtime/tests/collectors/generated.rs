@@ -118,6 +118,16 @@ fn collections_change_no_result() {
             arguments.clone().map(|x| call(&host, "test", x)).collect()
         };
         eprintln!("seed {seed}");
-        check(&text, arguments, |x| expected[x as usize / 7919]);
+        check(&text, arguments.clone(), |x| expected[x as usize / 7919]);
+
+        // Now the collections come from other threads, and so does the optimized code.
+        let (_alone, config) = (alone(), Config::new().hot_threshold(2).take_exits(seed % 2 == 0));
+        let host = start(config, &[], &text);
+        let results = || arguments.clone().map(|x| call(&host, "test", x)).collect::<Vec<_>>();
+        std::thread::scope(|threads| {
+            let callers = [(); 2].map(|()| threads.spawn(results));
+            until(|| (collect(), callers.iter().all(|caller| caller.is_finished())).1);
+            callers.into_iter().for_each(|caller| assert_eq!(caller.join().unwrap(), expected));
+        });
     }
 }
