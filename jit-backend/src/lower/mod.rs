@@ -53,6 +53,8 @@ pub(crate) const THUNKS: u32 = 1;
 pub(crate) const LOCATION: u32 = (1 << 29) - 1;
 pub(crate) const SETS_OVERFLOW: u32 = 1 << 29;
 pub(crate) const TESTS_OVERFLOW: u32 = 1 << 30;
+/// Both together mark a return from a frame that has not moved.
+pub(crate) const RETURNS: u32 = SETS_OVERFLOW | TESTS_OVERFLOW;
 
 /// What goes with a function's Cranelift IR.
 #[derive(Default)]

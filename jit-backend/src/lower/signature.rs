@@ -308,6 +308,9 @@ impl Lowering<'_> {
             as_tail_results(&mut registers, filler, |value| self.register_of(value).is_int());
         }
         self.close_frame();
+        if self.out.sliding.is_none() {
+            self.mark(super::RETURNS);
+        }
         self.ins().return_(&registers);
         self.frame.assignment = Some(own);
     }

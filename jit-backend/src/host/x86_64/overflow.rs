@@ -1,4 +1,4 @@
-//! Mends Cranelift's checks of integer arithmetic.
+//! Mends Cranelift's checks of integer arithmetic, and its epilogues.
 //!
 //! It has no branch on the overflow flag, and writes `seto`, `test` and `jne`. Where lowering has marked the arithmetic and a
 //! branch that alone reads its flag, and nothing has come between them, the first two become padding.
@@ -16,9 +16,28 @@ pub(crate) fn mend(bytes: &mut [u8], code: &CompiledCode) {
             branch_on_flag(bytes, second.start as usize);
         }
     }
+    for span in code
+        .buffer
+        .get_srclocs_sorted()
+        .iter()
+        .filter(|it| it.loc.bits() & !lower::LOCATION == lower::RETURNS)
+    {
+        keep_stack_pointer(&mut bytes[span.start as usize..span.end as usize]);
+    }
     let sites = code.buffer.traps().iter();
     for trap in sites.filter(|trap| lower::trap_of(trap.code) == Some(Trap::Division)) {
         fault_as_division(bytes, trap.offset as usize);
+    }
+}
+
+/// Drops the `mov rsp, rbp` that follows `add rsp` in an epilogue, where it has no effect. With it, a recursion that loads
+/// references from its frame after each call takes up to half as long again on AMD's processors.
+fn keep_stack_pointer(epilogue: &mut [u8]) {
+    if let [.., 0x48, 0x83, 0xc4, _, 0x48, 0x89, 0xec, 0x5d, 0xc3]
+    | [.., 0x48, 0x81, 0xc4, _, _, _, 0, 0x48, 0x89, 0xec, 0x5d, 0xc3] = epilogue
+    {
+        let at = epilogue.len() - 5;
+        epilogue[at..at + 3].copy_from_slice(NOPS[2]);
     }
 }
 
