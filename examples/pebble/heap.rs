@@ -132,7 +132,8 @@ fn collect(world: &World, wanted: usize) -> MutexGuard<'static, Heap> {
             heap.spare = map(heap.collections % 1000 + 1);
         }
     }
-    heap.limit = 4 * heap.used + wanted + LEAST_BETWEEN_COLLECTIONS;
+    let granted = if heap.used + wanted <= SPACE { wanted } else { 0 };
+    heap.limit = SPACE.min(4 * heap.used + granted + LEAST_BETWEEN_COLLECTIONS);
     heap.collections += 1;
     guard
 }

@@ -9,8 +9,10 @@ use jit_host::gc;
 use crate::value::{self, NIL};
 use crate::{heap, session};
 
-/// For each thread: a root for its function and then its result, and the thread until it is joined.
-static THREADS: Mutex<Vec<(&AtomicI64, Option<JoinHandle<()>>)>> = Mutex::new(Vec::new());
+/// A root for a thread's function and then its result, and the thread until it is joined.
+type Spawned = (&'static AtomicI64, Option<JoinHandle<()>>);
+
+static THREADS: Mutex<Vec<Spawned>> = Mutex::new(Vec::new());
 
 pub extern "C" fn spawn(function: i64) -> i64 {
     let root = heap::variable();

@@ -380,6 +380,11 @@ fn a_leaf_is_never_stopped_in_even_where_it_polls() {
           %object = call REF @link(REF null, i64 5); %sum = call i64 @sum(REF %object, i64 %n); ret i64 %sum
         }"#;
     check(text, 1..30, |n| 5 * n);
+    // So is one that only a leaf calls.
+    let inner =
+        text.replace(r#"@sum(REF %object, i64 %n) "gc-leaf-function" {"#, "@inner(REF %object, i64 %n) {");
+    let outer = r#"define i64 @sum(REF %o, i64 %n) "gc-leaf-function" { %sum = call i64 @inner(REF %o, i64 %n); ret i64 %sum }"#;
+    check(&(inner + outer), 1..30, |n| 5 * n);
 }
 
 #[test]

@@ -18,10 +18,12 @@ use smallvec::SmallVec;
 
 use super::{compact, estimate_frequencies};
 use crate::analysis::{alloca_size, call_has, is_local, returns_twice, split_offset};
+use crate::collectors::is_leaf;
 use crate::exits::state::{exit_of, has_state};
 use crate::exits::{is_guard, merge_guards};
 use crate::pipeline::{Tidying, tidy};
 use crate::table::operands;
+use crate::tiering::has_loops;
 use crate::{Definition, Program};
 
 /// What a call costs at run time, in instructions: the prologue, the epilogue, and the values that
@@ -108,6 +110,9 @@ impl Inliner {
                 }
                 let may_exit = has_state(body, call);
                 let Some(callee) = self.fetch(program, (symbol, may_exit), 0) else { continue };
+                if !callee.keeps_leaf(program.module(), body, call) {
+                    continue;
+                }
                 let call_stays = callee.definition.guard.is_some() && !may_exit;
                 let merit = site.merit(callee.size, callee.work, &callee.accesses, call_stays);
                 if merit >= 1.0 {
@@ -177,7 +182,9 @@ impl Inliner {
             let symbol = callee_of(program.module(), body, call)?;
             self.size_hint(program, symbol).is_none_or(|size| size <= WRAPPER).then_some(())?;
             let callee = self.fetch(program, (symbol, has_state(body, call)), depth + 1)?;
-            let is_plain = callee.frame == 0 && callee.definition.body.personality().is_none();
+            let is_plain = callee.frame == 0
+                && callee.definition.body.personality().is_none()
+                && callee.keeps_leaf(program.module(), body, call);
             (is_plain && callee.size <= TINY + body.arguments(call).len()).then_some((call, callee))
         };
         running.flat_map(|block| body.insts(block)).filter_map(wrapper).collect()
@@ -289,10 +296,6 @@ impl Inlinable {
         }
         let mut definition =
             if may_exit { program.definition_with_exits(symbol) } else { program.definition(symbol) }?;
-        // Its loops would get polls at which the caller can be stopped.
-        if crate::collectors::is_leaf(&attributes) && crate::tiering::has_loops(&definition.body) {
-            return None;
-        }
         let rounds_once = |function: SymbolId| {
             let attributes = &program.module()[function].as_function()?.attributes;
             program.target().vectors.fuses.map(|fuses| fuses(attributes))
@@ -301,6 +304,16 @@ impl Inlinable {
             settle_fusion(Arc::make_mut(&mut definition.body), rounds_once(symbol) == Some(true));
         }
         Self::measure(program.module(), symbol, definition)
+    }
+
+    /// Would a call in which nothing may collect stay so? Inlined, its loops and calls are the caller's safepoints.
+    fn keeps_leaf(&self, module: &Module, caller: &Body, call: Inst) -> bool {
+        let is_declared_so = module[self.symbol].as_function().is_some_and(|it| is_leaf(&it.attributes));
+        let body = &*self.definition.body;
+        let may_collect =
+            |inst: Inst| body[inst].op.callee_type().is_some() && !is_leaf(&body.details(inst).attributes);
+        !is_declared_so && !is_leaf(&caller.details(call).attributes)
+            || !has_loops(body) && (is_declared_so || !body.all_insts().any(may_collect))
     }
 
     fn measure(module: &Module, symbol: SymbolId, mut definition: Definition) -> Option<Self> {
