@@ -131,3 +131,18 @@ fn collections_change_no_result() {
         });
     }
 }
+
+#[test]
+fn code_from_a_cache_keeps_its_roots() {
+    let (_alone, folder, text) = (alone(), tempfile::tempdir().unwrap(), Generator::program(1));
+    let run = || {
+        let host =
+            start(Config::new().threads(0).hot_threshold(2).cache(folder.path().join("code")), &[], &text);
+        let results: Vec<_> = (0..12).map(|x| collecting_at_polls(|| call(&host, "test", x))).collect();
+        host.write_cache();
+        (results, host.stats().cache_hits)
+    };
+    let ((compiled, _), (restored, hits)) = (run(), run());
+    assert_eq!(restored, compiled);
+    assert_ne!(hits, 0);
+}
