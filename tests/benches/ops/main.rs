@@ -1,7 +1,8 @@
 //! Times the operations that this runtime exists for, and prints `name value unit` lines.
 //!
-//! usage: `cargo bench --workspace --bench ops -- MODULE`. `tests/peers/llvm-ops` prints the same names for
-//! LLVM. As there, each operation on the module is timed once, in the same order, and freeing is not timed.
+//! usage: `cargo bench --workspace --bench ops -- MODULE.bc`. `tests/peers/llvm-ops` prints the same names for
+//! LLVM, for the same work. As there, each operation on the module is timed once, and freeing is not timed. Names that
+//! end in `jhm` or `shared` are for ways that only we have.
 
 mod live;
 mod scale;
@@ -40,22 +41,34 @@ fn timed<T>(name: &str, work: impl FnOnce() -> ir::Result<T>) -> ir::Result<T> {
 fn whole_module(path: &std::path::Path) -> Result<(), Box<dyn Error>> {
     let folder = tempfile::tempdir()?;
     let packed = folder.path().join("module.jhm");
+    let read_whole = |path| {
+        let module = Module::open(&Types::new(), path)?;
+        module.load_bodies().map(|()| module)
+    };
+    timed("open_lazily", || Module::open(&Types::new(), path))?;
     // It is kept, so that what follows finds no freed memory to reuse.
-    let original = Module::open(&Types::new(), path)?;
+    let original = timed("read_whole", || read_whole(path))?;
     original.save(&packed)?;
 
-    timed("open_lazily", || Module::open(&Types::new(), &packed))?;
-    let module = timed("read_whole", || {
-        let module = Module::open(&Types::new(), &packed)?;
-        module.load_bodies().map(|()| module)
-    })?;
+    timed("open_lazily_jhm", || Module::open(&Types::new(), &packed))?;
+    let module = timed("read_whole_jhm", || read_whole(&packed))?;
     let sizes = module.defined_functions().map(|id| module.body(id).map(|body| body.size()));
     println!("instructions {} count", sizes.sum::<ir::Result<usize>>()?);
-    timed("copy_all_functions_same_context", || {
+    let share = || {
         let mut copy = Module::new(module.types(), "copy");
         let symbols: Vec<_> = module.symbols().map(|(id, _)| id).collect();
         Mover::new(&module).plan(&copy, &symbols)?.commit(&mut copy);
         Ok(copy)
+    };
+    let _shared = timed("copy_all_functions_shared", share)?;
+    timed("copy_all_functions_same_context", || {
+        let copy = share()?;
+        let mut bodies = Vec::new();
+        for id in copy.defined_functions() {
+            // Instructions are shared until the first edit.
+            bodies.push_mut(ir::Body::clone(copy.body(id)?)).add_block();
+        }
+        Ok((copy, bodies))
     })?;
     timed("clone_into_new_context", || mover::clone_into(&module, &Types::new()))?;
     Ok(())
