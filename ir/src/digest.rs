@@ -29,8 +29,13 @@ pub struct Digest {
 }
 
 /// Gathers what is [hashed](Hash) into it, for one wide hash of the whole.
-#[derive(Default)]
 pub struct Material(Vec<u8>);
+
+impl Default for Material {
+    fn default() -> Self {
+        Self(Vec::with_capacity(128))
+    }
+}
 
 impl Material {
     /// Adds something, which must hold no handle and no address.
@@ -50,6 +55,15 @@ impl Hasher for Material {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(bytes);
+    }
+
+    /// Most lengths are small.
+    #[inline]
+    fn write_usize(&mut self, number: usize) {
+        self.0.push(number.min(u8::MAX.into()) as u8);
+        if number >= u8::MAX.into() {
+            self.write_u64(number as u64);
+        }
     }
 
     fn finish(&self) -> u64 {
