@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
 
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHasher};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::metadata::Operand;
@@ -94,6 +94,17 @@ pub fn of_body(types: &Types, body: &Body) -> Option<Digest> {
         }
     }
     Some(digester.finish(out))
+}
+
+/// A quick hash of which instruction has which place, type and operands. Bodies that share it have the same live values.
+pub fn of_shape(types: &Types, body: &Body) -> u64 {
+    let mut hasher = FxHasher::default();
+    for inst in body.all_insts() {
+        let data = &body[inst];
+        (inst, std::mem::discriminant(&data.op), types.digest(data.ty), body.operands(inst))
+            .hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 /// That of a constant.

@@ -75,13 +75,14 @@ impl Source<'_> {
     pub(crate) fn transfer_routine(&self, linker: &dyn Linker, body: &Body, transfer: Inst) -> *const () {
         use Intrinsic::*;
         let op = body[transfer].op;
-        let (name, systems) = match op {
-            Op::Intrinsic(Memset | MemsetInline) => ("memset", libc::memset as *const ()),
-            Op::Intrinsic(Memmove) => ("memmove", libc::memmove as _),
-            _ => ("memcpy", libc::memcpy as _),
+        let name = match op {
+            Op::Intrinsic(Memset | MemsetInline) => "memset",
+            Op::Intrinsic(Memmove) => "memmove",
+            _ => "memcpy",
         };
         let is_call_natively = !matches!(op, Op::Intrinsic(MemcpyInline | MemsetInline))
             && body.as_u64(body.operands(transfer)[2]).is_none_or(|length| length > MOST_BYTES_WITHOUT_CALL);
-        is_call_natively.then(|| self.own_function(linker, name)).flatten().map_or(systems, |own| own as _)
+        let own = is_call_natively.then(|| self.own_function(linker, name)).flatten();
+        own.or_else(|| crate::host::system_function(name)).expect("this crate is linked to the three") as _
     }
 }

@@ -1,9 +1,8 @@
 //! The source places of stored code. Few are ever looked at, so they are decoded only then.
 
-use std::sync::OnceLock;
-
 use indexmap::IndexSet;
 use jit_host_ir::{Name, Origin, Place, RootedLocal, Safepoint, Steps};
+use once_cell::race::OnceBox;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +70,8 @@ impl StoredPlace {
 #[derive(Debug)]
 pub(crate) struct StoredPlaces {
     bytes: Box<[u8]>,
-    spans: OnceLock<[Spans; 2]>,
+    /// Nobody waits for it, since a fault or a fork may come at any time.
+    spans: OnceBox<[Spans; 2]>,
 }
 
 impl StoredPlaces {
@@ -90,11 +90,11 @@ impl StoredPlaces {
     }
 
     pub(super) fn new(bytes: &[u8]) -> Self {
-        Self { bytes: bytes.into(), spans: OnceLock::new() }
+        Self { bytes: bytes.into(), spans: OnceBox::new() }
     }
 
     pub(crate) fn spans(&self) -> &[Spans; 2] {
-        self.spans.get_or_init(|| self.decode().unwrap_or_default())
+        self.spans.get_or_init(|| Box::new(self.decode().unwrap_or_default()))
     }
 
     fn decode(&self) -> Option<[Spans; 2]> {

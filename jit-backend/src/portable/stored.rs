@@ -22,6 +22,10 @@ const KINDS: [Reloc; 6] = [
     Reloc::Abs8,
 ];
 
+/// What code calls of the C library without asking for the program's own. Its addresses depend on the processor, and
+/// `memcpy` may have that of `memmove`.
+const ROUTINES: [&str; 4] = ["memmove", "memcpy", "memset", "_setjmp"];
+
 /// What stored code names by position. The lists must mean the same wherever it is restored.
 #[derive(Clone, Copy)]
 pub struct Surroundings<'a> {
@@ -48,6 +52,8 @@ enum Named {
     OwnFunction(u32),
     /// What finds a thread-local variable.
     ThreadLocal(u32),
+    /// The function of the system's that has this place among [`ROUTINES`] and then the own functions' names.
+    System(u32),
     /// So many bytes into the executable or the library with this identity.
     Native(u64, u32),
 }
@@ -124,10 +130,11 @@ impl Portable {
         for &(function, base) in &head.label_bases {
             (linker.label_base(*symbols.get(function as usize)?).ok()? == base).then_some(())?;
         }
-        let own_function = |(name, was_there): &(String, bool)| {
-            Some(linker.own_function(name)).filter(|address| address.is_some() == *was_there)
-        };
-        let own_functions = head.own_functions.iter().map(own_function).collect::<Option<_>>()?;
+        let mut own_functions = Vec::new();
+        for (name, was_there) in &head.own_functions {
+            let (_, address) = own_functions.push_mut((&**name, linker.own_function(name)));
+            (address.is_some() == *was_there).then_some(())?;
+        }
         let mut finder = Finder { surroundings, own_functions, thread_locals: Vec::new() };
         let mut values =
             |all: &[Named]| all.iter().map(|&named| finder.value(named)).collect::<Option<Vec<_>>>();
@@ -203,10 +210,19 @@ impl Namer<'_> {
         match host::place_in_object(address) {
             Some((object, offset)) => Some(Named::Native(object, u32::try_from(offset).ok()?)),
             None if address == heap.range().start => Some(Named::Heap),
-            None => self
-                .only_symbol(|target| matches!(target, Target::ThreadLocal(variable) if variable.accessor().1 == address))
-                .map(Named::ThreadLocal),
+            None => self.system_routine(address).or_else(|| self.thread_local(address)),
         }
+    }
+
+    fn system_routine(&self, address: usize) -> Option<Named> {
+        let mut names = ROUTINES.into_iter().chain(self.links.own_functions.iter().map(|(name, _)| &**name));
+        Some(Named::System(names.position(|name| host::system_function(name) == Some(address))? as u32))
+    }
+
+    fn thread_local(&self, address: usize) -> Option<Named> {
+        let is_sought =
+            |target| matches!(target, Target::ThreadLocal(variable) if variable.accessor().1 == address);
+        self.only_symbol(is_sought).map(Named::ThreadLocal)
     }
 
     fn only_symbol(&self, is_sought: impl Fn(Target) -> bool) -> Option<u32> {
@@ -239,7 +255,7 @@ impl Namer<'_> {
 
 struct Finder<'a> {
     surroundings: Surroundings<'a>,
-    own_functions: Vec<Option<usize>>,
+    own_functions: Vec<(&'a str, Option<usize>)>,
     thread_locals: Vec<crate::ThreadLocal>,
 }
 
@@ -258,7 +274,11 @@ impl Finder<'_> {
             Named::Region(region, offset) => {
                 return regions.get(region as usize)?.clone().nth(offset as usize);
             }
-            Named::OwnFunction(number) => return *self.own_functions.get(number as usize)?,
+            Named::OwnFunction(number) => return self.own_functions.get(number as usize)?.1,
+            Named::System(number) => {
+                let mut names = ROUTINES.into_iter().chain(self.own_functions.iter().map(|&(name, _)| name));
+                return host::system_function(names.nth(number as usize)?);
+            }
             Named::Native(object, offset) => return host::address_in_object(object, offset as usize),
             Named::ThreadLocal(number) => {
                 let Target::ThreadLocal(variable) = linker.symbol(symbol(number)?).ok()? else { return None };

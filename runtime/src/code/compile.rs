@@ -166,6 +166,8 @@ impl Engine {
         imports.complete(symbol, &mut body)?;
         let start = if premises.ticket.job == Job::Function { Start::Call } else { Start::Loop };
         self.safepoints(symbol, imports, &body).add(&mut body, start)?;
+        // Only baseline code remembers those.
+        let keep = keep.filter(|_| undefined_callees(&body, imports).is_empty());
         let keep = keep.map(|keep| (keep, premises.regions(validity.as_ref())));
         Ok(self.install((id, symbol), &body, imports, Tier::Optimized, keep)?.resting_on(premises, validity))
     }

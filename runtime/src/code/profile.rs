@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use jit_host_backend::{CoreRef, Data, ThreadState};
-use jit_host_ir::{Body, Name, SymbolId, Type, Types, Unit};
+use jit_host_ir::{Body, Name, SymbolId, Type, Types, Unit, digest};
 use jit_host_optimizers::exits::{Resumption, Sites, Speculation};
 use jit_host_optimizers::tiering::{LoopEntry, Meter, Observed, ProbeHooks, Probes};
 
@@ -69,6 +69,8 @@ pub(crate) struct Profile {
     types: Types,
     result: Type,
     pub(crate) meter: Meter,
+    /// That of the prepared body, if there is a cache. All code that hands a call over must have been made from the same.
+    pub(crate) shape: u64,
     /// Restored code does without it until it is optimized.
     plan: LazyLock<Plan, Box<dyn FnOnce() -> Plan + Send>>,
     counters: Data,
@@ -107,14 +109,15 @@ impl Profile {
     /// Plans the counters for a definition's prepared body.
     pub(super) fn plan(engine: &Engine, definition: &Definition, body: Arc<Body>) -> Result<Arc<Self>> {
         let probes = Probes::plan(&definition.types, &body, engine.shards());
-        Self::new(engine, definition, probes.meter().clone(), Box::new(|| Plan { body, probes }))
+        let shape = if engine.cache.is_some() { digest::of_shape(&definition.types, &body) } else { 0 };
+        Self::new(engine, definition, (probes.meter().clone(), shape), Box::new(|| Plan { body, probes }))
     }
 
     /// That of restored code, whose body is prepared again when it is needed.
     pub(super) fn unplanned(
         engine: &Engine,
         definition: &Definition,
-        meter: Meter,
+        (meter, shape): (Meter, u64),
         imports: &Imports,
     ) -> Result<Arc<Self>> {
         let (symbol, imports, settings, expected) =
@@ -123,17 +126,19 @@ impl Profile {
             let prepared = Draft::of(&symbol).and_then(|draft| imports.prepare(&symbol, draft));
             let (mut body, _) = prepared.expect("it was prepared when its code was stored");
             anchor_if_rooted(&settings, &symbol, &imports, &mut body);
+            let body = body.finish();
             let probes = Probes::plan(imports.types(), &body, expected.shards);
-            assert_eq!(*probes.meter(), expected, "preparing gives the same body each time");
-            Plan { body: body.finish(), probes }
+            let found = (probes.meter(), digest::of_shape(imports.types(), &body));
+            assert_eq!(found, (&expected, shape), "preparing gives the same body each time");
+            Plan { body, probes }
         };
-        Self::new(engine, definition, meter, Box::new(plan))
+        Self::new(engine, definition, (meter, shape), Box::new(plan))
     }
 
     fn new(
         engine: &Engine,
         definition: &Definition,
-        meter: Meter,
+        (meter, shape): (Meter, u64),
         plan: Box<dyn FnOnce() -> Plan + Send>,
     ) -> Result<Arc<Self>> {
         let (Definition { id, revision, symbol, types, .. }, (words, align)) = (definition, meter.layout());
@@ -156,6 +161,7 @@ impl Profile {
             offers: (0..meter.loop_entries).map(|_| AtomicUsize::new(0)).collect(),
             jobs: Jobs::new(meter.size, meter.loop_entries),
             meter,
+            shape,
             plan: LazyLock::new(plan),
             counters,
             sites: OnceLock::new(),

@@ -33,6 +33,8 @@ struct Head {
     /// The symbols that its body names, and the functions that its exits resume.
     named: Vec<u32>,
     resumed: Vec<u32>,
+    /// The shapes of those, and of a continuation's function, which tell how values are handed over.
+    shapes: Vec<Option<u64>>,
     /// Its ticket, and how often its function's guesses had been wrong, if that has a profile.
     attempt: Option<(u32, u32)>,
     has_checks: bool,
@@ -174,6 +176,7 @@ impl<'a> Walk<'a> {
                 .iter()
                 .map(|definition| inputs.number(definition.id))
                 .collect::<Option<_>>()?,
+            shapes: shapes(premises, self.function),
             attempt: self
                 .function
                 .profile()
@@ -184,6 +187,11 @@ impl<'a> Walk<'a> {
         };
         Some(Keep { key: self.key, head: encode(&head), inputs })
     }
+}
+
+fn shapes(premises: &Premises, function: &Arc<Definition>) -> Vec<Option<u64>> {
+    let own = (premises.ticket.job != Job::Function).then_some(function);
+    premises.resumed.iter().chain(own).map(|definition| Some(definition.profile()?.shape)).collect()
 }
 
 fn named_by(body: &Body) -> Vec<SymbolId> {
@@ -246,6 +254,7 @@ pub(crate) fn optimized(core: &Hold, function: &Arc<Definition>, job: Job) -> Op
     };
     let premises =
         Premises { revisions: reads.iter().filter_map(Read::definition).collect(), resumed, ticket };
+    (shapes(&premises, function) == head.shapes).then_some(())?;
     let code = core.engine.restore_optimized(
         function,
         &code,
@@ -275,7 +284,11 @@ pub(crate) fn optimized(core: &Hold, function: &Arc<Definition>, job: Job) -> Op
         is_builtin: true,
     };
     staged.publication.optimizations.push(Optimization { function: function.id, optimized });
-    Prepared::of(staged, Change::Optimization, vec![event]).commit().ok()
+    let outcome = Prepared::of(staged, Change::Optimization, vec![event]).commit();
+    if let (Err(_), Some(profile)) = (&outcome, function.profile()) {
+        profile.jobs.reopen(job);
+    }
+    outcome.ok()
 }
 
 impl Core {

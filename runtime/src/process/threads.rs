@@ -264,7 +264,7 @@ pub(crate) fn outcome() -> Result<(), Error> {
     with_current(|thread| if thread.has_failed.load(Relaxed) { take(thread) } else { Ok(()) })
 }
 
-pub(super) fn is_attached() -> bool {
+pub(crate) fn is_attached() -> bool {
     !ptr::eq(trampolines::thread_record(), &UNATTACHED)
 }
 

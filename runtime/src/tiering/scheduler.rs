@@ -150,13 +150,13 @@ impl Runtime {
 
     /// Waits for work. If none comes for a while, new code goes to the cache's folder.
     fn rest(&self) {
-        let Some(cache) = self.core.engine.cache.as_ref().filter(|cache| cache.has_news()) else {
+        if !self.core.engine.cache.as_ref().is_some_and(|cache| cache.watch_for_news()) {
             return thread::park();
-        };
+        }
         let start = Instant::now();
         thread::park_timeout(CALM);
         if start.elapsed() >= CALM {
-            cache.write();
+            self.core.write_cache();
         }
     }
 

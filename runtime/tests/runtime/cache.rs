@@ -112,3 +112,24 @@ fn a_unit_is_restored_and_freed() {
     );
     host.frees_beyond(0);
 }
+
+#[test]
+fn an_idle_host_writes_what_it_has_compiled_since_it_last_did() {
+    let folder = tempdir().unwrap();
+    let host =
+        Fixture::with(Config::new().threads(1).cache(folder.path()), &(constant("f", 1) + &constant("g", 2)));
+    for (packs, name) in [(1, "f"), (2, "g")] {
+        host.call(name, 0);
+        let is_pack = |file: &std::fs::DirEntry| !file.file_name().to_string_lossy().starts_with("draft");
+        until(|| folder.path().read_dir().unwrap().flatten().filter(is_pack).count() == packs);
+    }
+}
+
+#[test]
+fn a_warm_host_still_misses_an_undefined_callee() {
+    let (folder, text) = (tempdir().unwrap(), forward("f", "nowhere") + &declare("nowhere"));
+    for _ in 0..2 {
+        let host = Fixture::with(Config::new().threads(0).cache(folder.path()), &text);
+        assert!(matches!(host.compile("f", Tier::Optimized), Err(jit_host::Error::UndefinedSymbol(_))));
+    }
+}

@@ -211,8 +211,21 @@ impl Libraries {
 
 /// The address of a function of the C library, the maths library or the compiler's support library.
 pub(crate) fn system_function(name: &str) -> Option<usize> {
-    let _state = ThreadState::set_aside();
-    Import::find_all(name, [Library::PROCESS]).next().map(|(_, address)| address)
+    transfer_routine(name).or_else(|| {
+        let _state = ThreadState::set_aside();
+        Import::find_all(name, [Library::PROCESS]).next().map(|(_, address)| address)
+    })
+}
+
+/// These are the most wanted, and this crate is linked to them.
+fn transfer_routine(name: &str) -> Option<usize> {
+    let routine = match name {
+        "memcpy" => libc::memcpy as *const (),
+        "memmove" => libc::memmove as _,
+        "memset" => libc::memset as _,
+        _ => return None,
+    };
+    Some(routine.addr())
 }
 
 /// Is this a function of the C library that may return twice?

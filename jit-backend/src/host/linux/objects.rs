@@ -18,10 +18,12 @@ static OBJECTS: LazyLock<Vec<(u64, Range<usize>)>> = LazyLock::new(|| {
     objects
 });
 
-/// An address in each object whose routines compiled code calls unasked. None of those is ever unloaded under it.
+/// An address in this crate's object and in the unwinder's. The C library is not among them: which of its routines has a
+/// name depends on the processor.
 fn anchors() -> impl Iterator<Item = usize> {
-    let routines = [note_object as *const (), libc::memcpy as _, super::exceptions::resume_unwinding()];
-    routines.into_iter().map(|routine| routine.addr()).chain(super::libraries::system_function("fmod"))
+    [note_object as *const (), super::exceptions::resume_unwinding()]
+        .into_iter()
+        .map(|routine| routine.addr())
 }
 
 unsafe extern "C" fn note_object(object: *mut libc::dl_phdr_info, _: usize, objects: *mut c_void) -> c_int {

@@ -53,7 +53,7 @@ struct SlotData {
 }
 
 /// An access: a scalar or a vector, or with type `void` a transfer of bytes, which can be cut anywhere.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Span {
     start: u32,
     end: u32,
@@ -228,7 +228,8 @@ impl Slots {
 
 /// Sorted spans that cover the given ones without overlapping.
 fn disjoint(mut spans: Vec<Span>) -> Option<Vec<Span>> {
-    spans.sort_unstable();
+    // The order of two vector types is that in which their context met them, and must not show in the result.
+    spans.sort_by_key(|span| (span.start, span.end, if span.ty.is_vector() { Err(()) } else { Ok(span.ty) }));
     spans.dedup();
     let mut pieces: Vec<Span> = Vec::new();
     for &span in spans.iter().filter(|span| span.ty != Type::VOID) {
@@ -270,6 +271,6 @@ fn disjoint(mut spans: Vec<Span>) -> Option<Vec<Span>> {
         }
     }
     pieces.append(&mut gaps);
-    pieces.sort_unstable();
+    pieces.sort_unstable_by_key(|piece| piece.start);
     Some(pieces)
 }

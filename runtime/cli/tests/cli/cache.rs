@@ -241,3 +241,70 @@ fn a_folder_that_others_can_write_to_is_refused() {
     );
     folder.assert_fails("run --cache main.ll main.ll", 1, "cannot use main.ll as a cache");
 }
+
+#[test]
+fn the_order_in_which_types_were_met_changes_no_code() {
+    // The loop's exit hands over a union of two vector types.
+    let program = |first_type: &str, step: u64| {
+        format!(
+            r#"@unrelated = global {first_type} zeroinitializer
+            @.str = private constant [5 x i8] c"%ld\0A\00"
+            @rare = global [16 x i8] zeroinitializer, align 16
+            declare i32 @printf(ptr, ...)
+            define internal i64 @step(i64 %k) {{ %next = add i64 %k, {step} \n ret i64 %next }}
+            define i32 @main(i32 %count) {{
+            entry:
+              %union = alloca <2 x i64>
+              %lanes = insertelement <4 x i32> zeroinitializer, i32 %count, i32 0
+              store <4 x i32> %lanes, ptr %union
+              %wide = load <2 x i64>, ptr %union
+              %narrow = load <4 x i32>, ptr %union
+              br label %loop
+            loop:
+              %k = phi i64 [0, %entry], [%next, %latch]
+              %sum = phi <2 x i64> [zeroinitializer, %entry], [%more, %latch]
+              %is_rare = icmp eq i64 %k, 90000
+              br i1 %is_rare, label %seldom, label %latch
+            seldom:
+              store volatile <4 x i32> %narrow, ptr @rare
+              br label %latch
+            latch:
+              %more = add <2 x i64> %sum, %wide
+              %next = call i64 @step(i64 %k)
+              %goes_on = icmp ult i64 %next, 100000
+              br i1 %goes_on, label %loop, label %done
+            done:
+              %total = extractelement <2 x i64> %more, i32 0
+              call i32 (ptr, ...) @printf(ptr @.str, i64 %total)
+              ret i32 0
+            }}"#
+        )
+        .replace(r"\n", "\n")
+    };
+    let folder = Folder::with(&[("a.ll", &program("<4 x i32>", 1)), ("b.ll", &program("<2 x i64>", 2))]);
+    assert_eq!(run(&folder, "a.ll").0, 100_000);
+    let (printed, [hits, _]) = run(&folder, "b.ll");
+    assert!(printed == 50_000 && hits > 0);
+}
+
+#[test]
+fn restored_code_finds_the_systems_routines_anew() {
+    let main = r#"@.str = private constant [5 x i8] c"%ld\0A\00"
+        @x = global double 47.0
+        declare i32 @printf(ptr, ...)
+        define i32 @main() {
+          %x = load volatile double, ptr @x
+          %rest = frem double %x, 10.0
+          %whole = fptosi double %rest to i64
+          call i32 (ptr, ...) @printf(ptr @.str, i64 %whole)
+          ret i32 0
+        }"#;
+    let folder =
+        Folder::with(&[("main.ll", main), ("other.c", "double fmod(double x, double y) { return 42; }")]);
+    assert_eq!([run(&folder, "main.ll"), run(&folder, "main.ll")], [(7, [0, 1]), (7, [1, 0])]);
+    let mut compiler = std::process::Command::new("cc");
+    compiler.args(["-shared", "-fPIC", "other.c", "-o", "other.so"]).current_dir(folder.path());
+    assert!(compiler.status().unwrap().success());
+    let done = folder.command("run --cache cache main.ll").env("LD_PRELOAD", "./other.so").output().unwrap();
+    assert_eq!(done.stdout, b"42\n");
+}

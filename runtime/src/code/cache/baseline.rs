@@ -13,8 +13,8 @@ use crate::code::{Definition, Engine, Imports, Installed, LikelyCallee, Profile,
 /// What goes before baseline code.
 #[derive(Serialize, Deserialize)]
 struct Head {
-    /// The fields of its meter, if it has a profile.
-    meter: Option<([usize; 4], Vec<i64>)>,
+    /// The fields of its meter, and its shape, if it has a profile.
+    profile: Option<(([usize; 4], Vec<i64>), u64)>,
     callees: Vec<(u32, f32)>,
     undefined_callees: Vec<String>,
 }
@@ -39,7 +39,7 @@ impl Cache {
             ([*shards, *shard_words, *loop_entries, *size], weights.clone())
         };
         let head = Head {
-            meter: profile.map(|profile| fields(&profile.meter)),
+            profile: profile.map(|profile| (fields(&profile.meter), profile.shape)),
             callees: callees.iter().filter_map(|&(id, chance)| Some((inputs.number(id)?, chance))).collect(),
             undefined_callees: undefined_callees.iter().map(Name::to_string).collect(),
         };
@@ -54,7 +54,7 @@ impl Cache {
         sites: usize,
     ) -> Keep<'a> {
         Keep {
-            key: self.key(Kind::Resumption(profile.meter.shards), inputs.hash()),
+            key: self.key(Kind::Resumption(profile.meter.shards, profile.shape), inputs.hash()),
             head: encode(&sites),
             inputs,
         }
@@ -62,7 +62,7 @@ impl Cache {
 
     fn counters_key(&self, definition: &Definition, body: &Digest, profile: &Profile) -> u128 {
         let function = Material::default().add((body.hash, &definition.symbol.name)).digest();
-        self.key(Kind::Counters(profile.meter.shards), function)
+        self.key(Kind::Counters(profile.meter.shards, profile.shape), function)
     }
 }
 
@@ -77,10 +77,10 @@ impl Engine {
         let cache = self.cache.as_ref()?;
         let (head, code): (Head, _) = cache.get(cache.key(Kind::Baseline, inputs.hash()))?;
         let mut profile = None;
-        if let Some(([shards, shard_words, loop_entries, size], weights)) = head.meter {
+        if let Some((([shards, shard_words, loop_entries, size], weights), shape)) = head.profile {
             (shards >= self.shards()).then_some(())?;
             let meter = Meter { shards, shard_words, loop_entries, size, weights };
-            profile = Some(Profile::unplanned(self, definition, meter, imports).ok()?);
+            profile = Some(Profile::unplanned(self, definition, (meter, shape), imports).ok()?);
         }
         let regions = profile.as_deref().map(Profile::regions).unwrap_or_default();
         let mut installed =
@@ -102,7 +102,8 @@ impl Engine {
         imports: &Imports,
     ) -> Option<Installed> {
         let (cache, profile) = self.cache.as_ref().zip(definition.profile())?;
-        let (sites, code) = cache.get(cache.key(Kind::Resumption(profile.meter.shards), inputs.hash()))?;
+        let (sites, code) =
+            cache.get(cache.key(Kind::Resumption(profile.meter.shards, profile.shape), inputs.hash()))?;
         profile.count_entries(self, sites).ok()?;
         self.install_stored((definition, Tier::Baseline), &code, (inputs, imports), &profile.regions())
     }

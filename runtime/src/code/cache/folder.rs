@@ -5,17 +5,19 @@
 //! become of a file, a piece is either right or missing.
 
 use std::fs::{self, DirBuilder, File, Metadata};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::ops::{Deref, Range};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, Thread};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::process::locks::Lock;
+use crate::process::threads;
 use crate::sys::os;
 
 /// Only files that end so are ever read or removed.
@@ -25,7 +27,8 @@ const PACK_BYTES: usize = 4 << 20;
 /// Once there are so many packs of less than this size, the next takes them in.
 const MOST_SMALL: usize = 8;
 const SMALL_BYTES: u64 = 256 << 10;
-const MOST_LOADED: usize = 16;
+/// Once so much is in memory, pieces are read one by one.
+const MOST_LOADED: u64 = 64 << 20;
 
 /// A key, an offset, a length and a checksum.
 type Row = [u8; 32];
@@ -35,6 +38,8 @@ pub(super) struct Folder {
     /// The start of the name of each pack that this process can use.
     prefix: String,
     limit: u64,
+    /// Whoever ends the process must wait for a write that is under way. It is taken before the state.
+    writing: Lock<()>,
     state: Lock<State>,
 }
 
@@ -44,6 +49,8 @@ struct State {
     packs: Vec<Pack>,
     new: FxHashMap<u128, Piece>,
     new_bytes: usize,
+    /// Who wants to hear of the next new piece.
+    watcher: Option<Thread>,
 }
 
 struct Pack {
@@ -100,7 +107,7 @@ impl Folder {
         });
         files.sort_unstable();
         let packs = files.into_iter().rev().filter_map(|file| Pack::open(file).ok()).collect();
-        let folder = Self { path, prefix, limit, state: Lock::default() };
+        let folder = Self { path, prefix, limit, writing: Lock::default(), state: Lock::default() };
         folder.state.with(|state| state.packs = packs);
         Ok(folder)
     }
@@ -114,6 +121,9 @@ impl Folder {
             let range = 0..bytes.len();
             state.new_bytes += bytes.len();
             state.new.insert(key, Piece(Arc::new(bytes), range));
+            if let Some(watcher) = state.watcher.take() {
+                watcher.unpark();
+            }
             state.new_bytes >= PACK_BYTES
         });
         if is_due {
@@ -121,26 +131,32 @@ impl Folder {
         }
     }
 
-    pub(super) fn has_news(&self) -> bool {
-        self.state.with(|state| !state.new.is_empty())
+    pub(super) fn watch_for_news(&self) -> bool {
+        self.state.with(|state| {
+            state.watcher = state.new.is_empty().then(thread::current);
+            state.watcher.is_none()
+        })
     }
 
     /// Writes the new pieces. If that fails, as on a full disk, they are only compiled again.
     pub(super) fn write(&self) {
-        let (mut pieces, absorbed) = self.state.with(State::take_news);
-        if pieces.is_empty() {
-            return;
-        }
-        pieces.sort_unstable_by_key(|&(key, _)| key);
-        let written = self.write_pack(&pieces).and_then(Pack::open);
-        let absorbed = if written.is_ok() { absorbed } else { Vec::new() };
-        for file in &absorbed {
-            _ = fs::remove_file(file);
-        }
-        let left = self.make_room().unwrap_or_default();
-        self.state.with(|state| {
-            state.packs.splice(..0, written);
-            state.packs.retain(|pack| left.contains(&pack.path));
+        self.writing.with(|()| {
+            let (mut pieces, absorbed) = self.state.with(State::take_news);
+            if pieces.is_empty() {
+                return;
+            }
+            pieces.sort_unstable_by_key(|&(key, _)| key);
+            let written = discreetly(|| self.write_pack(&pieces).and_then(Pack::open));
+            if written.is_ok() {
+                for file in &absorbed {
+                    _ = fs::remove_file(file);
+                }
+            }
+            let left = discreetly(|| self.make_room()).unwrap_or_default();
+            self.state.with(|state| {
+                state.packs.splice(..0, written);
+                state.packs.retain(|pack| left.contains(&pack.path));
+            });
         });
     }
 
@@ -188,6 +204,11 @@ impl Folder {
     }
 }
 
+/// A program may count on getting the lowest free descriptor, or close any. So only its own threads open files among its own.
+fn discreetly<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    if threads::is_attached() { work() } else { os::with_own_descriptors(work)? }
+}
+
 fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let files = fs::read_dir(folder)?
         .filter_map(Result::ok)
@@ -203,10 +224,12 @@ impl State {
     fn find(&mut self, key: u128) -> Option<(usize, Piece)> {
         for position in 0..self.packs.len() {
             let Ok(row) = self.packs[position].index.binary_search_by_key(&key, key_of) else { continue };
-            if self.packs[position].content.is_none()
-                && self.packs.iter().filter(|it| it.content.is_some()).count() >= MOST_LOADED
-            {
-                self.packs.iter_mut().for_each(|pack| pack.content = None);
+            if self.packs[position].content.is_none() {
+                let loaded: u64 = self.packs.iter().filter(|it| it.content.is_some()).map(|it| it.size).sum();
+                let pack = &mut self.packs[position];
+                if loaded + pack.size <= MOST_LOADED {
+                    pack.content = Some(pack.read(0..pack.size as usize).unwrap_or_default());
+                }
             }
             if let Some(piece) = self.packs[position].piece(row) {
                 return Some((position, piece));
@@ -255,22 +278,26 @@ impl Pack {
         Ok(Self { path, size, index, content: None })
     }
 
-    fn piece(&mut self, row: usize) -> Option<Piece> {
-        let content =
-            self.content.get_or_insert_with(|| Arc::new(Self::read(&self.path).unwrap_or_default()));
-        let (words, _) = self.index[row].as_chunks::<4>();
+    fn piece(&self, row: usize) -> Option<Piece> {
+        let (row, (words, _)) = (&self.index[row], self.index[row].as_chunks::<4>());
         let [offset, length] = [4, 5].map(|word| u32::from_le_bytes(words[word]) as usize);
-        let sum = checksum(key_of(&self.index[row]), content.get(offset..offset + length)?);
-        self.index[row]
-            .ends_with(&sum.to_le_bytes())
-            .then(|| Piece(Arc::clone(content), offset..offset + length))
+        let (content, range) = match &self.content {
+            Some(content) => (Arc::clone(content), offset..offset + length),
+            None => (self.read(offset..offset + length).ok()?, 0..length),
+        };
+        let sum = checksum(key_of(row), content.get(range.clone())?);
+        row.ends_with(&sum.to_le_bytes()).then_some(Piece(content, range))
     }
 
-    /// The time of a file's last change is that of its last use.
-    fn read(path: &Path) -> io::Result<Vec<u8>> {
-        let ((mut file, _), mut content) = (Self::file(path)?, Vec::new());
-        file.read_to_end(&mut content)?;
-        _ = file.set_modified(SystemTime::now());
-        Ok(content)
+    /// As many of these bytes as it has. The time of a file's last change is that of its last use.
+    fn read(&self, range: Range<usize>) -> io::Result<Arc<Vec<u8>>> {
+        let mut content = Vec::with_capacity(range.len().min(self.size as usize));
+        discreetly(|| {
+            let (mut file, _) = Self::file(&self.path)?;
+            _ = file.set_modified(SystemTime::now());
+            file.seek(io::SeekFrom::Start(range.start as u64))?;
+            file.take(range.len() as u64).read_to_end(&mut content)
+        })?;
+        Ok(Arc::new(content))
     }
 }

@@ -37,9 +37,9 @@ pub(crate) enum Kind {
     /// The digest of a body in a file, which saves decoding that.
     Digest,
     Baseline,
-    /// These two are for baseline code with so many sets of counters.
-    Resumption(usize),
-    Counters(usize),
+    /// These two are for baseline code with so many sets of counters, and of this shape.
+    Resumption(usize, u64),
+    Counters(usize, u64),
     Optimized(Job),
     /// An empty piece, for a body of which there is some such code.
     HasOptimized(Job),
@@ -108,8 +108,9 @@ impl Cache {
         self.folder.put(key, bytes);
     }
 
-    pub(crate) fn has_news(&self) -> bool {
-        self.folder.has_news()
+    /// Says whether there is anything to write. If not, this thread is unparked when there is.
+    pub(crate) fn watch_for_news(&self) -> bool {
+        self.folder.watch_for_news()
     }
 
     pub(crate) fn write(&self) {

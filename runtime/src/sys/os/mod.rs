@@ -76,6 +76,20 @@ pub(crate) fn at_thread_exit(notify: unsafe extern "C" fn(*mut c_void)) {
     }
 }
 
+/// Does `work` on a thread that shares no descriptors with the process, if the kernel is one of 5.9 or later.
+pub(crate) fn with_own_descriptors<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
+    let _signals = BlockedSignals::new();
+    let apart = || {
+        // SAFETY: this closes only copies, in a new table that goes with the thread.
+        unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
+        work()
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, apart)?;
+        Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
 /// Calls these functions around every `fork` from now on.
 pub(crate) fn around_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
     // SAFETY: the functions are static.
