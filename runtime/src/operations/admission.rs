@@ -16,7 +16,7 @@ impl Core {
             verify::module(module)?;
         }
         snapshot::restore_definitions(module, !self.engine.settings.sealed)?;
-        sections::refuse_hooks_in_assembly(module)?;
+        sections::refuse_effects_of_assembly(module)?;
         spelling::unify(module)?;
         jit_host_optimizers::collectors::lower_shadow_stack(module)?;
         sections::define_bounds(module)

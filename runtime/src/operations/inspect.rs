@@ -9,7 +9,7 @@ use jit_host_optimizers::passes::{LoopRemark, complete_calls_in};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Core;
-use super::sections::refuse_hooks_in_assembly;
+use super::sections::refuse_effects_of_assembly;
 use crate::code::{Definition, Imports, Place, Tier, function_and_body};
 use crate::process::error::{Error, Result};
 use crate::process::fork;
@@ -75,7 +75,7 @@ impl Problem {
                 error,
             }));
         }
-        if let Err(error) = refuse_hooks_in_assembly(module) {
+        if let Err(error) = refuse_effects_of_assembly(module) {
             problems.push(Self { symbol: Name::default(), inst: None, error });
         }
         Ok(problems)

@@ -10,7 +10,7 @@ use jit_host_ir::{Constant, Linkage, Symbol};
 use super::Core;
 use crate::code::{Imports, Place};
 use crate::process::error::{Error, Result};
-use crate::process::{fork, lending, locks, signal_handlers};
+use crate::process::{fork, lending, locks, lookups, signal_handlers};
 use crate::program::{Fact, SymbolName, plain};
 
 impl Core {
@@ -35,7 +35,13 @@ impl Core {
         let _busy = fork::postpone();
         lending::stand_in(name)
             .or_else(|| signal_handlers::stand_in(name))
+            .or_else(|| lookups::stand_in(name))
             .or_else(|| self.libraries.find(name))
+    }
+
+    pub(crate) fn find_in_opened(&self, name: &str) -> Option<usize> {
+        let _busy = fork::postpone();
+        self.libraries.find_in_opened(name)
     }
 
     pub(super) fn find_thread_local(&self, name: &str) -> Option<Place> {

@@ -15,8 +15,8 @@ use crate::process::error::{Error, Result};
 const BOUNDS: [&str; 2] = ["__start_", "__stop_"];
 
 /// Assembly is never assembled. A symbol that it defines is missed when it is used, but nothing would miss what it adds
-/// to the code that runs at the start or the end.
-pub(super) fn refuse_hooks_in_assembly(module: &Module) -> Result<()> {
+/// to the code that runs at the start or the end, or the version that it chooses for an import.
+pub(super) fn refuse_effects_of_assembly(module: &Module) -> Result<()> {
     const HOOKS: [&str; 7] =
         [".preinit_array", ".init_array", ".fini_array", ".ctors", ".dtors", ".init", ".fini"];
     for line in module.assembly.iter().map(|line| String::from_utf8_lossy(line)) {
@@ -29,6 +29,15 @@ pub(super) fn refuse_hooks_in_assembly(module: &Module) -> Result<()> {
             return Err(Error::Unsupported {
                 symbol: hook.into(),
                 construct: "an entry in `module asm`".into(),
+            });
+        }
+        let mut versioned =
+            line.split(".symver").skip(1).filter_map(|rest| Some(rest.split_once(',')?.0.trim()));
+        if let Some(name) = versioned.find(|name| module.find(name).is_ok_and(|id| !module[id].is_defined()))
+        {
+            return Err(Error::Unsupported {
+                symbol: name.into(),
+                construct: "`.symver` in `module asm`".into(),
             });
         }
     }

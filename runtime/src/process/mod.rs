@@ -12,6 +12,7 @@ pub(crate) mod hooks;
 pub(crate) mod lending;
 pub(crate) mod locks;
 mod long_jumps;
+pub(crate) mod lookups;
 pub(crate) mod protocol;
 mod raw_forks;
 pub(crate) mod registry;

@@ -25,6 +25,9 @@ pub(crate) trait Resident: Send + Sync {
     /// Hears that the program is about to make the function at this address a signal handler.
     fn prepare_handler(&self, address: usize);
 
+    /// What the libraries that were opened for it, or those that they need, have by this name.
+    fn find_in_opened(&self, name: &str) -> Option<usize>;
+
     /// Answers a failed guard.
     fn deoptimize(&self, call: &Deoptimization<'_>) -> Result<Answer>;
 

@@ -150,6 +150,10 @@ impl Resident for Runtime {
         self.compile_handler(address);
     }
 
+    fn find_in_opened(&self, name: &str) -> Option<usize> {
+        self.core.find_in_opened(name)
+    }
+
     fn deoptimize(&self, call: &Deoptimization<'_>) -> Result<Answer> {
         self.core.deoptimize(call)
     }

@@ -142,3 +142,12 @@ fn names_that_a_front_end_makes_up_are_harmless() {
           ret i64 %r }"#;
     assert_eq!(call(&start(Config::new(), source), "test", 0).unwrap(), 7);
 }
+
+#[test]
+fn assembly_may_choose_the_version_of_a_definition_but_not_of_an_import() {
+    for (symbol, is_refused) in [("declare void @f()", true), ("define void @f() { ret void }", false)] {
+        let host = Config::new().build().unwrap();
+        let outcome = host.load(parse(&host, &format!("module asm \".symver f,f@V1\"\n{symbol}")));
+        assert_eq!(outcome.is_err_and(|error| error.to_string().contains("`.symver`")), is_refused);
+    }
+}

@@ -138,6 +138,12 @@ impl Libraries {
         }
     }
 
+    /// The same, but only in the libraries that were opened, and in those that they need.
+    pub fn find_in_opened(&self, name: &str) -> Option<usize> {
+        let (_state, name) = (ThreadState::set_aside(), CString::new(name).ok()?);
+        self.opened.read().iter().find_map(|library| library.find(&name))
+    }
+
     /// The address of a variable of exactly this size.
     pub fn find_variable(&self, name: &str, size: usize) -> Option<usize> {
         self.import(name).map(|(_, address)| address).filter(|&address| size_at(address) == Some(size))

@@ -191,5 +191,11 @@ fn fail(error: &Error) -> ! {
     let Some(session) = SESSION.get() else { process::end_now(status) };
     complain(explain::error(&session.modules, error.clone()));
     session.reports.finish(&session.host).unwrap_or_else(complain);
-    process::end_now(status)
+    match error {
+        // The program's parent looks at how it ended.
+        Error::Fault(fault) if !session.reports.are_for_this_process() => {
+            process::die_of(fault.kind.signal())
+        }
+        _ => process::end_now(status),
+    }
 }

@@ -78,6 +78,19 @@ pub fn end_now(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
+/// The same, by a signal.
+pub fn die_of(signal: c_int) -> ! {
+    let mut mask = SignalMask::block_all();
+    // SAFETY: signal sets are plain data, and the default action needs no handler.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::sigdelset(&mut mask.0, signal);
+        libc::raise(signal);
+    }
+    mask.apply();
+    end_now(128 + signal)
+}
+
 /// Starts a thread that the program's signals never land on, and that does not keep the process alive. The
 /// threads that it starts inherit both.
 pub fn spawn_helper<T: Send + 'static>(

@@ -53,13 +53,18 @@ impl Reports {
         Ok(Self { process: std::process::id(), pending: Mutex::new(Some((options, trace))) })
     }
 
+    /// Is this the process that was started, and no forked child?
+    pub fn are_for_this_process(&self) -> bool {
+        self.process == std::process::id()
+    }
+
     /// Writes the reports, the first time that it is called.
     pub fn finish(&self, host: &Host) -> Result {
         let pending = self
             .pending
             .try_lock()
             .ok()
-            .filter(|_| self.process == std::process::id())
+            .filter(|_| self.are_for_this_process())
             .and_then(|mut pending| pending.take());
         let Some((options, trace)) = pending else { return Ok(()) };
         let _quiet = process::BrokenPipes::fail();

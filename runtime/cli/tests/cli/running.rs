@@ -287,3 +287,22 @@ fn a_run_and_a_stress_run_fit_in_a_gigabyte_of_address_space() {
         assert!(done.status.success(), "{arguments}: {done:?}");
     }
 }
+
+#[test]
+fn a_forked_child_dies_of_its_fault() {
+    let text = "declare i32 @fork() \n declare i32 @wait(ptr)
+        @status = global i32 0
+        define i32 @main() {
+          %child = call i32 @fork()
+          switch i32 %child, label %parent [i32 0, label %fault]
+        fault:
+          store volatile i8 1, ptr inttoptr (i64 8 to ptr)
+          ret i32 0
+        parent:
+          call i32 @wait(ptr @status)
+          %status = load i32, ptr @status
+          %signal = and i32 %status, 127
+          ret i32 %signal
+        }";
+    Folder::with(&[("main.ll", text)]).assert_fails("run main.ll", libc::SIGSEGV, "bad memory access");
+}
