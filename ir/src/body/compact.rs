@@ -15,7 +15,7 @@ impl Body {
     /// If an instruction that stays names an instruction or a block that goes.
     pub fn reorder(&mut self, order: &[Block]) {
         let mut old_constants = std::mem::take(&mut self.constants);
-        (self.constant_index, self.indexed) = Default::default();
+        (self.constant_index, self.indexed, self.rooms) = Default::default();
         // Every field is named, so that a new one cannot be left with handles of the old tables.
         let Code { params: _, insts, operands, blocks, details, personality, own_details, names } =
             self.code_mut();

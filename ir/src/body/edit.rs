@@ -48,7 +48,36 @@ impl Substitution {
     }
 }
 
+/// A shorter list of operands is moved sooner than it is given room.
+const LONG_LIST: usize = 64;
+
 impl Body {
+    /// Adds operands after those that an instruction has. A switch may get its cases one by one, between other
+    /// instructions, so a long list that has to move takes room for as much again.
+    pub fn extend_operands(&mut self, inst: Inst, more: &[Value]) {
+        let old = self[inst].operand_range();
+        let end = old.end + more.len();
+        let has_room = !old.is_empty() && self.rooms.get(&old.start).is_some_and(|&limit| end <= limit);
+        let code = self.code_mut();
+        let (data, start) = (&mut code.insts[inst], code.operands.len());
+        data.operand_count += more.len() as u32;
+        if has_room {
+            return code.operands[old.end..end].copy_from_slice(more);
+        }
+        if old.end == start {
+            return code.operands.extend_from_slice(more);
+        }
+        data.first_operand = start as u32;
+        code.operands.extend_from_within(old.clone());
+        code.operands.extend_from_slice(more);
+        if old.len() >= LONG_LIST {
+            // Whatever maps all operands finds real ones there.
+            code.operands.extend_from_within(start..);
+            let limit = code.operands.len();
+            self.rooms.insert(start, limit);
+        }
+    }
+
     /// Makes the replacements in every operand. The replaced instructions stay where they are.
     pub fn substitute(&mut self, substitution: &Substitution) {
         if !substitution.is_empty() {

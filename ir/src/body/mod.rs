@@ -45,6 +45,8 @@ pub struct Body {
     /// Finds `constants[..indexed]` by value. It is built on demand, and dropped by `finish`.
     constant_index: FxHashMap<Constant, ConstantId>,
     indexed: usize,
+    /// For a long list of operands that has room to grow: where that ends, by where the list starts.
+    rooms: FxHashMap<usize, usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -180,7 +182,13 @@ impl Body {
     }
 
     fn assemble(code: Held, constants: PrimaryMap<ConstantId, Constant>) -> Self {
-        Self { code, constants, constant_index: FxHashMap::default(), indexed: 0 }
+        Self {
+            code,
+            constants,
+            constant_index: FxHashMap::default(),
+            indexed: 0,
+            rooms: FxHashMap::default(),
+        }
     }
 
     /// Makes it immutable and shareable.
@@ -215,6 +223,7 @@ impl Body {
             names: take(&mut old.names),
         };
         old.operands.clear();
+        self.rooms.clear();
         Self::assemble(Held::Owned(Box::new(code)), exact(&mut self.constants, None))
     }
 
@@ -508,19 +517,6 @@ impl Body {
         }
         data.operand_count = operands.len() as u32;
         code.operands[data.operand_range()].copy_from_slice(operands);
-    }
-
-    /// Adds operands after those that an instruction has.
-    pub fn extend_operands(&mut self, inst: Inst, more: &[Value]) {
-        let code = self.code_mut();
-        let data = &mut code.insts[inst];
-        let old = data.operand_range();
-        if old.end != code.operands.len() {
-            data.first_operand = code.operands.len() as u32;
-            code.operands.extend_from_within(old);
-        }
-        data.operand_count += more.len() as u32;
-        code.operands.extend_from_slice(more);
     }
 
     /// The instruction that gives a value, with its operands: the way to match a pattern.

@@ -52,7 +52,7 @@ impl Items {
 
     pub(crate) fn find_or_add(&mut self, item: Item) -> Result<usize> {
         if matches!(item, Item::Local(_, value) if !matches!(value.kind(), ValueKind::Param(_))) {
-            let recent = self.all.iter().zip(self.first..).skip(self.indexed);
+            let recent = self.all[self.indexed..].iter().zip(self.first + self.indexed..);
             let locals = recent.filter(|(item, _)| matches!(item, Item::Local(..)));
             self.parts.extend(locals.map(|(item, part)| (item.clone(), part)));
             self.indexed = self.all.len();

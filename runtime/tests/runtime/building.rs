@@ -142,3 +142,26 @@ fn strings_lanes_fields_and_computed_jumps() {
     };
     in_each_tier(&host, build, || assert_eq!(host.call("f", 41), 42));
 }
+
+#[test]
+fn a_switch_and_a_phi_that_grow_in_turns_take_linear_room() {
+    const CASES: i64 = 2000;
+    let host = Fixture::new("");
+    let build = |build: &mut Builder<'_>, _: &mut WorkingModule| {
+        let (entry, end, x) = (build.block, build.add_block(), build.param(0));
+        build.switch(x, end, &[]);
+        build.switch_to(end);
+        let (switch, phi) = (build.body.terminator(entry).unwrap(), build.phi(Type::I64, &[(x, entry)]));
+        build.ret(Value::from(phi));
+        for case in 0..CASES {
+            let (block, [number, square]) = (build.add_block(), ints(build, [case, case * case]));
+            build.body.extend_operands(switch, &[number, block.into()]);
+            build.switch_to(block);
+            build.jump(end);
+            build.body.extend_operands(phi, &[square, block.into()]);
+        }
+        assert!(build.body.operand_bound() < 20 * CASES as usize);
+    };
+    let check = || (0..=CASES).for_each(|x| assert_eq!(host.call("f", x), if x < CASES { x * x } else { x }));
+    in_each_tier(&host, build, check);
+}
