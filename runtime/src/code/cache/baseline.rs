@@ -10,11 +10,13 @@ use serde::{Deserialize, Serialize};
 use super::{Cache, Inputs, Keep, Kind, encode};
 use crate::code::{Definition, Engine, Imports, Installed, LikelyCallee, Profile, Tier};
 
+type MeterFields = ([usize; 4], Vec<i64>);
+
 /// What goes before baseline code.
 #[derive(Serialize, Deserialize)]
 struct Head {
-    /// The fields of its meter, and its shape, if it has a profile.
-    profile: Option<(([usize; 4], Vec<i64>), u64)>,
+    /// Its meter and its shape, if it has a profile.
+    profile: Option<(MeterFields, u64)>,
     callees: Vec<(u32, f32)>,
     undefined_callees: Vec<String>,
 }
