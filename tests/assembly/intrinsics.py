@@ -26,10 +26,10 @@ VARYING = re.compile(r"rd(tsc|rand|seed|pid|fsbase)|f?xsave")
 # These would upset the process with random operands. tests/cases/assembly/state.c runs them.
 ONLY_COMPILED = re.compile(r"f?xrstor|sse\.ldmxcsr")
 # For the last argument: the operations that never round, and so only take `sae`.
-EXACT = re.compile(r"cvtt|min|max|getexp|getmant|range|reduce|rndscale|fixupimm|cmp|ps2pd|ph2ps|ss2sd")
+EXACT = re.compile(r"cvtt|min|max|getexp|getmant|range|reduce|rndscale|fixupimm|cmp|vcomi|ps2pd|ph2ps|ss2sd")
 # The feature in /proc/cpuinfo that the first matching name needs.
 FEATURES = [
-    (r"avx512bf16", "avx512_bf16"),
+    (r"avx512bf16|vcvtneps2bf16", "avx512_bf16"),
     (r"avx512.*(\.qi|multishift)", "avx512vbmi"),
     (r"avx512.*(compress|expand).*i(8|16)$", "avx512_vbmi2"),
     (r"avx512.vpdp", "avx512_vnni"),
@@ -80,7 +80,7 @@ def immediate(name: str, params: list[str], at: int, rng: random.Random) -> int:
     is_last = at == len(params) - 1 and name.startswith("avx512") and params[at].startswith("i32")
     if is_last and not re.search("pternlog|dbpsadbw|fpclass", name):
         return rng.choice([4, 8] if EXACT.search(name) else [4, 8, 9, 10, 11])
-    if re.search(r"\.cmp\.", name):
+    if re.search(r"\.(cmp|vcomi)\.", name):
         return rng.randrange(8 if name.startswith("sse") else 32)
     return rng.randrange(4 if name.startswith("sha1") else 16 if re.search("round|getmant|range", name) else 256)
 
