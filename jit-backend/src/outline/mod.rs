@@ -9,7 +9,7 @@ mod extract;
 use cranelift_entity::SecondaryMap;
 pub(crate) use extract::function_type;
 use jit_host_ir::{
-    Block, Body, Builder, Cfg, ConstantKind, Dominators, Inst, Intrinsic, Known, Op, Type, Types,
+    BinaryOp, Block, Body, Builder, Cfg, ConstantKind, Dominators, Inst, Intrinsic, Known, Op, Type, Types,
 };
 
 use crate::host::assembly::is_idle;
@@ -23,6 +23,8 @@ const WIDE_GAIN: f32 = 2.0;
 const ASSEMBLY_GAIN: f32 = 20.0;
 const SCALAR_LOSS: f32 = 0.2;
 const ENTRY_COST: f32 = 30.0;
+/// What the emitter saves on each lane of an operation that Cranelift does lane by lane.
+const LANE_GAIN: f32 = 4.0;
 /// These keep the search linear.
 const MOST_SEARCHES: usize = 32;
 const HIGHEST_ENTRY: usize = 32;
@@ -84,6 +86,11 @@ impl Gains<'_> {
     fn of(self, body: &Body, inst: Inst) -> f32 {
         match self.callee(body, inst) {
             Callee::Assembly => ASSEMBLY_GAIN,
+            _ if self.has_wide_vectors
+                && let Some(lanes) = lanes_apart(self.types, body, inst) =>
+            {
+                LANE_GAIN * lanes as f32
+            }
             _ if self.has_wide_vectors && is_wide(self.types, body, inst) => WIDE_GAIN,
             _ if body[inst].ty.is_vector() => 0.0,
             _ => -SCALAR_LOSS,
@@ -116,11 +123,28 @@ enum Callee {
     Other,
 }
 
+/// The lanes of an instruction that Cranelift would do one by one, where the processor can do them all at once.
+fn lanes_apart(types: &Types, body: &Body, inst: Inst) -> Option<u32> {
+    use Intrinsic::*;
+    let operands = body.operands(inst);
+    let ty = match body[inst].op {
+        Op::Intrinsic(MaskedLoad | MaskedExpandLoad) => body[inst].ty,
+        Op::Intrinsic(MaskedStore | MaskedCompressStore) => body.type_of(operands[0]),
+        Op::Binary(BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr) if body[inst].ty.is_vector() => {
+            // Constants and shuffles are mostly one amount for all lanes.
+            let is_uniform = operands[1].is_constant()
+                || matches!(body.definition(operands[1]), Some((Op::ShuffleVector, _)));
+            Some(body[inst].ty).filter(|&ty| !is_uniform && types.lane_type(ty).scalar_bits() >= Some(32))?
+        }
+        _ => return None,
+    };
+    Some(Simd::of(types, ty)?.lanes)
+}
+
 /// Would Cranelift do the instruction in pieces, where the emitter needs fewer?
 fn is_wide(types: &Types, body: &Body, inst: Inst) -> bool {
     let is_wide = |ty: Type| ty.is_vector() && Simd::of(types, ty).is_some_and(|simd| simd.chunks() > 1);
     match body[inst].op {
-        Op::Intrinsic(Intrinsic::MaskedLoad | Intrinsic::MaskedStore) => true,
         Op::Intrinsic(Intrinsic::Fshl | Intrinsic::Fshr) => Simd::of(types, body[inst].ty).is_some(),
         Op::Phi | Op::Ret | Op::Call(_) | Op::Invoke(_) => false,
         _ => {
