@@ -20,6 +20,8 @@ pub(crate) struct Given {
     pub known: Option<Known>,
     /// Its `elementtype`.
     pub pointee: Option<Type>,
+    /// For an operand in memory, an earlier one that lies a known distance before it.
+    pub beside: Option<(usize, i64)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,7 +44,7 @@ pub(crate) struct Plan {
     pub target: Option<u64>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 #[allow(dead_code, reason = "not every processor needs them all")]
 pub(crate) enum Input {
     /// The low bits of this argument of the call.

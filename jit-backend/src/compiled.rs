@@ -13,6 +13,8 @@ use crate::portable::StoredPlaces;
 /// Machine code, ready to be [installed](crate::Heap::install) in the heap that it was compiled for.
 pub struct Compiled {
     pub(crate) bytes: Vec<u8>,
+    /// What its address must be a multiple of. Only assembly asks for more than a granule.
+    pub(crate) align: u32,
     pub(crate) relocations: Vec<Relocation>,
     pub(crate) heap_start: usize,
     pub(crate) saved_registers: SavedRegisters,
@@ -95,7 +97,8 @@ impl Compiled {
     /// Adds a hidden function's code, and leads its calls there.
     pub(crate) fn append(&mut self, region: Self, which: Appended) -> Option<()> {
         let stand_in = which.stand_in();
-        let start = self.bytes.len().next_multiple_of(host::CODE_GRANULE) as u32;
+        let start = self.bytes.len().next_multiple_of(region.align as usize) as u32;
+        self.align = self.align.max(region.align);
         self.bytes.resize(start as usize, host::TRAP_BYTE);
         self.bytes.extend(region.bytes);
         let is_call = |relocation: &mut Relocation| {

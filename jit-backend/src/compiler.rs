@@ -361,6 +361,7 @@ impl Job<'_> {
         let disassembly = code.vcode.clone().unwrap_or_default();
         let mut compiled = Compiled {
             bytes,
+            align: host::CODE_GRANULE as u32,
             relocations,
             heap_start: heap.range().start,
             saved_registers: SavedRegisters::of(&code.buffer.unwind_info),

@@ -11,7 +11,8 @@
 //! | any other vector, an array, a struct | the parts of each member |
 
 use cranelift_codegen::ir::{Type as Register, types};
-use jit_host_ir::{Type, Types};
+use jit_host_ir::fold::{self, GepTerm};
+use jit_host_ir::{Body, Type, Types, Value};
 use smallvec::SmallVec;
 
 /// No value may have more parts, or more lanes.
@@ -139,6 +140,17 @@ pub(crate) fn members(types: &Types, ty: Type) -> impl Iterator<Item = (Type, u6
 /// The distance between two array elements of this type, and 0 if it has no size.
 pub(crate) fn size(types: &Types, ty: Type) -> u64 {
     types.layout(ty).map_or(0, |layout| layout.size)
+}
+
+/// What a `getelementptr` with these indices adds to its base, if that is known and leaves room for more.
+pub(crate) fn constant_offset(types: &Types, body: &Body, element: Type, indices: &[Value]) -> Option<i32> {
+    let mut sum = 0i64;
+    fold::gep_terms(types, element, indices.iter().map(|&index| body.as_i64(index)), |term| {
+        let GepTerm::Bytes(bytes) = term else { return None };
+        sum = sum.wrapping_add(bytes);
+        Some(())
+    })?;
+    (sum.unsigned_abs() < 1 << 28).then_some(sum as i32)
 }
 
 /// Is the type small enough to be a value?

@@ -69,6 +69,10 @@ jmp 1f; jmp 2f; .fill 62, 2, 0x9066; 1: nop; nop; nop; nop; 2:
 call 1f; 1: pop %rax; lea 1b(%rip), %rcx; movl $1, 2f+4(%rip); 2: jmp .+3
 .Lagain: nop; xbegin .Lagain; jmp .Lon; .Lon:
 .byte 0x0f, 0xa2; .word 1, -1; .long 2f - 1f; 1: .quad -2; 2: .ascii "a;#\n\"\101"; .asciz "b"
+.float 3.0, -1.5e3; .single 0.1; .double 2, 1e-300; .nops 5; .nops 7, 3
+.byte 2 > 1, 1 >= 2, 1 < 1 << 1, 3 == 1 + 2, 1 != 1, 1 <> 2, 2 && 4, 0 || 8 | 1, !5, !0
+mov $'\n', %eax; mov $';', %al; mov $'#', %al; mov $'\'', %al
+.globl own$label; jmp own$label; own$label: nop
 .set size, 4 * 8; other = size + 1; add $other, %eax
 nop; .p2align 3, 0xcc; nop; .balign 16, 0; nop; .p2align 4,,3
 nop /* inside; */ ; nop # at the end; nop

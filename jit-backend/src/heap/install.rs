@@ -25,15 +25,18 @@ impl Heap {
             host::lock(&self.arenas.here().code).isa.get_or_insert_with(|| copy().expect("it has served")),
         );
         let mut builder = JITBuilder::with_isa(isa, Box::new(|call| call.to_string()));
-        let (mut code, defined) =
-            self.new_code(compiled.size(), compiled.saved_registers, |address, bytes| {
+        let (mut code, defined) = self.new_code(
+            (compiled.size(), compiled.align as usize),
+            compiled.saved_registers,
+            |address, bytes| {
                 let writable = bytes.as_mut_ptr().expose_provenance();
                 builder.memory_provider(Box::new(Allocated(writable)));
                 // The module measures distances from the writable alias, so the heap seems to lie as far off.
                 let apparent_heap = compiled.heap_start.wrapping_add(writable.wrapping_sub(address));
                 builder.symbol(HEAP, std::ptr::without_provenance(apparent_heap));
                 define(JITModule::new(builder), compiled, address - compiled.heap_start)
-            })?;
+            },
+        )?;
         defined.map_err(Error::system("install code"))?;
         for (range, saved) in compiled.frames().skip(1) {
             let end = (range.end as usize).next_multiple_of(host::CODE_GRANULE);

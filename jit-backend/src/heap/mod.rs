@@ -89,19 +89,19 @@ impl Heap {
     /// An exception can unwind through it if it keeps a frame pointer and changes no other callee-saved
     /// register.
     pub fn raw_code(&self, size: usize, write: impl FnOnce(usize, &mut [u8])) -> Result<Code> {
-        Ok(self.new_code(size, SavedRegisters::default(), write)?.0)
+        Ok(self.new_code((size, CODE_GRANULE), SavedRegisters::default(), write)?.0)
     }
 
     /// Allocates code, and has `write` fill it in, given its address.
     fn new_code<T>(
         &self,
-        size: usize,
+        (size, align): (usize, usize),
         saved: SavedRegisters,
         write: impl FnOnce(usize, &mut [u8]) -> T,
     ) -> Result<(Code, T)> {
         let Shared { memory, unwinder, code_limit, .. } = &*self.shared;
         let (arena, range) = self
-            .allocate(|arena| &arena.code, footprint(size, CODE_GRANULE), CODE_GRANULE)
+            .allocate(|arena| &arena.code, footprint(size, CODE_GRANULE), align)
             .ok_or(Error::OutOfCodeMemory { limit: *code_limit })?;
         let start = range.start;
         // SAFETY: the range was just allocated and mapped.

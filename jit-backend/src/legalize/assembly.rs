@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use jit_host_ir::{
-    Align, AttributeValue, Attributes, BinaryOp, Body, CastOp, Details, InlineAsm, InstData, Op, Type, Types,
-    Value,
+    Align, AttributeValue, Attributes, BinaryOp, Body, CastOp, Details, InlineAsm, InstData, Op,
+    Substitution, Type, Types, Value,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Generator, Legalizer};
 use crate::assembly::{Constraint, Given, Input, Known, Origin, Plan, Request, Role};
@@ -48,6 +48,31 @@ impl Statements {
     }
 }
 
+/// Hands each output straight to whatever takes it from the struct of them all, so that it can keep its register.
+pub(super) fn bypass_structs(body: &mut Body) {
+    let members = |whole: Value| match body.definition(whole)? {
+        (Op::Freeze, members @ [_, _, ..]) if body.type_of(whole).is_aggregate() => Some(members),
+        _ => None,
+    };
+    let (mut substitution, mut needless, mut needed) =
+        (Substitution::default(), FxHashSet::default(), Vec::new());
+    for inst in body.all_insts() {
+        if let (Op::ExtractValue, &[whole, index]) = (body[inst].op, body.operands(inst))
+            && let Some(&member) = members(whole).and_then(|all| all.get(body.as_u64(index)? as usize))
+            && !body.type_of(member).is_aggregate()
+        {
+            substitution.insert(inst, member);
+            needless.insert(inst.into());
+        } else {
+            needless.extend(members(inst.into()).map(|_| Value::from(inst)));
+            needed.extend(body.operands(inst).iter().filter(|&&operand| members(operand).is_some()));
+        }
+    }
+    needed.iter().for_each(|whole: &Value| _ = needless.remove(whole));
+    body.blocks().for_each(|block| body.insts_mut(block).retain(|&inst| !needless.contains(&inst.into())));
+    body.substitute(&substitution);
+}
+
 /// What a call of assembly gives.
 pub(crate) struct Outcome {
     pub result: Value,
@@ -64,10 +89,11 @@ impl Legalizer<'_> {
         arguments: &[Value],
         attributes: &Attributes,
     ) -> Result<Outcome, String> {
-        let (results, given) = (self.fields(ty), self.describe(arguments, attributes));
+        let (results, mut given) = (self.fields(ty), self.describe(arguments, attributes));
         if let Some(results) = self.pass_through(assembly, &results, arguments, &given) {
             return Ok(Outcome { result: self.gather(ty, results), target: None });
         }
+        self.share_bases(arguments, &mut given);
         self.run_assembly(Request { assembly: assembly.clone(), results, arguments: given }, ty, arguments)
     }
 
@@ -99,6 +125,7 @@ impl Legalizer<'_> {
                 AttributeValue::Type(ty) => Some(ty),
                 _ => None,
             }),
+            beside: None,
         };
         arguments.iter().enumerate().map(describe).collect()
     }
@@ -124,8 +151,13 @@ impl Legalizer<'_> {
         let argument_of = |at: usize| constraints[..at].iter().filter(|it| it.has_argument()).count();
         let (mut results, mut outputs) = (results.iter().copied(), Vec::new());
         for (at, output) in constraints.iter().enumerate().filter(|(_, it)| it.role == Role::Output) {
-            let input =
-                constraints.iter().position(|it| it.tie() == Some(at)).map(|it| arguments[argument_of(it)]);
+            let tied = constraints.iter().position(|it| it.tie() == Some(at));
+            if tied.is_some_and(|tied| constraints[tied].is_indirect) {
+                // The object is its own input, and stays as it is.
+                output.is_indirect.then_some(())?;
+                continue;
+            }
+            let input = tied.map(|tied| arguments[argument_of(tied)]);
             let pointer = output.is_indirect.then(|| argument_of(at));
             let ty = pointer.map_or_else(|| results.next(), |pointer| given[pointer].pointee)?;
             let is_plain = match input.map(|input| self.type_of(input)) {
@@ -167,13 +199,15 @@ impl Legalizer<'_> {
         let (function, result) = self.statements.borrow().signature(self.types, number);
         let call = self.call_as_is(Details::default(), InstData::new(Op::Call(function), result), &operands);
 
-        let result = |at: usize| if result.is_aggregate() { self.member(call, at) } else { call };
+        // The emitter needs no struct if it is taken apart at once.
+        let take = |at: usize| if result.is_aggregate() { self.member(call, at) } else { call };
+        let results: Vec<Value> = (0..plan.statement.results.len()).map(take).collect();
         let mut returned = Vec::new();
         for output in &plan.outputs {
             let value = match output.origin {
-                Origin::Result(at) => self.with_bits_of(result(at), output.ty),
+                Origin::Result(at) => self.with_bits_of(results[at], output.ty),
                 Origin::Pair(low, high) => {
-                    let [low, high] = [low, high].map(|at| self.with_bits_of(result(at), Type::I128));
+                    let [low, high] = [low, high].map(|at| self.with_bits_of(results[at], Type::I128));
                     self.with_bits_of(self.or(low, self.shift(BinaryOp::Shl, high, 64)), output.ty)
                 }
                 Origin::Buffer(offset) => self.load(output.ty, in_buffer(offset)),

@@ -18,6 +18,7 @@
 
 mod address_spaces;
 mod assembly;
+mod bases;
 mod calls;
 mod control;
 mod emit;
@@ -223,6 +224,9 @@ impl Legalizer<'_> {
         let (mut body, errors) = (legalizer.body.into_inner(), legalizer.errors.into_inner());
         body.insts_mut(Block::ENTRY).splice(..0, legalizer.scratch.into_inner().into_values());
         body.substitute(&substitution);
+        if legalizer.statements.borrow().count() > 0 {
+            assembly::bypass_structs(&mut body);
+        }
         if errors.is_empty() {
             return Ok(body);
         }

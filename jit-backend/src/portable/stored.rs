@@ -76,6 +76,7 @@ struct Head {
     traps: Box<[(u32, Trap)]>,
     handlers: Option<(Named, Vec<StoredPad>, Vec<CallSite>)>,
     roots: Option<i32>,
+    align: u32,
     is_over_budget: bool,
     place_bytes: usize,
 }
@@ -113,6 +114,7 @@ impl Portable {
                 None => None,
             },
             roots: compiled.map.roots,
+            align: compiled.align,
             is_over_budget: compiled.is_over_budget,
             place_bytes: places.len(),
         };
@@ -165,6 +167,7 @@ impl Portable {
         };
         let compiled = Compiled {
             bytes,
+            align: head.align,
             relocations: head.relocations.iter().map(relocation).collect::<Option<_>>()?,
             heap_start: heap.start,
             saved_registers: head.saved_registers,

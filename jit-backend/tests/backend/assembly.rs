@@ -65,6 +65,110 @@ fn intrinsics_take_vectors_immediates_and_memory() {
 }
 
 #[test]
+fn an_object_that_is_tied_by_its_address_stays_in_place() {
+    for (template, sum) in [("", 12), ("incq $0", 13)] {
+        for ty in ["{i64, i64}", "i128"] {
+            let body = format!(
+                r#"%s = alloca {ty}
+                store {{i64, i64}} {{i64 5, i64 7}}, ptr %s
+                call void asm sideeffect "{template}", "=*r|m,*0"(ptr elementtype({ty}) %s, ptr elementtype({ty}) %s)
+                %p = getelementptr i64, ptr %s, i64 1
+                %a = load i64, ptr %s
+                %b = load i64, ptr %p
+                %r = add i64 %a, %b
+                ret i64 %r"#
+            );
+            expect_of_both(&body, &[(0, sum)]);
+        }
+    }
+}
+
+#[test]
+fn a_number_reaches_a_scratch_register_beside_vectors() {
+    let body = r#"%lanes = insertelement <2 x i64> zeroinitializer, i64 %x, i32 0
+        %sum = call <2 x i64> asm "paddq $2, $0", "=x,0,{xmm15}"(<2 x i64> %lanes, double 0x0000000000000003)
+        %r = extractelement <2 x i64> %sum, i32 0
+        ret i64 %r"#;
+    expect_of_both(body, &[(4, 7)]);
+}
+
+#[test]
+fn a_constant_is_an_immediate_wherever_one_fits() {
+    let body = r#"%less = call i64 asm "addq ${2:q}, $0", "=r,0,ri"(i64 %x, i32 -5)
+        %r = call i64 asm "addq $2, $0", "=r,0,imr"(i64 %less, i64 u0x10000000000)
+        ret i64 %r"#;
+    expect_of_both(body, &[(1, (1 << 40) - 4)]);
+}
+
+#[test]
+fn an_address_is_printed_as_memory() {
+    let body = r#"%p = alloca i64
+        store i64 %x, ptr %p
+        %r = call i64 asm "mov $1, $0", "=r,p,~{memory}"(ptr %p)
+        ret i64 %r"#;
+    expect_of_both(body, &[(8, 8)]);
+}
+
+#[test]
+fn labels_are_aligned_in_memory() {
+    for log in [6, 8, 12] {
+        let body = format!(
+            r#"%label = call i64 asm "lea 1f(%rip), $0; .p2align {log}; 1:", "=r"()
+            %r = urem i64 %label, {}
+            ret i64 %r"#,
+            1 << log
+        );
+        expect_of_both(&body, &[(0, 0)]);
+    }
+}
+
+#[test]
+fn locals_in_memory_need_no_register() {
+    let names = ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14"];
+    let clobbers: String = names.iter().map(|name| format!(",~{{{name}}}")).collect();
+    let body = format!(
+        r#"%a = alloca i8
+        %b = alloca [2 x i64]
+        %c = getelementptr i64, ptr %b, i64 1
+        store i8 3, ptr %a
+        %r = call i64 asm "movzbl $3, %eax; mov %rax, $1; lea $1, %rax; add (%rax), $0; mov $0, $2",
+            "=&r,=*m,=*m,*m,0{clobbers}"(ptr elementtype(i64) %b, ptr elementtype(i64) %c, ptr elementtype(i8) %a, i64 %x)
+        %first = load i64, ptr %b
+        %second = load i64, ptr %c
+        %product = mul i64 %first, %second
+        %sum = add i64 %product, %r
+        ret i64 %sum"#
+    );
+    expect_of_both(&body, &[(1, 16), (7, 40)]);
+}
+
+#[test]
+fn the_frame_pointer_may_be_an_operand() {
+    expect_of_both(r#"%r = call i64 asm "neg %rbp", "={rbp},0"(i64 %x) ret i64 %r"#, &[(3, -3)]);
+}
+
+#[test]
+fn a_second_byte_goes_with_memory() {
+    let body = r#"%bytes = alloca [8 x i8]
+        store i64 0, ptr %bytes
+        %index = and i64 %x, 1
+        %p = getelementptr i8, ptr %bytes, i64 %index
+        call void asm "movb ${1:h}, $0", "=*m,Q"(ptr elementtype(i8) %p, i64 %x)
+        %r = load i64, ptr %bytes
+        ret i64 %r"#;
+    expect_of_both(body, &[(0x1234, 0x12), (0x1235, 0x1200)]);
+}
+
+#[test]
+fn macros_and_conditions_may_make_notes() {
+    let body = r#"%r = call i64 asm ".altmacro; .macro size x; .iflt \5Cx; .ascii \22-\22; .endif; .endm
+        990: inc $0; .pushsection .note.stapsdt; size 8; .purgem size; .popsection
+        .ifndef base; .pushsection .stapsdt.base; base: .space 1; .popsection; .endif; inc $0", "=r,0"(i64 %x)
+        ret i64 %r"#;
+    expect_of_both(body, &[(1, 3)]);
+}
+
+#[test]
 fn a_hot_loop_with_assembly_goes_to_the_emitter_whole() {
     let text = r#"define i64 @test(i64 %x) {
         entry: br label %loop
@@ -87,7 +191,12 @@ fn what_is_refused_is_named() {
     for (assembly, cause) in [
         (r#"".macro m; .endm", ""()"#, "an assembler macro (`.macro`)"),
         (r#"".pushsection .init_array; .quad 0; .popsection", ""()"#, "the section `.init_array`"),
-        (r#"".globl mine", ""()"#, "the directive `.globl mine`"),
+        (r#"".macro m; .endm; m; .purgem m", ""()"#, "an assembler macro (`.macro`)"),
+        (r#"".rept 2; int3; .endr", ""()"#, "an assembler macro (`.rept`)"),
+        (r#"".if 0; int3; .endif", ""()"#, "the directive `.if 0`"),
+        (r#"".if 0; .section .note; .endif; int3", ""()"#, "the directive `.if 0`"),
+        (r#""int3; .p2align 13", ""()"#, "the directive `.p2align 13`"),
+        (r#"".comm mine, 8", ""()"#, "the directive `.comm mine, 8`"),
         (r#""incl counter(%rip)", ""()"#, "the symbol `counter`"),
         (r#""jmp 1b", ""()"#, "the symbol `1b`"),
         (r#""inc (%rax)", ""()"#, "the instruction `inc (%rax)`"),
@@ -108,7 +217,7 @@ fn what_is_refused_is_named() {
 
 #[test]
 fn no_text_makes_the_assembler_panic() {
-    let words = "mov|vaddps|fsub|jmp|cmpltps|vpcmpb|lock|.byte|.align|.fill|.ascii|.set|.popsection|.intel_syntax|\
+    let words = "mov|vaddps|fsub|jmp|cmpltps|vpcmpb|lock|.byte|.align|.fill|.ascii|.set|.popsection|.nops|.float|.if|.endif|.macro|<|!|.intel_syntax|\
         %rax|%zmm31|%st|%fs:|rax|qword ptr|1|0x|-|+|*|/|<<|(|)|[|]|,|:|;|=|{|}|{%k1}|{1to8}|$$|$0|${0:h}|${|$(|$)|\
         1f|1b|.|'|\\22|\\5C|é|9223372036854775807|/*|#| | | ";
     let (words, mut random): (Vec<&str>, _) = (words.split('|').collect(), fastrand::Rng::with_seed(1));

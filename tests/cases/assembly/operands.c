@@ -52,6 +52,40 @@ INLINE void memory(long x) {
     printf("%ld %ld %s %zu %d %d %d\n", old, second, copy, count, is_zero, carries, self == again);
 }
 
+INLINE void crowded(long x) {
+    static long table[16] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16};
+    long a = x, b = 1, c = 2, d = 3, e = 4, f = 5, g = 6, h = 7, i = 8, j = 9, k = 10, l = 11, m = 12, n = 13, out;
+    __asm__("add %0, %1; add %1, %13; xchg %2, %12"
+            : "+r"(a), "+r"(b), "+r"(c), "+r"(d), "+r"(e), "+r"(f), "+r"(g), "+r"(h), "+r"(i), "+r"(j), "+r"(k), "+r"(l),
+              "+r"(m), "+r"(n));
+    printf("%lx %lx %lx %lx %lx\n", b, c, m, n, a + d + e + f + g + h + i + j + k + l);
+    __asm__("mov %1, %0; add %2, %0; add %3, %0; add %4, %0; add %5, %0"
+            : "=&r"(a)
+            : "m"(table[9]), "m"(table[2]), "m"(counter), "m"(table[15]), "m"(table[0])
+            : "rax", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15");
+    // As libsecp256k1 multiplies: no register is left for the locals.
+    long *from = table, first, second, third;
+    __asm__ volatile("mov (%%rsi), %%r8; mov %%r8, %1; add 8(%%rbx), %%r8; mov %%r8, %2; add %1, %%r8; mov %%r8, %3\n"
+                     "add %2, %%r8; mov %%r8, (%%rdi)"
+                     : "+S"(from), "=&m"(first), "=&m"(second), "=&m"(third)
+                     : "b"(table), "D"(&out)
+                     : "rax", "rcx", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "memory");
+    printf("%ld %ld %ld %ld %ld\n", a, first, second, third, out);
+}
+
+// As Google Benchmark keeps a value from the optimizer.
+#define KEEP(value) __asm__ volatile("" : "+r,m"(value) : : "memory")
+
+INLINE void objects(long x) {
+    struct { long a, b, c; } large = {x, 2, 3};
+    struct { char a, b, c; } odd = {x, 5, 6};
+    _Complex double number = x;
+    KEEP(large);
+    KEEP(odd);
+    KEEP(number);
+    printf("%lx %d %a\n", large.a + large.c, odd.a + odd.c, __real__ number);
+}
+
 INLINE void floats(double x) {
     double root, scaled;
     float single = x;
@@ -64,7 +98,9 @@ INLINE void floats(double x) {
     __asm__("fsincos" : "=t"(cosine), "=u"(sine) : "0"(wide));
     __asm__("fscale" : "=t"(scaled) : "0"(x), "u"(3.0));
     __asm__("fistps %0" : "=m"(truncated) : "t"(wide / 1e6) : "st");
-    printf("%a %a %lx %La %La %a %d\n", root, single, bits, sine, cosine, scaled, truncated);
+    char is_above;
+    __asm__("fucomi %1, %2; seta %0" : "=q"(is_above) : "f"(2.0), "t"(x));
+    printf("%a %a %lx %La %La %a %d %d\n", root, single, bits, sine, cosine, scaled, truncated, is_above);
 }
 
 INLINE int jumps(int x) {
@@ -100,6 +136,8 @@ INLINE void system_and_symbols(void) {
 BOTH(registers, registers(seed))
 BOTH(many, many(seed))
 BOTH(memory, memory(seed))
+BOTH(crowded, crowded(seed))
+BOTH(objects, objects(seed))
 BOTH(floats, floats(seed))
 BOTH(jumps, printf("%d %d %d\n", jumps(seed - seed), jumps(seed / seed), jumps(seed & 15)))
 BOTH(symbols, system_and_symbols())
@@ -108,6 +146,7 @@ int main(void) {
     for (int round = 0; round < 8; round++) {
         registers_emitted(), registers_by_cranelift(), many_emitted(), many_by_cranelift();
         memory_emitted(), memory_by_cranelift(), floats_emitted(), floats_by_cranelift();
+        crowded_emitted(), crowded_by_cranelift(), objects_emitted(), objects_by_cranelift();
         jumps_emitted(), jumps_by_cranelift(), symbols_emitted(), symbols_by_cranelift();
     }
 }

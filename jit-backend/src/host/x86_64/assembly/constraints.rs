@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use iced_x86::Register;
 
 use super::Result;
-use super::registers::{self, FRAME_POINTERS, GENERAL, LOW_VECTORS, MASKS, Registers, VECTORS};
+use super::registers::{self, ANY_GENERAL, LOW_VECTORS, MASKS, Registers, VECTORS};
 use crate::assembly::Constraint;
 
 /// Where one alternative lets an operand be.
@@ -14,6 +14,8 @@ pub(super) struct Allowed<'a> {
     pub registers: Registers,
     pub unit: Option<Unit>,
     pub in_memory: bool,
+    /// Whether its value is an address, which is printed as the memory there.
+    pub is_address: bool,
     pub numbers: Option<RangeInclusive<i64>>,
     pub as_symbol: bool,
     /// The output whose register it shares.
@@ -73,8 +75,9 @@ impl<'a> Allowed<'a> {
     fn add(&mut self, code: &'a str) -> Option<()> {
         const ANY: RangeInclusive<i64> = i64::MIN..=i64::MAX;
         match code {
-            "r" | "q" | "l" | "p" => self.registers |= GENERAL & !FRAME_POINTERS,
-            "R" => self.registers |= 0xff & !FRAME_POINTERS,
+            "r" | "q" | "l" => self.registers |= ANY_GENERAL,
+            "p" => self.is_address = true,
+            "R" => self.registers |= 0xff & ANY_GENERAL,
             "Q" => self.registers |= 0xf,
             "a" | "c" | "d" | "b" | "S" | "D" => self.registers |= 1 << "acdb..SD".find(code)?,
             "A" => (self.registers, self.as_pair) = (1, true),
@@ -90,12 +93,13 @@ impl<'a> Allowed<'a> {
             "m" | "o" | "V" | "<" | ">" => self.in_memory = true,
             "i" => (self.numbers, self.as_symbol) = (Some(ANY), true),
             "s" | "^Ws" => self.as_symbol = true,
-            "n" | "E" | "F" | "L" | "Z" => self.numbers = Some(ANY),
+            "n" | "E" | "F" | "L" => self.numbers = Some(ANY),
+            "Z" => self.numbers = Some(0..=u32::MAX.into()),
             "I" | "O" => self.numbers = Some(0..=if code == "I" { 31 } else { 127 }),
             "J" => self.numbers = Some(0..=63),
             "K" => self.numbers = Some(-128..=127),
             "M" => self.numbers = Some(0..=3),
-            "N" => self.numbers = Some(-128..=255),
+            "N" => self.numbers = Some(0..=255),
             "e" => self.numbers = Some(i32::MIN.into()..=i32::MAX.into()),
             "g" | "X" => ["i", "m", "r"].into_iter().try_for_each(|code| self.add(code))?,
             _ if let Ok(output) = code.parse() => self.tie = Some(output),

@@ -2,7 +2,7 @@
 //!
 //! Legalization makes a [`Plan`](crate::assembly::Plan) of each call of assembly. That leaves a [`Statement`] which takes and gives only
 //! what the emitter holds in registers: anything else passes through a buffer, by instructions that the plan puts
-//! around the template. Once the emitter knows where the values are, it [seats](Statement::seat) the operands,
+//! around the template. Once the emitter knows where the values are, it [seats](Statement::settle) the operands,
 //! the template is filled in, and the text is assembled.
 //!
 //! Every error is the name of what is unsupported, to follow "inline assembly with".
@@ -39,6 +39,8 @@ pub(crate) struct Statement {
     pub bindings: Vec<Binding>,
     /// Further ones that it changes.
     pub clobbers: Registers,
+    /// Those that it may change without saying so. They can still hold its operands.
+    pub disturbed: Registers,
     /// What the templates refer to by number.
     operands: Vec<Operand>,
     /// How many of those the program's template may name.
@@ -84,8 +86,8 @@ enum Operand {
 }
 
 impl Statement {
-    /// The code for these seats, one for each binding, if it starts at this offset in its function.
-    pub fn assemble(&self, seats: &[Seat], origin: u32) -> Result<Assembled> {
+    /// The code for these seats, one for each binding.
+    fn assemble(&self, seats: &[Seat]) -> Result<Assembled> {
         let (mut text, all) = (String::new(), &*self.operands);
         let own = (&self.template, &all[..self.own_operands], self.is_intel);
         let templates = [(&self.before, all, false), own, (&self.after, all, false)];
@@ -95,7 +97,7 @@ impl Statement {
                 template::Filler { operands, seats, is_intel }.fill(template, &mut text)?;
             }
         }
-        assembler::assemble(&text, origin)
+        assembler::assemble(&text)
     }
 }
 

@@ -4,8 +4,8 @@ use iced_x86::Register;
 use jit_host_ir::{FloatKind, Type, Types};
 
 use super::constraints::{Allowed, Unit};
-use super::registers::{self, GENERAL, LOW_VECTORS, MASKS, RBP, RSP, Registers, VECTORS};
-use super::{Binding, Homes, Operand, Result, Statement, template};
+use super::registers::{self, ANY_GENERAL, GENERAL, LOW_VECTORS, MASKS, RSP, Registers, VECTORS};
+use super::{Binding, Operand, Result, Statement, template};
 use crate::assembly::{Constraint, Given, Input, Known, Origin, Output, Plan, Request, Role};
 use crate::host::Features;
 use crate::host::segments::{FS_SPACE, GS_SPACE};
@@ -13,6 +13,17 @@ use crate::parts::{self, Simd};
 
 /// The room of a value in the buffer, which is that of the widest register.
 const SLOT_BYTES: u64 = 64;
+
+/// What an operand gets when its constraint leaves a choice.
+#[derive(Clone, Copy, PartialEq)]
+enum Preference {
+    /// As under LLVM, a constant is an immediate. Anything else has a register, which suits any use.
+    Usual,
+    /// The template may have no room for a constant that only optimizing has found.
+    Registers,
+    /// Registers can run out.
+    Memory,
+}
 
 impl Plan {
     /// Unless it `is_inline`, the statement is to be a function that Cranelift's code calls.
@@ -22,27 +33,27 @@ impl Plan {
         }
         let constraints = Constraint::list(&request.assembly.constraints);
         let alternatives = constraints.iter().map(Constraint::alternatives).max().unwrap_or(1);
-        let attempt = |alternative, prefers_registers| {
+        let attempt = |alternative, preference| {
             let planner = Planner {
                 types,
                 features,
                 is_inline,
-                prefers_registers,
+                preference,
                 request,
                 plan: Self::default(),
-                buffer: None,
                 x87: Vec::new(),
+                x87_in_use: 0,
                 mmx_in_use: 0,
                 uses_upper_halves: false,
             };
             let plan = planner.run(&constraints, alternative)?;
             // Whatever is wrong with the text shows now, when it can still be named.
-            let homes = vec![Homes::default(); plan.statement.bindings.len()];
-            let seats = plan.statement.seat(&homes, 0).ok_or("more operands than there are registers")?;
-            plan.statement.assemble(&seats, 0).map(|_| plan)
+            plan.statement.settle_anywhere().map(|_| plan)
         };
-        let mut others = (0..alternatives).flat_map(|at| [(at, true), (at, false)]).skip(1);
-        attempt(0, true).or_else(|error| others.find_map(|(at, way)| attempt(at, way).ok()).ok_or(error))
+        let preferences = [Preference::Usual, Preference::Registers, Preference::Memory];
+        let mut others = (0..alternatives).flat_map(|at| preferences.map(|way| (at, way))).skip(1);
+        attempt(0, Preference::Usual)
+            .or_else(|error| others.find_map(|(at, way)| attempt(at, way).ok()).ok_or(error))
     }
 }
 
@@ -67,13 +78,12 @@ struct Planner<'a> {
     types: &'a Types,
     features: Features,
     is_inline: bool,
-    /// A register suits whatever the template does with it, but registers can run out.
-    prefers_registers: bool,
+    preference: Preference,
     request: &'a Request,
     plan: Plan,
-    /// The binding of the buffer's address.
-    buffer: Option<usize>,
     x87: Vec<Stacked>,
+    /// The depths that inputs have on the x87 stack.
+    x87_in_use: u8,
     mmx_in_use: u8,
     uses_upper_halves: bool,
 }
@@ -87,6 +97,18 @@ impl Planner<'_> {
         let allowed = constraints.iter().map(|constraint| constraint.allowed(alternative));
         let allowed: Vec<Allowed> = allowed.collect::<Result<_>>()?;
         let argument_of = |at: usize| constraints[..at].iter().filter(|it| it.has_argument()).count();
+        let tied_to = |at: usize| allowed.iter().position(|other| other.tie == Some(at));
+        for (at, own) in allowed.iter().enumerate() {
+            match own.unit {
+                Some(Unit::Mmx(Some(number))) => self.mmx_in_use |= 1 << number,
+                Some(Unit::X87(Some(depth)))
+                    if constraints[at].role == Role::Input || tied_to(at).is_some() =>
+                {
+                    self.x87_in_use |= 1 << depth
+                }
+                _ => {}
+            }
+        }
 
         // The plan's own operands come after the program's.
         self.plan.statement.operands = vec![Operand::Label(0); constraints.len()];
@@ -95,7 +117,9 @@ impl Planner<'_> {
         for (at, (constraint, own)) in constraints.iter().zip(&allowed).enumerate() {
             let argument = constraint.has_argument().then(|| argument_of(at));
             let given = argument.and_then(|argument| self.request.arguments.get(argument)).copied();
-            let tied = allowed.iter().position(|other| other.tie == Some(at)).map(argument_of);
+            let tied = tied_to(at).map(argument_of);
+            // What is tied by its address is the object that the output names, and it stays where it is.
+            let is_tied_in_place = tied_to(at).is_some_and(|input| constraints[input].is_indirect);
             let unfit = || format!("operand {at} in no place that its constraint allows");
             let is_early = constraint.is_early;
             self.plan.statement.operands[at] = match (constraint.role, argument.zip(given), own.tie) {
@@ -105,11 +129,12 @@ impl Planner<'_> {
                 }
                 (Role::Input, _, Some(output)) if output < at => self.plan.statement.operands[output].clone(),
                 (_, Some((argument, given)), _)
-                    if constraint.is_indirect && own.in_memory && tied.is_none() =>
+                    if constraint.is_indirect && own.in_memory && (tied.is_none() || is_tied_in_place)
+                        || own.is_address =>
                 {
                     self.memory(argument, given)
                 }
-                (Role::Output, ..) => {
+                (Role::Output, ..) if !is_tied_in_place => {
                     let ty = given.map_or_else(|| results.next().copied(), |given| given.pointee);
                     let value =
                         Value { ty: ty.ok_or_else(unfit)?, argument: tied, is_output: true, is_early };
@@ -152,11 +177,6 @@ impl Planner<'_> {
             first += "0:\n";
         }
         let statement = &mut self.plan.statement;
-        if statement.clobbers & RBP != 0 {
-            // Twice, to keep the stack aligned.
-            statement.before += "push %rbp; push %rbp\n";
-            first += "pop %rbp; pop %rbp\n";
-        }
         statement.after.insert_str(0, &first);
         if self.uses_upper_halves && !(self.is_inline && self.features.has_avx2()) {
             statement.after += "vzeroupper\n";
@@ -166,7 +186,7 @@ impl Planner<'_> {
         statement.is_intel = assembly.intel_dialect;
         // A program lists only the registers that its own compiler might have used.
         if statement.template.contains("vzero") {
-            statement.clobbers |= LOW_VECTORS;
+            statement.disturbed = LOW_VECTORS;
         }
         Ok(self.plan)
     }
@@ -174,22 +194,24 @@ impl Planner<'_> {
     fn input(&mut self, value: Value, known: Option<Known>, allowed: &Allowed) -> Option<Operand> {
         let is_immediate = match known {
             Some(Known::Number(number)) => {
-                allowed.numbers.as_ref().is_some_and(|range| range.contains(&number))
+                let unsigned = number & (u64::MAX >> 64_u32.saturating_sub(self.bits(value.ty)?)) as i64;
+                allowed
+                    .numbers
+                    .as_ref()
+                    .is_some_and(|range| range.contains(&number) || range.contains(&unsigned))
             }
             Some(Known::Address(_)) => allowed.as_symbol,
             None => false,
         };
-        // Whether a number is known depends on the tier, and the template must suit both cases.
-        let may_vary = allowed.registers != 0 && matches!(known, Some(Known::Number(_)));
+        let avoids_immediate =
+            allowed.registers != 0 && (self.preference == Preference::Registers || value.ty.is_float());
         match known {
-            Some(known) if is_immediate && !(may_vary && self.prefers_registers) => {
-                Some(Operand::Constant(known))
-            }
+            Some(known) if is_immediate && !avoids_immediate => Some(Operand::Constant(known)),
             _ => Some(self.place(value, allowed)?.0),
         }
     }
 
-    fn memory(&mut self, argument: usize, Given { ty, known, .. }: Given) -> Operand {
+    fn memory(&mut self, argument: usize, Given { ty, known, beside, .. }: Given) -> Operand {
         let segment = match ty.address_space() {
             Some(FS_SPACE) => Some("fs"),
             Some(GS_SPACE) => Some("gs"),
@@ -199,11 +221,11 @@ impl Planner<'_> {
             Some(Known::Number(offset)) if offset.unsigned_abs() < 1 << 30 => {
                 Operand::Memory { base: None, offset, segment }
             }
-            _ => Operand::Memory {
-                base: Some(self.bind_address(Input::Low(argument), ty)),
-                offset: 0,
-                segment,
-            },
+            _ => {
+                let (base, offset) = beside.unwrap_or((argument, 0));
+                let ty = if ty.is_pointer() { ty } else { Type::I64 };
+                Operand::Memory { base: Some(self.bind_address(Input::Low(base), ty)), offset, segment }
+            }
         }
     }
 
@@ -212,7 +234,7 @@ impl Planner<'_> {
         let bits = self.bits(value.ty);
         let is_general = value.ty.is_int() || value.ty.is_pointer();
         let [general, vectors, masks] = [GENERAL, VECTORS, MASKS].map(|class| allowed.registers & class);
-        let leaves_registers = allowed.in_memory && !self.prefers_registers;
+        let leaves_registers = allowed.in_memory && self.preference == Preference::Memory;
         match (bits, allowed.unit) {
             _ if leaves_registers => Some(self.in_buffer(value)),
             (Some(1..=64), _) if general != 0 && (is_general || vectors == 0) => {
@@ -222,9 +244,7 @@ impl Planner<'_> {
             (Some(1..=512), _) if vectors != 0 => self.in_register(value, vectors, None),
             (Some(1..=64), _) if masks != 0 => self.in_register(value, masks, None),
             (Some(1..=64), Some(Unit::Mmx(number))) => self.in_mmx(value, number),
-            (Some(32 | 64 | 80), Some(Unit::X87(depth))) if value.ty.is_float() => {
-                Some(self.on_x87(value, depth))
-            }
+            (Some(32 | 64 | 80), Some(Unit::X87(depth))) if value.ty.is_float() => self.on_x87(value, depth),
             _ => allowed.in_memory.then(|| self.in_buffer(value)),
         }
     }
@@ -268,7 +288,6 @@ impl Planner<'_> {
         }
         // The stack pointer is only ever passed on, to say that the assembly needs a frame.
         let value = Value { argument: value.argument.filter(|_| choices != RSP), ..value };
-        (choices != RBP || value.argument.is_none()).then_some(())?;
         let binding = self.bind(choices, value);
         let operand = Operand::Register { binding, bits };
         let whole = self.name(Operand::Register { binding, bits: bits.max(64) });
@@ -300,24 +319,22 @@ impl Planner<'_> {
             let [byte, word] = [8, 32].map(|bits| self.name(Operand::Register { binding, bits }));
             self.plan.statement.after += &format!("set{condition} {byte}; movzbl {byte}, {word}\n");
         }
-        let origin =
-            match self.held_as(value.ty, choices).filter(|&ty| is_reachable(ty) && self.can_return(ty)) {
-                Some(ty) => Origin::Result(self.give(binding, ty)),
-                None => {
-                    let slot = self.slot(SLOT_BYTES);
-                    let place = self.name_slot(slot);
-                    self.plan.statement.after += &format!("{transfer} {whole}, {place}\n");
-                    Origin::Buffer(slot)
-                }
-            };
+        let origin = match self.held_as(value.ty, choices).filter(|&ty| is_reachable(ty) && self.can_return())
+        {
+            Some(ty) => Origin::Result(self.give(binding, ty)),
+            None => {
+                let slot = self.slot(SLOT_BYTES);
+                let place = self.name_slot(slot);
+                self.plan.statement.after += &format!("{transfer} {whole}, {place}\n");
+                Origin::Buffer(slot)
+            }
+        };
         Some((operand, Some(origin)))
     }
 
-    /// The emitter's structs are short and hold no vector, and a function has few registers for results.
-    fn can_return(&self, ty: Type) -> bool {
-        let outputs = self.request.assembly.constraints.matches('=').count();
-        outputs == 1
-            || !ty.is_vector() && self.plan.statement.results.len() < if self.is_inline { 6 } else { 1 }
+    /// A function has few registers for results.
+    fn can_return(&self) -> bool {
+        self.is_inline || self.plan.statement.results.is_empty()
     }
 
     fn in_pair(&mut self, value: Value) -> (Operand, Option<Origin>) {
@@ -345,11 +362,12 @@ impl Planner<'_> {
         Some((Operand::Named(format!("mm{number}")), value.is_output.then_some(Origin::Buffer(slot))))
     }
 
-    fn on_x87(&mut self, value: Value, depth: Option<u32>) -> (Operand, Option<Origin>) {
-        let depth = depth.unwrap_or(self.x87.iter().filter(|it| it.value.argument.is_some()).count() as u32);
+    fn on_x87(&mut self, value: Value, depth: Option<u32>) -> Option<(Operand, Option<Origin>)> {
+        let depth = depth.or(Some(self.x87_in_use.trailing_ones())).filter(|&depth| depth < 8)?;
+        self.x87_in_use |= u8::from(value.argument.is_some()) << depth;
         let slot = self.stage(value);
         self.x87.push(Stacked { depth, value, slot });
-        (Operand::Named(format!("st({depth})")), value.is_output.then_some(Origin::Buffer(slot)))
+        Some((Operand::Named(format!("st({depth})")), value.is_output.then_some(Origin::Buffer(slot))))
     }
 
     /// The assembly pops each input that is tied or clobbered, and leaves its outputs on top of the others.
@@ -391,8 +409,14 @@ impl Planner<'_> {
         self.plan.statement.bindings.len() - 1
     }
 
+    /// All the operands that count from one address share its register.
     fn bind_address(&mut self, input: Input, ty: Type) -> usize {
-        let (choices, binding) = (GENERAL & !(RSP | RBP), self.plan.statement.bindings.len());
+        let has_it =
+            |it: &Binding| it.is_address && it.argument.is_some_and(|at| self.plan.inputs[at] == input);
+        if let Some(binding) = self.plan.statement.bindings.iter().position(has_it) {
+            return binding;
+        }
+        let (choices, binding) = (ANY_GENERAL, self.plan.statement.bindings.len());
         let address = Binding { choices, is_needed_before: true, is_address: true, ..Binding::default() };
         self.plan.statement.bindings.push(address);
         self.pass(binding, input, ty);
@@ -412,9 +436,9 @@ impl Planner<'_> {
     }
 
     fn buffer(&mut self) -> usize {
-        let binding = self.buffer.unwrap_or_else(|| self.bind_address(Input::Buffer, Type::PTR));
+        let binding = self.bind_address(Input::Buffer, Type::PTR);
         self.plan.statement.bindings[binding].is_needed_after = true;
-        *self.buffer.insert(binding)
+        binding
     }
 
     fn slot(&mut self, bytes: u64) -> u64 {

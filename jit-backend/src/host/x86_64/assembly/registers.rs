@@ -11,8 +11,9 @@ pub(super) const VECTORS: Registers = 0xffff_ffff << 16;
 pub(super) const MASKS: Registers = 0xff << 48;
 pub(super) const RSP: Registers = 1 << 4;
 pub(super) const RBP: Registers = 1 << 5;
-/// Assembly may read these, but they are never given out.
+/// These never hold values, though a statement may borrow `rbp`.
 pub(crate) const FRAME_POINTERS: Registers = RSP | RBP;
+pub(super) const ANY_GENERAL: Registers = GENERAL & !FRAME_POINTERS;
 
 const BYTES: [&str; 8] = ["al", "cl", "dl", "bl", "spl", "bpl", "sil", "dil"];
 const HIGH_BYTES: [&str; 4] = ["ah", "ch", "dh", "bh"];

@@ -1,7 +1,7 @@
 //! Chooses a statement's registers, so that its values move as little as they can.
 
-use super::registers::{RBP, Registers};
-use super::{Binding, Statement};
+use super::registers::{ANY_GENERAL, RBP, Registers};
+use super::{Assembled, Binding, Result, Statement};
 
 /// What a binding gets.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +23,8 @@ pub(crate) struct Homes {
 
 struct Seating {
     clobbers: Registers,
+    /// What a binding may have besides, if any general register suits it.
+    spare: Registers,
     /// The registers that are taken when the statement starts, and when it ends.
     before: Registers,
     after: Registers,
@@ -33,7 +35,8 @@ impl Seating {
         let taken = |is_needed, set| if is_needed { set } else { 0 };
         let taken = taken(binding.is_needed_before, self.before) | taken(binding.is_needed_after, self.after);
         // A register that is named as an operand may be named as a clobber too.
-        binding.choices & !taken & if binding.choices.is_power_of_two() { !0 } else { !self.clobbers }
+        let choices = binding.choices | if binding.choices == ANY_GENERAL { self.spare } else { 0 };
+        choices & !taken & if binding.choices.is_power_of_two() { !0 } else { !self.clobbers }
     }
 
     /// Takes the lowest register of the first set that has one open.
@@ -47,9 +50,27 @@ impl Seating {
 }
 
 impl Statement {
-    /// A seat for each binding, unless the registers run out. The `costly` ones have to be saved if they change.
-    pub fn seat(&self, homes: &[Homes], costly: Registers) -> Option<Vec<Seat>> {
-        let mut seating = Seating { clobbers: self.clobbers, before: 0, after: 0 };
+    /// A seat for each binding, and the code for those. The `costly` registers have to be saved if they change.
+    pub fn settle(&self, homes: &[Homes], costly: Registers) -> Result<(Vec<Seat>, Assembled)> {
+        // Some instructions take only some registers, as `ah` does not go with `r8`.
+        self.settle_near(homes, costly).or_else(|_| self.settle_anywhere())
+    }
+
+    /// The same wherever its values are. A plan has tried this, so it cannot fail later.
+    pub(super) fn settle_anywhere(&self) -> Result<(Vec<Seat>, Assembled)> {
+        self.settle_near(&vec![Homes::default(); self.bindings.len()], 0)
+    }
+
+    fn settle_near(&self, homes: &[Homes], costly: Registers) -> Result<(Vec<Seat>, Assembled)> {
+        let seats = self.seat(homes, costly, 0).or_else(|| self.seat(homes, costly, RBP));
+        let seats = seats.ok_or("more operands than there are registers")?;
+        self.assemble(&seats).map(|code| (seats, code))
+    }
+
+    fn seat(&self, homes: &[Homes], costly: Registers, spare: Registers) -> Option<Vec<Seat>> {
+        let mut seating = Seating { clobbers: self.clobbers, spare, before: 0, after: 0 };
+        let has_frame =
+            (self.clobbers | spare) & RBP == 0 && self.bindings.iter().all(|binding| binding.choices != RBP);
         let mut seats = vec![None; self.bindings.len()];
         let mut order: Vec<usize> = (0..seats.len()).collect();
         order.sort_by_key(|&at| {
@@ -60,7 +81,7 @@ impl Statement {
         for &at in &order {
             let (binding, Homes { argument, result, frame }) = (&self.bindings[at], homes[at]);
             seats[at] = match frame {
-                Some(offset) if binding.is_address && self.clobbers & RBP == 0 => Some(Seat::Frame(offset)),
+                Some(offset) if binding.is_address && has_frame => Some(Seat::Frame(offset)),
                 _ if binding.choices.is_power_of_two() => {
                     // An output that is written early may have been given the register of an input.
                     let named = Seat::Register(binding.choices.trailing_zeros() as u8);

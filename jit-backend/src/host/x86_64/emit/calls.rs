@@ -1,12 +1,13 @@
 //! Both sides of a call: the function's own frame, parameters and results, and those of its callees.
 
-use jit_host_ir::{Align, AttributeSet, Body, Convention, Inst, Intrinsic, Known, Op, Value};
+use jit_host_ir::{Align, AttributeSet, Body, Convention, Inst, Intrinsic, Known, Op, Types, Value};
 use smallvec::SmallVec;
 
 use super::allocate::{CALLEE_SAVED, NOT_GENERAL, PRESERVED, REGISTERS, Registers, members, place_of};
 use super::assembler::{Alu, Condition, LEA, Opcode, Operand, R11, RAX, RBP, RCX, RSP, TEST};
 use super::memory::inline_length;
 use super::moves::{Moves, Places};
+use super::simd::is_passed_whole;
 use super::stack::PAGE;
 use super::{Emitter, Place, shapes};
 use crate::host::SavedRegisters;
@@ -48,22 +49,26 @@ pub(super) fn clobber_of(body: &Body, inst: Inst) -> Option<Clobber> {
     }
 }
 
-/// Can this emitter be a callee that is passed such things?
-pub(super) fn is_plain(params: &Assignment) -> bool {
-    passes_words(params) && params.route_in(false) == Route::Direct
+/// Can this emitter be a callee that is passed such things? If it `has_chunks`, those may be vectors of one register.
+pub(super) fn is_plain(types: &Types, params: &Assignment, has_chunks: bool) -> bool {
+    let is_chunk = |Piece { part, place, .. }: &Piece| {
+        has_chunks && matches!(place, abi::Place::Vector(_)) && is_passed_whole(types, part.ty)
+    };
+    passes_only(params, |piece| is_word(piece) || is_chunk(piece)) && params.route_in(false) == Route::Direct
 }
 
-fn passes_words(call: &Assignment) -> bool {
-    let is_word = |Piece { part, place, .. }: &Piece| {
-        part.register.bits() <= 64
-            && (!part.ty.is_float() || part.register.is_float())
-            && *place != abi::Place::FloatStack
-    };
+fn is_word(Piece { part, place, .. }: &Piece) -> bool {
+    part.register.bits() <= 64
+        && (!part.ty.is_float() || part.register.is_float())
+        && *place != abi::Place::FloatStack
+}
+
+fn passes_only(call: &Assignment, is_taken: impl Fn(&Piece) -> bool) -> bool {
     let is_usual = !call.rules.is_private
         && !call.changes_all()
         && call.general_registers & 1 << RAX == 0
         && !call.is_reshaped;
-    is_usual && call.result_address.is_none() && call.results.iter().chain(&call.pieces).all(is_word)
+    is_usual && call.result_address.is_none() && call.results.iter().chain(&call.pieces).all(is_taken)
 }
 
 /// Each register is saved in the word below the frame pointer that its position gives.
@@ -261,7 +266,7 @@ impl<'a> Emitter<'a> {
         let body = self.body;
         let assignment = Assignment::of_call(self.types, self.source.function, body, inst).ok()?;
         let is_variadic = assignment.is_variadic;
-        if !passes_words(&assignment)
+        if !passes_only(&assignment, is_word)
             || assignment.stack_align > Align::SIXTEEN
             || body.must_reuse_frame(inst)
         {
@@ -311,9 +316,9 @@ impl<'a> Emitter<'a> {
         Some(site)
     }
 
-    pub(super) fn call(&mut self, inst: Inst) -> Option<()> {
+    pub(super) fn call(&mut self, inst: Inst, rest: &[Inst]) -> Option<()> {
         match Statements::number(self.body, self.body.operands(inst)[0]) {
-            Some(number) => self.statement(inst, self.statements.get(number)),
+            Some(number) => self.statement(inst, self.statements.get(number), rest),
             None => self.call_with_site(inst).map(drop),
         }
     }

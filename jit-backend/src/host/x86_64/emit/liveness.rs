@@ -9,12 +9,12 @@ use jit_host_ir::{Block, Body, Cfg, Inst, Op, Type, Types, Value, ValueKind};
 
 use super::allocate::WITH_AVX512;
 use super::calls::{Clobber, clobber_of};
-use super::memory::constant_offset;
 use super::{Bank, Frame, Place, bank_of, shapes};
 use crate::host::abi::{self, Assignment};
+use crate::host::assembly::Statement;
 use crate::legalize::Statements;
 use crate::lower::is_annotation;
-use crate::parts::Simd;
+use crate::parts::{Simd, constant_offset};
 
 /// Without a profile, a use in a loop counts this many doublings more than one outside it, up to a limit.
 const DOUBLINGS_PER_LOOP: u32 = 3;
@@ -104,6 +104,7 @@ struct Analysis<'a> {
     types: &'a Types,
     body: &'a Body,
     has_chunks: bool,
+    statements: &'a Statements,
     spans: Vec<Span>,
     out: Liveness,
 }
@@ -113,6 +114,7 @@ impl Liveness {
     pub fn new(
         types: &Types,
         (body, has_chunks): (&Body, bool),
+        statements: &Statements,
         cfg: &Cfg,
         params: &Assignment,
         frame: &mut Frame,
@@ -126,7 +128,7 @@ impl Liveness {
             call_weights: Vec::with_capacity(count + 2 * cfg.reverse_postorder().len()),
             incoming: Vec::new(),
         };
-        let mut analysis = Analysis { types, body, has_chunks, spans: spans(body, cfg), out };
+        let mut analysis = Analysis { types, body, has_chunks, statements, spans: spans(body, cfg), out };
         analysis.count_uses(cfg);
         analysis.define_params(params)?;
         for (&block, at) in cfg.reverse_postorder().iter().zip(0..) {
@@ -137,26 +139,14 @@ impl Liveness {
     }
 }
 
-impl Liveness {
-    /// Marks the vectors that assembly needs in low registers.
-    pub fn note_statements(&mut self, body: &Body, statements: &Statements) {
-        for &(_, call) in &self.calls {
-            let operands = body.operands(call);
-            let Some(number) = Statements::number(body, operands[0]) else { continue };
-            for binding in
-                statements.get(number).bindings.iter().filter(|binding| binding.choices & WITH_AVX512 == 0)
-            {
-                let values = binding
-                    .argument
-                    .map(|at| operands[1 + at])
-                    .into_iter()
-                    .chain(binding.result.map(|_| call.into()));
-                values
-                    .filter_map(|value| index_of(body, value))
-                    .for_each(|index| self.intervals[index].is_low = true);
-            }
+/// The instructions that take a call's struct apart right after it, each with the number of its member.
+pub(super) fn results_apart(body: &Body, call: Inst, rest: &[Inst]) -> impl Iterator<Item = (usize, Inst)> {
+    rest.iter().map_while(move |&next| match body.definition(next.into())? {
+        (Op::ExtractValue, &[whole, index]) if whole == call.into() => {
+            Some((body.as_u64(index)? as usize, next))
         }
-    }
+        _ => None,
+    })
 }
 
 fn spans(body: &Body, cfg: &Cfg) -> Vec<Span> {
@@ -257,13 +247,15 @@ impl Analysis<'_> {
                     let size = self.types.layout(ty)?.size.checked_mul(body.as_u64(operands[0])?)?;
                     self.define_as(index, Place::Frame(frame.reserve(size, align)?));
                 }
+                Op::ExtractValue if self.out.intervals[index].parts > 0 => {}
                 op if is_annotation(op) => self.define_as(index, Place::Number(0)),
                 Op::Gep(element) if let Some(place) = self.folded(index, element, operands) => {
                     self.define_as(index, place)
                 }
                 op => {
                     operands.iter().for_each(|&operand| self.note_use(operand, at, position));
-                    if let Some(clobber) = clobber_of(body, inst) {
+                    let clobber = clobber_of(body, inst);
+                    if let Some(clobber) = clobber {
                         self.out.calls.push((position, inst));
                         calls += match (op, clobber) {
                             (Op::Invoke(_), _) => INVOKE_COST,
@@ -271,8 +263,12 @@ impl Analysis<'_> {
                             (_, Clobber::Everything) => weight.into(),
                         };
                     }
-                    if data.ty != Type::VOID {
-                        // Assembly has a tied input first, after its callee.
+                    if clobber == Some(Clobber::Arguments)
+                        && let Some(number) = Statements::number(body, operands[0])
+                    {
+                        let rest = &body.insts(block)[(position - start) as usize..];
+                        self.statement(inst, self.statements.get(number), rest, (at, position))?;
+                    } else if data.ty != Type::VOID {
                         let first = operands.get(usize::from(matches!(op, Op::Call(_))));
                         self.define(
                             index,
@@ -285,6 +281,35 @@ impl Analysis<'_> {
             }
         }
         self.out.call_weights.push(calls);
+        Some(())
+    }
+
+    /// Each result is a value of its own, which would like the register of the input that is tied to it.
+    fn statement(&mut self, call: Inst, statement: &Statement, rest: &[Inst], at: (u32, u32)) -> Option<()> {
+        let (body, index) = (self.body, call.as_u32() as usize);
+        let mut results: Vec<(usize, Inst)> = results_apart(body, call, rest).collect();
+        match statement.results.len() {
+            1 => results.push((0, call)),
+            // The struct is used whole.
+            2.. if results.len() < self.out.intervals[index].uses as usize => {
+                results.clear();
+                self.define(index, body[call].ty, at, None)?;
+            }
+            _ => {}
+        }
+        for binding in &statement.bindings {
+            let argument = binding.argument.and_then(|at| index_of(body, body.operands(call)[1 + at]));
+            let result = results.iter().find(|&&(at, _)| Some(at) == binding.result);
+            let result = result.map(|&(_, inst)| (inst.as_u32() as usize, body[inst].ty));
+            if let Some((index, ty)) = result {
+                // Where nothing is tied, the first input is the likeliest to be at its end.
+                let first = || index_of(body, *body.operands(call).get(1)?).filter(|_| results.len() == 1);
+                self.define(index, ty, at, argument.or_else(first))?;
+            }
+            for index in argument.into_iter().chain(result.map(|(index, _)| index)) {
+                self.out.intervals[index].is_low |= binding.choices & WITH_AVX512 == 0;
+            }
+        }
         Some(())
     }
 

@@ -15,17 +15,6 @@ const LOCK: u8 = 0xf0;
 const LOAD_CHUNK: Opcode = Opcode::new(0x0f10);
 const STORE_CHUNK: Opcode = Opcode::new(0x0f11);
 
-/// What a `getelementptr` with these indices adds to its base, if that is known and leaves room for more.
-pub(super) fn constant_offset(types: &Types, body: &Body, element: Type, indices: &[Value]) -> Option<i32> {
-    let mut sum = 0i64;
-    fold::gep_terms(types, element, indices.iter().map(|&index| body.as_i64(index)), |term| {
-        let GepTerm::Bytes(bytes) = term else { return None };
-        sum = sum.wrapping_add(bytes);
-        Some(())
-    })?;
-    (sum.unsigned_abs() < 1 << 28).then_some(sum as i32)
-}
-
 /// The length of a copy or a fill that needs no call.
 pub(super) fn inline_length(body: &Body, intrinsic: Intrinsic, arguments: &[Value]) -> Option<u32> {
     let length = body.as_u64(arguments[2]).filter(|&length| length <= MOST_INLINE_BYTES)? as u32;

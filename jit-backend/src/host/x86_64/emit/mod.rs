@@ -131,6 +131,8 @@ struct Emitter<'a> {
     allocation: Allocation,
     frame: Frame,
     asm: Assembler,
+    /// What the address of the code must be a multiple of.
+    align: u32,
     /// What each constant came to, once it has been asked for.
     constants: Vec<Place>,
     /// The comparison whose only result is in the flags, for the next instruction that tests one.
@@ -160,20 +162,18 @@ pub(crate) fn emit(
     let Legal { mut body, thread_locals, has_vectors } = legal;
     let (types, function, cfg) = (source.types, source.function, Cfg::new(&body));
     let params = Assignment::of_function(types, function).ok()?;
-    if !calls::is_plain(&params) || features.level < 2 {
+    let has_chunks = has_vectors && features.has_avx2();
+    if !calls::is_plain(types, &params, has_chunks) || features.level < 2 {
         return None;
     }
     let mut selection = Selection::default();
-    if has_vectors && features.has_avx2() {
+    if has_chunks {
         let selected = simd::select(types, linker, (features, effort), &body, &cfg)?;
         (body, selection) = (Cow::Owned(selected.0), selected.1);
     }
     let body = &*body;
     let mut frame = Frame { bytes: 8 * allocate::CALLEE_SAVED.len() as u64 };
-    let mut liveness = Liveness::new(types, (body, selection.widest > 0), &cfg, &params, &mut frame)?;
-    if selection.widest > 0 {
-        liveness.note_statements(body, statements);
-    }
+    let mut liveness = Liveness::new(types, (body, has_chunks), statements, &cfg, &params, &mut frame)?;
     let allocation = allocate::allocate(&mut liveness, &mut frame, features, selection.widest)?;
     let mut emitter = Emitter {
         source,
@@ -193,6 +193,7 @@ pub(crate) fn emit(
             BYTES_PER_INST * body.inst_bound() + 64,
         ),
         constants: vec![Place::Nowhere; body.constants().len()],
+        align: super::CODE_GRANULE as u32,
         flags: None,
         next_block: None,
         edges: Vec::new(),
@@ -273,7 +274,7 @@ impl Emitter<'_> {
             Op::Cast(op) => self.cast(inst, op, operands[0]),
             Op::Select => self.select(inst, operands),
             Op::Freeze | Op::ExtractValue | Op::InsertValue => self.regroup(inst),
-            Op::Call(_) => self.call(inst),
+            Op::Call(_) => self.call(inst, rest),
             Op::Fence(_) | Op::CmpXchg(..) | Op::AtomicRmw(..) => self.atomic(inst, operands),
             Op::Intrinsic(intrinsic) => self.intrinsic(inst, intrinsic, rest),
             _ => None,
@@ -362,6 +363,7 @@ impl Emitter<'_> {
         let (bytes, relocations) = self.asm.finish();
         Compiled {
             bytes,
+            align: self.align,
             relocations,
             heap_start,
             saved_registers,

@@ -154,6 +154,9 @@ impl Emitter<'_> {
             (Vector(to), Vector(from)) => self.asm.emit(Opcode::new(0x0f28), to, register(from)),
             (Vector(to), General(from)) => self.asm.emit(TO_VECTOR.sized(64), to, register(from)),
             (Vector(to), Slot(from)) => self.asm.emit(TO_VECTOR.sized(64), to, slot(from)),
+            // A scalar is the first word of a vector's room.
+            (Spill(to), General(_)) => self.transfer_unequal(Slot(to), from),
+            (General(_), Spill(from)) => self.transfer_unequal(to, Slot(from)),
             (Slot(_) | Spill(_) | Vector(_) | Mask(_), _) if !matches!(from, Nowhere | Beyond(..)) => {
                 let between =
                     if matches!(from, Slot(_) | Spill(_)) { Vector(COPY_SCRATCH) } else { General(RAX) };
@@ -256,6 +259,8 @@ impl Emitter<'_> {
             })
         };
         match op {
+            // A statement has put its results in their places.
+            Op::ExtractValue if all.is_empty() => return Some(()),
             Op::ExtractValue => {
                 let (first, member) = first_of(&operands[1..])?;
                 return self.give_parts(inst, all.get(first..)?.get(..shapes(types, member)?.0.into())?);

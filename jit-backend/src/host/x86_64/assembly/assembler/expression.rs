@@ -23,7 +23,7 @@ pub(super) struct Sum {
 pub(super) enum Anchor {
     #[default]
     None,
-    /// The start of the function, whose address is not known.
+    /// The start of the statement, whose address is not known.
     Code,
     /// Nothing, but it is a symbol's address.
     Process,
@@ -77,8 +77,31 @@ fn compute(operator: &str, left: i64, right: i64) -> Option<i64> {
         "&" => left & right,
         "|" => left | right,
         "^" => left ^ right,
+        "&&" => (left != 0 && right != 0).into(),
+        "||" => (left != 0 || right != 0).into(),
+        // A comparison that holds has all bits set.
+        "==" => -i64::from(left == right),
+        "!=" | "<>" => -i64::from(left != right),
+        "<" => -i64::from(left < right),
+        "<=" => -i64::from(left <= right),
+        ">" => -i64::from(left > right),
+        ">=" => -i64::from(left >= right),
         _ => return None,
     })
+}
+
+/// What a letter stands for after a backslash.
+pub(super) fn escaped(letter: u8) -> Option<u8> {
+    br#"ntrbf\"'"#.iter().position(|&known| known == letter).map(|at| b"\n\t\r\x08\x0c\\\"'"[at])
+}
+
+/// The character in single quotes at the start of some text, and its length with those.
+pub(super) fn character(text: &str) -> Option<(u8, usize)> {
+    match *text.as_bytes() {
+        [b'\'', b'\\', letter @ ..128, b'\'', ..] => Some((escaped(letter).unwrap_or(letter), 4)),
+        [b'\'', letter @ ..128, b'\'', ..] => Some((letter, 3)),
+        _ => None,
+    }
 }
 
 /// The length of the string at the start of some text, with its quotes.
@@ -121,8 +144,9 @@ impl<'a> Scanner<'a> {
 
     /// A name or a number. It is empty if something else is next.
     pub fn word(&mut self) -> &'a str {
-        let is_part = |letter: char| letter.is_ascii_alphanumeric() || matches!(letter, '_' | '.');
-        self.take(self.rest.find(|letter| !is_part(letter)).unwrap_or(self.rest.len()))
+        let is_part = |letter: char| letter.is_ascii_alphanumeric() || matches!(letter, '_' | '.' | '$');
+        let length = self.rest.find(|letter| !is_part(letter)).unwrap_or(self.rest.len());
+        self.take(if self.rest.starts_with('$') { 0 } else { length })
     }
 
     /// Takes the next word if it is this one, in either case.
@@ -150,8 +174,11 @@ impl<'a> Scanner<'a> {
 
     pub fn expression(&mut self, symbols: &mut Symbols) -> Result<Option<Sum>> {
         // From the loosest to the tightest.
-        const GNU: &[&[&str]] = &[&["+", "-"], &["|", "&", "^"], &["*", "/", "%", "<<", ">>"]];
-        const INTEL: &[&[&str]] = &[&["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/", "%"]];
+        const COMPARISONS: &[&str] = &["==", "!=", "<>", "<", "<=", ">", ">="];
+        const GNU: &[&[&str]] =
+            &[&["||"], &["&&"], COMPARISONS, &["+", "-"], &["|", "&", "^"], &["*", "/", "%", "<<", ">>"]];
+        const INTEL: &[&[&str]] =
+            &[&["|"], &["^"], &["&"], COMPARISONS, &["<<", ">>"], &["+", "-"], &["*", "/", "%"]];
         self.operations(if self.is_intel { INTEL } else { GNU }, symbols)
     }
 
@@ -161,7 +188,7 @@ impl<'a> Scanner<'a> {
         while sum.is_some() {
             // `8[rax]` is a sum.
             let implied = (operators[0] == "+" && self.is_intel && self.rest.starts_with('[')).then_some("+");
-            let Some(operator) = implied.or_else(|| operators.iter().copied().find(|it| self.eat(it))) else {
+            let Some(operator) = implied.or_else(|| self.operator(operators)) else {
                 break;
             };
             sum = sum
@@ -169,6 +196,14 @@ impl<'a> Scanner<'a> {
                 .and_then(|(left, right)| left.combine(operator, right));
         }
         Ok(sum)
+    }
+
+    /// Takes the next operator if it is one of these, and not just the start of a longer one.
+    fn operator(&mut self, wanted: &[&str]) -> Option<&'a str> {
+        let is_long =
+            ["||", "&&", "==", "!=", "<>", "<=", ">=", "<<", ">>"].iter().any(|it| self.rest.starts_with(it));
+        let next = self.rest.get(..1 + usize::from(is_long))?;
+        wanted.contains(&next).then(|| self.take(next.len()))
     }
 
     fn term(&mut self, symbols: &mut Symbols) -> Result<Option<Sum>> {
@@ -184,14 +219,17 @@ impl<'a> Scanner<'a> {
                 return Ok(self.term(symbols)?.and_then(|term| Sum::plain(left).combine(operator, term)));
             }
         }
+        if self.eat("!") {
+            return Ok(self.term(symbols)?.and_then(|term| Some(Sum::plain((term.absolute()? == 0).into()))));
+        }
         for (open, close) in [("(", ")"), ("[", "]")] {
             if self.eat(open) {
                 let inner = self.expression(symbols)?.filter(|_| self.eat(close));
                 return Ok(inner.map(|sum| Sum { has_brackets: sum.has_brackets || open == "[", ..sum }));
             }
         }
-        if let [b'\'', letter @ ..128, b'\'', ..] = *self.rest.as_bytes() {
-            self.take(3);
+        if let Some((letter, length)) = character(self.rest) {
+            self.take(length);
             return Ok(Some(Sum::plain(letter.into())));
         }
         if let Some(register) = self.is_intel.then(|| self.register()).flatten() {

@@ -4,6 +4,7 @@
 //! The text is read again and again, each time with the labels where the last pass left them, until none moves.
 //! An instruction never shrinks from one pass to the next, so that this ends.
 
+mod blocks;
 mod directives;
 mod expression;
 mod forms;
@@ -27,20 +28,23 @@ const POOL: &str = "the pool";
 #[derive(Default)]
 pub(crate) struct Assembled {
     pub bytes: Vec<u8>,
+    /// What its address must be a multiple of.
+    pub align: u32,
     /// The offset of each 32-bit field that is to hold the distance from itself to an address.
     pub references: Vec<(u32, u64)>,
 }
 
-/// Assembles text that is to start at this offset in its function.
-pub(super) fn assemble(text: &str, origin: u32) -> Result<Assembled> {
+pub(super) fn assemble(text: &str) -> Result<Assembled> {
     let (statements, mut earlier) = (statements(text), None);
     let mut lengths = vec![0; statements.len()];
     for _ in 0..MOST_PASSES {
-        let symbols = Symbols { earlier, here: origin.into(), ..Symbols::default() };
-        let mut pass = Pass { origin, symbols, ..Pass::default() };
+        let symbols = Symbols { earlier, ..Symbols::default() };
+        let mut pass =
+            Pass { symbols, out: Assembled { align: 1, ..Assembled::default() }, ..Pass::default() };
         for (statement, length) in statements.iter().zip(&mut lengths) {
             pass.statement(statement, length)?;
         }
+        pass.blocks.finish()?;
         let Pass { symbols, out, .. } = pass.finish();
         if !symbols.has_looked_ahead || symbols.earlier.as_ref() == Some(&symbols.defined) {
             return Ok(out);
@@ -68,6 +72,7 @@ fn statements(text: &str) -> Vec<String> {
             '/' if rest.starts_with("//") => (through("\n", 2), false, true),
             '/' if rest.starts_with("/*") => (through("*/", 2), false, false),
             '"' => (expression::string_length(rest), true, false),
+            '\'' => (expression::character(rest).map_or(1, |(_, length)| length), true, false),
             _ => (first.len_utf8(), true, false),
         };
         all.last_mut().expect("there is always one").push_str(if is_kept { &rest[..length] } else { " " });
@@ -125,11 +130,11 @@ impl Symbols {
 
 #[derive(Default)]
 struct Pass {
-    origin: u32,
     symbols: Symbols,
     out: Assembled,
     is_intel: bool,
     sections: directives::Sections,
+    blocks: blocks::Blocks,
     /// The addresses that the code reads from words after its end.
     pool: Vec<i64>,
 }
@@ -139,6 +144,9 @@ impl Pass {
     fn statement(&mut self, text: &str, length: &mut usize) -> Result<()> {
         let mut scanner = Scanner::new(text, self.is_intel);
         loop {
+            if self.blocks.takes(scanner, &self.sections)? {
+                return Ok(());
+            }
             let word = scanner.word();
             if !word.is_empty() && scanner.eat(":") {
                 self.symbols.define_label(word);
@@ -208,7 +216,7 @@ impl Pass {
 
     fn put(&mut self, bytes: &[u8]) {
         self.out.bytes.extend_from_slice(bytes);
-        self.symbols.here = i64::from(self.origin) + self.out.bytes.len() as i64;
+        self.symbols.here = self.out.bytes.len() as i64;
     }
 
     fn finish(mut self) -> Self {

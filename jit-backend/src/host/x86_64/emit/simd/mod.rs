@@ -122,7 +122,13 @@ struct Selector<'a> {
     widest: Cell<u32>,
 }
 
-/// A legal body with machine instructions for its vectors. `None` if a vector leaves the function or is part of
+/// Is it a vector that fills one SSE register, and so may be a parameter or a result?
+pub(super) fn is_passed_whole(types: &Types, ty: Type) -> bool {
+    Simd::of(types, ty).is_some_and(|simd| !simd.is_mask)
+        && types.layout(ty).is_some_and(|it| it.store_size == 16)
+}
+
+/// A legal body with machine instructions for its vectors. `None` if a vector goes to a callee or is part of
 /// another value.
 pub(super) fn select(
     types: &Types,
@@ -198,8 +204,13 @@ impl Selector<'_> {
                 (Op::Cast(CastOp::Bitcast), &[vector]) if data.ty.is_scalar() => {
                     substitution.insert(inst, self.to_scalar(vector, data.ty)?);
                 }
-                (Op::Call(_), &[callee, ..]) if Statements::number(source, callee).is_some() => {
+                _ if self.is_statement(inst.into()) => self.statement(inst, substitution)?,
+                (Op::ExtractValue, &[whole, _]) if self.is_statement(whole) => {
                     self.statement(inst, substitution)?
+                }
+                (Op::Ret, &[value]) if is_passed_whole(self.types, source.type_of(value)) => {
+                    let chunk = self.vector(value)?.chunks[0].value;
+                    self.push(Op::Ret, data.ty, &[chunk]);
                 }
                 // A struct with a vector in it is never made. Whatever takes it apart finds the member.
                 (Op::Freeze | Op::InsertValue, _) if data.ty.is_aggregate() => {}
@@ -223,7 +234,12 @@ impl Selector<'_> {
         Some(())
     }
 
-    /// Assembly takes and gives only vectors that have one chunk.
+    fn is_statement(&self, value: Value) -> bool {
+        matches!(self.source.definition(value), Some((Op::Call(_), &[callee, ..]))
+            if Statements::number(self.source, callee).is_some())
+    }
+
+    /// Selects a statement, or one of its results. Assembly takes and gives only vectors that have one chunk.
     fn statement(&self, inst: Inst, substitution: &mut Substitution) -> Option<()> {
         let (InstData { op, ty, .. }, mut operands) =
             (self.source[inst], self.source.operands(inst).to_vec());
@@ -318,7 +334,11 @@ impl Selector<'_> {
     fn vector(&self, value: Value) -> Option<Vector> {
         match self.source.as_constant(value) {
             Some(constant) => self.constant(constant, self.width(constant.ty)),
-            None => self.vectors.borrow()[value.as_inst()?].clone(),
+            None if let Some(inst) = value.as_inst() => self.vectors.borrow()[inst].clone(),
+            None => {
+                let ty = Some(self.source.type_of(value)).filter(|&ty| is_passed_whole(self.types, ty))?;
+                Some(self.assemble(self.lanes(ty), self.width(ty), |_, bytes| Chunk { value, bytes }))
+            }
         }
     }
 
