@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, MemFlagsData, types};
 use jit_host_ir::fold::{self, GepTerm};
-use jit_host_ir::{Access, Align, Inst, Op, Ordering, RmwOp, Type, Value};
+use jit_host_ir::{Access, Align, BinaryOp, Body, Flags, Inst, InstData, Op, Ordering, RmwOp, Type, Value};
 use smallvec::SmallVec;
 
 use super::Lowering;
@@ -19,6 +19,21 @@ pub(super) const ACCESS: MemFlagsData = MemFlagsData::new().with_notrap();
 const MOST_INLINE_BYTES: u64 = 128;
 
 const MOST_FRAME_BYTES: u64 = 1 << 30;
+
+/// An unrolled loop steps its counter with `or disjoint`, which Cranelift cannot fold into an address. This gives such
+/// an index as the counter, a factor and a number to add.
+fn unrolled_index(body: &Body, index: Value) -> Option<(Value, i64, i64)> {
+    let (sum, factor) = match body.definition(index)? {
+        (Op::Binary(BinaryOp::Shl), &[sum, amount]) => {
+            (sum, 1_i64 << body.as_u64(amount).filter(|&it| it < 32)?)
+        }
+        _ => (index, 1),
+    };
+    let (Op::Binary(BinaryOp::Or), &[counter, step]) = body.definition(sum)? else { return None };
+    let InstData { ty, flags, .. } = body[sum.as_inst()?];
+    (ty == Type::I64 && flags.contains(Flags::DISJOINT)).then_some(())?;
+    Some((counter, factor, body.as_i64(step)?.wrapping_mul(factor)))
+}
 
 impl Lowering<'_> {
     pub(super) fn alloca(&mut self, ty: Type, align: Align, count: Value) -> Held {
@@ -49,8 +64,11 @@ impl Lowering<'_> {
             match term {
                 GepTerm::Bytes(more) => bytes = bytes.wrapping_add(more),
                 GepTerm::Scaled { position, stride } => {
-                    let index = self.extended(indices[position], types::I64, true);
-                    let scaled = self.multiply(index, stride as i64);
+                    let (index, factor, more) =
+                        unrolled_index(body, indices[position]).unwrap_or((indices[position], 1, 0));
+                    bytes = bytes.wrapping_add(more.wrapping_mul(stride as i64));
+                    let index = self.extended(index, types::I64, true);
+                    let scaled = self.multiply(index, factor.wrapping_mul(stride as i64));
                     let (base, offset) = self.base_and_offset(address);
                     address = Held::Offset(self.ins().iadd(base, scaled), offset);
                 }

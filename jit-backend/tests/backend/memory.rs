@@ -198,3 +198,16 @@ fn initializers_hold_distances_and_packed_vectors() {
         }";
     expect(text, &[(0, 6 * 0x321)]);
 }
+
+#[test]
+fn the_step_of_an_unrolled_loop_counts_in_the_address() {
+    let text = "define i64 @test(i64 %x) {
+        %stepped = or disjoint i64 %x, 3
+        %doubled = shl i64 %stepped, 1
+        %inner = getelementptr [3 x i32], ptr null, i64 %doubled, i64 %stepped
+        %overlapping = or i64 %x, 4
+        %p = getelementptr i8, ptr %inner, i64 %overlapping
+        %r = ptrtoint ptr %p to i64
+        ret i64 %r }";
+    expect(text, &[(4, 200), (-8, -144)]);
+}
