@@ -180,6 +180,35 @@ fn a_hot_loop_with_assembly_goes_to_the_emitter_whole() {
     assert!(Program::new(text, &[]).compile("test").unwrap().listing().is_none());
 }
 
+#[test]
+fn the_emitter_takes_many_outputs() {
+    let ty = format!("{{{}}}", ["i64"; 10].join(", "));
+    let ties: String = (0..10).map(|at| format!(",{at}")).collect();
+    let text = format!(
+        r#"define i64 @test(i64 %x) {{
+        %all = call {ty} asm "add $0, $9", "{}{ties}"({})
+        %r = extractvalue {ty} %all, 9
+        ret i64 %r }}"#,
+        ["=r"; 10].join(","),
+        ["i64 %x"; 10].join(", "),
+    );
+    assert!(Program::new(&text, &[]).compile("test").unwrap().listing().is_none());
+    expect(&text, &[(4, 8)]);
+}
+
+#[test]
+fn a_masked_access_outweighs_the_scalars_around_it() {
+    let steps: String = (0..40).map(|at| format!("%x{} = mul i32 %x{at}, %x0\n", at + 1)).collect();
+    let text = format!(
+        "define void @test(ptr %p, i32 %x0) {{ {steps} %mask = bitcast i32 %x40 to <32 x i1>
+        call void @llvm.masked.store.v32i8.p0(<32 x i8> zeroinitializer, ptr %p, <32 x i1> %mask)
+        ret void }}
+        declare void @llvm.masked.store.v32i8.p0(<32 x i8>, ptr, <32 x i1>)"
+    );
+    let is_emitted = Program::new(&text, &[]).compile("test").unwrap().listing().is_none();
+    assert_eq!(is_emitted, is_x86_feature_detected!("avx2"));
+}
+
 fn refusals(call: &str) -> Vec<String> {
     let program = Program::new(&format!("define void @test(i64 %x) {{ {call}\n ret void }}"), &[]);
     let source: Source = program.source(program.id("test"));
