@@ -34,7 +34,11 @@ impl Blocks {
             _ if self.definitions > 0 => {}
             ".altmacro" | ".noaltmacro" => {}
             ".rept" | ".irp" | ".irpc" => {
-                self.open.push((format!("an assembler macro (`{word}`)"), sections.clone()))
+                let refusal = format!("an assembler macro (`{word}`)");
+                if !sections.is_skipped() {
+                    return Err(refusal);
+                }
+                self.open.push((refusal, sections.clone()))
             }
             _ if word.starts_with(".if") && !scanner.rest.starts_with(':') => {
                 self.open.push((format!("the directive `{text}`"), sections.clone()))
