@@ -37,6 +37,8 @@ impl Convention {
     pub const SYSTEM_V: Self = Self(78);
     /// `win64cc`
     pub const WIN64: Self = Self(79);
+    /// `aarch64_vector_pcs`
+    pub const AARCH64_VECTOR: Self = Self(97);
 
     /// The highest number that LLVM allows.
     pub const MAX: Self = Self(1023);

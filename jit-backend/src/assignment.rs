@@ -90,6 +90,7 @@ pub(crate) struct Assignment {
     /// How many vector registers do.
     pub vector: u32,
     /// How much of any vector register an argument or the result fills at most: 16, 32 or 64.
+    #[allow(dead_code, reason = "not every processor has more than 16")]
     pub vector_bytes: u32,
     pub stack_bytes: u32,
     pub stack_align: Align,

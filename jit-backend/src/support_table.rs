@@ -103,8 +103,10 @@ mod tests {
 
     #[test]
     fn the_manual_has_each_row() {
-        let manual =
-            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/supported.md")).unwrap();
+        let page = |name| {
+            std::fs::read_to_string(format!("{}/../docs/{name}.md", env!("CARGO_MANIFEST_DIR"))).unwrap()
+        };
+        let manual = ["supported", "aarch64"].map(page).concat();
         for (_, verdict, names) in TABLE.iter().chain(crate::host::SUPPORT) {
             let row = format!("| {verdict:?} | `{}`", names.replace(' ', "`, `"));
             let rest = manual.split_once(&row).map(|(_, rest)| rest);

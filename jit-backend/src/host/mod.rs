@@ -1,9 +1,15 @@
 //! Everything that is particular to a processor or an operating system. Another of either is another folder
 //! with the same exports.
 
-#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
-compile_error!("jit-host generates code only for x86-64 Linux");
+#[cfg(not(all(
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    target_endian = "little",
+    target_os = "linux"
+)))]
+compile_error!("jit-host generates code only for Linux on x86-64 and AArch64");
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod linux;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
@@ -11,6 +17,8 @@ mod x86_64;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+#[cfg(target_arch = "aarch64")]
+use aarch64 as arch;
 pub use arch::abi::passes_vectors_alike;
 pub use arch::cpu::Cpu;
 pub(crate) use arch::cpu::Features;

@@ -22,7 +22,7 @@ mod bases;
 mod calls;
 mod control;
 mod emit;
-mod float;
+pub(crate) mod float;
 mod integer;
 mod legal;
 mod limbs;
@@ -36,7 +36,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 pub(crate) use assembly::Statements;
-pub(crate) use float::{EXTENDED, Format};
 use jit_host_ir::{
     Block, Body, Cfg, DetailsId, Inst, InstData, Intrinsic, Known, Op, Substitution, Type, Types, Value,
 };
@@ -51,6 +50,7 @@ pub(crate) struct Legal<'a> {
     pub body: Cow<'a, Body>,
     /// The variables that it holds by address.
     pub thread_locals: Vec<ThreadLocal>,
+    #[allow(dead_code, reason = "only an emitter asks")]
     pub has_vectors: bool,
 }
 

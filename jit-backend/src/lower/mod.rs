@@ -144,7 +144,7 @@ pub(crate) fn lower(
 pub(crate) struct Lowering<'a> {
     source: &'a Source<'a>,
     types: &'a Types,
-    body: &'a Body,
+    pub body: &'a Body,
     cfg: &'a Cfg,
     uses: Uses,
     linker: &'a dyn Linker,

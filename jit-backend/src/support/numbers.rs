@@ -45,7 +45,7 @@ pub(crate) extern "C" fn convert_float(bits: u128, from: usize, to: usize) -> u1
         let converted = number.convert_r(environment::rounding(), &mut false);
         // The library reports no overflow where rounding stops at the largest number.
         let is_too_large = number.is_finite_non_zero() && number.ilogb() > To::MAX_EXP;
-        environment::raise(if is_too_large { Status::OVERFLOW } else { converted.status });
+        raise(if is_too_large { Status::OVERFLOW } else { converted.status });
         converted.value.to_bits()
     }
     macro_rules! by_format {
@@ -60,4 +60,17 @@ pub(crate) extern "C" fn convert_float(bits: u128, from: usize, to: usize) -> u1
     // The widest format holds every other exactly.
     let exact = by_format!(from, Format => convert::<Format, Quad>(bits));
     by_format!(to, Format => convert::<Quad, Format>(exact))
+}
+
+/// Raises the exceptions of a conversion by multiplying, so that those which are unmasked trap.
+fn raise(status: Status) {
+    let products = [
+        (Status::INVALID_OP, 0.0, f32::INFINITY),
+        (Status::OVERFLOW, f32::MAX, f32::MAX),
+        (Status::UNDERFLOW, f32::MIN_POSITIVE, f32::MIN_POSITIVE),
+        (Status::INEXACT, 0.1, 0.1),
+    ];
+    for (_, left, right) in products.into_iter().filter(|&(exception, ..)| status.contains(exception)) {
+        environment::multiply(left, right);
+    }
 }

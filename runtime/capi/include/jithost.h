@@ -511,7 +511,7 @@ typedef struct jh_options {
     void *(*resolve)(void *context, const char *name);
     // What to pass to each callback.
     void *context;
-    // The instructions that code may use: "x86-64-v2", "x86-64-v3", "x86-64-v4", or NULL for all that there are.
+    // The instructions that code may use: "x86-64-v2", "x86-64-v3", "x86-64-v4", "armv8-a", or NULL for all that there are.
     const char *cpu;
     // Answers a failed `llvm.experimental.guard` or a call of `llvm.experimental.deoptimize`. The function that holds
     // it returns this result. It runs on the code's own thread.

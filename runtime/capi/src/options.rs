@@ -54,7 +54,7 @@ pub struct jh_options {
     pub resolve: Option<unsafe extern "C" fn(context: *mut c_void, name: *const c_char) -> *mut c_void>,
     /// What to pass to each callback.
     pub context: *mut c_void,
-    /// The instructions that code may use: "x86-64-v2", "x86-64-v3", "x86-64-v4", or NULL for all that there are.
+    /// The instructions that code may use: "x86-64-v2", "x86-64-v3", "x86-64-v4", "armv8-a", or NULL for all that there are.
     pub cpu: Text,
     /// Answers a failed `llvm.experimental.guard` or a call of `llvm.experimental.deoptimize`. The function that holds
     /// it returns this result. It runs on the code's own thread.

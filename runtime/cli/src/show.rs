@@ -26,7 +26,7 @@ pub struct Options {
     /// The tier to compile it for
     #[arg(long, value_enum, default_value = "optimized")]
     tier: Tier,
-    /// The instructions that code may use: x86-64-v2, x86-64-v3, x86-64-v4 or native
+    /// The instructions that code may use: a level such as x86-64-v3 or armv8-a, or native
     #[arg(long, value_name = "LEVEL", default_value = "native")]
     cpu: Cpu,
     /// Show one form, and no headings

@@ -122,8 +122,8 @@ impl Config {
         Self { settings: Settings { stack_checks, ..self.settings }, ..self }
     }
 
-    /// Caps the bytes of machine code, which are otherwise capped at 512 MB. Past the cap, compiling fails
-    /// with [`Error::OutOfCodeMemory`](crate::Error::OutOfCodeMemory).
+    /// Caps the bytes of machine code, which are otherwise capped at 512 MB, or 128 MB on AArch64.
+    /// Past the cap, compiling fails with [`Error::OutOfCodeMemory`](crate::Error::OutOfCodeMemory).
     pub fn code_limit(self, bytes: usize) -> Self {
         Self { settings: Settings { code_limit: Some(bytes), ..self.settings }, ..self }
     }

@@ -74,6 +74,12 @@ impl Engine {
     fn prefix_bytes(&self, types: &Types, symbol: &Symbol) -> Result<Box<[u8]>> {
         let Some(prefix) = prefix_of(symbol) else { return Ok(Box::default()) };
         let mut bytes = vec![0; types.layout(prefix.ty).map_or(0, |layout| layout.size as usize)];
+        if !bytes.len().is_multiple_of(stubs::INSTRUCTION_ALIGN) {
+            return Err(Error::refused(
+                &symbol.name,
+                "its prefix data does not end where an instruction can start",
+            ));
+        }
         write_constant(types, prefix, &mut bytes, &Imports::new(self, types))
             .map_err(|error| Error::in_initializer(&symbol.name, error))?;
         Ok(bytes.into())

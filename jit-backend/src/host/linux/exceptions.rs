@@ -155,8 +155,8 @@ fn find_site(functions: &Functions, address: usize, region: usize) -> Option<(us
 /// The ABI has no setter, and leaves the context's layout open. So this looks for the word that holds the
 /// present answer, and asks whether changing it had the effect.
 unsafe fn set_language_data(context: *mut c_void, area: *const u8) -> bool {
-    /// The word is the twenty-first in GCC's unwinder.
-    const MOST_WORDS: usize = 64;
+    /// In GCC's unwinder, the word comes just after one for each register, of which a processor has up to a hundred.
+    const MOST_WORDS: usize = 128;
     // SAFETY: the context is this thread's own, and the search ends at a word that is within it.
     unsafe {
         let present = _Unwind_GetLanguageSpecificData(context).cast_const();

@@ -41,12 +41,14 @@ impl Mapping {
         let second = unsafe { libc::mremap(pointer(first.0.start), 0, size, libc::MREMAP_MAYMOVE) };
         match Self::adopt(second, size) {
             Ok(second) => Ok([first, second]),
-            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Self::attached_twice(size),
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EINVAL | libc::EFAULT)) => {
+                Self::attached_twice(size)
+            }
             Err(error) => Err(error),
         }
     }
 
-    /// The same for Valgrind, which cannot remap so, and would not notice new code in a file's pages.
+    /// The same for Valgrind and QEMU, which cannot remap so. Valgrind would not notice new code in a file's pages.
     fn attached_twice(size: usize) -> io::Result<[Self; 2]> {
         // SAFETY: the segment is new, and the system chooses its addresses. It goes with its last view.
         unsafe {

@@ -3,7 +3,7 @@
 use std::arch::asm;
 use std::mem::MaybeUninit;
 
-use rustc_apfloat::{Round, Status};
+use rustc_apfloat::Round;
 
 /// Rounding to nearest, no traps, no flags, and subnormals honoured: all that Rust's code may run under.
 const DEFAULT_SSE: u32 = 0x1f80;
@@ -46,18 +46,10 @@ pub(crate) fn rounding() -> Round {
         [control as usize >> 13 & 3]
 }
 
-/// Raises the exceptions of a conversion by multiplying, so that those which are unmasked trap.
-pub(crate) fn raise(status: Status) {
-    let products = [
-        (Status::INVALID_OP, 0.0, f32::INFINITY),
-        (Status::OVERFLOW, f32::MAX, f32::MAX),
-        (Status::UNDERFLOW, f32::MIN_POSITIVE, f32::MIN_POSITIVE),
-        (Status::INEXACT, 0.1, 0.1),
-    ];
-    for (_, left, right) in products.into_iter().filter(|&(exception, ..)| status.contains(exception)) {
-        // SAFETY: this changes only its register and the exception flags.
-        unsafe { asm!("mulss {}, {}", inout(xmm_reg) left => _, in(xmm_reg) right, options(nomem, nostack)) };
-    }
+/// Multiplies, only for the exceptions that this raises.
+pub(crate) fn multiply(left: f32, right: f32) {
+    // SAFETY: this changes only its register and the exception flags.
+    unsafe { asm!("mulss {}, {}", inout(xmm_reg) left => _, in(xmm_reg) right, options(nomem, nostack)) };
 }
 
 fn exchange_sse(new: u32) -> u32 {

@@ -39,7 +39,7 @@ pub struct Options {
     /// How to choose between compiling quickly and compiling well
     #[arg(long, value_enum, default_value_t)]
     tier: Tier,
-    /// The instructions that code may use: x86-64-v2, x86-64-v3, x86-64-v4 or native
+    /// The instructions that code may use: a level such as x86-64-v3 or armv8-a, or native
     #[arg(long, value_name = "LEVEL", default_value = "native")]
     cpu: Cpu,
     /// The number of optimizer threads; with 0, hot code is optimized on the spot [default: the spare cores, 1 to 4]

@@ -198,7 +198,9 @@ impl Main {
 #[unsafe(naked)]
 extern "C-unwind" fn as_outermost(main: &Main, run: extern "C-unwind" fn(&Main) -> !) -> ! {
     #[cfg(target_arch = "x86_64")]
-    std::arch::naked_asm!(include_str!("outermost/x86_64.s"))
+    std::arch::naked_asm!(include_str!("outermost/x86_64.s"));
+    #[cfg(target_arch = "aarch64")]
+    std::arch::naked_asm!(include_str!("outermost/aarch64.s"));
 }
 
 /// Runs if `main` leaves by `pthread_exit`. The process is then to end with the program's last thread, though ours

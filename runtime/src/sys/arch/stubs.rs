@@ -3,7 +3,7 @@
 //! A stub has three ways in. Its start is the function's stable address, which passes a thread that is not yet running
 //! JIT code to `enter_from_native`. [`JUMP`] goes to what the slot holds, and [`DETOUR`] to the routine of that name.
 
-pub(crate) use crate::sys::processor::stubs::{DETOUR, JUMP, bridge, write_table};
+pub(crate) use crate::sys::processor::stubs::{DETOUR, INSTRUCTION_ALIGN, JUMP, bridge, write_table};
 
 /// The bytes of one stub, and of the header before the first.
 pub(crate) const SIZE: usize = 64;
@@ -15,3 +15,18 @@ pub(crate) const RUNNING: usize = 1;
 
 /// Where in a slot the byte is that says whether the embedder has the address of a sealed function.
 pub(crate) const IS_LENT: usize = 48;
+
+/// Fills in a table of stubs, which will run at `address`.
+pub(crate) struct Writer<'a> {
+    pub(crate) address: usize,
+    pub(crate) bytes: &'a mut [u8],
+    pub(crate) at: usize,
+}
+
+impl Writer<'_> {
+    #[inline]
+    pub(crate) fn put(&mut self, bytes: &[u8]) {
+        self.bytes[self.at..][..bytes.len()].copy_from_slice(bytes);
+        self.at += bytes.len();
+    }
+}

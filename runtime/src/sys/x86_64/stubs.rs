@@ -15,8 +15,11 @@
 //! host without safepoints, `stable` takes the way to `native` only if the embedder has been given the function's
 //! address. A table of stubs starts with the addresses of the two routines.
 
-use crate::sys::arch::stubs::{IS_LENT, RUNNING, SIZE};
+use crate::sys::arch::stubs::{IS_LENT, RUNNING, SIZE, Writer};
 use crate::sys::arch::trampolines;
+
+/// Where an instruction can start.
+pub(crate) const INSTRUCTION_ALIGN: usize = 1;
 
 /// Where JIT code may call to reach the current code.
 pub(crate) const JUMP: usize = 25;
@@ -79,19 +82,7 @@ pub(crate) fn bridge(native: usize, stack_bytes: u32) -> Vec<u8> {
         .concat()
 }
 
-struct Writer<'a> {
-    address: usize,
-    bytes: &'a mut [u8],
-    at: usize,
-}
-
 impl Writer<'_> {
-    #[inline]
-    fn put(&mut self, bytes: &[u8]) {
-        self.bytes[self.at..][..bytes.len()].copy_from_slice(bytes);
-        self.at += bytes.len();
-    }
-
     /// An instruction that ends in the distance to `target`, which is in the same heap.
     #[inline]
     fn put_relative(&mut self, opcode: &[u8], target: usize) {

@@ -4,7 +4,8 @@ use jit_host_ir::{BinaryOp, CastOp, FloatPredicate, Op, Type, Value};
 
 use super::super::x87;
 use crate::host::routine;
-use crate::legalize::{EXTENDED as X87, Format, Legalizer};
+use crate::legalize::Legalizer;
+use crate::legalize::float::{EXTENDED as X87, Format};
 
 routine!(to_i32(f64) -> i64 { "cvttsd2si eax, xmm0; cdqe" });
 routine!(to_i64(f64) -> i64 { "cvttsd2si rax, xmm0" });
