@@ -10,7 +10,7 @@ declare i64 @leaf(i64, i64)
 declare i64 @ring.first(i64, i64)
 declare i64 @ring.middle(i64, i64)
 declare i64 @call_back(ptr, i64)
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @start_thread(ptr, ptr, ptr)
 declare i32 @pthread_join(i64, ptr)
 
 define i64 @stamp(i64 %version, i64 %x) {
@@ -87,7 +87,7 @@ define ptr @work(ptr %argument) {
 define i64 @spawn(i64 %x, i64 %effort) {
   %place = alloca i64
   %argument = inttoptr i64 %x to ptr
-  %status = call i32 @pthread_create(ptr %place, ptr null, ptr @work, ptr %argument)
+  %status = call i32 @start_thread(ptr %place, ptr @work, ptr %argument)
   %has_started = icmp eq i32 %status, 0
   br i1 %has_started, label %join, label %alone
 join:

@@ -1,7 +1,9 @@
 //! Forks, whatever the other threads are doing.
 
+use std::ffi::c_void;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::RwLock;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -12,15 +14,37 @@ use super::{STUCK, calls, subjects};
 use crate::Result;
 use crate::output::complain;
 
+/// QEMU lets a child start threads only if the parent's newest thread forked it. So a fork has a thread of its own, and
+/// until it is made, the program starts no other.
+static NEWEST_THREAD: RwLock<()> = RwLock::new(());
+
+/// Stands in for `pthread_create`.
+pub unsafe extern "C" fn start_thread(
+    place: *mut libc::pthread_t,
+    work: extern "C" fn(*mut c_void) -> *mut c_void,
+    argument: *mut c_void,
+) -> i32 {
+    let Ok(_turn) = NEWEST_THREAD.try_read() else { return libc::EAGAIN };
+    // SAFETY: the program asked for this call.
+    unsafe { libc::pthread_create(place, std::ptr::null(), work, argument) }
+}
+
 pub fn fork(world: &World, random: &mut Rng) -> Result {
-    // SAFETY: the child uses only the host and the allocator, and ends without returning.
-    let status = unsafe {
-        match libc::fork() {
-            0 => libc::_exit(in_child(world, random).map_err(complain).is_err().into()),
-            -1 => return Err(format!("cannot fork: {}", io::Error::last_os_error()).into()),
-            child => wait_for(child)?,
+    let call_and_fork = || -> Result<libc::pid_t> {
+        calls::call(&world.entries[0], random)?;
+        // SAFETY: the child uses only the host and the allocator, and ends without returning.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit(in_child(world, random).map_err(complain).is_err().into()),
+                -1 => Err(format!("cannot fork: {}", io::Error::last_os_error()).into()),
+                child => Ok(child),
+            }
         }
     };
+    let turn = NEWEST_THREAD.write();
+    let forked = thread::scope(|threads| threads.spawn(call_and_fork).join());
+    drop(turn);
+    let status = wait_for(forked.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)?;
     if status.success() { Ok(()) } else { Err(format!("a forked child ended with {status}").into()) }
 }
 

@@ -25,6 +25,7 @@ pub fn host(config: Config) -> Result<Host> {
     host.define_function("raise", raise as extern "C-unwind" fn(_));
     host.define_function("clean_up", clean_up as extern "C" fn());
     host.define_function("catch", catch as extern "C" fn(_, _, _) -> _);
+    host.define_symbol("start_thread", super::forks::start_thread as *const u8);
     host.define_symbol("personality", __gcc_personality_v0 as *const u8);
     Ok(host)
 }
