@@ -1,7 +1,7 @@
 //! The gate through which a group of functions is switched. Here a function's code is its version.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use crate::gate::{self, Gate, Switch};
 use crate::sync::{AtomicU64, AtomicUsize};
@@ -42,7 +42,11 @@ impl Group {
 
     /// What JIT code and the trampolines do.
     fn call(&self, member: usize) -> usize {
-        match self.gates[member].target.load(Acquire) {
+        self.call_loading(member, Acquire)
+    }
+
+    fn call_loading(&self, member: usize, ordering: Ordering) -> usize {
+        match self.gates[member].target.load(ordering) {
             DETOUR => self.gates[member].current(&self.epoch),
             code => code,
         }
@@ -113,4 +117,10 @@ fn plain_stores_would_not_do() {
         group.gates.iter().for_each(|gate| gate.target.store(3, Release));
     };
     race(store_each, |group| [group.call(0), group.call(1)]);
+}
+
+#[test]
+#[should_panic = "after version"]
+fn a_plain_load_of_a_slot_would_not_do() {
+    race(two_commits, |group| [0, 1].map(|member| group.call_loading(member, Relaxed)));
 }

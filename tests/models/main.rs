@@ -12,6 +12,7 @@ mod interner;
 #[path = "../../runtime/src/process/protocol.rs"]
 mod protocol;
 
+mod fetching;
 mod groups;
 mod interning;
 mod reclamation;

@@ -51,6 +51,8 @@ struct World {
 enum Fence {
     /// The kernel does, for the reclaimer. The model puts that at the latest point at which it still orders anything.
     Kernel,
+    /// The same, but the thread leaves JIT code by a plain store.
+    KernelWithoutRelease,
     /// The thread does, on its slow path.
     Own,
     Nothing,
@@ -75,7 +77,9 @@ impl Request for Census {
 impl World {
     fn start_running(&self) {
         self.thread.state.store(RUNNING, Release);
-        if self.fence == Fence::Kernel || self.thread.attention.load(Relaxed) != 0 {
+        if matches!(self.fence, Fence::Kernel | Fence::KernelWithoutRelease)
+            || self.thread.attention.load(Relaxed) != 0
+        {
             fence(SeqCst);
         }
         self.poll();
@@ -101,7 +105,9 @@ impl World {
             self.frame.store(false, Relaxed);
             self.old_code.touch();
         }
-        self.thread.state.store(STACK.end, Release);
+        self.thread
+            .state
+            .store(STACK.end, if self.fence == Fence::KernelWithoutRelease { Relaxed } else { Release });
     }
 }
 
@@ -160,4 +166,10 @@ fn threads_can_fence_for_themselves() {
 #[should_panic = "Causality violation"]
 fn the_fence_on_all_threads_is_needed() {
     race(Fence::Nothing, World::poll);
+}
+
+#[test]
+#[should_panic = "Causality violation"]
+fn a_plain_store_of_the_state_would_not_do() {
+    race(Fence::KernelWithoutRelease, World::poll);
 }
