@@ -4,6 +4,9 @@ use std::io::{BufRead, BufReader, Lines, PipeReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+#[path = "../../jit-backend/tests/backend/target.rs"]
+mod target;
+
 const PEBBLE: &str = env!("CARGO_BIN_EXE_pebble");
 
 /// A prompt whose output and errors arrive as one stream.
@@ -20,7 +23,7 @@ impl Prompt {
     fn with(options: &[&str]) -> Self {
         let (reader, writer) = std::io::pipe().unwrap();
         let (output, errors) = (writer.try_clone().unwrap(), writer);
-        let process = Command::new(PEBBLE)
+        let process = target::program(PEBBLE)
             .args(options)
             .stdin(Stdio::piped())
             .stdout(output)
@@ -75,7 +78,7 @@ fn the_benchmarks_print_what_python_prints() {
     ];
     for (program, answer) in answers {
         let path = format!("{}/pebble/programs/{program}.peb", env!("CARGO_MANIFEST_DIR"));
-        let output = Command::new(PEBBLE).arg(path).output().unwrap();
+        let output = target::program(PEBBLE).arg(path).output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{program}: {output:?}");
         assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), answer, "{program}");
     }

@@ -5,6 +5,8 @@ module is made directly, and LLVM's own code for it gives the expected output.
 """
 
 import argparse
+import os
+import platform
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +14,10 @@ from pathlib import Path
 
 SAMPLES = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.5, 1e-3, 100.75, -7.125, 60000.0, 1e30, -1e30, 1e-42]
 FLOATS = {"half": "f16", "float": "f32", "double": "f64", "x86_fp80": "f80", "fp128": "f128"}
+TRIPLE = os.environ.get("CARGO_BUILD_TARGET", f"{platform.machine()}-unknown-linux-gnu")
+PROCESSOR = "x86-64" if TRIPLE.startswith("x86_64") else "generic"
+if PROCESSOR != "x86-64":
+    del FLOATS["x86_fp80"]
 FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"
 ROUNDS = 256
 
@@ -152,7 +158,7 @@ def checker(number: int, check: Check) -> str:
     )
     return (
         f'@title{number} = constant [{len(title) + 1} x i8] c"{title}\\00"\n'
-        f'define void @check{number}(i64 %round) "target-cpu"="x86-64" {{\n{operands}{code}\n'
+        f'define void @check{number}(i64 %round) "target-cpu"="{PROCESSOR}" {{\n{operands}{code}\n'
         f"call void @sum.{result.suffix}({result} %r)\nret void\n}}\n"
     )
 
@@ -160,7 +166,7 @@ def checker(number: int, check: Check) -> str:
 def prelude() -> str:
     samples = [*(f"{value:.17e}" for value in SAMPLES), "0x7FF0000000000000", "0x7FF8000000000000"]
     return f"""
-target triple = "x86_64-pc-linux-gnu"
+target triple = "{TRIPLE}"
 @samples = constant [16 x double] [{", ".join(f"double {sample}" for sample in samples)}]
 @total = global i64 0
 @line = constant [11 x i8] c"%016lx %s\\0A\\00"

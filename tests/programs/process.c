@@ -1,7 +1,9 @@
 // What a C program gets from its linker and its C library: constructors, aliases, weak symbols, exit
 // handlers, threads, atomics, jumps and stack allocation.
 #include <alloca.h>
+#ifdef __x86_64__
 #include <emmintrin.h>
+#endif
 #include <fenv.h>
 #include <math.h>
 #include <pthread.h>
@@ -112,10 +114,12 @@ static double third_rounded(int mode) {
 
 static void use_sse(void) {
   volatile char seed = 3;
+#ifdef __x86_64__
   __m128i bytes = _mm_add_epi8(_mm_set1_epi8(seed), _mm_setr_epi32(1, -2, 300, -40000));
   __m128i mixed = _mm_madd_epi16(_mm_packs_epi16(bytes, _mm_srai_epi16(bytes, seed)), _mm_slli_epi32(bytes, 5));
   _mm_pause();
   printf("%x %x\n", _mm_movemask_epi8(mixed), _mm_cvtsi128_si32(_mm_sad_epu8(mixed, bytes)));
+#endif
 }
 
 int main(void) {

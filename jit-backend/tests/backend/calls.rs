@@ -14,14 +14,14 @@ fn printf_gets_nine_doubles_and_more_integers_than_registers() {
         define void @test(ptr %out, ptr %print) {
           call i32 (ptr, i64, ptr, ...) %print(ptr %out, i64 100, ptr @format, double 1.0, double 2.0, double 3.0,
             double 4.0, double 5.0, double 6.0, double 7.0, double 8.0, double 9.5, i32 1, i32 2, i32 3, i64 -4,
-            ptr @word, x86_fp80 0xK4000A000000000000000)
+            ptr @word, LONG_DOUBLE)
           ret void
         }
         define void @short(ptr %out) {
           call i32 (ptr, i64, ptr, ...) @snprintf(ptr %out, i64 4, ptr @one, double 0.5)
           ret void
         }"#;
-    each_effort(text, &[], |program| {
+    each_effort(&text.replace("LONG_DOUBLE", crate::processor::LONG_TWO_AND_A_HALF), &[], |program| {
         let mut out = [0u8; 100];
         program.function::<extern "C" fn(*mut u8, *const ())>("test")(out.as_mut_ptr(), libc::snprintf as _);
         assert_eq!(CStr::from_bytes_until_nul(&out), Ok(c"1 2 3 4 5 6 7 8 9.5|1 2 3 -4 ok 2.5"));
@@ -35,8 +35,8 @@ fn a_defined_variadic_function_reads_registers_and_stack() {
     let text = r#"
         declare i32 @vsnprintf(ptr, i64, ptr, ptr)
         define i64 @format(ptr %out, double %named, ptr %format, ...) {
-          %list = alloca [3 x i64]
-          %copy = alloca [3 x i64]
+          %list = alloca [4 x i64]
+          %copy = alloca [4 x i64]
           call void @llvm.va_start.p0(ptr %list)
           %first = va_arg ptr %list, i64
           %skipped = va_arg ptr %list, double
@@ -105,7 +105,9 @@ fn a_register_that_an_i128_leaves_goes_to_the_next_argument() {
     });
 }
 
+/// Elsewhere, C does not pass a large struct as `byval`.
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn byval_takes_any_size_and_keeps_its_alignment() {
     #[repr(C)]
     struct Odd([u8; 19]);
@@ -159,6 +161,7 @@ fn musttail_runs_in_constant_stack_and_returns_as_c_does() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn long_double_results_travel_on_the_x87_stack() {
     let text = "
         declare x86_fp80 @powl(x86_fp80, x86_fp80)
@@ -187,7 +190,7 @@ fn assembly_that_does_nothing_passes_tied_operands_through() {
         define i64 @test(i64 %x) {
           %place = alloca i64
           call void asm sideeffect "", "~{memory}"()
-          call void asm sideeffect "nop\0A .p2align 4 # pad", ""()
+          call void asm sideeffect "nop\0A .p2align 4 // pad", ""()
           %same = call i64 asm "/* $0 */", "=r,0"(i64 %x)
           call void asm "", "=*imr,0"(ptr elementtype(i64) %place, i64 %same)
           %r = load i64, ptr %place

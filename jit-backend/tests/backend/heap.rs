@@ -5,10 +5,11 @@ use std::thread;
 
 use jit_host_backend::{Code, Effort, Error, Heap, Libraries};
 
-use crate::program::{Program, in_child};
+use crate::processor::{self, CODE_GRANULE, TRAP_SIGNAL};
+use crate::program::{Program, in_child, raw_code};
 
 fn returning(heap: &Heap, value: u8) -> Code {
-    heap.raw_code(6, |_, bytes| bytes.copy_from_slice(&[0xb8, value, 0, 0, 0, 0xc3])).unwrap()
+    raw_code(heap, &processor::returning(value))
 }
 
 fn run(address: usize) -> i32 {
@@ -27,22 +28,26 @@ fn endless_installs_reuse_a_few_pages() {
         assert_eq!(program.call(round), round);
         assert!(program.function::<usize>("test") < program.heap.range().start + (64 << 10));
     }
-    assert_eq!((program.heap.code_bytes_live(), program.heap.code_bytes_freed()), (live, 50_000 * 32));
+    assert_eq!(
+        (program.heap.code_bytes_live(), program.heap.code_bytes_freed()),
+        (live, 50_000 * CODE_GRANULE)
+    );
 }
 
 #[test]
 fn dropped_code_traps_and_no_mapping_is_writable_and_executable() {
     let heap = Heap::new(None).unwrap();
     let address = returning(&heap, 1).address();
-    assert_eq!(in_child(|| run(address)), -libc::SIGTRAP);
+    assert_eq!(in_child(|| run(address)), -TRAP_SIGNAL);
     assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains(" rwx"));
 }
 
 #[test]
 fn the_code_limit_is_an_error_until_code_is_dropped() {
-    let heap = Heap::new(Some(64)).unwrap();
+    const LIMIT: usize = 2 * CODE_GRANULE;
+    let heap = Heap::new(Some(LIMIT)).unwrap();
     let both = [returning(&heap, 1), returning(&heap, 2)];
-    assert!(matches!(heap.raw_code(1, |_, _| ()), Err(Error::OutOfCodeMemory { limit: 64 })));
+    assert!(matches!(heap.raw_code(1, |_, _| ()), Err(Error::OutOfCodeMemory { limit: LIMIT })));
     drop(both);
     assert_eq!(run(returning(&heap, 3).address()), 3);
     assert!(matches!(heap.data(usize::MAX, 8), Err(Error::OutOfDataMemory { .. })));
@@ -52,8 +57,8 @@ fn the_code_limit_is_an_error_until_code_is_dropped() {
 fn no_core_keeps_room_from_another_at_the_code_limit() {
     const EACH: usize = 50;
     let cores: Vec<_> = core_affinity::get_core_ids().unwrap().into_iter().cycle().take(4).collect();
-    // The limit is no multiple of the 32 bytes that a function takes.
-    let heap = Heap::new(Some(cores.len() * EACH * 32 + 31)).unwrap();
+    // The limit is no multiple of the bytes that a function takes.
+    let heap = Heap::new(Some(cores.len() * EACH * CODE_GRANULE + 31)).unwrap();
     let fill_and_refill = |core, value| {
         core_affinity::set_for_current(core);
         let mut own = Vec::new();
@@ -69,7 +74,10 @@ fn no_core_keeps_room_from_another_at_the_code_limit() {
             cores.iter().zip(1..).map(|(&core, value)| threads.spawn(move || fill_and_refill(core, value)));
         fillers.collect::<Vec<_>>().into_iter().flat_map(|filler| filler.join().unwrap()).collect::<Vec<_>>()
     });
-    assert_eq!((heap.code_bytes_live(), heap.code_bytes_freed()), (all.len() * 32, all.len() * 32 * 19));
+    assert_eq!(
+        (heap.code_bytes_live(), heap.code_bytes_freed()),
+        (all.len() * CODE_GRANULE, all.len() * CODE_GRANULE * 19)
+    );
     assert!(matches!(heap.raw_code(1, |_, _| ()), Err(Error::OutOfCodeMemory { .. })));
 }
 
@@ -84,6 +92,7 @@ fn allocations_of_any_one_size_lie_close_together() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn addresses_are_used_again_without_membarrier() {
     let heap = Heap::new(Some(64)).unwrap();
     let status = in_child(|| {

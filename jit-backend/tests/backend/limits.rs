@@ -50,6 +50,7 @@ fn limits_are_errors() {
         ("%a = load volatile [1000000000 x i8], ptr %p", "a value of type [1000000000 x i8]"),
         ("%a = load <4096 x i256>, ptr %p\n %b = mul <4096 x i256> %a, %a", "a value of type <4096 x i256>"),
         ("call void %p(ptr byval([2000000000 x i8]) %p)", "1 GB of arguments"),
+        #[cfg(target_arch = "x86_64")]
         ("call win64cc void %p(fp128 0xL00000000000000000000000000000000)", "`win64cc` with a vector"),
     ] {
         let listed = refusals(&format!("define void @test(ptr %p) {{\n {body}\n ret void }}"));
@@ -95,10 +96,12 @@ fn interpreter(cases: usize) -> String {
 
 /// Only Cranelift's code has a listing, so that shows which way a function took.
 #[test]
-fn a_huge_web_of_phis_bypasses_cranelift() {
+fn a_huge_web_of_phis_gets_cheaper_code() {
     for (cases, is_cranelifts) in [(1000, true), (6000, false)] {
         let program = Program::new(&interpreter(cases), &[]);
-        assert_eq!(program.compile("test").unwrap().listing().is_some(), is_cranelifts);
+        let compiled = program.compile("test").unwrap();
+        assert_eq!(compiled.is_over_budget(), !is_cranelifts);
+        assert_eq!(compiled.listing().is_some(), is_cranelifts || !crate::processor::HAS_EMITTER);
         assert_eq!(program.compiled(Effort::Best).call(900), 900 * 901);
     }
 }

@@ -7,6 +7,8 @@ mod heap;
 mod integers;
 mod limits;
 mod memory;
+mod processor;
 mod program;
+#[cfg(target_arch = "x86_64")]
 mod sandbox;
 mod unwinding;

@@ -39,7 +39,10 @@ fn repeated_volatile_and_atomic_accesses_all_stay() {
           ret void
         }";
     let compiled = Program::new(text, &[]).compile("test").unwrap();
-    assert_eq!(compiled.listing().unwrap().disassembly.matches("(%rdi)").count(), 4);
+    assert_eq!(
+        compiled.listing().unwrap().disassembly.matches(crate::processor::AT_FIRST_ARGUMENT).count(),
+        4
+    );
 }
 
 #[test]
@@ -210,4 +213,28 @@ fn the_step_of_an_unrolled_loop_counts_in_the_address() {
         %r = ptrtoint ptr %p to i64
         ret i64 %r }";
     expect(text, &[(4, 200), (-8, -144)]);
+}
+
+/// Emulation on a strongly ordered processor would not show that a barrier is missing.
+#[test]
+#[cfg(target_arch = "aarch64")]
+fn each_ordering_gets_its_barrier() {
+    for (work, expected) in [
+        ("load atomic volatile i32, ptr %p monotonic, align 4", &[][..]),
+        ("load atomic volatile i32, ptr %p acquire, align 4", &["ldar"]),
+        ("load atomic volatile double, ptr %p seq_cst, align 8", &["ldar"]),
+        ("store atomic i32 1, ptr %p monotonic, align 4", &[]),
+        ("store atomic i32 1, ptr %p release, align 4", &["stlr"]),
+        ("store atomic float 1.0, ptr %p seq_cst, align 4", &["stlr"]),
+        ("fence acquire \n fence release \n fence seq_cst", &["dmb"; 3]),
+        ("fence syncscope(\"singlethread\") seq_cst", &[]),
+        // It loads the callee's slot.
+        ("call void @test(ptr %p)", &["ldar"]),
+    ] {
+        let program = Program::new(&format!("define void @test(ptr %p) {{ {work} \n ret void }}"), &[]);
+        let code = program.compile("test").unwrap().listing().unwrap().disassembly.clone();
+        let barriers: Vec<_> =
+            code.split_whitespace().filter(|word| ["ldar", "stlr", "dmb"].contains(word)).collect();
+        assert_eq!(barriers, expected, "{code}");
+    }
 }

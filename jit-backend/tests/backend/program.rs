@@ -54,7 +54,8 @@ impl Program {
                 (true, None) => {
                     let place = data.push_mut(heap.data(size, 64).unwrap()).address();
                     Some(symbol.as_function().map_or(Target::Address(place), |_| {
-                        let jump = stubs.push_mut(jump_through(&heap, place)).address();
+                        let jump =
+                            stubs.push_mut(raw_code(&heap, &crate::processor::jump_through(place))).address();
                         Target::Function { address: jump, slot: place, jump }
                     }))
                 }
@@ -154,12 +155,8 @@ impl Linker for Program {
     }
 }
 
-/// `jmp [slot]`
-fn jump_through(heap: &Heap, slot: usize) -> Code {
-    let write = |address: usize, bytes: &mut [u8]| {
-        bytes.copy_from_slice(&[&[0xff, 0x25][..], &((slot - address - 6) as u32).to_le_bytes()].concat());
-    };
-    heap.raw_code(6, write).unwrap()
+pub fn raw_code(heap: &Heap, code: &[u8]) -> Code {
+    heap.raw_code(code.len(), |_, bytes| bytes.copy_from_slice(code)).unwrap()
 }
 
 /// Runs `work` in a forked child, and gives its exit status, or minus the signal that ended it.

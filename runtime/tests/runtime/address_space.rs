@@ -61,7 +61,7 @@ fn an_array_may_be_larger_than_the_heap() {
 
 fn fork_without_handlers() -> libc::pid_t {
     // SAFETY: the test's only other thread waits for it.
-    unsafe { libc::syscall(libc::SYS_fork) as libc::pid_t }
+    unsafe { libc::syscall(libc::SYS_clone, libc::SIGCHLD, 0usize, 0usize, 0usize, 0usize) as libc::pid_t }
 }
 
 #[test]

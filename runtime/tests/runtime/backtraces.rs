@@ -51,6 +51,7 @@ fn inlined_calls_are_named_without_debug_information() {
         "%both = load {i64, i64}, ptr %p \n %x = extractvalue {i64, i64} %both, 1",
         "%local = alloca [3 x i64] \n call void @llvm.memcpy.p0.p0.i64(ptr %local, ptr %p, i64 24, i1 0) \n %x = load i64, ptr %local",
         "call void @llvm.memset.p0.i64(ptr %p, i8 1, i64 8, i1 0) \n %x = add i64 1, 1",
+        #[cfg(target_arch = "x86_64")]
         "%x = call i64 asm \"movq ($1), $0\", \"=r,r\"(ptr %p)",
     ];
     for work in faults {

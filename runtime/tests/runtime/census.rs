@@ -6,7 +6,6 @@ use std::thread;
 use jit_host::Tier;
 
 use crate::fixture::*;
-use crate::sandbox::refuse_membarrier;
 
 /// `@spin` counts itself in `@word`, and calls `@g` until that is negative.
 fn spinning() -> Fixture {
@@ -48,17 +47,20 @@ fn many_busy_threads_on_one_core_all_get_to_answer() {
     });
 }
 
+/// AArch64 cannot install code without it.
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn code_is_freed_without_membarrier() {
     isolated(|| {
-        refuse_membarrier();
+        crate::sandbox::refuse_membarrier();
         frees_beside(2, || ());
     });
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn code_is_freed_once_a_sandbox_has_taken_membarrier_away() {
-    isolated(|| frees_beside(2, refuse_membarrier));
+    isolated(|| frees_beside(2, crate::sandbox::refuse_membarrier));
 }
 
 /// Only the first thread's stack is looked up in a file, and no test runs on that thread. So this runs before `main`.
@@ -81,6 +83,6 @@ extern "C" fn attach_without_descriptors() {
 
 #[test]
 fn the_first_thread_can_attach_while_descriptors_have_run_out() {
-    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    let mut child = crate::target::program(std::env::current_exe().unwrap());
     assert_eq!(child.arg("--list").env(STARVED, "").status().unwrap().code(), Some(42));
 }

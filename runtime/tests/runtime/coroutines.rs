@@ -113,9 +113,11 @@ fn a_first_call_stays_within_a_small_stack_wherever_that_lies() {
         // Mappings go downwards, so this one lies above the stack of a thread that starts later.
         let memory = vec![0; 4 << 20].leak();
         let (below, stack) = memory.split_at_mut((4 << 20) - SMALL);
-        let square = "%f = sitofp i64 %x to x86_fp80; %g = fmul x86_fp80 %f, %f
-                      %y = fptosi x86_fp80 %g to i64; ret i64 %y";
-        let square = Fixture::new(&define("square", square)).handle("square");
+        let long = crate::processor::LONG_DOUBLE;
+        let square = format!(
+            "%f = sitofp i64 %x to {long}; %g = fmul {long} %f, %f; %y = fptosi {long} %g to i64; ret i64 %y"
+        );
+        let square = Fixture::new(&define("square", &square)).handle("square");
         let first_call = || start(stack, move || assert_eq!(call(&square, 3).unwrap(), 9));
         thread::Builder::new().stack_size(32 << 20).spawn(first_call).unwrap().join().unwrap();
         assert!(below.iter().all(|&byte| byte == 0));

@@ -218,7 +218,9 @@ fn values_of_every_kind_live_through_an_exit_and_come_back_from_it() {
             "%e = sext i64 %x to i128  %v = mul i128 %e, 987654321987654321987",
             "%h = lshr i128 %w, 40  %r = trunc i128 %h to i64",
         ),
+        #[cfg(target_arch = "x86_64")]
         ("x86_fp80", "%v = sitofp i64 %x to x86_fp80", "%r = fptosi x86_fp80 %w to i64"),
+        ("fp128", "%v = sitofp i64 %x to fp128", "%r = fptosi fp128 %w to i64"),
         (
             "<64 x i1>",
             "%v = bitcast i64 %x to <64 x i1>",

@@ -3,7 +3,6 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ops::Deref;
-use std::process::Command;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicIsize};
 use std::time::{Duration, Instant};
@@ -168,7 +167,7 @@ pub fn in_child(argument: &str, work: impl FnOnce(&str)) {
         work(&argument);
         std::process::exit(FINISHED);
     }
-    let mut command = Command::new(env::current_exe().unwrap());
+    let mut command = crate::target::program(env::current_exe().unwrap());
     command.args(["--exact", "--nocapture", thread::current().name().unwrap()]).env(VARIABLE, argument);
     let child = command.output().unwrap();
     assert_eq!(
@@ -187,6 +186,11 @@ pub fn isolated(test: impl FnOnce()) {
 
 pub fn mappings() -> Vec<String> {
     std::fs::read_to_string("/proc/self/maps").unwrap().lines().map(String::from).collect()
+}
+
+/// `None` under an emulator, which splits mappings for its own ends.
+pub fn mapping_count() -> Option<usize> {
+    env::var_os("EMULATOR").is_none().then(|| mappings().len())
 }
 
 /// The bytes that the process has allocated and not freed.

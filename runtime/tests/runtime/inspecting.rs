@@ -73,10 +73,7 @@ fn a_listing_shows_each_form() {
         assert!(listing.ir.contains("call i64 @inner"), "{}", listing.ir);
         assert!(listing.cranelift_ir.map_or(tier == Tier::Baseline, |text| text.contains("call")));
         let code = listing.machine_code;
-        assert!(
-            code.contains("     0  push rbp\n     1  mov rbp, rsp\n") && code.contains("; outer.src:21\n"),
-            "{code}"
-        );
+        assert!(code.contains(crate::processor::PROLOGUE) && code.contains("; outer.src:21\n"), "{code}");
         assert!(code.contains("@inner") && code.contains("  ret"), "{code}");
     }
     assert_eq!(call(&host, "outer", 10).unwrap(), 20);
@@ -100,8 +97,9 @@ fn the_perf_map_covers_code_that_perf_will_look_up() {
         (bounds[0]..bounds[1]).contains(&number(rows[0][0]))
     };
     let mappings = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let mapping = mappings.lines().find(holds_code).unwrap();
     assert!(
-        mappings.lines().find(holds_code).unwrap().contains("/dev/zero"),
+        mapping.contains("/dev/zero") || mapping.contains("/SYSV"),
         "perf consults the map only for anonymous memory"
     );
 }

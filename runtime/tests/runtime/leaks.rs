@@ -20,7 +20,7 @@ pub fn assert_flat(mut round: impl FnMut(i64), settle: impl Fn()) {
             round(number);
         }
         settle();
-        (heap_in_use(), mappings().len())
+        (heap_in_use(), mapping_count())
     };
     let (before, after) = (usage_after(0..600), usage_after(600..rounds));
     assert!(after.0 - before.0 < 14_400 && after.1 <= before.1, "from {before:?} to {after:?}");

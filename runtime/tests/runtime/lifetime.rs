@@ -334,7 +334,7 @@ fn dropping_a_host_frees_everything() {
                 let _unit = host.load_unit(host.module(&constant("h", 2))).unwrap();
                 (0..3).for_each(|_| assert_eq!(host.call("f", 0), 1));
             }
-            (heap_in_use(), mappings().len())
+            (heap_in_use(), mapping_count())
         };
         let (before, after) = (usage_after(4), usage_after(20));
         // A fixture leaks the few bytes that it shares with its program.
@@ -344,10 +344,13 @@ fn dropping_a_host_frees_everything() {
 
 #[test]
 fn no_mapping_is_writable_and_executable() {
-    let host = Fixture::new(&(constant("f", 1) + "declare i32 @atexit(ptr)"));
-    host.call("f", 0);
-    host.publish(&constant("f", 2)).unwrap();
-    assert_eq!(mappings().iter().find(|line| line.split(' ').nth(1).unwrap().contains("wx")), None);
+    // Another test may have a host for a debugger.
+    isolated(|| {
+        let host = Fixture::new(&(constant("f", 1) + "declare i32 @atexit(ptr)"));
+        host.call("f", 0);
+        host.publish(&constant("f", 2)).unwrap();
+        assert_eq!(mappings().iter().find(|line| line.split(' ').nth(1).unwrap().contains("wx")), None);
+    });
 }
 
 #[test]

@@ -57,6 +57,7 @@ fn assert_computes(carry: &str, step: &str, model: impl Fn(u128, u128, u128) -> 
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn carries_and_borrows() {
     for (name, sign) in [("addcarry", 1), ("subborrow", -1)] {
         for bits in [32, 64] {

@@ -1,7 +1,5 @@
 //! What a linker and the start of a process would do for a native program.
 
-use std::process::Command;
-
 use jit_host::{Config, Error, Host};
 
 use crate::support::{assert_gives, call, every_mode, parse, start};
@@ -27,7 +25,8 @@ fn opened_libraries_come_before_the_c_library_and_share_their_copies() {
     for (name, source) in [("first", first), ("second", "int rand(void) { return 4; }")] {
         let (path, library) = (folder.path().join(format!("{name}.c")), folder.path().join(name));
         std::fs::write(&path, source).unwrap();
-        let built = Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &path]).status();
+        let built =
+            crate::target::c_compiler().args(["-shared", "-fPIC", "-o"]).args([&library, &path]).status();
         assert!(built.unwrap().success());
         // SAFETY: it has no initializers.
         unsafe { host.open_library(library) }.unwrap();
@@ -161,6 +160,7 @@ fn constructors_get_the_arguments_of_the_process_or_those_given() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn the_later_features_of_the_processor_are_known() {
     let source = "
         @__cpu_features2 = external global [3 x i32]

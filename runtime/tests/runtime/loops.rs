@@ -78,6 +78,19 @@ fn a_listing_says_whether_each_loop_was_vectorized_and_why_not() {
 }
 
 #[test]
+#[cfg(target_arch = "aarch64")]
+fn each_level_uses_neon() {
+    for cpu in levels() {
+        let code = start(optimizing(cpu), &counted("i32", SUM))
+            .listing("test", Tier::Optimized)
+            .unwrap()
+            .machine_code;
+        assert!(code.lines().any(|line| line.contains("add v") && line.contains(".4s")), "{code}");
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
 fn each_level_uses_its_widest_registers_and_no_wider() {
     for (cpu, widest) in [(Cpu::X86_64V2, "xmm"), (Cpu::X86_64V3, "ymm"), (Cpu::X86_64V4, "zmm")] {
         if !cpu.is_available() {
@@ -265,7 +278,10 @@ fn multiply_add_is_fused_where_the_level_can_in_every_tier_and_in_folding() {
     };
     for cpu in levels() {
         let is_fused = cpu.vector_unit().fuses.is_some();
+        #[cfg(target_arch = "x86_64")]
         assert_eq!(is_fused, cpu != Cpu::X86_64V2 && Cpu::X86_64V3.is_available());
+        #[cfg(target_arch = "aarch64")]
+        assert!(is_fused);
         let expected = if is_fused { 0.1f64.mul_add(10.0, -1.0) } else { 0.0 };
         for ((mode, config), factor) in ["%x", "0.1"].into_iter().flat_map(|x| every_mode().zip(repeat(x))) {
             let bits =

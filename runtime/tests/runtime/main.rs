@@ -30,10 +30,13 @@ mod names;
 mod optimizing;
 mod overtaking;
 mod process;
+#[path = "../../../jit-backend/tests/backend/processor.rs"]
+mod processor;
 mod publication;
 mod refusals;
 mod releasing;
 mod replacing;
+#[cfg(target_arch = "x86_64")]
 #[path = "../../../jit-backend/tests/backend/sandbox.rs"]
 mod sandbox;
 mod signals;
@@ -43,5 +46,7 @@ mod stack;
 mod strict;
 mod support;
 mod tail_calls;
+#[path = "../../../jit-backend/tests/backend/target.rs"]
+mod target;
 mod thread_state;
 mod units;

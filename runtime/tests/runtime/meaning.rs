@@ -101,6 +101,6 @@ fn a_vector_in_the_frame_need_not_be_aligned() {
           %first = extractelement <2 x i64> %lanes, i32 0
           ret i64 %first
         }";
-    let host = start(Config::new().cpu(Cpu::X86_64V2).tiering(Tiering::Optimized), source);
+    let host = start(Config::new().cpu(Cpu::ALL[0]).tiering(Tiering::Optimized), source);
     assert_eq!(call(&host, "test", 0).unwrap(), -1);
 }

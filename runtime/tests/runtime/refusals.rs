@@ -24,7 +24,7 @@ const REFUSED: &[(&str, &str)] = &[
         "swiftasync",
     ),
     ("define void @f(ptr %p) { call swifttailcc void %p()\n ret void }", "`swifttailcc`"),
-    (r#"define void @f(ptr %p) { call void asm sideeffect "call g", ""() ret void }"#, "the symbol `g`"),
+    (r#"define void @f(ptr %p) { call void asm sideeffect "call g", ""() ret void }"#, "g`"),
     (r#"define void @f(ptr %p) "stackrealign" { ret void }"#, "stackrealign"),
     ("define void @f(ptr %p) alignstack(16) { ret void }", "`alignstack` on a function"),
 ];
@@ -137,7 +137,7 @@ fn names_that_a_front_end_makes_up_are_harmless() {
     let source = r#"@v = addrspace(10) global i64 7, section ".mine.data"
         define i64 @test(i64 %x) sspstrong "my-note"="yes" "use-soft-float"="false" section ".text.hot" {
           call void @llvm.assume(i1 true) ["nonnull"(ptr addrspace(10) @v)]
-          %same = call i64 asm "", "={ax},0"(i64 %x)
+          %same = call i64 asm "", "=r,0"(i64 %x)
           %r = load i64, ptr addrspace(10) @v
           ret i64 %r }"#;
     assert_eq!(call(&start(Config::new(), source), "test", 0).unwrap(), 7);

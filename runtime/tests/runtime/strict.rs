@@ -1,20 +1,14 @@
 //! Rounding modes and exceptions under `strictfp`, in every tier.
 
+use crate::processor::{ALL_EXCEPTIONS, BY_ZERO, DOWNWARD, INEXACT, INVALID, OVERFLOW, UPWARD};
 use crate::support::{call, every_mode, start};
-
-const INVALID: i64 = 1;
-const BY_ZERO: i64 = 4;
-const OVERFLOW: i64 = 8;
-const INEXACT: i64 = 32;
-const DOWNWARD: i64 = 0x400;
-const UPWARD: i64 = 0x800;
 
 const NAN: &str = "double 0x7FF8000000000000";
 const ROUNDS: &str = r#", metadata !"round.dynamic""#;
 
 /// Checks what `@test(mode)` gives, whose `code` sees `%result` of one constrained operation and its `%flags`.
 #[track_caller]
-fn assert_gives(result: &str, intrinsic: &str, arguments: &str, code: &str, mode: i64, expected: i64) {
+fn assert_gives(result: &str, intrinsic: &str, arguments: &str, code: &str, mode: i32, expected: i64) {
     let name = format!("@llvm.experimental.constrained.{intrinsic}");
     let params: Vec<_> = arguments.split(", ").filter_map(|argument| argument.split(' ').next()).collect();
     let source = format!(
@@ -26,9 +20,9 @@ fn assert_gives(result: &str, intrinsic: &str, arguments: &str, code: &str, mode
           %mode = trunc i64 %wide to i32
           %earlier = call {result} {name}({arguments}, metadata !"fpexcept.strict") strictfp
           call i32 @fesetround(i32 %mode) strictfp
-          call i32 @feclearexcept(i32 61) strictfp
+          call i32 @feclearexcept(i32 {ALL_EXCEPTIONS}) strictfp
           %result = call {result} {name}({arguments}, metadata !"fpexcept.strict") strictfp
-          %flags = call i32 @fetestexcept(i32 61) strictfp
+          %flags = call i32 @fetestexcept(i32 {ALL_EXCEPTIONS}) strictfp
           call i32 @fesetround(i32 0) strictfp
           {code}
           ret i64 %answer
@@ -37,7 +31,9 @@ fn assert_gives(result: &str, intrinsic: &str, arguments: &str, code: &str, mode
     );
     for (tier, config) in every_mode() {
         let host = start(config, &source);
-        (0..3).for_each(|_| assert_eq!(call(&host, "test", mode).unwrap(), expected, "{intrinsic}, {tier}"));
+        (0..3).for_each(|_| {
+            assert_eq!(call(&host, "test", mode.into()).unwrap(), expected, "{intrinsic}, {tier}")
+        });
     }
 }
 
@@ -56,7 +52,14 @@ fn an_unused_operation_raises_just_its_own_exceptions() {
         ("double", "minnum.f64", format!("{NAN}, double 1.0"), 0),
         ("half", "fptrunc.f16.f64", format!("double 1.0e30{ROUNDS}"), OVERFLOW | INEXACT),
     ] {
-        assert_gives(result, intrinsic, &arguments, "%answer = zext i32 %flags to i64", DOWNWARD, flags);
+        assert_gives(
+            result,
+            intrinsic,
+            &arguments,
+            "%answer = zext i32 %flags to i64",
+            DOWNWARD,
+            flags.into(),
+        );
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the tests share.
 
-use std::process::{Command, Output};
+use std::process::Output;
 
 use jit_host::ir::Module;
 use jit_host::{Config, Error, Fault, Host, Result, Tiering};
@@ -60,6 +60,7 @@ pub fn in_own_process(work: impl FnOnce()) -> Output {
         work();
         std::process::exit(0);
     }
-    let (test, mut child) = (std::thread::current(), Command::new(std::env::current_exe().unwrap()));
+    let (test, mut child) =
+        (std::thread::current(), crate::target::program(std::env::current_exe().unwrap()));
     child.args([test.name().unwrap(), "--exact", "--nocapture"]).env(MARK, "1").output().unwrap()
 }

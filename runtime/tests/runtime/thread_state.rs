@@ -1,12 +1,12 @@
 //! The runtime leaves no trace on a thread that it borrows, and takes none from it.
 
 use std::ffi::{CStr, c_int};
-use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::sync::mpsc;
 
 use jit_host::{Config, FaultKind, Hot, WorkingModule};
 
-use crate::support::{call, every_mode, fault_of, in_own_process, start};
+use crate::processor::{ALL_EXCEPTIONS, BY_ZERO, UNDERFLOW, UPWARD};
+use crate::support::{call, every_mode, fault_of, start};
 
 #[link(name = "m")]
 unsafe extern "C" {
@@ -15,11 +15,6 @@ unsafe extern "C" {
     safe fn feenableexcept(exceptions: c_int) -> c_int;
     safe fn fedisableexcept(exceptions: c_int) -> c_int;
 }
-
-const UPWARD: c_int = 0x800;
-const DIVISION_BY_ZERO: c_int = 0x4;
-const UNDERFLOW: c_int = 0x10;
-const ALL_EXCEPTIONS: c_int = 0x3d;
 
 /// `@busy` goes through first calls, a look-up of a support routine, a new thread-local variable, ticks and loop entry.
 const BUSY: &str = "
@@ -46,7 +41,7 @@ const BUSY: &str = "
 
 #[test]
 fn flags_traps_modes_and_errno_stay_as_the_program_left_them() {
-    // Of each environment, the first word and the second have x87's modes and flags, and the last has SSE's.
+    // Of each environment, the first two words have modes and flags. On x86-64 the last has SSE's.
     let source = "
         declare i32 @fegetenv(ptr)
         declare i32 @fesetenv(ptr)
@@ -60,11 +55,13 @@ fn flags_traps_modes_and_errno_stay_as_the_program_left_them() {
           %usual = alloca [8 x i32]
           %before = alloca [8 x i32]
           %after = alloca [8 x i32]
+          store [8 x i32] zeroinitializer, ptr %before
+          store [8 x i32] zeroinitializer, ptr %after
           %errno = call ptr @__errno_location()
           call i32 @fegetenv(ptr %usual)
-          call i32 @fesetround(i32 u0x800)
-          call i32 @feclearexcept(i32 u0x3d)
-          call i32 @feraiseexcept(i32 u0x10)
+          call i32 @fesetround(i32 UPWARD)
+          call i32 @feclearexcept(i32 -1)
+          call i32 @feraiseexcept(i32 UNDERFLOW)
           %mask = trunc i64 %traps to i32
           call i32 @feenableexcept(i32 %mask)
           call i32 @fegetenv(ptr %before)
@@ -85,6 +82,7 @@ fn flags_traps_modes_and_errno_stay_as_the_program_left_them() {
           %wide = sext i32 %answer to i64
           ret i64 %wide
         }";
+    let source = source.replace("UPWARD", &UPWARD.to_string()).replace("UNDERFLOW", &UNDERFLOW.to_string());
     for traps in [0, ALL_EXCEPTIONS & !UNDERFLOW] {
         for (mode, config) in every_mode() {
             assert_eq!(
@@ -150,7 +148,16 @@ fn an_optimizer_thread_does_not_inherit_a_rounding_mode() {
 
 #[test]
 fn a_floating_point_trap_is_reported_as_one() {
-    for (ty, suffix) in [("double", "f64"), ("x86_fp80", "f80")] {
+    // Most AArch64 processors have no such traps.
+    if feenableexcept(BY_ZERO) == -1 {
+        return;
+    }
+    fedisableexcept(ALL_EXCEPTIONS);
+    for (ty, suffix) in [
+        ("double", "f64"),
+        #[cfg(target_arch = "x86_64")]
+        ("x86_fp80", "f80"),
+    ] {
         let intrinsic = format!("llvm.experimental.constrained.fdiv.{suffix}");
         let modes = r#"metadata !"round.dynamic", metadata !"fpexcept.strict""#;
         let strict = format!("call {ty} @{intrinsic}({ty} %one, {ty} %divisor, {modes})");
@@ -167,7 +174,7 @@ fn a_floating_point_trap_is_reported_as_one() {
             );
             for (mode, config) in every_mode() {
                 let host = start(config, &source);
-                feenableexcept(DIVISION_BY_ZERO);
+                feenableexcept(BY_ZERO);
                 let (outcomes, afterwards) =
                     ([0; 9].map(|zero| call(&host, "test", zero)), call(&host, "test", 1));
                 fedisableexcept(ALL_EXCEPTIONS);
@@ -194,13 +201,16 @@ fn a_breakpoint_that_nothing_handles_is_a_fault() {
     }
 }
 
+/// On AArch64, a handler has to step over the instruction itself.
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn a_handler_goes_on_from_a_breakpoint() {
+    use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
     static HITS: AtomicI32 = AtomicI32::new(0);
     extern "C" fn count(_: c_int) {
         HITS.fetch_add(1, SeqCst);
     }
-    let output = in_own_process(|| {
+    let output = crate::support::in_own_process(|| {
         // SAFETY: the handler only counts.
         unsafe { libc::signal(libc::SIGTRAP, count as *const () as usize) };
         for (_, config) in every_mode() {

@@ -1,4 +1,5 @@
 ; Rust's assembly, and operands that C cannot spell.
+; only: x86_64
 @format = constant [17 x i8] c"%ld %ld %ld %ld\0A\00"
 @pair = global i128 u0x00000000000000050000000000000007, align 16
 declare i32 @printf(ptr, ...)

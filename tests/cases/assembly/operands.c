@@ -1,4 +1,5 @@
 // Every kind of operand, in functions that the emitter takes and, with a 128-bit local, in ones that Cranelift does.
+// only: x86_64
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>

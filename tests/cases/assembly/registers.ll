@@ -1,4 +1,5 @@
 ; The intrinsics that read a register, each against another way to the same value.
+; only: x86_64
 @format = constant [13 x i8] c"%d %d %d %d\0A\00"
 declare i32 @printf(ptr, ...)
 declare ptr @pthread_self()

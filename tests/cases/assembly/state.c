@@ -1,5 +1,6 @@
 // flags: -mxsave -mfxsr
 // What reads and sets the processor's state.
+// only: x86_64
 #include <cpuid.h>
 #include <immintrin.h>
 #include <stdio.h>

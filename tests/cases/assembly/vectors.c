@@ -1,5 +1,6 @@
 // flags: -march=x86-64-v3
 // Vectors as operands, in loops that keep others in registers.
+// only: x86_64
 #include <immintrin.h>
 #include <stdio.h>
 

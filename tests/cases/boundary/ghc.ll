@@ -1,5 +1,6 @@
 ; GHC's way of running: compiled code and its runtime only ever jump to each other, with the stack of the program in rbp.
 ; The runtime's last step returns only if the machine's stack is as it was at the first.
+; only: x86_64
 @format = private constant [12 x i8] c"%ld %ld %g\0A\00"
 @next = global ptr @count
 declare i32 @printf(ptr, ...)

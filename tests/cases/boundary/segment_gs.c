@@ -1,4 +1,5 @@
 // Every kind of access through a pointer in address space 256 counts from the base of gs, wherever that is now.
+// only: x86_64
 #include <asm/prctl.h>
 #include <stdio.h>
 #include <sys/syscall.h>

@@ -1,5 +1,6 @@
 // flags: -mavx
 // Exceptions pass through the thunks of unusual conventions, and the registers that callers keep survive.
+// only: x86_64
 #include <cstdio>
 #include <immintrin.h>
 

@@ -1,4 +1,5 @@
 // The choice among clones, and __builtin_cpu_supports, read variables of the compiler's support library.
+// only: x86_64
 #include <stdio.h>
 
 __attribute__((target_clones("default", "avx2", "arch=x86-64-v3"))) int square(int x) { return x * x; }

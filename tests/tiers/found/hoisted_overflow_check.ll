@@ -1,5 +1,4 @@
 ; Cranelift hoists the checked multiplication in @f0 out of its loop, which then starts with the test of its flag.
-target triple = "x86_64-unknown-linux-gnu"
 @sum = internal global i64 0
 ; It stays 0, but no optimizer can know.
 @zero = global i64 0

@@ -1,5 +1,4 @@
 ; A resumption stores a constant struct that holds wide vectors.
-target triple = "x86_64-unknown-linux-gnu"
 @sum = internal global i64 0
 ; It stays 0, but no optimizer can know.
 @zero = global i64 0

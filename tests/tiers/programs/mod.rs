@@ -30,7 +30,7 @@ struct Program {
     text: String,
 }
 
-const PRELUDE: &str = r#"target triple = "x86_64-unknown-linux-gnu"
+const PRELUDE: &str = r#"
 @sum = internal global i64 0
 ; It stays 0, but no optimizer can know.
 @zero = global i64 0
@@ -53,7 +53,13 @@ pub fn module(seed: u64) -> String {
         statements: function::statements(),
         callees: Vec::new(),
         observed: Vec::new(),
-        text: [PRELUDE, calls::PRELUDE, memory::PRELUDE].concat(),
+        text: [
+            &format!("target triple = \"{}-unknown-linux-gnu\"", std::env::consts::ARCH),
+            PRELUDE,
+            calls::PRELUDE,
+            memory::PRELUDE,
+        ]
+        .concat(),
     };
     // LLVM 22 loads `<6 x i44>` with a stride of five bytes, divides `<1 x i49>` without extending it, and gives
     // -1.0 for `uitofp i256 -1 to float`.

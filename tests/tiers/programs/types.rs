@@ -39,7 +39,7 @@ pub fn palette() -> Vec<Ty> {
     for _ in 0..fastrand::u32(2..6) {
         let lane = match fastrand::u32(..24) {
             0..6 | 12..16 if has_floats => Lane::Float(pick(&[32, 64])),
-            6 if has_floats => Lane::Float(pick(&[16, 16, 80, 128])),
+            6 if has_floats => Lane::Float(pick(&[16, 16, LONG_DOUBLE_BITS, 128])),
             7..11 => Lane::Int(fastrand::u32(1..64)),
             11 => Lane::Int(pick(&[65, 96, 127, 128, 128, 129, 200, 256])),
             _ => Lane::Int(pick(&[8, 16, 32, 64])),
@@ -214,3 +214,5 @@ impl fmt::Display for Value {
         if out.alternate() { out.write_str(&self.text) } else { write!(out, "{} {}", self.ty, self.text) }
     }
 }
+
+const LONG_DOUBLE_BITS: u32 = if cfg!(target_arch = "x86_64") { 80 } else { 128 };

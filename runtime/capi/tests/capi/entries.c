@@ -4,6 +4,12 @@
 
 #include "checks.h"
 
+#ifdef __aarch64__
+#define LOWEST_LEVEL "armv8-a"
+#else
+#define LOWEST_LEVEL "x86-64-v2"
+#endif
+
 static void *resolve(void *context, const char *name) { return strcmp(name, "resolved") ? NULL : context; }
 
 static void bad_input(void) {
@@ -21,7 +27,7 @@ static void bad_input(void) {
     FAILS(JH_ERROR_ARGUMENT, "tier 9", jh_compile(host, NULL, 9));
     FAILS(JH_ERROR_UNDEFINED, "@nothing", jh_function_find(host, "nothing", &function));
     FAILS(JH_ERROR_SYSTEM, "libnothing.so", jh_open_library(host, "libnothing.so"));
-    FAILS(JH_ERROR_UNSUPPORTED, "aarch64", submit(jh_load, "target triple = \"aarch64-linux-gnu\""));
+    FAILS(JH_ERROR_UNSUPPORTED, "riscv64", submit(jh_load, "target triple = \"riscv64-linux-gnu\""));
     assert(!module && !function);
     jh_host_free(NULL);
 }
@@ -171,8 +177,8 @@ int main(int count, char **arguments) {
     faults();
     jh_host_free(host);
 
-    FAILS(JH_ERROR_ARGUMENT, "x86-64-v3", jh_host_new(&(jh_options){.cpu = "abacus"}, &host));
-    WORKS(jh_host_new(&(jh_options){.sealed = true, .threads = -1, .cpu = "x86-64-v2"}, &host));
+    FAILS(JH_ERROR_ARGUMENT, LOWEST_LEVEL, jh_host_new(&(jh_options){.cpu = "abacus"}, &host));
+    WORKS(jh_host_new(&(jh_options){.sealed = true, .threads = -1, .cpu = LOWEST_LEVEL}, &host));
     WORKS(submit(jh_load, "define i32 @fixed() { ret i32 1 }"));
     WORKS(jh_compile(host, NULL, JH_TIER_BASELINE));
     FAILS(JH_ERROR_REFUSED, "sealed", submit(jh_publish, "define i32 @fixed() { ret i32 2 }"));

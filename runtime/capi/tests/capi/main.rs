@@ -1,5 +1,8 @@
 //! Compiles C and C++ programs against the header and the libraries, and runs them.
 
+#[path = "../../../../jit-backend/tests/backend/target.rs"]
+mod target;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -36,7 +39,7 @@ fn succeed(command: &mut Command) -> String {
 fn build(source: &str, language: &[&str], library: Library) -> Command {
     let source = Path::new(ROOT).join(source);
     let program = scratch(source.file_stem().unwrap());
-    let mut compiler = Command::new("cc");
+    let mut compiler = target::c_compiler();
     compiler.args(WARNINGS).args(["-I", &format!("{ROOT}/include")]);
     compiler.arg(source).args(language).arg("-o").arg(&program);
     match library {
@@ -45,7 +48,7 @@ fn build(source: &str, language: &[&str], library: Library) -> Command {
         Library::None => compiler.arg("-ldl"),
     };
     succeed(&mut compiler);
-    let mut program = Command::new(program);
+    let mut program = target::program(program);
     program.env("LD_LIBRARY_PATH", libraries());
     program
 }
@@ -137,19 +140,25 @@ fn the_calculator_runs_on_what_is_installed() {
     let (prefix, program) = (scratch("prefix"), scratch("calculator"));
     _ = std::fs::remove_dir_all(&prefix);
     succeed(
-        Command::new(format!("{ROOT}/install")).arg("--prefix").arg(&prefix).arg("--from").arg(libraries()),
+        Command::new(format!("{ROOT}/install"))
+            .env("CC", target::c_compiler().get_program())
+            .arg("--prefix")
+            .arg(&prefix)
+            .arg("--from")
+            .arg(libraries()),
     );
     let description = std::fs::read_to_string(prefix.join("lib/pkgconfig/jithost.pc")).unwrap();
     assert!(description.contains(&format!("libdir={}/lib\n", prefix.display())));
     assert!(description.contains(concat!("Version: ", env!("CARGO_PKG_VERSION"), "\n")));
 
-    let mut compiler = Command::new("cc");
+    let mut compiler = target::c_compiler();
     compiler.args(WARNINGS).arg(format!("{ROOT}/../../examples/c/calculator.c")).arg("-o").arg(&program);
     succeed(compiler.current_dir(&prefix).args(["-std=c99", "-Iinclude", "-Llib", "-ljithost"]));
     // A program asks for the soname, and not for this.
     std::fs::remove_file(prefix.join("lib/libjithost.so")).unwrap();
     let expressions = ["2 * (x + 1)", "x < 2 ? sqrt(x) : -x / 4", "1 + * 2", "nonsense(x)"];
-    let output = succeed(Command::new(program).env("LD_LIBRARY_PATH", prefix.join("lib")).args(expressions));
+    let output =
+        succeed(target::program(program).env("LD_LIBRARY_PATH", prefix.join("lib")).args(expressions));
     assert_eq!(output, "2 4 6 8\n0 1 -0.5 -0.75\na mistake before \"* 2\"\nundefined symbol @nonsense\n");
 }
 

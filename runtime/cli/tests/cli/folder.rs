@@ -32,7 +32,7 @@ impl Folder {
 
     /// `jit-host` with these arguments, which are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_jit-host"));
+        let mut command = crate::target::program(env!("CARGO_BIN_EXE_jit-host"));
         command.args(arguments.split(' ')).current_dir(self.path()).stdin(Stdio::null());
         command
     }

@@ -59,7 +59,11 @@ fn only_running_refuses_another_processor() {
         assert_eq!(folder.output(&format!("{command} risc.ll")), "");
     }
     assert!(folder.output("print out.ll").contains("riscv64-unknown-linux-gnu"));
-    folder.assert_fails("run risc.ll", 1, "riscv64-unknown-linux-gnu, and this host is x86_64");
+    folder.assert_fails(
+        "run risc.ll",
+        1,
+        &format!("riscv64-unknown-linux-gnu, and this host is {}", std::env::consts::ARCH),
+    );
 }
 
 #[test]

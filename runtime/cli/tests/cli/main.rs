@@ -7,4 +7,6 @@ mod moving;
 mod output;
 mod running;
 mod stress;
+#[path = "../../../../jit-backend/tests/backend/target.rs"]
+mod target;
 mod watching;

@@ -188,7 +188,7 @@ fn bad_input_gets_one_clear_message() {
             "declare i32 @nowhere()\ndefine i32 @main() {\n  %y = call i32 @nowhere()\n  ret i32 %y\n}",
         ),
         ("cpp.ll", "declare ptr @_Znwm(i64)\ndefine i32 @main() { call ptr @_Znwm(i64 1) \n ret i32 0 }"),
-        ("arm.ll", "target triple = \"aarch64-linux-gnu\"\ndefine i32 @main() { ret i32 0 }"),
+        ("power.ll", "target triple = \"powerpc64le-linux-gnu\"\ndefine i32 @main() { ret i32 0 }"),
         ("asm.ll", "define i32 @main() {\n  call void asm sideeffect \"made_up\", \"\"()\n  ret i32 0\n}"),
         ("heap.ll", "define ptr @malloc(i64) { ret ptr null }\ndefine void @free(ptr) { ret void }"),
         ("hello.c", "#include <stdio.h>\nint main(void) { return 0; }\n"),
@@ -200,7 +200,7 @@ fn bad_input_gets_one_clear_message() {
         ("missing.ll", "missing.ll:3:"),
         ("missing.ll", "undefined symbol @nowhere"),
         ("cpp.ll", "--load libstdc++.so.6"),
-        ("arm.ll", "aarch64-linux-gnu, and this host is x86_64"),
+        ("power.ll", "powerpc64le-linux-gnu, and this host is"),
         ("asm.ll", "asm.ll:2:"),
         ("heap.ll", "@malloc: the C library cannot be made to use"),
         ("hello.c", "-emit-llvm"),
@@ -235,8 +235,9 @@ fn a_program_hears_of_its_own_division_by_zero() {
 #[test]
 fn a_level_of_the_instruction_set_can_be_chosen() {
     let folder = program(HOT);
-    assert_ends(&folder, "--cpu x86-64-v2 main.ll", 6, "");
-    folder.assert_fails("run --cpu pentium main.ll", 2, "x86-64-v2, x86-64-v3, x86-64-v4, native");
+    let levels = jit_host::Cpu::ALL.map(jit_host::Cpu::name);
+    assert_ends(&folder, &format!("--cpu {} main.ll", levels[0]), 6, "");
+    folder.assert_fails("run --cpu pentium main.ll", 2, &levels.join(", "));
 }
 
 #[test]
@@ -250,13 +251,15 @@ fn show_says_what_became_of_each_loop() {
                br i1 %again, label %talk, label %done
          done: ret i32 0",
     );
-    let loops = folder.output("show main.ll --function main --only loops --cpu x86-64-v2");
+    let loops = folder
+        .output(&format!("show main.ll --function main --only loops --cpu {}", jit_host::Cpu::ALL[0].name()));
     let lines: Vec<_> = loops.lines().collect();
     assert!(lines.len() == 2 && lines[0].starts_with("; loop %fill: vectorized, 4 lanes"), "{loops}");
     assert!(lines[1].starts_with("; loop %talk: not vectorized: "), "{loops}");
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn a_programs_own_handler_sees_a_division_by_zero_as_sigfpe() {
     for division in ["sdiv i32 %count, 0", "sdiv i32 %count, %zero", "urem i32 %count, 0"] {
         let folder = program(&format!(

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
@@ -64,7 +64,7 @@ impl Watched {
     /// Starts a program whose first step prints `one 1`.
     fn start(files: &[(&str, &str)]) -> Self {
         let folder = Folder::with(files);
-        let mut command = Command::new(env!("CARGO_BIN_EXE_jit-host"));
+        let mut command = crate::target::program(env!("CARGO_BIN_EXE_jit-host"));
         command.args(["run", "--watch"]).args(files.iter().map(|(name, _)| name)).current_dir(folder.path());
         let mut process =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

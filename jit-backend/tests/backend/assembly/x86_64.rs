@@ -1,7 +1,6 @@
-//! Inline assembly and the processor's intrinsics. tests/assembly compares both with LLVM's, at length.
+//! tests/assembly compares x86-64's assembler and intrinsics with LLVM's, at length.
 
-use jit_host_backend::{Source, check};
-
+use super::refusals;
 use crate::program::{Program, expect};
 
 /// A value of 128 bits keeps a function from the emitter.
@@ -207,12 +206,6 @@ fn a_masked_access_outweighs_the_scalars_around_it() {
     );
     let is_emitted = Program::new(&text, &[]).compile("test").unwrap().listing().is_none();
     assert_eq!(is_emitted, is_x86_feature_detected!("avx2"));
-}
-
-fn refusals(call: &str) -> Vec<String> {
-    let program = Program::new(&format!("define void @test(i64 %x) {{ {call}\n ret void }}"), &[]);
-    let source: Source = program.source(program.id("test"));
-    check(&source, &program.module).iter().map(ToString::to_string).collect()
 }
 
 #[test]
