@@ -1,5 +1,6 @@
 //! The `jit-host` command, as a user runs it.
 
+#[cfg(target_arch = "x86_64")]
 mod cache;
 mod folder;
 mod input;
