@@ -122,6 +122,7 @@ pub(crate) fn as_function(
 ) -> Option<Compiled> {
     Some(Compiled {
         bytes: statements.get(number as u64).code.clone(),
+        align: super::CODE_GRANULE as u32,
         relocations: Vec::new(),
         heap_start: heap.start,
         saved_registers: Default::default(),
