@@ -288,8 +288,9 @@ impl Lowering<'_> {
         let length = self.body.as_u64(length).filter(|&length| length <= MOST_INLINE_BYTES)? as u32;
         let (mut pieces, mut at) = (SmallVec::new(), 0);
         while at < length {
-            let register =
-                if length - at >= 16 { types::I8X16 } else { integer_of(1 << (length - at).ilog2()) };
+            // A pair of words has often just been stored one by one.
+            let is_wide = length > 16 && length - at >= 16;
+            let register = if is_wide { types::I8X16 } else { integer_of(1 << (length - at).min(8).ilog2()) };
             pieces.push((register, at as i32));
             at += register.bytes();
         }

@@ -22,7 +22,7 @@ use jit_host_ir::{Attributes, Body, Constant, Effects, Inst, Known, Op, Symbol, 
 pub use rooting::{Rooting, Start};
 pub use shadow_stack::{is_for_shadow_stack, lower_shadow_stack};
 
-use crate::analysis::{alloca_size, split_offset};
+use crate::analysis::alloca_size;
 use crate::edit::members;
 
 /// The attribute of a function, or of a call, in which nothing may collect.
@@ -32,13 +32,18 @@ pub(crate) fn is_leaf(attributes: &Attributes) -> bool {
     attributes.function().iter().any(|attribute| attribute.name == LEAF)
 }
 
-/// Does any value or local in a body of `function` hold a reference?
-pub fn has_references(types: &Types, function: &Symbol, body: &Body) -> bool {
+/// Does a collector need to know about a body of `function`? It does if any value or local holds a reference, or if it
+/// has to wait for a leaf.
+pub fn concerns_collectors(types: &Types, function: &Symbol, body: &Body) -> bool {
+    if function.as_function().is_some_and(|function| is_leaf(&function.attributes)) {
+        return true;
+    }
     let sets = function.as_function().map_or(&[][..], |function| function.attributes.params());
     let mut params =
         sets.iter().filter_map(|set| set.type_of(Known::ByVal)).chain(body.params().iter().copied());
     let holds = |inst: Inst| match body[inst].op {
         Op::Alloca(ty, _) => types.holds_references(ty),
+        Op::Call(_) | Op::Invoke(_) if is_leaf(&body.details(inst).attributes) => true,
         _ => types.holds_references(body[inst].ty),
     };
     params.any(|ty| types.holds_references(ty)) || body.all_insts().any(holds)
@@ -46,7 +51,11 @@ pub fn has_references(types: &Types, function: &Symbol, body: &Body) -> bool {
 
 /// Is a pointer made of numbers alone, as `getelementptr` from null is? It then has no object, and is how a small integer
 /// or a float poses as a reference.
-pub(crate) fn is_immediate(body: &Body, mut pointer: Value) -> bool {
+pub(crate) fn is_immediate(body: &Body, pointer: Value) -> bool {
+    body.as_u64(before_offsets(body, pointer)).is_some()
+}
+
+fn before_offsets(body: &Body, mut pointer: Value) -> Value {
     const LONGEST_CHAIN: usize = 16;
     for _ in 0..LONGEST_CHAIN {
         match body.definition(pointer) {
@@ -54,7 +63,7 @@ pub(crate) fn is_immediate(body: &Body, mut pointer: Value) -> bool {
             _ => break,
         }
     }
-    body.as_u64(pointer).is_some()
+    pointer
 }
 
 /// Does it matter whether a collection comes before or after an instruction?
@@ -62,11 +71,13 @@ pub(crate) fn is_sensitive(body: &Body, inst: Inst) -> bool {
     body.converts_reference(inst) || body.effects(inst).contains(Effects::WRITES)
 }
 
-/// Is it an address in the collector's heap, or in a local that holds references?
+/// Could a collector update what is at this address? It never does in a global, or in a local whose type has no references.
 pub(crate) fn may_lead_to_references(types: &Types, body: &Body, address: Value) -> bool {
-    let local = body.definition(split_offset(body, address).0);
-    body.type_of(address) == Type::REFERENCE
-        || matches!(local, Some((Op::Alloca(ty, _), _)) if types.holds_references(ty))
+    let object = before_offsets(body, address);
+    match body.definition(object) {
+        Some((Op::Alloca(ty, _), _)) => types.holds_references(ty),
+        _ => !object.is_constant(),
+    }
 }
 
 /// A value with null in place of undefined references, which a collector would follow.

@@ -13,7 +13,7 @@ const LARGEST_HEADER: usize = 16;
 
 /// Copies the test at the top of each loop that runs to the loop's entry, and says whether there were any.
 pub fn rotate_loops(body: &mut Body) -> bool {
-    let has_references = body.all_insts().any(|inst| body[inst].ty == Type::REFERENCE);
+    let concerns_collectors = body.all_insts().any(|inst| body[inst].ty == Type::REFERENCE);
     let cfg = prune(body);
     let loops = Loops::new(body, &cfg, &Dominators::new(&cfg));
     let (mut chosen, mut budget) = (Vec::new(), Budget::for_pass(body));
@@ -30,7 +30,7 @@ pub fn rotate_loops(body: &mut Body) -> bool {
             && body.insts(header).len() - body.phis(header).len() <= LARGEST_HEADER
             && can_duplicate(body, header)
             // The loop's poll would move from before the header to after it.
-            && !(has_references && body.insts(header).iter().any(|&inst| is_sensitive(body, inst)))
+            && !(concerns_collectors && body.insts(header).iter().any(|&inst| is_sensitive(body, inst)))
             && budget.charge(entries.iter().map(|&from| body.operands(last(body, from)).len()).sum())
         {
             let frequency = entries.iter().map(|&from| edge_frequency(body, &cfg, from, header)).sum();

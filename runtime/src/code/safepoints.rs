@@ -1,7 +1,7 @@
 //! Gives a body its polls and marks, and has its references kept where a collector finds them.
 
 use jit_host_ir::{Body, Symbol};
-use jit_host_optimizers::collectors::{Rooting, Start, anchor_derived_pointers, has_references};
+use jit_host_optimizers::collectors::{Rooting, Start, anchor_derived_pointers, concerns_collectors};
 use jit_host_optimizers::tiering::{SafepointHooks, insert_safepoints};
 
 use super::{Engine, Imports, Settings};
@@ -20,7 +20,7 @@ pub(super) struct Safepoints<'a> {
 }
 
 fn is_rooted(settings: &Settings, symbol: &Symbol, imports: &Imports, body: &Body) -> bool {
-    settings.has_safepoints() && has_references(imports.types(), symbol, body)
+    settings.has_safepoints() && concerns_collectors(imports.types(), symbol, body)
 }
 
 /// The last step before a prepared body's counters are planned. Says whether it has references to keep.

@@ -183,7 +183,15 @@ impl Holding {
 impl Drop for Holding {
     fn drop(&mut self) {
         threads::with_current(|thread| {
-            hold(thread);
+            let is_bare = |anchor: Anchor, roots: *mut HostRoots| anchor.frame() == 0 && roots.is_null();
+            // A collector has nothing of a thread without frames or roots, which need not wait for it.
+            if self.state == protocol::RUNNING
+                || self.anchor.is_holding()
+                || !is_bare(self.anchor, self.roots)
+                || !is_bare(anchor_of(thread), thread.stoppable.roots.load(Relaxed))
+            {
+                hold(thread);
+            }
             thread.stoppable.roots.store(self.roots, Release);
             if self.state == protocol::RUNNING {
                 // A running thread's anchor is stale, and must not show while this one still counts as parked.

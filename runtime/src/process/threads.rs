@@ -1,6 +1,7 @@
 //! The threads that run JIT code. One registry serves every host in the process.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr;
@@ -87,7 +88,7 @@ pub(crate) struct Thread {
     pub(super) stoppable: Stoppable,
     failure: Mutex<Option<Error>>,
     signal_stack: Mutex<Option<SignalStack>>,
-    callbacks: Mutex<Vec<Callback>>,
+    callbacks: Mutex<VecDeque<Callback>>,
 }
 
 impl Thread {
@@ -103,13 +104,13 @@ impl Thread {
             stoppable: Stoppable::new(),
             failure: Mutex::new(None),
             signal_stack: Mutex::new(None),
-            callbacks: Mutex::new(Vec::new()),
+            callbacks: Mutex::new(VecDeque::new()),
         }
     }
 
     /// Makes the record of a stack, and lets everyone see it.
     pub(super) fn enlist(stack: Range<usize>, is_coroutine: bool) -> Arc<Self> {
-        let stack_limit = limit_of(&stack);
+        let stack_limit = limit_of(&stack, is_coroutine);
         let thread = Arc::new(Self::new(Participant::new(stack), stack_limit, is_coroutine));
         let (_busy, mut attached) = (fork::postpone(), ATTACHED.lock());
         let fences = if os::can_fence_all_threads() { 0 } else { protocol::FENCES };
@@ -121,7 +122,7 @@ impl Thread {
 
     /// Gives a spare its stack.
     pub(super) fn move_to(&self, stack: Range<usize>) {
-        self.stack_limit.store(limit_of(&stack), Relaxed);
+        self.stack_limit.store(limit_of(&stack, false), Relaxed);
         self.participant.move_to(stack);
     }
 
@@ -137,6 +138,11 @@ impl Thread {
             attached.swap_remove(position);
             attached.get(position).inspect(|moved| moved.position.store(position, Relaxed));
         }
+        self.position.store(usize::MAX, Relaxed);
+    }
+
+    pub(super) fn is_listed(&self) -> bool {
+        self.position.load(Relaxed) != usize::MAX
     }
 
     pub(super) fn is_running(&self) -> bool {
@@ -210,10 +216,15 @@ impl Thread {
         self.runner().has(CALLED)
     }
 
-    pub(super) fn take_callbacks(&self) -> impl Iterator<Item = Callback> + use<> {
-        let _busy = fork::postpone();
-        self.withdraw(CALLED);
-        std::mem::take(&mut *self.callbacks.lock()).into_iter()
+    fn with_callbacks<T>(&self, use_them: impl FnOnce(&mut VecDeque<Callback>) -> T) -> T {
+        let (_busy, mut callbacks) = (fork::postpone(), self.callbacks.lock());
+        let outcome = use_them(&mut callbacks);
+        if callbacks.is_empty() {
+            self.withdraw(CALLED);
+        } else {
+            self.ask(CALLED);
+        }
+        outcome
     }
 
     fn end(&self) {
@@ -223,8 +234,9 @@ impl Thread {
     }
 }
 
-fn limit_of(stack: &Range<usize>) -> usize {
-    stack.start + MAX_NATIVE_RESERVE.min(stack.len() / 8)
+/// A coroutine's stack is often small, and a collection has to fit in what is left.
+fn limit_of(stack: &Range<usize>, is_coroutine: bool) -> usize {
+    stack.start + MAX_NATIVE_RESERVE.min(stack.len() / if is_coroutine { 2 } else { 8 })
 }
 
 impl Drop for Thread {
@@ -233,6 +245,20 @@ impl Drop for Thread {
             std::thread::yield_now();
         }
     }
+}
+
+/// Runs as many callbacks as are waiting now. After each, this stack may be on another thread.
+pub(super) fn run_callbacks() {
+    for _ in 0..with_current(|thread| thread.runner().with_callbacks(|waiting| waiting.len())) {
+        let Some(callback) = next_callback() else { return };
+        callback();
+    }
+}
+
+/// Inlined, it might go by the thread of an earlier call.
+#[inline(never)]
+fn next_callback() -> Option<Callback> {
+    with_current(|thread| thread.runner().with_callbacks(VecDeque::pop_front))
 }
 
 /// Does `work` without the interrupt that is pending on this thread, which stays for whatever comes next.
@@ -355,7 +381,7 @@ unsafe extern "C" fn detach(_: *mut c_void) {
     stopping::abandon(&thread);
     take_on(&thread);
     // Dropping one may run any code.
-    let _callbacks = thread.take_callbacks();
+    let _callbacks = thread.with_callbacks(std::mem::take);
     let (_busy, _signals) = (fork::postpone(), os::BlockedSignals::new());
     // SAFETY: only `attach` asks for this call, so the pointer carries a count; the stand-in is static.
     unsafe {
@@ -474,9 +500,7 @@ impl Interrupter {
     /// happen. So it may stop the world, take a backtrace, switch coroutines or ask for another callback. If it panics, the
     /// thread's host call fails. It is dropped if the thread ends first.
     pub fn at_next_poll(&self, callback: impl FnOnce() + Send + 'static) {
-        let _busy = fork::postpone();
-        self.0.callbacks.lock().push(Box::new(callback));
-        self.0.ask(CALLED);
+        self.0.with_callbacks(|waiting| waiting.push_back(Box::new(callback)));
     }
 }
 

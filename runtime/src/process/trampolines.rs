@@ -122,7 +122,7 @@ fn call_back(thread: &Thread, place: Anchor) -> Result<(), Error> {
         if thread.is_running() { world::could_stop(thread, place) } else { !signal_handlers::is_handling() };
     contain(|| {
         if is_fit {
-            stopping::holding_at(place, || thread.runner().take_callbacks().for_each(|call| call()));
+            stopping::holding_at(place, threads::run_callbacks);
         }
         Ok(())
     })

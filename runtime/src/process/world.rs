@@ -74,40 +74,48 @@ impl std::fmt::Debug for World {
 }
 
 /// The frames that one host's code has on the stack of a thread or a coroutine.
-#[derive(Debug)]
 pub struct StoppedStack {
-    range: Range<usize>,
-    is_coroutine: bool,
+    record: Arc<Thread>,
     frames: Vec<StoppedFrame>,
     /// Those of parts and thunks too.
     return_addresses: Vec<usize>,
     host_roots: Vec<usize>,
 }
 
+impl std::fmt::Debug for StoppedStack {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("StoppedStack")
+            .field("range", &self.range())
+            .field("frames", &self.frames())
+            .finish()
+    }
+}
+
 impl StoppedStack {
     /// Its addresses, as [`Stack::range`](crate::gc::Stack::range) gives them.
     pub fn range(&self) -> Range<usize> {
-        self.range.clone()
+        self.record.participant.stack.get()
     }
 
     /// Is it a [registered](crate::gc::Stack::register) one?
     pub fn is_coroutine(&self) -> bool {
-        self.is_coroutine
+        self.record.is_coroutine
     }
 
     /// Its machine frames, the innermost first. An inlined call has none, and one that has changed tiers has several.
+    /// A coroutine that the stopper has dropped meanwhile has no frames or roots any more.
     pub fn frames(&self) -> &[StoppedFrame] {
-        &self.frames
+        if self.record.is_listed() { &self.frames } else { &[] }
     }
 
     /// The roots of its frames, and those that it has in [`with_roots`](crate::Host::with_roots).
     pub fn roots(&self) -> impl Iterator<Item = Root> {
-        self.frames.iter().flat_map(StoppedFrame::roots).chain(self.host_roots())
+        self.frames().iter().flat_map(StoppedFrame::roots).chain(self.host_roots())
     }
 
     /// Only the latter.
     pub fn host_roots(&self) -> impl Iterator<Item = Root> {
-        self.host_roots.iter().map(|&place| place as Root)
+        self.host_roots.iter().filter(|_| self.record.is_listed()).map(|&place| place as Root)
     }
 
     /// The calls of the program that are under way, as [`backtrace`](crate::backtrace) gives them.
@@ -129,9 +137,25 @@ pub struct StoppedFrame {
     function: Name,
     /// The address of its record, and what that holds.
     roots: Option<(usize, Arc<Safepoint>)>,
+    /// Where each of its locals starts, and how many elements that has.
+    locals: Vec<[usize; 2]>,
 }
 
 impl StoppedFrame {
+    /// # Safety
+    ///
+    /// The frame is stopped.
+    unsafe fn new(function: Name, roots: Option<(usize, Arc<Safepoint>)>) -> Self {
+        let mut locals = Vec::new();
+        if let Some((record, safepoint)) = &roots {
+            for local in &safepoint.locals[..] {
+                // SAFETY: the frame has written both words on entry.
+                locals.push(unsafe { *((record + local.slot as usize) as *const [usize; 2]) });
+            }
+        }
+        Self { function, roots, locals }
+    }
+
     /// The name of its function.
     pub fn function(&self) -> &Name {
         &self.function
@@ -140,9 +164,7 @@ impl StoppedFrame {
     /// The references that it will use again, and those in its `alloca`s.
     pub fn roots(&self) -> impl Iterator<Item = Root> {
         self.roots.iter().flat_map(|(record, safepoint)| {
-            let in_locals = safepoint.locals.iter().flat_map(move |local| {
-                // SAFETY: the frame is stopped, and has written both words on entry.
-                let [start, count] = unsafe { *((record + local.slot as usize) as *const [usize; 2]) };
+            let in_locals = safepoint.locals.iter().zip(&self.locals).flat_map(|(local, &[start, count])| {
                 let elements = (0..count).map(move |index| start + index * local.stride as usize);
                 elements
                     .flat_map(|element| local.offsets.iter().map(move |&offset| element + offset as usize))
@@ -212,7 +234,7 @@ impl Walker {
     /// # Safety
     ///
     /// As for [`walk`].
-    unsafe fn stack(&mut self, thread: &Thread, anchor: Anchor) -> Result<StoppedStack, Obstacle> {
+    unsafe fn stack(&mut self, thread: &Arc<Thread>, anchor: Anchor) -> Result<StoppedStack, Obstacle> {
         let (mut frames, mut return_addresses) = (Vec::new(), Vec::new());
         let site_at = |pc| {
             let site = self.code.contains(&pc).then(|| self.sites.entry(pc).or_insert_with(|| Site::at(pc)));
@@ -223,8 +245,7 @@ impl Walker {
             walk(thread, anchor, site_at, |frame| frames.push(frame))?;
             thread.stoppable.host_roots(self.code.start).map(|place| place.as_ptr() as usize).collect()
         };
-        let (range, is_coroutine) = (thread.participant.stack.get(), thread.is_coroutine);
-        Ok(StoppedStack { range, is_coroutine, frames, return_addresses, host_roots })
+        Ok(StoppedStack { record: Arc::clone(thread), frames, return_addresses, host_roots })
     }
 }
 
@@ -278,7 +299,8 @@ unsafe fn walk(
                         Some((at.frame().wrapping_add_signed(record as isize), call))
                     }
                 };
-                visit(StoppedFrame { function, roots });
+                // SAFETY: the caller vouches for the frame.
+                visit(unsafe { StoppedFrame::new(function, roots) });
             }
             None if in_trampolines(at.pc) => {}
             None if registry::is_jit_code(at.pc) => innermost = None,

@@ -470,3 +470,62 @@ fn what_cannot_be_rooted_is_refused_by_name() {
         Problem::unsupported_in(&parse(&host(), &statepoint.replace("BUNDLE", relocated))).unwrap();
     assert!(problems[0].error.to_string().contains("before `rewrite-statepoints-for-gc`"));
 }
+
+#[test]
+fn exits_keep_the_references_of_a_promoted_local() {
+    let text = "
+        define i64 @both(ptr %pair) {
+          %second = getelementptr REF, ptr %pair, i64 1; %a = load REF, ptr %pair; %b = load REF, ptr %second
+          %x = call i64 @number(REF %a); %y = call i64 @number(REF %b); %sum = add i64 %x, %y; ret i64 %sum
+        }
+        define i64 @test(i64 %n) {
+          %pair = alloca {REF, REF}; %a = call REF @link(REF null, i64 %n); store REF %a, ptr %pair
+          %rare = icmp eq i64 %n, 1000; br i1 %rare, label %one, label %middle
+        one:
+          call void @collect(); br label %middle
+        middle:
+          %b = call REF @link(REF null, i64 1); %second = getelementptr REF, ptr %pair, i64 1; store REF %b, ptr %second
+          %rarer = icmp eq i64 %n, 2000; br i1 %rarer, label %other, label %done
+        other:
+          call void @collect(); br label %done
+        done:
+          %sum = call i64 @both(ptr %pair); ret i64 %sum
+        }";
+    check(text, (0..200).chain([2000, 1000]), |n| n + 1);
+}
+
+#[test]
+fn a_short_copy_makes_no_integer_of_a_reference() {
+    let text = "
+        declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+        define void @assign(ptr %to, ptr %from) {
+          call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 8, i1 false); ret void
+        }
+        define i64 @test(i64 %n) {
+          %file = alloca [8 x REF]; %low = and i64 %n, 3
+          %a = getelementptr REF, ptr %file, i64 %low; %b = getelementptr REF, ptr %a, i64 1; %c = getelementptr REF, ptr %a, i64 2
+          %object = call REF @link(REF null, i64 %n); store REF %object, ptr %a
+          call void @assign(ptr %b, ptr %a); call void @collect(); call void @assign(ptr %c, ptr %b)
+          %copy = load REF, ptr %c; %number = call i64 @number(REF %copy); ret i64 %number
+        }";
+    check(text, 0..60, |n| n);
+}
+
+#[test]
+fn nothing_collects_in_a_leaf_that_has_only_plain_addresses() {
+    let text = r#"
+        @callee = global ptr @sum
+        define i64 @sum(ptr %object) "gc-leaf-function" {
+          %field = getelementptr i64, ptr %object, i64 1; br label %again
+        again:
+          %total = phi i64 [0, %0], [%more, %again]; %number = load volatile i64, ptr %field
+          %more = add i64 %total, %number; %goes_on = icmp ult i64 %more, 50; br i1 %goes_on, label %again, label %done
+        done:
+          ret i64 %more
+        }
+        define i64 @test(i64 %n) {
+          %object = call REF @link(REF null, i64 5); %callee = load volatile ptr, ptr @callee
+          %plain = addrspacecast REF %object to ptr; %sum = call i64 %callee(ptr %plain) "gc-leaf-function"; ret i64 %sum
+        }"#;
+    check(text, 0..20, |_| 50);
+}

@@ -308,3 +308,13 @@ fn a_callback_runs_on_its_thread_and_may_fail_the_call() {
     drop(interrupter);
     assert_eq!(Arc::strong_count(&token), 1);
 }
+
+#[test]
+fn patience_ends_while_another_thread_has_the_world_stopped() {
+    let _alone = alone();
+    let host = start(jit_host::Config::new(), &[], "");
+    let _world = host.stop_the_world().unwrap();
+    let attempt = || host.stop_the_world_within(std::time::Duration::from_millis(1)).unwrap_err().to_string();
+    let message = std::thread::scope(|threads| threads.spawn(attempt).join().unwrap());
+    assert!(message.contains("another thread has the world stopped"), "{message}");
+}

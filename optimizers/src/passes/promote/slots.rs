@@ -86,14 +86,6 @@ impl Slots {
                     pieces: 0..0,
                 });
                 found.places[inst] = Some(Place { slot, offset: 0 });
-                // A reference stays one, even if it is only ever copied as bytes.
-                for start in references_in_local(types, body, inst) {
-                    found.note_span(
-                        Place { slot, offset: start },
-                        size_of::<usize>() as u64,
-                        Type::REFERENCE,
-                    );
-                }
             }
         }
         if found.slots.is_empty() {
@@ -104,6 +96,14 @@ impl Slots {
         let others = order.iter().flat_map(|&block| &body.insts(block)[body.phis(block).len()..]);
         others.for_each(|&inst| found.visit(types, body, inst));
         order.iter().flat_map(|&block| body.phis(block)).for_each(|&phi| found.visit(types, body, phi));
+        // A reference stays one, even if it is only ever copied as bytes. A slot without accesses may have been promoted
+        // before, and then its states have its content already.
+        for slot in found.slots.keys() {
+            let SlotData { alloca, first: Some(_), .. } = found.slots[slot] else { continue };
+            for offset in references_in_local(types, body, alloca) {
+                found.note_span(Place { slot, offset }, size_of::<usize>() as u64, Type::REFERENCE);
+            }
+        }
 
         let mut spans = Lists::new(found.slots.len(), &found.spans);
         for slot in found.slots.keys() {

@@ -119,7 +119,7 @@ impl Simplifier<'_> {
         // As an integer, a reference would miss its object's move.
         if size >= 8
             && fill.is_none()
-            && [to, from].iter().any(|&it| may_lead_to_references(self.types, self.body, it))
+            && [to, from].iter().all(|&it| may_lead_to_references(self.types, self.body, it))
         {
             return None;
         }
