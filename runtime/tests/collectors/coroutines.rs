@@ -183,3 +183,31 @@ fn memory_that_is_too_small_is_refused() {
     };
     assert!(outcomes.iter().all(|outcome| matches!(outcome, Err(Error::BadStack(_)))));
 }
+
+#[test]
+fn a_coroutine_that_the_stopper_drops_has_no_roots_any_more() {
+    let _alone = alone();
+    let host = with_coroutines(Config::new());
+    let mut coroutine = Coroutine::calling(&host, "count", 8);
+    assert!(coroutine.resume().is_none());
+    let world = host.stop_the_world().unwrap();
+    assert_eq!(world.roots().count(), 1);
+    drop(coroutine);
+    assert_eq!(world.roots().count(), 0);
+}
+
+#[test]
+fn a_callback_that_suspends_leaves_the_others_to_its_thread() {
+    let _alone = alone();
+    let host = with_coroutines(Config::new());
+    let mut coroutine = Coroutine::calling(&host, "spin", 0);
+    assert!(coroutine.resume().is_none());
+    let (thread, (sender, has_run)) = (host.interrupter().unwrap(), std::sync::mpsc::channel());
+    thread.at_next_poll(|| suspend());
+    thread.at_next_poll(move || sender.send(()).unwrap());
+    assert!(coroutine.resume().is_none() && has_run.try_recv().is_err());
+
+    let mut other = Coroutine::calling(&host, "count", 2);
+    while other.resume().is_none() {}
+    has_run.try_recv().unwrap();
+}
