@@ -97,12 +97,9 @@ fn vectorized_loops_poll_with_their_pointers_into_objects() {
     for (mode, config) in modes().filter(|(mode, _)| !["baseline", "exits"].contains(mode)) {
         let host = start(config, &[], text);
         (0..4).for_each(|_| assert_eq!(call(&host, "test", 50_000), 200_000, "{mode}"));
-        // Two lanes would not pay.
-        assert_eq!(
-            host.stats().loops_vectorized != 0,
-            jit_host::Cpu::Native.vector_unit().bits > 128,
-            "{mode}"
-        );
+        // Two lanes do not always pay.
+        let is_narrow = jit_host::Cpu::Native.vector_unit().bits <= 128;
+        assert!(host.stats().loops_vectorized != 0 || is_narrow, "{mode}");
         let before = COLLECTIONS.load(std::sync::atomic::Ordering::SeqCst);
         assert_eq!(collecting_at_polls(|| call(&host, "test", 40_001)), 160_004, "{mode}");
         assert!(COLLECTIONS.load(std::sync::atomic::Ordering::SeqCst) > before + 6, "{mode}");
