@@ -1,6 +1,6 @@
 //! Which instructions lowering takes as they are.
 
-use jit_host_ir::{BinaryOp, Body, CastOp, ConstantKind, Intrinsic, Op, Type, Types, Value};
+use jit_host_ir::{Access, BinaryOp, Body, CastOp, ConstantKind, Intrinsic, Op, Type, Types, Value};
 
 use crate::host::{self, Features};
 use crate::lower::{atomic_operation, is_annotation};
@@ -41,18 +41,20 @@ pub(super) fn is_legal(
     let fit = |values: &[Value]| {
         parts::fits(types, ty) && values.iter().all(|&value| parts::fits(types, body.type_of(value)))
     };
-    let in_memory = |ty: Type, is_atomic: bool| match is_atomic {
-        true => is_atomic_type(ty),
+    let in_memory = |ty: Type, access: Access| match access.ordering.is_some() {
+        true => is_atomic_access(ty, access),
         false => has_register(ty) || parts::fits(types, ty) && parts::is_addressable(types, ty),
     };
     match op {
         Op::Jump | Op::Branch | Op::IndirectBr | Op::Unreachable | Op::Fence(_) | Op::DebugRecord(..) => true,
-        Op::Load(access) => in_memory(ty, access.ordering.is_some()),
-        Op::Store(access) => in_memory(operand(0), access.ordering.is_some()),
+        Op::Load(access) => in_memory(ty, access),
+        Op::Store(access) => in_memory(operand(0), access),
         Op::Gep(_) => ty.is_pointer() && operands.iter().all(|&operand| has_register(body.type_of(operand))),
         Op::Alloca(_, align) => align.bytes() <= 16,
-        Op::CmpXchg(..) => is_atomic_type(operand(1)),
-        Op::AtomicRmw(op, _) => is_integer(ty) && is_atomic_type(ty) && atomic_operation(op).is_some(),
+        Op::CmpXchg(access, _) => is_atomic_access(operand(1), access),
+        Op::AtomicRmw(op, access) => {
+            is_integer(ty) && is_atomic_access(ty, access) && atomic_operation(op).is_some()
+        }
         Op::Phi | Op::LandingPad => fit(&[]),
         // Whatever made the whole has been judged by its size, and counting its parts is slow.
         Op::ExtractValue | Op::InsertValue if !operands[0].is_constant() => true,
@@ -184,8 +186,10 @@ fn fills_register(ty: Type) -> bool {
     parts::register(ty).is_some_and(|register| Some(register.bits()) == ty.scalar_bits())
 }
 
-fn is_atomic_type(ty: Type) -> bool {
-    fills_register(ty) && ty.scalar_bits() <= Some(host::ATOMIC_BITS)
+fn is_atomic_access(ty: Type, access: Access) -> bool {
+    fills_register(ty)
+        && ty.scalar_bits() <= Some(host::ATOMIC_BITS)
+        && !(host::ATOMICS_NEED_ALIGNMENT && ty.scalar_bits().map(u64::from) > Some(8 * access.align.bytes()))
 }
 
 /// Is it a pointer, or an integer of up to 128 bits?

@@ -6,9 +6,9 @@ use jit_host_ir::fold::{self, GepTerm};
 use jit_host_ir::{Access, Align, BinaryOp, Body, Flags, Inst, InstData, Op, Ordering, RmwOp, Type, Value};
 use smallvec::SmallVec;
 
-use super::Lowering;
 use super::scalar::register;
 use super::values::{Held, Values};
+use super::{Lowering, binds_other_threads};
 use crate::host;
 use crate::parts::{self, Part};
 
@@ -220,6 +220,7 @@ impl Lowering<'_> {
         let operands: Values = self.body.operands(inst).iter().map(|&operand| self.value(operand)).collect();
         match (self.body[inst].op, &*operands) {
             (Op::CmpXchg(..), &[address, expected, replacement]) => {
+                let expected = self.comparand(expected);
                 let found = self.ins().atomic_cas(ACCESS, address, expected, replacement);
                 let succeeded = self.ins().icmp(IntCC::Equal, found, expected);
                 self.hold(&[found, succeeded])
@@ -236,18 +237,30 @@ impl Lowering<'_> {
             (Op::AtomicRmw(op, _), &[address, value]) => {
                 let (op, register) =
                     (atomic_operation(op).expect("the operation is legal"), self.register_of(value));
+                let is_compared = matches!(op, AtomicRmwOp::Umax | AtomicRmwOp::Umin);
+                let value = if is_compared { self.comparand(value) } else { value };
                 Held::One(self.ins().atomic_rmw(register, ACCESS, op, address, value))
             }
             (op, _) => {
                 // Any other fence binds only the compiler, and Cranelift keeps accesses in order.
                 if (op == Op::Fence(Ordering::SeqCst) || !host::IS_STRONGLY_ORDERED)
-                    && self.body.details(inst).sync_scope.is_none()
+                    && binds_other_threads(self.body, inst)
                 {
                     self.ins().fence();
                 }
                 Held::Nothing
             }
         }
+    }
+
+    /// An operand that an atomic operation compares with memory, with the rest of its register cleared where that
+    /// matters. Cranelift's optimizer, which would drop the extension, is off.
+    fn comparand(&mut self, value: clif::Value) -> clif::Value {
+        if !host::ATOMICS_COMPARE_UPPER_BITS {
+            return value;
+        }
+        let (register, word) = (self.register_of(value), self.resize(value, types::I64, false));
+        self.resize(word, register, false)
     }
 
     /// `memcpy` or `memmove`.

@@ -302,3 +302,8 @@ pub(crate) fn trap_of(code: TrapCode) -> Option<Trap> {
         _ => TRAPS.into_iter().find(|&trap| trap_code(trap) == code),
     }
 }
+
+/// Does a fence order more than its own thread's signal handlers? An unknown scope counts as the whole system.
+pub(crate) fn binds_other_threads(body: &Body, fence: Inst) -> bool {
+    body.details(fence).sync_scope.as_deref() != Some("singlethread")
+}

@@ -1,6 +1,7 @@
 //! Compiles IR text with the back end alone, and runs it.
 
 mod assembly;
+mod atomics;
 mod calls;
 mod control;
 mod heap;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use jit_host_backend::{
-    Code, Compiled, Compiler, Data, Effort, Error, Heap, Libraries, Linker, Result, Source, Target,
+    Code, Compiled, Compiler, Cpu, Data, Effort, Error, Heap, Libraries, Linker, Result, Source, Target,
     ThreadLocal, write_constant,
 };
 use jit_host_ir::{Module, SymbolId, Types};
@@ -86,8 +86,12 @@ impl Program {
         }
     }
 
-    pub fn compiled(mut self, effort: Effort) -> Self {
-        let compiler = Compiler::new().unwrap();
+    pub fn compiled(self, effort: Effort) -> Self {
+        self.compiled_for(Cpu::Native, effort)
+    }
+
+    pub fn compiled_for(mut self, cpu: Cpu, effort: Effort) -> Self {
+        let compiler = Compiler::for_cpu(cpu).unwrap();
         for id in self.module.defined_functions().collect::<Vec<_>>() {
             let compiled = compiler.compile(&self.source(id), &self, &self.heap, effort);
             self.install(

@@ -16,7 +16,7 @@
 //! reclaimer ever waits: a thread takes no lock and allocates nothing.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use crate::sys::sync::{AtomicPtr, AtomicUsize};
 
@@ -94,8 +94,9 @@ impl<R: Request> Participant<R> {
     }
 
     pub(crate) fn is_asked(&self) -> bool {
-        // Acquire: a thread that finds the question withdrawn also finds the slots as the reclaimer left them.
-        self.attention.load(Acquire) & ASKED != 0
+        // A thread that finds the question withdrawn also finds the slots as the reclaimer left them. Acquire would
+        // do for that, but could pass the store of the state before it, as AArch64's `ldapr` passes `stlr`.
+        self.attention.load(SeqCst) & ASKED != 0
     }
 
     /// On the thread itself: answers the waiting request, if there is one.

@@ -25,11 +25,12 @@ routine!(compare_and_exchange(usize, u128, u128) -> u128 {
 });
 
 impl Legalizer<'_> {
-    /// An operation that has no portable rule on this processor: an atomic access to 128 bits.
+    /// An operation that has no portable rule on this processor: an atomic access that is misaligned, or of 128 bits.
     pub(crate) fn host_rule(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
         let is_pair = |ty: Type| ty.scalar_bits() == Some(128);
         let exchange = |operands: &[Value]| self.call(compare_and_exchange as _, Type::I128, operands);
         Some(match (op, operands) {
+            _ if let Some(result) = self.misaligned_atomic(op, ty, operands) => result,
             (Op::CmpXchg(..), &[_, expected, _]) if is_pair(self.type_of(expected)) => {
                 let found = exchange(operands);
                 self.join(ty, [found, self.icmp(IntPredicate::Eq, found, expected)])
@@ -45,6 +46,43 @@ impl Legalizer<'_> {
                 self.poison(ty)
             }
             _ => return None,
+        })
+    }
+
+    /// Leaves an atomic access that is aligned to less than its size to libatomic, whose locks native code takes too.
+    /// An `atomicrmw` gets here as a loop of `cmpxchg`.
+    fn misaligned_atomic(&self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
+        const SEQ_CST: i64 = 5;
+        let (access, address, content) = match (op, operands) {
+            (Op::Load(access), &[address]) => (access, address, ty),
+            (Op::Store(access), &[value, address]) | (Op::CmpXchg(access, _), &[address, value, _]) => {
+                (access, address, self.type_of(value))
+            }
+            _ => return None,
+        };
+        let size = parts::size(self.types, content);
+        if access.ordering.is_none() || access.align.bytes() >= size {
+            return None;
+        }
+        let (size, order) = (self.int(Type::I64, size as i64), self.int(Type::I32, SEQ_CST));
+        let place = self.scratch(content, 0);
+        Some(match *operands {
+            [_, expected, replacement] => {
+                let second = self.scratch(content, 1);
+                self.store(expected, place);
+                self.store(replacement, second);
+                let arguments = [size, address, place, second, order, order];
+                let stored = self.call_system("__atomic_compare_exchange", Type::I8, &arguments);
+                self.join(ty, [self.load(content, place), self.test(IntPredicate::Ne, stored, 0)])
+            }
+            [value, _] => {
+                self.store(value, place);
+                self.call_system("__atomic_store", ty, &[size, address, place, order])
+            }
+            _ => {
+                self.call_system("__atomic_load", Type::VOID, &[size, address, place, order]);
+                self.load(ty, place)
+            }
         })
     }
 

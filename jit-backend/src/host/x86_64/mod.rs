@@ -54,6 +54,12 @@ pub(crate) const IS_STRONGLY_ORDERED: bool = true;
 /// The widest atomic access that Cranelift has.
 pub(crate) const ATOMIC_BITS: u32 = 128;
 
+/// May an atomic access fault unless its address is a multiple of its size?
+pub(crate) const ATOMICS_NEED_ALIGNMENT: bool = false;
+
+/// Do Cranelift's atomic loops compare more of a register than a narrow operand defines?
+pub(crate) const ATOMICS_COMPARE_UPPER_BITS: bool = false;
+
 /// Whether a core may run what it fetched before code was written, even at an address that nothing has run yet.
 pub(crate) const FETCHES_AHEAD: bool = false;
 

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::assembler::{Alu, Condition, LEA, Opcode, Operand, RAX, RBP, RCX, RDX, Register, STORE, Shift};
 use super::moves::{COPY_SCRATCH, FROM_VECTOR, TO_VECTOR};
 use super::{Emitter, Place};
+use crate::lower::binds_other_threads;
 use crate::parts;
 
 /// Longer copies and fills call the C library.
@@ -229,7 +230,7 @@ impl Emitter<'_> {
     pub(super) fn atomic(&mut self, inst: Inst, operands: &[Value]) -> Option<()> {
         let op = self.body[inst].op;
         if let Op::Fence(ordering) = op {
-            if ordering == Ordering::SeqCst && self.body.details(inst).sync_scope.is_none() {
+            if ordering == Ordering::SeqCst && binds_other_threads(self.body, inst) {
                 self.fence();
             }
             return Some(());
