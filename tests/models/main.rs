@@ -4,8 +4,13 @@
 //! which here are loom's.
 
 #[allow(dead_code, reason = "the models use part of it")]
+#[path = "../../runtime/src/process/anchor.rs"]
+mod anchor;
+#[allow(dead_code, reason = "the models use part of it")]
 #[path = "../../runtime/src/process/gate.rs"]
 mod gate;
+#[path = "../../runtime/src/process/handshake.rs"]
+mod handshake;
 #[path = "../../ir/src/types/interner.rs"]
 mod interner;
 #[allow(dead_code, reason = "the models use part of it")]
@@ -16,6 +21,7 @@ mod fetching;
 mod groups;
 mod interning;
 mod reclamation;
+mod stopping;
 
 mod sys {
     pub(crate) use super::sync;

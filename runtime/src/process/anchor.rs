@@ -1,13 +1,10 @@
-//! Where a walk of a stack starts, and how it gets past native frames.
+//! Where a [walk](super::walk) of a stack starts.
 //!
-//! A thread that parks leaves an *anchor*: the frame and the return address of the call that leaves JIT code. From there,
-//! frame pointers lead to the entry by which it came in. That has kept the anchor before, and so on.
+//! A thread that parks leaves an *anchor*: the frame and the return address of the call that leaves JIT code.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use crate::sys::arch::frames::{Cursor, SAVED_ANCHOR, SAVED_STATE};
-use crate::sys::arch::trampolines;
+use crate::sys::sync::AtomicUsize;
 
 /// Native code has said that it holds references which no collector would find.
 const HOLDING: usize = 1;
@@ -32,13 +29,8 @@ impl Anchor {
     /// One that lies on no stack, and so fails any walk.
     pub(super) const UNKNOWN: Self = Self { frame: FLAGS + 1, pc: 0 };
 
-    pub(super) fn at(call: Cursor) -> Self {
-        Self { frame: call.frame_pointer(), pc: call.pc }
-    }
-
-    /// That of a thread which is in an entry with this frame.
-    pub(super) fn at_entry(frame: usize) -> Self {
-        Self { frame, pc: trampolines::return_to_host() }
+    pub(super) fn new(frame: usize, pc: usize) -> Self {
+        Self { frame, pc }
     }
 
     pub(super) fn holding(self) -> Self {
@@ -71,27 +63,6 @@ impl Anchor {
     pub(super) fn frame(self) -> usize {
         self.frame & !FLAGS
     }
-
-    /// If this is an entry's frame: the state and the anchor that the thread had before.
-    ///
-    /// # Safety
-    ///
-    /// The frame must be live.
-    pub(super) unsafe fn before_entry(self) -> Option<(usize, Self)> {
-        let is_entry = [trampolines::return_to_host(), trampolines::return_to_native()].contains(&self.pc);
-        // SAFETY: both kinds of entry keep them there.
-        is_entry.then(|| unsafe {
-            (*((self.frame() - SAVED_STATE) as *const usize), *((self.frame() - SAVED_ANCHOR) as *const Self))
-        })
-    }
-
-    /// # Safety
-    ///
-    /// The frame must be live, and one of JIT code or of a trampoline.
-    pub(super) unsafe fn caller(self) -> Self {
-        // SAFETY: those keep frame pointers.
-        Self::at(unsafe { Cursor::caller_of(self.frame()) })
-    }
 }
 
 /// An anchor that one thread writes, the trampolines too, and that a collector reads.
@@ -102,10 +73,6 @@ pub(super) struct SharedAnchor {
 }
 
 impl SharedAnchor {
-    pub(super) const fn new() -> Self {
-        Self { frame: AtomicUsize::new(0), pc: AtomicUsize::new(0) }
-    }
-
     pub(super) fn load(&self) -> Anchor {
         Anchor { frame: self.frame.load(Acquire), pc: self.pc.load(Relaxed) }
     }

@@ -1,12 +1,4 @@
-//! The handshake by which a collector stops every thread. It extends the [census's](super::protocol).
-//!
-//! 1. The stopper takes its turn, sets [`STOP`] in every record, and fences all threads.
-//! 2. A thread that polls, starts running or starts to hold references sees the bit. It says where it is, sets [`HELD`], and
-//!    waits until that is cleared. So no thread gets from parked to anything else on its own.
-//! 3. The stopper looks at each thread that is held or parked. If it can find all of that one's references, the thread
-//!    is stopped, and a parked one never knows. Otherwise it lets a held one go on to its next poll, and looks again later.
-//!
-//! So only the stopper judges where a thread may stop. The others take no lock and allocate nothing.
+//! Stopping the world: whose turn it is, and what native code says of its references. The [`handshake`] is apart.
 
 use std::cell::Cell;
 use std::ptr;
@@ -16,17 +8,12 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use super::anchor::{Anchor, SharedAnchor};
-use super::threads::{self, ATTACHED, FIRST_FREE_BIT, POLLS_WANTED, Thread};
-use super::{census, fork, protocol, registry};
+use super::handshake::{self, Record, STOP};
+use super::protocol::{self, Participant, Request};
+use super::threads::{self, ATTACHED, POLLS_WANTED, Thread, no_anchor};
+use super::{census, fork, registry};
 use crate::sys::arch::frames;
 use crate::sys::os;
-
-/// The bit of a thread's attention that says that a collector wants it stopped.
-const STOP: usize = FIRST_FREE_BIT;
-/// The bit of a thread that waits for the collector.
-const HELD: usize = STOP << 1;
-/// The bit of one that has to be woken for that.
-const ASLEEP: usize = HELD << 1;
 
 /// A thread that has a core answers within this time, and a short stop is over.
 const SPINNING: Duration = Duration::from_micros(20);
@@ -64,8 +51,8 @@ pub(super) struct HostRoots {
 impl Stoppable {
     pub(super) const fn new() -> Self {
         Self {
-            held_at: SharedAnchor::new(),
-            suspended: (AtomicUsize::new(protocol::UNATTACHED), SharedAnchor::new()),
+            held_at: no_anchor(),
+            suspended: (AtomicUsize::new(protocol::UNATTACHED), no_anchor()),
             roots: AtomicPtr::new(ptr::null_mut()),
         }
     }
@@ -84,6 +71,28 @@ impl Stoppable {
     }
 }
 
+impl Record for Thread {
+    fn participant(&self) -> &Participant<impl Request> {
+        &self.participant
+    }
+
+    fn anchor(&self) -> &SharedAnchor {
+        &self.anchor
+    }
+
+    fn held_at(&self) -> &SharedAnchor {
+        &self.stoppable.held_at
+    }
+
+    fn sleep(&self, attention: usize) {
+        os::sleep_on(&self.participant.attention, attention);
+    }
+
+    fn wake(&self) {
+        os::wake_all(&self.participant.attention);
+    }
+}
+
 /// Waits at a poll or an entry if a collector has asked for that.
 pub(super) fn answer(place: Anchor) {
     // Code without safepoints counts as native code.
@@ -92,25 +101,19 @@ pub(super) fn answer(place: Anchor) {
 
 /// The thread must be running or holding, so that it counts as stopped only while it waits here.
 fn wait_if_asked(thread: &Thread, place: Anchor) {
-    let attention = &thread.participant.attention;
-    if attention.load(SeqCst) & STOP == 0 || IS_STOPPER.get() {
+    if !handshake::is_asked(thread) || IS_STOPPER.get() {
         return;
     }
     let (_state, _signals) = (jit_host_backend::ThreadState::set_aside(), os::BlockedSignals::new());
-    thread.stoppable.held_at.store(place);
-    if attention.fetch_update(SeqCst, SeqCst, |bits| (bits & STOP != 0).then_some(bits | HELD)).is_err() {
-        return;
+    if handshake::offer(thread, place) {
+        threads::while_parked(|| {
+            let start = Instant::now();
+            handshake::wait(thread, || {
+                std::hint::spin_loop();
+                start.elapsed() < SPINNING / 4
+            });
+        });
     }
-    threads::while_parked(|| {
-        let start = Instant::now();
-        while attention.load(Acquire) & HELD != 0 && start.elapsed() < SPINNING / 4 {
-            std::hint::spin_loop();
-        }
-        let fall_asleep = |bits| (bits & HELD != 0).then_some(bits | ASLEEP);
-        while let Ok(bits) = attention.fetch_update(SeqCst, SeqCst, fall_asleep) {
-            os::sleep_on(attention, bits | ASLEEP);
-        }
-    });
 }
 
 /// Where the current record's frames start.
@@ -300,75 +303,40 @@ impl Stop {
     pub(super) fn all(
         &self,
         deadline: Option<Instant>,
-        mut accept: impl FnMut(&Arc<Thread>, Anchor) -> bool,
+        accept: impl FnMut(&Arc<Thread>, Anchor) -> bool,
     ) -> bool {
         let mut open = ask();
         threads::with_current(|own| open.retain(|thread| !ptr::eq(&**thread, own)));
-        let (start, mut has_fenced) = (Instant::now(), false);
-        loop {
-            // Threads that answer need no fence, and it would only hold them up.
-            if !has_fenced && open.iter().any(|thread| !thread.is_running() && !is_held(thread)) {
-                census::fence(&open.iter().map(|thread| &thread.participant).collect::<Vec<_>>());
-                has_fenced = true;
-            }
-            open.retain(|thread| !settle(thread, has_fenced, &mut accept));
+        let fence = |open: &[Arc<Thread>]| {
+            census::fence(&open.iter().map(|thread| &thread.participant).collect::<Vec<_>>())
+        };
+        let start = Instant::now();
+        handshake::stop_all(open, fence, accept, || {
             let now = Instant::now();
             match now - start {
-                _ if open.is_empty() => return true,
                 _ if deadline.is_some_and(|deadline| now > deadline) => return false,
                 waited if waited < SPINNING => std::hint::spin_loop(),
                 waited if waited < YIELDING => std::thread::yield_now(),
                 _ => std::thread::sleep(NAP),
             }
-        }
+            true
+        })
     }
 }
 
 fn ask() -> Vec<Arc<Thread>> {
     let (_busy, attached) = (fork::postpone(), ATTACHED.lock());
     IS_ASKING.store(true, Relaxed);
-    for thread in attached.iter() {
-        thread.participant.attention.fetch_or(STOP, SeqCst);
-    }
+    attached.iter().for_each(|thread| handshake::ask(&**thread));
     POLLS_WANTED.fetch_add(1, SeqCst);
     attached.clone()
-}
-
-fn is_held(thread: &Thread) -> bool {
-    thread.participant.attention.load(SeqCst) & HELD != 0
-}
-
-/// Returns whether the thread is stopped.
-fn settle(
-    thread: &Arc<Thread>,
-    has_fenced: bool,
-    mut accept: impl FnMut(&Arc<Thread>, Anchor) -> bool,
-) -> bool {
-    if is_held(thread) {
-        let is_stopped = accept(thread, thread.stoppable.held_at.load());
-        if !is_stopped {
-            release(thread, 0);
-        }
-        return is_stopped;
-    }
-    let state = thread.participant.state.load(SeqCst);
-    let is_parked = has_fenced && state != protocol::RUNNING;
-    let is_on_its_stack = thread.participant.stack.above(state).is_some();
-    is_parked && accept(thread, if is_on_its_stack { thread.anchor.load() } else { Anchor::UNKNOWN })
-}
-
-fn release(thread: &Thread, other_bits: usize) {
-    let attention = &thread.participant.attention;
-    if attention.fetch_and(!(HELD | ASLEEP | other_bits), SeqCst) & ASLEEP != 0 {
-        os::wake_all(attention);
-    }
 }
 
 fn release_all() {
     let (_busy, attached) = (fork::postpone(), ATTACHED.lock());
     if IS_ASKING.swap(false, Relaxed) {
         POLLS_WANTED.fetch_sub(1, SeqCst);
-        attached.iter().for_each(|thread| release(thread, STOP));
+        attached.iter().for_each(|thread| handshake::release(&**thread));
     }
     TURN.store(0, Release);
     os::wake_all(&TURN);

@@ -17,7 +17,7 @@ use super::census::Census;
 use super::error::Error;
 use super::protocol::{self, Bounds, Participant};
 use super::stopping::{self, Stoppable};
-use super::{fault, fork, signal_handlers, spares};
+use super::{fault, fork, handshake, signal_handlers, spares};
 use crate::sys::arch::{frames, trampolines};
 use crate::sys::os;
 use crate::sys::os::signals::{self, SignalStack};
@@ -34,8 +34,7 @@ const CALLED: usize = 32;
 const NUDGED: usize = 64;
 /// The bit of a thread that has only run JIT code in signal handlers. Their return undoes what is set up for faults.
 const UNEQUIPPED: usize = 128;
-/// The bits from this one on are for [`stopping`].
-pub(super) const FIRST_FREE_BIT: usize = 256;
+const _: () = assert!(UNEQUIPPED < handshake::STOP);
 
 /// The number of requests that polls should notice. JIT code reads it.
 pub(crate) static POLLS_WANTED: AtomicU32 = AtomicU32::new(0);
@@ -65,6 +64,11 @@ pub(crate) static UNATTACHED: Thread = Thread::new(
     0,
     false,
 );
+
+/// That static needs a constant, which a model's atomics cannot be. So this is not in the file that the models share.
+pub(super) const fn no_anchor() -> SharedAnchor {
+    SharedAnchor { frame: AtomicUsize::new(0), pc: AtomicUsize::new(0) }
+}
 
 type Callback = Box<dyn FnOnce() + Send>;
 
@@ -96,7 +100,7 @@ impl Thread {
         Self {
             participant,
             stack_limit: AtomicUsize::new(stack_limit),
-            anchor: SharedAnchor::new(),
+            anchor: no_anchor(),
             has_failed: AtomicBool::new(false),
             is_coroutine,
             partner: AtomicPtr::new(ptr::null_mut()),

@@ -1,4 +1,4 @@
-//! The primitives under the gate and the scan protocol. Their model check supplies a module of the same
+//! The primitives under the gate and the two handshakes. Their model check supplies a module of the same
 //! shape.
 
 pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};

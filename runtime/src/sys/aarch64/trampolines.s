@@ -3,7 +3,7 @@
 // Any call may change x16 and x17, and a routine that has opened its frame has x30 too. x17 is the scratch register
 // that the Rust side sees.
 //
-// Memory is weakly ordered here. tests/models has a check that fails without the first of these, and one for the last.
+// Memory is weakly ordered here. For each of these, tests/models has a check that fails without it.
 // - A thread's state is stored with `stlr`. Whoever finds it parked then finds its frames, and may free what it has left.
 // - Its attention is loaded with `ldar`. If a collector has come and gone meanwhile, it finds the references as moved.
 // - A slot is loaded with `ldar`. Whoever runs one member of a group then finds the others as new.
