@@ -13,6 +13,9 @@ use crate::process::threads;
 use crate::program::{Lifecycle, SymbolName};
 use crate::sys::arch::calls::{self, MAX_ARGUMENTS, SlotArgument, Word};
 
+/// An argument with one of these does not go where a C function's would.
+const PASSED_ELSEWHERE: [Known; 4] = [Known::ByVal, Known::Nest, Known::SwiftSelf, Known::SwiftError];
+
 /// A function whose signature is checked at each call. It follows every publication.
 ///
 /// ```
@@ -65,7 +68,7 @@ impl DynamicFunction {
                     .attributes
                     .params()
                     .iter()
-                    .any(|param| param.has(Known::ByVal) || param.has(Known::Nest))
+                    .any(|param| PASSED_ELSEWHERE.iter().any(|&known| param.has(known)))
         });
         let Some(signature) = signature else {
             let wanted =

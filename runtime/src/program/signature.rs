@@ -4,8 +4,16 @@ use jit_host_backend::passes_vectors_alike;
 use jit_host_ir::{AttributeSet, Function, Known, Op, Symbol, Type, TypeKind, Types};
 
 /// The attributes that decide how a value is passed.
-const PASSING: [Known; 6] =
-    [Known::ZeroExt, Known::SignExt, Known::InReg, Known::Nest, Known::ByVal, Known::StructRet];
+const PASSING: [Known; 8] = [
+    Known::ZeroExt,
+    Known::SignExt,
+    Known::InReg,
+    Known::Nest,
+    Known::ByVal,
+    Known::StructRet,
+    Known::SwiftSelf,
+    Known::SwiftError,
+];
 /// The promises about memory, for which callers leave code out.
 const EFFECTS: [Known; 3] = [Known::Memory, Known::ReadNone, Known::ReadOnly];
 

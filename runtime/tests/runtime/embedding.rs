@@ -177,15 +177,16 @@ fn typed_handles_pass_every_kind_of_value() {
 #[test]
 fn a_handle_is_refused_unless_it_fits() {
     let source = "@data = global i32 0\ndefine i32 @plain(i32 %n) { ret i32 %n }
-        define void @variadic(...) { ret void }  define i128 @wide() { ret i128 0 }";
+        define void @variadic(...) { ret void }  define i128 @wide() { ret i128 0 }
+        define void @method(ptr swiftself %self) { ret void }  define void @throwing(ptr swifterror %error) { ret void }";
     let host = start(Config::new(), source);
     let refusal = |name| host.function::<fn(i64) -> i32>(name).unwrap_err().to_string();
     assert_eq!(refusal("plain"), "@plain has type i32 (i32), which is not i32 (i64)");
     assert_eq!(refusal("absent"), "there is no symbol named @absent");
     assert_eq!(refusal("data"), "@data is not a function with a body");
-    assert!(
-        refusal("variadic").contains("up to 32 integers") && refusal("wide").contains("up to 32 integers")
-    );
+    for name in ["variadic", "wide", "method", "throwing"] {
+        assert!(refusal(name).contains("up to 32 integers"), "{name}");
+    }
 
     let plain = host.dynamic_function("plain").unwrap();
     for arguments in [&[][..], &[Scalar::F32(0.0)], &[Scalar::Int(0); 2]] {

@@ -29,6 +29,15 @@ fn every_caller_must_be_in_the_group() {
 }
 
 #[test]
+fn a_parameter_that_moves_to_another_register_changes_the_signature() {
+    let callee = |attribute: &str| format!("define i64 @g(ptr {attribute} %p) {{ ret i64 1 }}\n");
+    let host = Fixture::new(&(define("f", "%y = call i64 @g(ptr null); ret i64 %y") + &callee("")));
+    for attribute in ["nest", "swiftself", "swifterror"] {
+        assert_refused(&host, &callee(attribute), "@f is not in the group");
+    }
+}
+
+#[test]
 fn a_helper_need_not_be_if_only_the_group_has_led_to_it() {
     let helper = forward("helper", "g").replace("define", "define internal");
     let waiting = define("f", &format!("{WAIT}; %y = call i64 @helper(i64 0); ret i64 %y"));
