@@ -180,7 +180,9 @@ impl Scope<'_> {
     #[cold]
     fn refuse_unsized(self, ty: Type) -> Check {
         self.well_formed(ty)?;
-        Err(fault!("{} has no size that is fixed and below 2^61 bytes", self.spell(ty)))
+        let spelled = self.spell(ty).to_string();
+        ensure!(!spelled.contains("<vscale x "), "{spelled} needs scalable vectors, which are unsupported");
+        Err(fault!("{spelled} has no size that is fixed and below 2^61 bytes"))
     }
 
     /// Checks the type of an SSA value.

@@ -15,6 +15,7 @@ fn each_rule_has_its_message() {
         ("%r = bitcast ptr %p to i64", "`bitcast` cannot take (ptr)"),
         ("%r = select i32 %x, i32 1, i32 2", "`select` cannot take"),
         ("%r = alloca %opaque, align 1", "%opaque has no size"),
+        ("%r = load <vscale x 4 x i32>, ptr %p, align 16", "scalable vectors, which are unsupported"),
         ("%r = load atomic i32, ptr %p release, align 4", "cannot be `release`"),
         ("%r = load atomic i24, ptr %p acquire, align 4", "i24 cannot be accessed atomically"),
         ("%r = atomicrmw fadd ptr %p, i32 1 seq_cst, align 4", "`atomicrmw` cannot take"),

@@ -105,7 +105,7 @@ impl Legalizer<'_> {
             }
             (Type::PTR, [Type::PTR]) if is(&["adjust.trampoline"]) => arguments[0],
             (_, [Type::METADATA]) if ty.is_int() && is(&["read_register", "read_volatile_register"]) => {
-                self.coerce(self.named_register(arguments[0])?, ty)
+                self.named_register(arguments[0], ty)?
             }
             (Type::PTR, []) if is(&["addressofreturnaddress"]) => self.offset(self.frame(0), 8),
             (Type::PTR, [Type::I32]) if is(&["eh.dwarf.cfa"]) => {
@@ -118,6 +118,12 @@ impl Legalizer<'_> {
             }
             (_, &[vector]) if vector == ty && is(&["vector.reverse"]) => {
                 self.pick(arguments[0], (0..self.types.lanes(ty)?.1).rev())
+            }
+            (_, &[sums, _])
+                if sums == ty
+                    && is(&["vector.partial.reduce.add", "experimental.vector.partial.reduce.add"]) =>
+            {
+                self.add_in_parts(arguments[0], arguments[1])?
             }
             (_, &[vector, Type::I1])
                 if ty.is_int() && vector.is_vector() && is(&["experimental.cttz.elts"]) =>
@@ -134,15 +140,28 @@ impl Legalizer<'_> {
     }
 
     /// Only the stack pointer and the frame pointer hold anything that a program can know.
-    fn named_register(&self, name: Value) -> Option<Value> {
+    fn named_register(&self, name: Value, ty: Type) -> Option<Value> {
         let ConstantKind::Metadata(name) = self.as_constant(name)?.kind else { return None };
-        match name.node().operands.first()?.as_bytes()? {
+        let pointer = match name.node().operands.first()?.as_bytes()? {
             name if host::frames::STACK_POINTER_NAMES.contains(&name) => {
-                Some(self.emit(Op::Intrinsic(Intrinsic::StackSave), Type::PTR, &[]))
+                self.emit(Op::Intrinsic(Intrinsic::StackSave), Type::PTR, &[])
             }
-            name if host::frames::FRAME_POINTER_NAMES.contains(&name) => Some(self.frame(0)),
-            _ => None,
-        }
+            name if host::frames::FRAME_POINTER_NAMES.contains(&name) => self.frame(0),
+            name => {
+                let name = String::from_utf8_lossy(name);
+                return Some(self.refuse(ty, format!("`llvm.read_register` of the register `{name}`")));
+            }
+        };
+        Some(self.coerce(pointer, ty))
+    }
+
+    /// `llvm.vector.partial.reduce.add`, which leaves it open which lane of the sums each addend goes to.
+    fn add_in_parts(&self, sums: Value, addends: Value) -> Option<Value> {
+        let (lane, width) = self.types.lanes(self.type_of(sums))?;
+        let (other, count) = self.types.lanes(self.type_of(addends))?;
+        let parts = (0..count).step_by(width as usize).map(|first| self.pick(addends, first..first + width));
+        (lane.is_int() && lane == other && count % width == 0)
+            .then(|| parts.fold(sums, |sums, part| self.add(sums, part)))
     }
 
     /// `__builtin_setjmp` has only five words, so it keeps the address of a whole `jmp_buf` in the second.

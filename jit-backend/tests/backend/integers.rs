@@ -285,3 +285,22 @@ fn conversions() {
         }
     }
 }
+
+#[test]
+fn a_partial_reduction_keeps_the_sum() {
+    let text = "
+        declare <4 x i32> @llvm.vector.partial.reduce.add.v4i32.v16i32(<4 x i32>, <16 x i32>)
+        @bytes = global [16 x i8] c\"abcdefghijklmnop\"
+        define i64 @test(i64 %x) {
+          %first = trunc i64 %x to i32
+          %before = insertelement <4 x i32> <i32 0, i32 1, i32 2, i32 3>, i32 %first, i32 0
+          %narrow = load <16 x i8>, ptr @bytes, align 1
+          %wide = zext <16 x i8> %narrow to <16 x i32>
+          %after = call <4 x i32> @llvm.vector.partial.reduce.add.v4i32.v16i32(<4 x i32> %before, <16 x i32> %wide)
+          %sum = call i32 @llvm.vector.reduce.add.v4i32(<4 x i32> %after)
+          %result = sext i32 %sum to i64
+          ret i64 %result
+        }";
+    let rest = 6 + (97..113).sum::<i64>();
+    crate::program::expect(text, &[(0, rest), (-5000, rest - 5000)]);
+}

@@ -50,6 +50,10 @@ fn limits_are_errors() {
         ("%a = load volatile [1000000000 x i8], ptr %p", "a value of type [1000000000 x i8]"),
         ("%a = load <4096 x i256>, ptr %p\n %b = mul <4096 x i256> %a, %a", "a value of type <4096 x i256>"),
         ("call void %p(ptr byval([2000000000 x i8]) %p)", "1 GB of arguments"),
+        (
+            "call i64 @llvm.read_volatile_register.i64(metadata !{!\"midr_el1\"})",
+            "of the register `midr_el1`",
+        ),
         #[cfg(target_arch = "x86_64")]
         ("call win64cc void %p(fp128 0xL00000000000000000000000000000000)", "`win64cc` with a vector"),
     ] {

@@ -85,6 +85,8 @@ fn advice(symbol: &str) -> &'static str {
         "; for Rust, add --load \"$(ls \"$(rustc --print target-libdir)\"/libstd-*.so)\""
     } else if starts_with(CPP_PREFIXES) {
         "; for C++, add --load libstdc++.so.6"
+    } else if symbol.starts_with("__") && symbol.contains("_cpu_features") {
+        "; choosing code by processor, as `target_clones` and `__builtin_cpu_supports` do, is unsupported here"
     } else {
         ""
     }

@@ -135,6 +135,7 @@ fn a_missing_standard_library_gets_the_option_that_loads_it() {
         ("_ZSt4endlIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_", "for C++, add --load libstdc++.so.6"),
         ("_RNvNtCs0_3std2rt19lang_start_internal", "for Rust, add --load"),
         ("_ZN3std2io5stdio6_print17h0123456789abcdefE", "for Rust, add --load"),
+        ("__aarch64_cpu_features", "choosing code by processor"),
     ] {
         let text = format!(
             "declare i32 @{symbol}()\ndefine i32 @main() {{ %r = call i32 @{symbol}()\n ret i32 %r }}"
