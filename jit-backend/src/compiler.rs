@@ -348,8 +348,7 @@ impl Job<'_> {
         {
             *thunk = host::sliding::thunk(code, sliding.pinned_bytes);
         }
-        let (mut bytes, relocations) = self.link(context, code, &lowered)?;
-        host::mend(&mut bytes, code);
+        let (bytes, relocations) = self.link(context, code, &lowered)?;
         let roots = lowered.roots(code);
         let Lowered { handlers, places, sliding, entry, has_framed_calls, has_framed_entry, .. } = lowered;
 
@@ -374,6 +373,7 @@ impl Job<'_> {
             let thunks = code.code_buffer().len() + host::CODE_GRANULE..compiled.size();
             compiled.mark_as_thunks(thunks, host::thunks::saved_by_frame_out());
         }
+        host::mend(&mut compiled, code);
         sliding.inspect(|sliding| host::sliding::pin(&mut compiled, code, sliding.pinned_bytes));
         let entry_bytes = entry.len();
         compiled.prepend(entry);

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::{self as clif, types};
 use jit_host_ir::{Align, Body, Intrinsic, Op, Value};
 
 use super::Lowering;
-use super::values::Held;
+use super::values::{Held, Values};
 use crate::host::sliding;
 
 /// What such a function still needs once Cranelift has compiled it.
@@ -36,6 +36,8 @@ impl Lowering<'_> {
 
     /// Calls the [thunk](sliding::thunk).
     pub(crate) fn slide(&mut self, arguments: [clif::Value; 2]) -> clif::Value {
+        let routine = sliding::ROUTINE.map(|routine| self.own_address(routine.addr()));
+        let arguments: Values = arguments.into_iter().chain(routine).collect();
         self.call_thunk(Sliding::THUNK, &arguments, &[types::I64])[0]
     }
 }

@@ -3,24 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use cranelift_codegen::binemit::Reloc;
 use jit_host_ir::SymbolId;
 use serde::{Deserialize, Serialize};
 
 use super::{Link, Links, Portable, StoredPlaces, WORD_BYTES};
 use crate::compiled::{Relocation, Spans};
-use crate::host::{self, CallSite, Caught, Clause, Handlers, Pad, SavedRegisters};
+use crate::host::{self, CallSite, Caught, Clause, Handlers, Pad, RELOCATIONS, SavedRegisters};
 use crate::{CodeMap, Compiled, Heap, Linker, Target, Trap, landing};
-
-/// Every kind of relocation that a code generator makes.
-const KINDS: [Reloc; 6] = [
-    Reloc::X86PCRel4,
-    Reloc::X86CallPCRel4,
-    Reloc::Arm64Call,
-    Reloc::Aarch64AdrPrelPgHi21,
-    Reloc::Aarch64AddAbsLo12Nc,
-    Reloc::Abs8,
-];
 
 /// What code calls of the C library without asking for the program's own. Its addresses depend on the processor, and
 /// `memcpy` may have that of `memmove`.
@@ -89,7 +78,7 @@ impl Portable {
         let namer = Namer { surroundings, links, numbers };
         let relocation = |&Relocation { offset, kind, target }: &Relocation| {
             let beyond = u32::try_from(target - *heap_bytes as i64).ok()?;
-            Some((offset, KINDS.iter().position(|&known| known == kind)? as u8, beyond))
+            Some((offset, RELOCATIONS.iter().position(|&known| known == kind)? as u8, beyond))
         };
         let places = StoredPlaces::encode(&compiled.map)?;
         let head = Head {
@@ -149,7 +138,7 @@ impl Portable {
         let relocation = |&(offset, kind, beyond): &(u32, u8, u32)| {
             Some(Relocation {
                 offset,
-                kind: *KINDS.get(usize::from(kind))?,
+                kind: *RELOCATIONS.get(usize::from(kind))?,
                 target: heap.len() as i64 + i64::from(beyond),
             })
         };

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::panic::{catch_unwind, resume_unwind};
 
-use crate::program::each_effort;
+use crate::program::{each_effort, in_child};
 
 extern "C-unwind" fn throw(value: i64) {
     resume_unwind(Box::new(value));
@@ -46,6 +46,51 @@ fn a_panic_runs_cleanups_and_finds_every_saved_register() {
         let (place, kept) = (&raw mut log, black_box([1, 2, 3, 4, 5]));
         let payload = catch_unwind(|| guarded(place)).unwrap_err();
         assert_eq!((payload.downcast_ref(), log, kept), (Some(&7i64), 4123, [1, 2, 3, 4, 5]));
+    });
+}
+
+#[test]
+fn a_panic_from_a_signal_handler_finds_the_registers_that_a_leaf_has_saved() {
+    extern "C-unwind" fn handler(signal: i32) {
+        throw(signal.into());
+    }
+    // The leaf needs every register, and its caller only a few.
+    let each = |count: i32, line: &str| {
+        (0..count).map(|n| line.replace('#', &n.to_string()) + "\n").collect::<String>()
+    };
+    let text = format!(
+        "declare i64 @labs(i64)
+        declare i32 @__gcc_personality_v0(...)
+        define void @leaf(ptr %good, ptr %bad) {{
+          {}
+          store volatile i64 0, ptr %bad
+          {}
+          ret void
+        }}
+        define void @guarded(ptr %log) personality ptr @__gcc_personality_v0 {{
+          %a = call i64 @labs(i64 100)
+          %b = call i64 @labs(i64 23)
+          invoke void @leaf(ptr %log, ptr null) to label %exit unwind label %cleanup
+        cleanup:
+          %exception = landingpad {{ptr, i32}} cleanup
+          %sum = add i64 %a, %b
+          store i64 %sum, ptr %log
+          resume {{ptr, i32}} %exception
+        exit:
+          ret void
+        }}",
+        each(32, "%v# = load volatile i64, ptr %good"),
+        each(32, "store volatile i64 %v#, ptr %good"),
+    );
+    each_effort(&text, &[], |program| {
+        let status = in_child(|| {
+            // SAFETY: only this child has the handler, and only the leaf faults.
+            unsafe { libc::signal(libc::SIGSEGV, handler as *const () as usize) };
+            let (guarded, mut log) = (program.function::<extern "C-unwind" fn(*mut i64)>("guarded"), 0);
+            let place = &raw mut log;
+            if catch_unwind(|| guarded(place)).is_err() { log as i32 } else { 0 }
+        });
+        assert_eq!(status, 123);
     });
 }
 

@@ -133,7 +133,6 @@ fn collections_change_no_result() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn code_from_a_cache_keeps_its_roots() {
     let (_alone, folder, text) = (alone(), tempfile::tempdir().unwrap(), Generator::program(1));
     let run = || {

@@ -81,6 +81,20 @@ fn restored_optimized_code_has_no_ir_but_its_definition() {
     assert!(host.current_module().unwrap().to_text().unwrap().contains("call i64 @g"));
 }
 
+#[test]
+fn restored_code_moves_its_stack_pointer() {
+    let body = "%block = alloca i8, i64 %x; store volatile i64 %x, ptr %block; %y = load volatile i64, ptr %block; ret i64 %y";
+    twice(
+        || Config::new().threads(0),
+        &define("f", body),
+        |host| {
+            assert_eq!(host.call("f", 100), 100);
+            optimized(host);
+            assert_eq!(host.call("f", 10_000), 10_000);
+        },
+    );
+}
+
 fn triple(host: &Host) -> i64 {
     let mut working = host.working_module();
     let function = working.define("triple", Type::I64, &[Type::I64], |build, _| {

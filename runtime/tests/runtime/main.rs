@@ -6,7 +6,6 @@ mod backtraces;
 mod boundary;
 mod budget;
 mod building;
-#[cfg(target_arch = "x86_64")]
 mod cache;
 mod census;
 mod coroutines;

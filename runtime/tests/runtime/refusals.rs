@@ -151,11 +151,3 @@ fn assembly_may_choose_the_version_of_a_definition_but_not_of_an_import() {
         assert_eq!(outcome.is_err_and(|error| error.to_string().contains("`.symver`")), is_refused);
     }
 }
-
-#[test]
-#[cfg(target_arch = "aarch64")]
-fn a_code_cache_is_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let outcome = Config::new().cache(folder.path().join("code")).build();
-    assert!(outcome.is_err_and(|error| error.to_string().contains("there is no code cache for aarch64")));
-}

@@ -9,7 +9,8 @@ use jit_host::FaultKind;
 use crate::fixture::*;
 use crate::support::{every_mode, fault_of};
 
-const PAGE: usize = 4096;
+/// A multiple of any kernel's.
+const PAGE: usize = 64 << 10;
 
 #[test]
 fn a_bad_pointer_in_a_copy_or_a_fill_is_a_fault_of_the_call() {

@@ -38,8 +38,8 @@ pub(crate) fn number(register: PReg) -> Option<Register> {
 /// this is the byte before it.
 ///
 /// The rules cannot name the program counter. `x30` holds it in any frame that waits for a call, perhaps signed by the
-/// callee. In one that a signal has stopped, it is from the last call, which may be one from outside the heap: then
-/// this pushes 0.
+/// callee. In one that a signal has stopped, it is from the last call, or else from the
+/// [prologue](super::instructions::OPEN_FRAME). Before that and in a stub, it may lie outside the heap: then this pushes 0.
 pub(crate) fn push_offset(rule: &mut Expression, start: usize) {
     rule.op_breg(RETURN_ADDRESS, 0);
     rule.op_constu(address_mask() as u64);

@@ -9,8 +9,9 @@ pub(super) const FP: Register = 29;
 /// Where an instruction cannot name the stack pointer, this is the register that reads as zero.
 pub(super) const SP: Register = 31;
 
-/// `stp x29, x30, [sp, #-16]!; mov x29, sp`
-pub(super) const OPEN_FRAME: [u32; 2] = [0xa9bf_7bfd, 0x9100_03fd];
+/// `stp x29, x30, [sp, #-16]!; mov x29, sp; adr x30, .` The last [tells the unwinder](super::frames::push_offset) whose
+/// frame it is.
+pub(super) const OPEN_FRAME: [u32; 3] = [0xa9bf_7bfd, 0x9100_03fd, 0x1000_001e];
 /// `mov sp, x29; ldp x29, x30, [sp], #16`
 pub(super) const CLOSE_FRAME: [u32; 2] = [0x9100_03bf, 0xa8c1_7bfd];
 pub(super) const RET: u32 = 0xd65f_03c0;

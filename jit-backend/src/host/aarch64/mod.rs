@@ -22,6 +22,7 @@ use cranelift_codegen::isa::CallConv;
 use jit_host_ir::{FloatKind, Op, Type};
 
 use super::{Emitter, Features};
+use crate::Compiled;
 use crate::support_table::{Row, Subject, Verdict};
 
 /// Cranelift compiles both tiers.
@@ -65,6 +66,10 @@ pub(crate) const FETCHES_AHEAD: bool = true;
 
 /// A call's distance counts from its own address.
 pub(crate) const CALL_ADDEND: i64 = 0;
+
+/// Every kind of relocation that a code generator makes for a place in the heap.
+pub(crate) const RELOCATIONS: [Reloc; 3] =
+    [Reloc::Arm64Call, Reloc::Aarch64AdrPrelPgHi21, Reloc::Aarch64AddAbsLo12Nc];
 
 /// This processor's rows of the [table](crate::support_table).
 #[rustfmt::skip]
@@ -112,8 +117,14 @@ pub(crate) fn address_mask() -> usize {
     mask
 }
 
-/// Cranelift's code stays as it is.
-pub(crate) fn mend(_bytes: &mut [u8], _code: &CompiledCode) {}
+/// Gives Cranelift's code our prologue, which is one instruction longer than its own.
+pub(crate) fn mend(compiled: &mut Compiled, _code: &CompiledCode) {
+    let prologue = instructions::bytes(instructions::OPEN_FRAME);
+    let replaced = &mut compiled.bytes[..8];
+    assert_eq!(*replaced, prologue[..8], "every function opens a frame first");
+    replaced.copy_from_slice(&prologue[4..]);
+    compiled.prepend(prologue[..4].into());
+}
 
 /// Does the emitter have an operation on such lanes? There is none.
 pub(crate) fn computes(_features: Features, _op: Op, _from: Type, _to: Type) -> bool {

@@ -18,7 +18,7 @@
 use cranelift_codegen::CompiledCode;
 
 use super::frames::CALLEE_SAVED;
-use super::instructions::{TARGET, bytes, jump, set};
+use super::instructions::{TARGET, bytes, copy, jump, set};
 use crate::Compiled;
 use crate::host::routine;
 
@@ -33,12 +33,14 @@ pub(super) const ABOVE_PINNED: u64 = 2;
 /// The function moves its frame itself, so its code needs no change.
 pub(crate) fn pin(_compiled: &mut Compiled, _original: &CompiledCode, _bytes: u64) {}
 
+/// What does the work of the [`thunk`]. That gets it as a third argument, so that stored code holds no address.
+pub(crate) const ROUTINE: Option<*const ()> = Some(slide as _);
+
 /// A C function that sets its caller's stack pointer, and takes its frame along. It returns the address above that.
 pub(crate) fn thunk(caller: &CompiledCode, pinned_bytes: u64) -> Vec<u8> {
     let size = caller.buffer.frame_layout().expect("every function has a frame").frame_to_fp_offset;
-    let numbers =
-        [(2, size.into()), (3, pinned_bytes.next_multiple_of(16)), (TARGET, slide as *const () as u64)];
-    bytes(numbers.into_iter().flat_map(|(register, number)| set(register, number)).chain([jump(TARGET)]))
+    let sizes = set(2, size.into()).chain(set(3, pinned_bytes.next_multiple_of(16)));
+    bytes([copy(TARGET, 2)].into_iter().chain(sizes).chain([jump(TARGET)]))
 }
 
 // The two places may overlap, and both stay above the stack pointer, out of a signal handler's way. On the way down it

@@ -66,6 +66,9 @@ pub(crate) const FETCHES_AHEAD: bool = false;
 /// A call's distance counts from the end of its field.
 pub(crate) const CALL_ADDEND: i64 = -4;
 
+/// Every kind of relocation that a code generator makes for a place in the heap.
+pub(crate) const RELOCATIONS: [Reloc; 3] = [Reloc::X86PCRel4, Reloc::X86CallPCRel4, Reloc::Abs8];
+
 /// This processor's rows of the [table](crate::support_table).
 #[rustfmt::skip]
 pub(crate) const SUPPORT: &[Row] = &[

@@ -6,10 +6,10 @@
 use cranelift_codegen::CompiledCode;
 
 use super::emit::NOPS;
-use crate::{Trap, lower};
+use crate::{Compiled, Trap, lower};
 
-/// Improves the `bytes` of Cranelift's code in place.
-pub(crate) fn mend(bytes: &mut [u8], code: &CompiledCode) {
+/// Improves Cranelift's code in place.
+pub(crate) fn mend(Compiled { bytes, .. }: &mut Compiled, code: &CompiledCode) {
     for [first, second] in code.buffer.get_srclocs_sorted().array_windows() {
         let marks = [first, second].map(|span| span.loc.bits() & !lower::LOCATION);
         if marks == [lower::SETS_OVERFLOW, lower::TESTS_OVERFLOW] && first.end == second.start {

@@ -71,7 +71,6 @@ fn every_entry_works_with_the_shared_library() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn a_later_process_finds_its_code_in_the_cache() {
     let (mut program, folder) =
         (build("tests/capi/cache.c", &["-std=c11"], Library::Shared), scratch("cached code"));

@@ -302,7 +302,7 @@ fn restored_code_finds_the_systems_routines_anew() {
     let folder =
         Folder::with(&[("main.ll", main), ("other.c", "double fmod(double x, double y) { return 42; }")]);
     assert_eq!([run(&folder, "main.ll"), run(&folder, "main.ll")], [(7, [0, 1]), (7, [1, 0])]);
-    let mut compiler = std::process::Command::new("cc");
+    let mut compiler = crate::target::c_compiler();
     compiler.args(["-shared", "-fPIC", "other.c", "-o", "other.so"]).current_dir(folder.path());
     assert!(compiler.status().unwrap().success());
     let done = folder.command("run --cache cache main.ll").env("LD_PRELOAD", "./other.so").output().unwrap();

@@ -1,6 +1,5 @@
 //! The `jit-host` command, as a user runs it.
 
-#[cfg(target_arch = "x86_64")]
 mod cache;
 mod folder;
 mod input;

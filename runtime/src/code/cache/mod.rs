@@ -24,7 +24,6 @@ use super::definition::lazy_definition;
 use super::{Definition, Draft, Engine, Imports, Installed, Job, Settings, Tier};
 use crate::process::error::{Error, Result};
 use crate::process::fork;
-use crate::sys::processor::{CACHES_CODE, TRIPLE};
 
 pub(crate) struct Cache {
     folder: Folder,
@@ -58,9 +57,6 @@ impl Cache {
     pub(super) fn open(path: &Path, limit: u64, settings: &Settings, compiler: &Compiler) -> Result<Self> {
         let refusal =
             |cause: String| Error::System(format!("cannot use {} as a cache: {cause}", path.display()));
-        if !CACHES_CODE {
-            return Err(refusal(format!("there is no code cache for {TRIPLE}")));
-        }
         let build = compiler
             .identity()
             .ok_or_else(|| refusal("this executable was linked without `--build-id`".into()))?;

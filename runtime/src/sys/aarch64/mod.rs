@@ -14,6 +14,3 @@ pub(super) const NAMES: [&str; 2] = ["aarch64", "arm64"];
 
 /// The system call that does nothing but fork. There is only `clone`.
 pub(crate) const FORK_CALL: Option<libc::c_long> = None;
-
-/// Whether code can be kept for another process. The stored form lacks this processor's relocations.
-pub(crate) const CACHES_CODE: bool = false;

@@ -14,6 +14,3 @@ pub(super) const NAMES: [&str; 2] = ["x86_64", "amd64"];
 
 /// The system call that does nothing but fork.
 pub(crate) const FORK_CALL: Option<libc::c_long> = Some(libc::SYS_fork);
-
-/// Whether code can be kept for another process.
-pub(crate) const CACHES_CODE: bool = true;

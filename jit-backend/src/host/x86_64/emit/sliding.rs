@@ -29,6 +29,9 @@ use crate::host::{CODE_GRANULE, TRAP_BYTE};
 /// How far below the frame pointer the pinned variables begin.
 pub(crate) const SAVED_BYTES: u64 = 8 * CALLEE_SAVED.len() as u64;
 
+/// The [`thunk`] does all its work itself.
+pub(crate) const ROUTINE: Option<*const ()> = None;
+
 /// Makes Cranelift's code keep its frame this many bytes below the frame pointer.
 pub(crate) fn pin(compiled: &mut Compiled, original: &CompiledCode, bytes: u64) {
     // Until the frame is open, a function with tail calls may still move the frame pointer.
