@@ -161,6 +161,11 @@ impl Heap {
         self.arenas.iter().map(|arena| host::lock(&arena.code).freed).sum()
     }
 
+    /// Keeps all threads from [installing](Self::install) code, which reads the process's environment, until this is dropped.
+    pub fn pause_installing(&self) -> impl Sized + '_ {
+        self.shared.memory.lock()
+    }
+
     /// Locks the heap, so that a forked child finds no lock held. After `fork`, the parent drops the guard and the
     /// child calls [`ForkGuard::in_child`]. Each copies the code when it is about to change what the other may run.
     pub fn prepare_fork(&self) -> Result<ForkGuard<'_>> {

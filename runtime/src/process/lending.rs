@@ -42,7 +42,9 @@ pub(crate) fn stand_in(import: &str) -> Option<usize> {
         "__cxa_thread_atexit" | "__cxa_thread_atexit_impl" => {
             Some(super::exit_handlers::register_for_thread as *const () as usize)
         }
-        _ => super::raw_forks::stand_in(import).or_else(|| super::long_jumps::stand_in(import)),
+        _ => super::raw_forks::stand_in(import)
+            .or_else(|| super::long_jumps::stand_in(import))
+            .or_else(|| super::environment::stand_in(import)),
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod anchor;
 pub(crate) mod census;
 pub(crate) mod deoptimization;
+mod environment;
 pub(crate) mod error;
 pub(crate) mod exit_handlers;
 pub(crate) mod fault;
