@@ -18,10 +18,12 @@ unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_v
     // SAFETY: the program asked for this very call, which reads the same name.
     let (found, name) = unsafe { (libc::dlsym(handle, name), CStr::from_ptr(name).to_str()) };
     let (libc::RTLD_NEXT, Ok(name)) = (handle, name) else { return found };
-    match registry::hosts().iter().find_map(|host| host.find_in_opened(name)) {
-        Some(address) => ptr::with_exposed_provenance_mut(address),
-        None => unless_the_programs(found),
-    }
+    let Some(address) = registry::hosts().iter().find_map(|host| host.find_in_opened(name)) else {
+        return unless_the_programs(found);
+    };
+    // SAFETY: this only discards the message of the search that failed.
+    unsafe { libc::dlerror() };
+    ptr::with_exposed_provenance_mut(address)
 }
 
 unsafe extern "C" fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void {

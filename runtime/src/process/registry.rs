@@ -51,6 +51,7 @@ pub(crate) fn add_host(host: &Arc<dyn Resident>, index: PerCore<CoreRef<CodeInde
 }
 
 pub(crate) fn hosts() -> Vec<Arc<dyn Resident>> {
+    let _busy = fork::postpone();
     HOSTS.read().iter().filter_map(|registered| registered.host.upgrade()).collect()
 }
 

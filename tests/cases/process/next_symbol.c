@@ -16,5 +16,6 @@ int answer(void) { return ((int (*)(void))dlsym(RTLD_NEXT, "answer"))() + 1; }
 int main(void) {
     puts("text");
     printf("%d %d %d\n", answer(), from_library(), dlsym(RTLD_NEXT, "main") == NULL);
+    printf("%d\n", dlsym(RTLD_NEXT, "answer") != NULL && dlerror() == NULL);
     return 0;
 }
