@@ -90,7 +90,14 @@ pub fn of_body(types: &Types, body: &Body) -> Option<Digest> {
         for &inst in body.insts(block) {
             let data = &body[inst];
             digester.op(out, data.op);
-            out.add((inst, types.digest(data.ty), data.flags, data.details, body.operands(inst)));
+            let (ty, operands) = (types.digest(data.ty), body.operands(inst));
+            // One copy of a fixed size is much quicker than one for each field.
+            let words = [inst.as_u32(), data.details.as_u32(), data.flags.bits(), operands.len() as u32];
+            out.write(words.map(u32::to_le_bytes).as_flattened());
+            out.add(ty);
+            for operand in operands {
+                out.add(operand);
+            }
         }
     }
     Some(digester.finish(out))

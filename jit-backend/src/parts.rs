@@ -145,11 +145,14 @@ pub(crate) fn size(types: &Types, ty: Type) -> u64 {
 /// What a `getelementptr` with these indices adds to its base, if that is known and leaves room for more.
 pub(crate) fn constant_offset(types: &Types, body: &Body, element: Type, indices: &[Value]) -> Option<i32> {
     let mut sum = 0i64;
-    fold::gep_terms(types, element, indices.iter().map(|&index| body.as_i64(index)), |term| {
-        let GepTerm::Bytes(bytes) = term else { return None };
-        sum = sum.wrapping_add(bytes);
-        Some(())
-    })?;
+    match (element, indices) {
+        (Type::I8, &[bytes]) => sum = body.as_i64(bytes)?,
+        _ => fold::gep_terms(types, element, indices.iter().map(|&index| body.as_i64(index)), |term| {
+            let GepTerm::Bytes(bytes) = term else { return None };
+            sum = sum.wrapping_add(bytes);
+            Some(())
+        })?,
+    }
     (sum.unsigned_abs() < 1 << 28).then_some(sum as i32)
 }
 

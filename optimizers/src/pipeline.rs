@@ -53,7 +53,7 @@ const INLINING_LEVELS: usize = 8;
 /// Readies a body with [complete calls](complete_calls) for the baseline tier, at a fraction of what compiling it costs.
 pub fn prepare(types: &Types, body: &mut Body) {
     tidy(types, None, body, Tidying { promotes: !returns_twice(None, body), ..Tidying::WHOLE });
-    compact(body);
+    compact_code(body);
 }
 
 /// How much to [`tidy`].

@@ -29,6 +29,7 @@ use stream::{Block, BlockInfo, Fields, Item, Span};
 use symbols::Declarations;
 
 use crate::metadata::{Graph, Node};
+use crate::module::Summary;
 use crate::{
     Body, Constant, Error, LazyBody, Module, Name, Result, SymbolId, SymbolKind, Type, Types, Unit, limits,
     reading, verify,
@@ -57,7 +58,9 @@ pub(crate) fn module(types: &Types, name: &str, content: Vec<u8>) -> Result<Modu
         let file = Arc::clone(&file);
         module.set_body(
             id,
-            LazyBody::deferred((module.unit().0, id.as_u32() as usize), false, move |_| file.body(id)),
+            LazyBody::deferred((module.unit().0, id.as_u32() as usize), Summary::default(), move |_| {
+                file.body(id)
+            }),
         )?;
     }
     module

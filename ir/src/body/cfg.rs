@@ -1,6 +1,11 @@
 //! The control-flow graph: a snapshot, which edits to the branches outdate.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::{Block, Body};
+
+/// A first call builds five graphs, and most are of a few blocks. For those, allocating would take most of the time.
+pub(super) type List<T> = SmallVec<[T; 12]>;
 
 pub(super) const UNREACHABLE: u32 = u32::MAX;
 
@@ -12,22 +17,27 @@ pub(super) fn index(block: Block) -> usize {
 /// A list of blocks for each block, in two flat arrays.
 #[derive(Clone, Debug)]
 pub(super) struct Adjacency {
-    starts: Vec<u32>,
-    blocks: Vec<Block>,
+    starts: List<u32>,
+    blocks: List<Block>,
 }
 
 impl Adjacency {
     /// Groups `(owner, member)` pairs by owner, keeping their order.
     pub(super) fn new(block_count: usize, pairs: &[(Block, Block)]) -> Self {
-        let mut starts = vec![0; block_count + 1];
-        pairs.iter().for_each(|&(owner, _)| starts[index(owner)] += 1);
-        (1..=block_count).for_each(|at| starts[at] += starts[at - 1]);
-        let mut blocks = vec![Block::ENTRY; pairs.len()];
+        let mut lists =
+            Self { starts: smallvec![0; block_count + 1], blocks: smallvec![Block::ENTRY; pairs.len()] };
+        let (starts, blocks) = (&mut lists.starts[..], &mut lists.blocks[..]);
+        for &(owner, _) in pairs {
+            starts[index(owner)] += 1;
+        }
+        for at in 1..starts.len() {
+            starts[at] += starts[at - 1];
+        }
         for &(owner, member) in pairs.iter().rev() {
             starts[index(owner)] -= 1;
             blocks[starts[index(owner)] as usize] = member;
         }
-        Self { starts, blocks }
+        lists
     }
 
     fn retain(&mut self, keep: impl Fn(Block) -> bool) {
@@ -44,7 +54,8 @@ impl Adjacency {
 
     #[inline]
     pub(super) fn of(&self, block: Block) -> &[Block] {
-        &self.blocks[self.starts[index(block)] as usize..self.starts[index(block) + 1] as usize]
+        let starts = &self.starts[..];
+        &self.blocks[starts[index(block)] as usize..starts[index(block) + 1] as usize]
     }
 }
 
@@ -52,52 +63,64 @@ impl Adjacency {
 #[derive(Clone, Debug)]
 pub struct Cfg {
     predecessors: Adjacency,
-    order: Vec<Block>,
-    positions: Vec<u32>,
-    search_tree: Vec<(Block, u32)>,
+    order: List<Block>,
+    positions: List<u32>,
+    search_tree: List<(Block, u32)>,
 }
 
 impl Cfg {
     /// The graph of a body as it is now.
     pub fn new(body: &Body) -> Self {
         let count = body.blocks().len();
-        let mut edges = Vec::with_capacity(2 * count);
-        let mut first_edges = Vec::with_capacity(count + 1);
-        for from in body.blocks() {
-            first_edges.push(edges.len() as u32);
-            body.successors(from).for_each(|to| edges.push((to, from)));
+        let (mut edges, mut first_edges) =
+            (List::with_capacity(count + count / 2), List::from_elem(0, count + 1));
+        for (from, end) in body.blocks().zip(&mut first_edges[1..]) {
+            for to in body.successors(from) {
+                edges.push((to, from));
+            }
+            *end = edges.len() as u32;
         }
-        first_edges.push(edges.len() as u32);
-        let edges_of = |block| first_edges[index(block)]..first_edges[index(block) + 1];
+        let mut cfg = Self {
+            predecessors: Adjacency::new(count, &edges),
+            order: smallvec![Block::ENTRY; count],
+            positions: smallvec![UNREACHABLE; count],
+            search_tree: smallvec![(Block::ENTRY, 0); count],
+        };
+        cfg.search(&edges, &first_edges);
+        cfg
+    }
 
-        let mut positions = vec![UNREACHABLE; count];
-        let mut order = Vec::with_capacity(count);
-        // Visiting the last successor first puts the first one next in reverse postorder.
-        let mut path = Vec::with_capacity(count);
-        path.push((Block::ENTRY, edges_of(Block::ENTRY)));
-        let mut search_tree = Vec::with_capacity(count);
-        search_tree.push((Block::ENTRY, 0));
+    /// Goes depth first along the edges, each of which starts with its target, and which are grouped by their sources.
+    fn search(&mut self, edges: &[(Block, Block)], first_edges: &[u32]) {
+        let (order, positions, tree) =
+            (&mut self.order[..], &mut self.positions[..], &mut self.search_tree[..]);
+        // For each block, where its edges that have not been followed end.
+        let mut ends = List::from_slice(&first_edges[1..]);
+        let (ends, mut met, mut finished) = (&mut ends[..], 1, 0);
         // During the search, a block's position is its place in the tree.
         positions[index(Block::ENTRY)] = 0;
-        while let Some((block, unseen)) = path.last_mut() {
-            match unseen
-                .map(|edge| edges[edge as usize].0)
-                .rfind(|&next| positions[index(next)] == UNREACHABLE)
-            {
-                Some(next) => {
-                    positions[index(next)] = search_tree.len() as u32;
-                    search_tree.push((next, positions[index(*block)]));
-                    path.push((next, edges_of(next)));
-                }
-                None => {
-                    order.push(*block);
-                    path.pop();
-                }
+        let mut current = 0;
+        while finished < met {
+            let (block, parent) = tree[current as usize];
+            let first = first_edges[index(block)] as usize;
+            // Visiting the last successor first puts the first one next in reverse postorder.
+            let unfollowed = &edges[first..ends[index(block)] as usize];
+            if let Some(at) = unfollowed.iter().rposition(|&(to, _)| positions[index(to)] == UNREACHABLE) {
+                let next = unfollowed[at].0;
+                (ends[index(block)], positions[index(next)]) = ((first + at) as u32, met as u32);
+                tree[met] = (next, current);
+                (current, met) = (met as u32, met + 1);
+            } else {
+                order[finished] = block;
+                (current, finished) = (parent, finished + 1);
             }
         }
-        order.reverse();
-        order.iter().zip(0..).for_each(|(&block, position)| positions[index(block)] = position);
-        Self { predecessors: Adjacency::new(count, &edges), order, positions, search_tree }
+        order[..met].reverse();
+        for (&block, position) in order[..met].iter().zip(0..) {
+            positions[index(block)] = position;
+        }
+        self.order.truncate(met);
+        self.search_tree.truncate(met);
     }
 
     /// Makes it the graph of the same body with its unreachable blocks emptied.

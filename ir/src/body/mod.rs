@@ -12,6 +12,7 @@ mod cfg;
 mod cloner;
 mod compact;
 mod compare;
+mod constants;
 mod demote;
 mod dominators;
 mod edit;
@@ -164,6 +165,14 @@ impl Body {
     /// A body with these parameters and an empty entry block.
     pub fn new(params: impl Into<Vec<Type>>) -> Self {
         Self::with_tables(params.into(), Vec::new(), vec![Details::default()])
+    }
+
+    /// The same with room for a small function, which would cost more to grow from nothing than to fill.
+    pub fn for_building(params: &[Type]) -> Self {
+        const USUAL_INSTS: usize = 16;
+        let mut body = Self::new(params);
+        body.reserve(USUAL_INSTS, 2 * USUAL_INSTS, 0);
+        body
     }
 
     /// Like [`Self::new`], with its tables filled in. The first of the details must be the empty one.
@@ -409,6 +418,11 @@ impl Body {
         self.code.blocks.iter().filter_map(|(block, data)| Some((data.label?, block)))
     }
 
+    /// One more than its highest label, or 0 if it has none.
+    pub fn label_bound(&self) -> u64 {
+        self.labels().map(|(label, _)| u64::from(label.0) + 1).max().unwrap_or(0)
+    }
+
     /// How often a block ran while it was profiled, if that is known. Only a hint, and never saved.
     #[inline]
     pub fn frequency(&self, block: Block) -> Option<f32> {
@@ -606,72 +620,6 @@ impl Body {
     pub fn add_details(&mut self, details: Details) -> DetailsId {
         let is_empty = details.attachments.is_empty() && details == Details::default();
         if is_empty { DetailsId::NONE } else { self.code_mut().details.push(details) }
-    }
-}
-
-const MOST_UNINDEXED_CONSTANTS: usize = 40;
-
-/// Constants.
-impl Body {
-    /// The table of constants, which holds every reference to a symbol.
-    #[inline]
-    pub fn constants(&self) -> &[Constant] {
-        self.constants.as_values_slice()
-    }
-
-    /// A constant as an operand. Asking twice gives the same operand.
-    pub fn constant(&mut self, constant: Constant) -> Value {
-        // Most tables are searched sooner than they are indexed.
-        if self.constants.len() <= MOST_UNINDEXED_CONSTANTS {
-            let known = self.constants.iter().find(|&(_, known)| *known == constant).map(|(id, _)| id);
-            return known.unwrap_or_else(|| self.constants.push(constant)).into();
-        }
-        self.constant_index.reserve(self.constants.len() - self.indexed);
-        for (index, known) in self.constants.as_values_slice().iter().enumerate().skip(self.indexed) {
-            self.constant_index.entry(known.clone()).or_insert(ConstantId::new(index));
-        }
-        let id =
-            *self.constant_index.entry(constant).or_insert_with_key(|new| self.constants.push(new.clone()));
-        self.indexed = self.constants.len();
-        id.into()
-    }
-
-    /// Adds a constant without looking for an equal one: for readers, whose tables have no repeats.
-    #[inline]
-    pub fn push_constant(&mut self, constant: Constant) -> Value {
-        self.constants.push(constant).into()
-    }
-
-    /// An integer as an operand.
-    pub fn int(&mut self, ty: Type, value: i64) -> Value {
-        self.constant(Constant::int(ty, value))
-    }
-
-    /// The constant behind an operand. After a move, different operands may hold equal constants.
-    #[inline]
-    pub fn as_constant(&self, value: Value) -> Option<&Constant> {
-        match value.kind() {
-            ValueKind::Constant(constant) => Some(&self.constants[constant]),
-            _ => None,
-        }
-    }
-
-    /// The bits of a scalar constant of up to 64 bits, zero-extended.
-    #[inline]
-    pub fn as_u64(&self, value: Value) -> Option<u64> {
-        self.as_constant(value)?.as_u64()
-    }
-
-    /// The bits of a scalar constant of up to 64 bits, sign-extended.
-    #[inline]
-    pub fn as_i64(&self, value: Value) -> Option<i64> {
-        self.as_constant(value)?.as_i64()
-    }
-
-    /// The same code over another table, in which each constant stands for the one at its position here.
-    pub fn with_constants(&self, constants: Vec<Constant>) -> Self {
-        assert_eq!(constants.len(), self.constants.len(), "the tables must match entry for entry");
-        Self::assemble(self.code.clone(), constants.into())
     }
 }
 

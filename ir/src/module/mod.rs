@@ -8,11 +8,11 @@ use std::sync::{Arc, OnceLock};
 
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
-pub(crate) use symbol::Form;
 pub use symbol::{
     Comdat, ComdatKind, Function, Global, Indirect, LazyBody, Linkage, Symbol, SymbolId, SymbolKind,
     ThreadLocalModel, Unit, UnnamedAddress, Visibility,
 };
+pub(crate) use symbol::{Form, Summary};
 
 use crate::{Body, Constant, ConstantKind, Error, Metadata, Name, Result, Type, Types};
 

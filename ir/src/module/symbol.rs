@@ -276,10 +276,17 @@ pub(crate) enum Form {
     Prepared,
 }
 
+/// What a file tells of a body without decoding it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Summary {
+    pub(crate) has_prepared: bool,
+    pub(crate) label_bound: Option<u64>,
+}
+
 struct Deferred<F: ?Sized> {
     body: OnceLock<Result<Arc<Body>>>,
     identity: u128,
-    has_prepared: bool,
+    summary: Summary,
     decode: F,
 }
 
@@ -287,11 +294,11 @@ impl LazyBody {
     /// A body that `decode` produces, verified, when it is first needed. Its identity is a hash of its file, and its position there.
     pub(crate) fn deferred(
         identity: (u64, usize),
-        has_prepared: bool,
+        summary: Summary,
         decode: impl Fn(Form) -> Result<Body> + Send + Sync + 'static,
     ) -> Self {
         let identity = u128::from(identity.0) << u64::BITS | identity.1 as u128;
-        Self(Source::Deferred(Arc::new(Deferred { body: OnceLock::new(), identity, has_prepared, decode })))
+        Self(Source::Deferred(Arc::new(Deferred { body: OnceLock::new(), identity, summary, decode })))
     }
 
     /// The body, decoded now if this is its first use.
@@ -318,8 +325,18 @@ impl LazyBody {
     /// A body that means the same and is quicker to compile, if its file was [saved with one](crate::Module::save_prepared).
     pub fn prepared(&self) -> Option<Result<Body>> {
         match &self.0 {
-            Source::Deferred(deferred) if deferred.has_prepared => Some((deferred.decode)(Form::Prepared)),
+            Source::Deferred(deferred) if deferred.summary.has_prepared => {
+                Some((deferred.decode)(Form::Prepared))
+            }
             _ => None,
+        }
+    }
+
+    /// The body's [`Body::label_bound`]. That takes decoding, unless its file says it.
+    pub fn label_bound(&self) -> Result<u64> {
+        match &self.0 {
+            Source::Deferred(deferred) if let Some(bound) = deferred.summary.label_bound => Ok(bound),
+            _ => Ok(self.load()?.label_bound()),
         }
     }
 

@@ -219,7 +219,7 @@ impl Sweep<'_> {
                         return Err(fault!("operand {} is an instruction that gives no value", index + 1));
                     }
                     let is_near = there.block == here.block && there.position < here.position;
-                    if !is_near || op == Op::Phi {
+                    if !is_near || matches!(op, Op::Phi) {
                         self.distant(user, op, &operands[index..], definition);
                     }
                     there.ty
@@ -253,9 +253,10 @@ impl Sweep<'_> {
             Op::Phi => from_use.get(1).and_then(|from| from.as_block()).unwrap_or(here.block),
             _ => here.block,
         };
-        let is_after = if block == home { op == Op::Phi } else { home == Block::ENTRY };
+        let is_phi = matches!(op, Op::Phi);
+        let is_after = if block == home { is_phi } else { home == Block::ENTRY };
         if !is_after || matches!(self.body[definition].op, Op::Invoke(_)) {
-            let edge_to = (op == Op::Phi).then_some(here.block);
+            let edge_to = is_phi.then_some(here.block);
             self.flow.uses.push(Distant { user, definition, home, block, edge_to });
         }
     }

@@ -36,6 +36,18 @@ fn a_file_of_format_2_still_opens() {
 }
 
 #[test]
+fn the_number_of_labels_is_known_without_decoding() {
+    let bytes = Module::parse(&Types::new(), EVERYTHING).unwrap().to_bytes().unwrap();
+    for (file, is_told) in [(&*bytes, true), (FORMAT_1, false)] {
+        let module = Module::read(&Types::new(), "test.jhm", file).unwrap();
+        let body = module[module.find("jumps").unwrap()].as_function().unwrap().body.as_ref().unwrap();
+        let bound = body.label_bound().unwrap();
+        assert_eq!(body.loaded().is_none(), is_told);
+        assert_eq!((bound, bound > 0), (body.load().unwrap().labels().count() as u64, true));
+    }
+}
+
+#[test]
 fn verifying_finds_damage_in_a_prepared_body() {
     let mut bytes = FORMAT_2.to_vec();
     *bytes.last_mut().unwrap() ^= 1;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cranelift_codegen::ir::Signature;
 use cranelift_codegen::isa::Builder;
 use cranelift_jit::{BranchProtection, JITBuilder, JITMemoryKind, JITMemoryProvider, JITModule};
-use cranelift_module::{Linkage, Module, ModuleReloc, ModuleRelocTarget, ModuleResult};
+use cranelift_module::{Module, ModuleReloc, ModuleRelocTarget, ModuleResult};
 
 use super::{Code, Heap};
 use crate::{Compiled, Error, Result, host};
@@ -31,9 +31,6 @@ impl Heap {
             |address, bytes| {
                 let writable = bytes.as_mut_ptr().expose_provenance();
                 builder.memory_provider(Box::new(Allocated(writable)));
-                // The module measures distances from the writable alias, so the heap seems to lie as far off.
-                let apparent_heap = compiled.heap_start.wrapping_add(writable.wrapping_sub(address));
-                builder.symbol(HEAP, std::ptr::without_provenance(apparent_heap));
                 define(JITModule::new(builder), compiled, address - compiled.heap_start)
             },
         )?;
@@ -51,22 +48,20 @@ impl Heap {
     }
 }
 
-/// The one symbol to which every relocation is relative.
-const HEAP: &str = "heap";
-
+/// The code is so far from the start of the heap. Each target is given as a distance from the code, which is the same
+/// from its writable alias, and takes no look-up.
 fn define(
     mut module: JITModule,
     compiled: &Compiled,
     offset: usize,
 ) -> Result<(), Box<cranelift_module::ModuleError>> {
-    let heap = ModuleRelocTarget::from(module.declare_data(HEAP, Linkage::Import, false, false)?);
+    let function = module.declare_anonymous_function(&Signature::new(module.isa().default_call_conv()))?;
     let relocations = compiled.relocations.iter().map(|relocation| ModuleReloc {
         offset: relocation.offset,
         kind: relocation.kind,
-        name: heap.clone(),
-        addend: relocation.target_from(offset),
+        name: ModuleRelocTarget::FunctionOffset(function, 0),
+        addend: relocation.target_from(offset) - offset as i64,
     });
-    let function = module.declare_anonymous_function(&Signature::new(module.isa().default_call_conv()))?;
     module.define_function_bytes(function, 1, &compiled.bytes, &relocations.collect::<Vec<_>>())?;
     Ok(module.finalize_definitions()?)
 }

@@ -28,7 +28,7 @@ impl Generator {
 }
 
 /// Is the instruction legal? Where it stands, and which symbols it names, are for the caller to judge.
-#[inline]
+#[inline(always)]
 pub(super) fn is_legal(
     types: &Types,
     generator: Generator,
@@ -90,6 +90,7 @@ pub(super) fn is_legal(
     }
 }
 
+#[inline(never)]
 fn is_legal_on_vectors(
     types: &Types,
     generator: Generator,
@@ -131,6 +132,7 @@ fn is_legal_on_vectors(
     }
 }
 
+#[inline(never)]
 fn is_legal_intrinsic(
     types: &Types,
     generator: Generator,

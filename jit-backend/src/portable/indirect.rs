@@ -48,18 +48,20 @@ fn has_symbol(constant: &Constant) -> bool {
 }
 
 pub(crate) fn load_addresses(types: &Types, body: &mut Body, table: &Table) {
-    let needs = body.constants().iter().map(|constant| need_of(types, constant, table)).collect();
+    let needs: Vec<_> = body.constants().iter().map(|constant| need_of(types, constant, table)).collect();
+    let count = needs.iter().filter(|need| !matches!(need, Need::Nothing)).count();
+    body.reserve(count, count, 0);
+    body.reserve_constants(count);
     let mut rewrite = Rewrite { table, needs, on_edges: Vec::new() };
     for block in body.blocks() {
         let mut position = 0;
         while let Some(&inst) = body.insts(block).get(position) {
-            let known = body.insts(block).len();
-            if body.operands(inst).iter().any(|&operand| !matches!(rewrite.need(operand), Need::Nothing))
-                || is_selector(body, inst)
-            {
-                Builder::insert_at(types, body, (block, position), |build| rewrite.inst(build, inst));
+            position += 1;
+            if rewrite.may_change(body, inst) {
+                let known = body.insts(block).len();
+                Builder::insert_at(types, body, (block, position - 1), |build| rewrite.inst(build, inst));
+                position += body.insts(block).len() - known;
             }
-            position += 1 + body.insts(block).len() - known;
         }
     }
     // Two edges from one block must agree.
@@ -90,6 +92,12 @@ impl Rewrite<'_> {
     fn need(&self, operand: Value) -> Need {
         let ValueKind::Constant(id) = operand.kind() else { return Need::Nothing };
         self.needs.get(id.as_u32() as usize).copied().unwrap_or(Need::Nothing)
+    }
+
+    #[inline]
+    fn may_change(&self, body: &Body, inst: Inst) -> bool {
+        let has_need = |&operand: &Value| !matches!(self.need(operand), Need::Nothing);
+        body.operands(inst).iter().any(has_need) || is_selector(body, inst)
     }
 
     fn inst(&mut self, build: &mut Builder<'_>, inst: Inst) {

@@ -22,6 +22,20 @@ pub(crate) fn merge_in(body: &mut Body, mut cfg: Cfg) {
 /// Ends a pipeline: a copy in reverse postorder, without what edits left behind.
 pub fn compact(body: &mut Body) {
     let cfg = prune(body);
+    compact_along(body, &cfg);
+}
+
+/// The same, unless only constants and details would go. A body that was built in SSA form is often so.
+pub(crate) fn compact_code(body: &mut Body) {
+    let cfg = prune(body);
+    let has_all_in_order = cfg.reverse_postorder().iter().copied().eq(body.blocks())
+        && body.all_insts().map(|inst| inst.as_u32() as usize).eq(0..body.inst_bound());
+    if !has_all_in_order {
+        compact_along(body, &cfg);
+    }
+}
+
+fn compact_along(body: &mut Body, cfg: &Cfg) {
     let mut order = cfg.reverse_postorder().to_vec();
     order.extend(body.labels().map(|(_, block)| block).filter(|&block| !cfg.is_reachable(block)));
     body.reorder(&order);

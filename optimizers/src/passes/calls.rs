@@ -39,7 +39,6 @@ pub fn complete_calls(
     body: &mut Body,
     declaration: impl Fn(SymbolId) -> Option<(Type, Attributes)>,
 ) {
-    let mut demanding = FxHashMap::default();
     let leaf = function.attributes.function().iter().find(|attribute| attribute.name == LEAF);
     for block in body.blocks() {
         let mut position = 0;
@@ -47,11 +46,10 @@ pub fn complete_calls(
             position += 1;
             let (Op::Call(ty) | Op::Invoke(ty)) = body[call].op else { continue };
             if let Some(callee) = body.direct_callee(call)
-                && let Some((declared, attributes)) =
-                    demanding.entry(callee).or_insert_with(|| declaration(callee))
-                && *declared == ty
+                && let Some((declared, attributes)) = declaration(callee)
+                && declared == ty
             {
-                inherit(body, call, attributes);
+                inherit(body, call, &attributes);
             }
             if let Some(leaf) = leaf.filter(|_| !is_leaf(&body.details(call).attributes)) {
                 inherit(

@@ -26,6 +26,7 @@ mod thread;
 mod unroll;
 mod vectorize;
 
+pub(crate) use blocks::compact_code;
 pub(crate) use blocks::merge_in;
 pub use blocks::{compact, merge_blocks};
 pub use calls::{PROCESSOR_ATTRIBUTES, complete_calls, complete_calls_in, makes_demands};

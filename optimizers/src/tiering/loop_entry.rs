@@ -219,6 +219,9 @@ fn live_values(body: &Body, cfg: &Cfg, headers: &[Block]) -> Vec<Vec<Value>> {
             ValueKind::Param(position) => (body.inst_bound() + position as usize, Block::ENTRY),
             ValueKind::Constant(_) | ValueKind::Block(_) => return,
         };
+        if home == user {
+            return;
+        }
         let available_at = match body.definition(value) {
             // The result of an invoke does not exist in a loop that its landing pad leads to.
             Some((Op::Invoke(_), _)) => {
@@ -227,8 +230,7 @@ fn live_values(body: &Body, cfg: &Cfg, headers: &[Block]) -> Vec<Vec<Value>> {
             }
             _ => above[index(home)],
         };
-        let mut new =
-            if home == user { 0 } else { reached_from[index(user)] & available_at & !live_at[slot] };
+        let mut new = reached_from[index(user)] & available_at & !live_at[slot];
         while new != 0 {
             let header = new.trailing_zeros() as usize;
             live[header].push(value);
@@ -236,11 +238,13 @@ fn live_values(body: &Body, cfg: &Cfg, headers: &[Block]) -> Vec<Vec<Value>> {
             new = (new | before[header] & available_at) & !live_at[slot];
         }
     };
-    for block in body.blocks() {
+    // Whatever follows a block that a header leads to is led to as well.
+    for block in body.blocks().filter(|&block| reached_from[index(block)] != 0) {
         for &inst in body.insts(block) {
-            match body[inst].op {
-                Op::Phi => body.incoming(inst).for_each(|(value, from)| note_use(value, from)),
-                _ => body.operands(inst).iter().for_each(|&value| note_use(value, block)),
+            let (operands, is_phi) = (body.operands(inst), matches!(body[inst].op, Op::Phi));
+            for (position, &value) in operands.iter().enumerate() {
+                let from = operands.get(position + 1).filter(|_| is_phi).and_then(|from| from.as_block());
+                note_use(value, from.unwrap_or(block));
             }
         }
     }

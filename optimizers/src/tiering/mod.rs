@@ -44,12 +44,15 @@ pub(crate) fn insertion_point(body: &mut Body, block: Block) -> usize {
         Op::Alloca(..) => block == Block::ENTRY && body.operands(inst)[0].is_constant(),
         _ => false,
     };
-    if block == Block::ENTRY {
-        let mut insts = body.take_insts(block);
-        insts.sort_by_key(|&inst| !leads(body, inst));
-        *body.insts_mut(block) = insts;
+    let leading = body.insts(block).iter().take_while(|&&inst| leads(body, inst)).count();
+    if block != Block::ENTRY || !body.insts(block)[leading..].iter().any(|&inst| leads(body, inst)) {
+        return leading;
     }
-    body.insts(block).iter().take_while(|&&inst| leads(body, inst)).count()
+    let (mut insts, rest): (Vec<_>, Vec<_>) = body.insts(block).iter().partition(|&&inst| leads(body, inst));
+    let leading = insts.len();
+    insts.extend(rest);
+    *body.insts_mut(block) = insts;
+    leading
 }
 
 /// Puts tests into blocks. That moves their terminators, which phis learn of in one sweep at the [end](Self::finish).
@@ -102,7 +105,7 @@ fn int(build: &mut Builder<'_>, ty: Type, number: i64) -> Value {
 /// The address `bytes` beyond `base`, likewise.
 fn offset(build: &mut Builder<'_>, base: Value, bytes: u64) -> Value {
     let bytes = int(build, Type::I64, bytes as i64);
-    build.gep(Type::I8, base, &[bytes])
+    build.inst(Op::Gep(Type::I8), Type::PTR, &[base, bytes]).into()
 }
 
 /// A fixed address as an operand.

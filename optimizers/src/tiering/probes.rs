@@ -214,7 +214,10 @@ impl Probes {
         resumed: Option<(&Sites, &Places)>,
     ) {
         let (counted, ticking) = (self.counts.blocks().len(), self.headers.len() + 1);
-        body.reserve(counted + 16 * ticking, 2 * counted + 32 * ticking, 3 * ticking);
+        let saved: usize = self.entries.iter().map(|entry| entry.live.len()).sum();
+        let added = 2 * (counted + saved) + 16 * ticking;
+        body.reserve(added, 2 * added, 3 * ticking);
+        body.reserve_constants(counted + saved + 8 * ticking);
         let (shard, choice) =
             (self.meter.shards > 1).then(|| self.choose_shard(types, body, hooks.counters)).unzip();
         let word = |build: &mut Builder<'_>, index: usize| match shard {

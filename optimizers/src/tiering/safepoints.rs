@@ -50,8 +50,15 @@ pub fn insert_safepoints(
     hooks: &SafepointHooks,
     classify: impl Fn(SymbolId) -> CalleeKind,
 ) {
+    let has_trap = || body.may_have(|data| is_trap(data.op));
+    if hooks.poll.is_none() && hooks.parking.is_none() && hooks.check_stack.is_none() && !has_trap() {
+        return;
+    }
     let pass = Pass::run(types, body, hooks, |body, inst| callee_of(body, inst, &classify));
-    if hooks.poll.is_none() {
+    let goes_back = |from: Block| body.successors(from).any(|to| to <= from);
+    if hooks.poll.is_none()
+        || pass.calling.is_empty() && pass.landings.is_empty() && !body.blocks().any(goes_back)
+    {
         return;
     }
     let cfg = Cfg::new(body);
@@ -70,6 +77,10 @@ pub fn insert_safepoints(
     polls.sort_unstable();
     polls.dedup();
     insert_polls(types, body, hooks, polls.into_iter().map(|block| (block, None)));
+}
+
+fn is_trap(op: Op) -> bool {
+    matches!(op, Op::Intrinsic(Intrinsic::Trap | Intrinsic::UbsanTrap))
 }
 
 /// Adds only the marks around calls. `callee_of` tells what an instruction calls.
@@ -189,7 +200,11 @@ impl<'a> Pass<'a> {
         // A block's first native call checks for all.
         let mut first_check = self.hooks.check_stack;
         for (position, &inst) in body.insts(block).iter().enumerate() {
-            let (op, callee) = (body[inst].op, callee_of(body, inst));
+            let op = body[inst].op;
+            if !matches!(op, Op::Call(_) | Op::Invoke(_) | Op::Intrinsic(_) | Op::LandingPad | Op::Resume) {
+                continue;
+            }
+            let callee = callee_of(body, inst);
             self.calling.extend(matches!(callee, None | Some(CalleeKind::Compiled)).then_some(block));
             // Nothing may follow a tail call, so the thread goes on counting as running.
             let parking = self.hooks.parking.filter(|_| !body.must_reuse_frame(inst));
@@ -209,9 +224,7 @@ impl<'a> Pass<'a> {
                     self.marks.extend(first_check.take().map(mark))
                 }
                 (None, None) => self.marks.extend(self.hooks.check_stack.map(mark)),
-                _ if matches!(op, Op::Intrinsic(Intrinsic::Trap | Intrinsic::UbsanTrap)) => {
-                    self.marks.push(mark(self.hooks.before_trap))
-                }
+                _ if is_trap(op) => self.marks.push(mark(self.hooks.before_trap)),
                 _ => {}
             }
             // A `longjmp` to here closes a cycle that the graph does not show.

@@ -33,6 +33,7 @@ pub(super) fn worth_watching(body: &Body) -> Vec<u32> {
 }
 
 /// The parameter that an instruction would gain from knowing, and about how many instructions that saves.
+#[inline(always)]
 fn saving(body: &Body, inst: Inst) -> Option<(u32, f32)> {
     use Intrinsic::{Memcpy, Memmove, Memset};
     let (operand, saved) = match (body[inst].op, body.operands(inst)) {

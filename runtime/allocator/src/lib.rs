@@ -3,12 +3,61 @@
 //! The compilers allocate much, and must not share a heap with the program: its signal handlers may need a first
 //! call compiled while it is inside `malloc`.
 
+use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::{c_int, c_long};
 
+use mimalloc::MiMalloc;
+
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Allocator = Allocator;
+
+/// mimalloc's entry points that take an alignment cost twice as much as the plain ones, and few allocations need them.
+struct Allocator;
+
+/// Every block has this alignment.
+const WORD: usize = align_of::<usize>();
+
+// SAFETY: all blocks are mimalloc's, and each is aligned as its layout asks.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promises are those that `MiMalloc` needs.
+        if layout.align() <= WORD { mi_malloc(layout.size()) } else { unsafe { MiMalloc.alloc(layout) } }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: likewise.
+        if layout.align() <= WORD {
+            mi_zalloc(layout.size())
+        } else {
+            unsafe { MiMalloc.alloc_zeroed(layout) }
+        }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: likewise.
+        unsafe {
+            if layout.align() <= WORD {
+                mi_realloc(block, size)
+            } else {
+                MiMalloc.realloc(block, layout, size)
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: likewise.
+        unsafe { MiMalloc.dealloc(block, layout) }
+    }
+}
 
 unsafe extern "C" {
+    safe fn mi_malloc(size: usize) -> *mut u8;
+    safe fn mi_zalloc(size: usize) -> *mut u8;
+    unsafe fn mi_realloc(block: *mut u8, size: usize) -> *mut u8;
     safe fn mi_option_set_default(option: c_int, value: c_long);
 }
 

@@ -13,9 +13,6 @@ use crate::{Result, jh_error, jh_module};
 
 pub(crate) static MODULES: Table<Box<Workshop>> = Table::new("module");
 
-/// Growing a body from nothing would cost a small function more than filling it does.
-const USUAL_INSTRUCTIONS: usize = 32;
-
 pub(crate) struct Workshop {
     pub(crate) content: Content,
     /// The serial number of the host that it is for.
@@ -250,11 +247,11 @@ impl Workshop {
         let Some(signature) = symbol.as_function().and_then(|_| module.types().signature(ty)) else {
             return Err(jh_error::argument(format!("@{} is not a function", symbol.name)));
         };
-        let mut body =
-            if has_blocks { Body::clone(module.body(function)?) } else { Body::new(&*signature.params) };
-        if !has_blocks {
-            body.reserve(USUAL_INSTRUCTIONS, 2 * USUAL_INSTRUCTIONS, 0);
-        }
+        let body = if has_blocks {
+            Body::clone(module.body(function)?)
+        } else {
+            Body::for_building(&signature.params)
+        };
         let id = self.add_draft(Some(function), ty, body, has_blocks);
         self.draft_ids.insert(function, id);
         Ok(id)

@@ -9,12 +9,14 @@ use jit_host_optimizers::collectors::Start;
 use jit_host_optimizers::exits::{resolve_guards, state_start};
 use jit_host_optimizers::passes::complete_calls;
 use jit_host_optimizers::passes::guards::lower_guards;
+use jit_host_optimizers::tiering::Probes;
 
 use super::cache::{Inputs, Keep};
 use super::callees::likely_callees;
 use super::definition::lazy_definition;
 use super::exits::Validity;
 use super::imports::Uses;
+use super::profile::Preparation;
 use super::{Definition, Draft, Engine, Imports, Job, LikelyCallee, Premises, Profile, Tier};
 use crate::process::error::{Error, Result};
 use crate::process::fork;
@@ -85,10 +87,14 @@ impl Engine {
             return Ok(definition.baseline.get_or_init(|| code));
         }
         let (body, refusal) = imports.prepare(&definition.symbol, draft)?;
-        let code = match self.baseline_code(definition, body, imports, inputs.filter(|_| refusal.is_none())) {
+        let inputs = inputs.filter(|_| refusal.is_none());
+        let again = |_: &Body| Preparation::again(self, definition, imports);
+        let code = match self.baseline_code(definition, (body, &again), imports, inputs) {
             Err(error @ Error::Unsupported { .. }) => {
                 let body = self.with_refusals_deferred(definition, imports)?;
-                Installed { refusal: Some(error), ..self.baseline_code(definition, body, imports, None)? }
+                let kept = |body: &Body| Preparation::Kept(body.clone().finish());
+                let code = self.baseline_code(definition, (body, &kept), imports, None)?;
+                Installed { refusal: Some(error), ..code }
             }
             code => Installed { refusal, ..code? },
         };
@@ -113,19 +119,23 @@ impl Engine {
     fn baseline_code(
         &self,
         definition: &Definition,
-        mut body: Body,
+        (mut body, preparation): (Body, &dyn Fn(&Body) -> Preparation),
         imports: &Imports,
         inputs: Option<Inputs>,
     ) -> Result<Installed> {
         let callees =
             if self.settings.guesses || inputs.is_some() { likely_callees(&body) } else { Vec::new() };
-        let safepoints = self.anchored_safepoints(&definition.symbol, imports, &mut body);
-        // The profile keeps the copy, which has no room to spare. The probes go into that of the original.
-        let plan = || Profile::plan(self, definition, body.clone().finish());
-        let profile = self.settings.profiles.then(plan).transpose()?;
+        let safepoints = self.safepoints(&definition.symbol, imports, &body);
+        safepoints.anchor(&mut body);
+        let probes = self.settings.profiles.then(|| Probes::plan(&definition.types, &body, self.shards()));
+        let profile_for = |probes: &Probes| {
+            let measures = (probes.meter().clone(), self.shape_of(&definition.types, &body));
+            Profile::new(self, definition, measures, preparation(&body))
+        };
+        let profile = probes.as_ref().map(profile_for).transpose()?;
         let safepoints = safepoints.begin(&mut body, Start::Call);
-        if let Some(profile) = &profile {
-            profile.instrument(&mut body);
+        if let Some((profile, probes)) = profile.as_ref().zip(probes.as_ref()) {
+            profile.instrument(probes, &mut body);
         }
         safepoints.finish(&mut body)?;
         let keep = self.cache.as_ref().zip(inputs.as_ref()).map(|(cache, inputs)| {

@@ -144,10 +144,9 @@ impl Definition {
 
     /// The number of its label 0. `next` is the first that no function has.
     pub(super) fn label_base(&self, next: &AtomicU64) -> Option<u64> {
-        let body = self.body().ok()?;
-        let count = || body.labels().map(|(label, _)| u64::from(label.0) + 1).max().unwrap_or(1);
         let _busy = fork::postpone();
-        let base = *self.label_base.get_or_init(|| next.fetch_add(count(), Relaxed));
+        let count = lazy_definition(&self.symbol).ok()?.1.label_bound().ok()?.clamp(1, u32::MAX.into());
+        let base = *self.label_base.get_or_init(|| next.fetch_add(count, Relaxed));
         (next.load(Relaxed) <= i32::MAX as u64).then_some(base)
     }
 }

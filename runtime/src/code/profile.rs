@@ -6,16 +6,16 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, LazyLock, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use jit_host_backend::{CoreRef, Data, ThreadState};
-use jit_host_ir::{Body, Name, SymbolId, Type, Types, Unit, digest};
+use jit_host_ir::{Body, Name, Symbol, SymbolId, Type, Types, Unit, digest};
 use jit_host_optimizers::exits::{Resumption, Sites, Speculation};
 use jit_host_optimizers::tiering::{LoopEntry, Meter, Observed, ProbeHooks, Probes};
 
 use super::jobs::Jobs;
 use super::safepoints::anchor_if_rooted;
-use super::{Definition, Draft, Engine, Imports, Job, Revision, Ticket, result_of};
+use super::{Definition, Draft, Engine, Imports, Job, Revision, Settings, Ticket, result_of};
 use crate::process::error::Result;
 use crate::process::{fork, threads};
 use crate::sys::arch::trampolines;
@@ -32,6 +32,8 @@ const EXIT_COST: u64 = 200;
 
 /// Counters go to the cache if so many such runs would make their code hot.
 const WORTH_STORING: u64 = 8;
+
+const NO_SHAPE: u64 = 0;
 
 /// The sets of counters that a function has if several threads may run it.
 const SHARDS: usize = 8;
@@ -55,6 +57,32 @@ struct Plan {
     probes: Probes,
 }
 
+/// How to get the body that some baseline code was made from.
+pub(super) enum Preparation {
+    /// By preparing the function once more, with these imports.
+    Again(Symbol, Imports, Settings),
+    /// It has had more done to it.
+    Kept(Arc<Body>),
+}
+
+impl Preparation {
+    pub(super) fn again(engine: &Engine, definition: &Definition, imports: &Imports) -> Self {
+        Self::Again(definition.symbol.clone(), imports.for_preparing(), engine.settings)
+    }
+
+    fn body(&self) -> Arc<Body> {
+        match self {
+            Self::Again(symbol, imports, settings) => {
+                let prepared = Draft::of(symbol).and_then(|draft| imports.prepare(symbol, draft));
+                let (mut body, _) = prepared.expect("it was prepared when its code was made");
+                anchor_if_rooted(settings, symbol, imports, &mut body);
+                body.finish()
+            }
+            Self::Kept(body) => Arc::clone(body),
+        }
+    }
+}
+
 #[repr(C)]
 pub(crate) struct Profile {
     /// The trampoline finds this in the first word.
@@ -69,10 +97,10 @@ pub(crate) struct Profile {
     types: Types,
     result: Type,
     pub(crate) meter: Meter,
-    /// That of the prepared body, if there is a cache. All code that hands a call over must have been made from the same.
+    /// That of the prepared body, if it is [wanted](Engine::shape_of). All code that hands a call over must have been made from the same.
     pub(crate) shape: u64,
-    /// Restored code does without it until it is optimized.
-    plan: LazyLock<Plan, Box<dyn FnOnce() -> Plan + Send>>,
+    preparation: Preparation,
+    plan: OnceLock<Plan>,
     counters: Data,
     /// For each loop entry, the code of its continuation or 0.
     offers: Box<[AtomicUsize]>,
@@ -103,43 +131,20 @@ impl Engine {
     pub(super) fn shards(&self) -> usize {
         if threads::count() > 1 || self.expects_threads.load(Relaxed) { SHARDS } else { 1 }
     }
+
+    /// That of a prepared body, for a cache or for a debug build's check.
+    pub(super) fn shape_of(&self, types: &Types, body: &Body) -> u64 {
+        if self.cache.is_some() || cfg!(debug_assertions) { digest::of_shape(types, body) } else { NO_SHAPE }
+    }
 }
 
 impl Profile {
-    /// Plans the counters for a definition's prepared body.
-    pub(super) fn plan(engine: &Engine, definition: &Definition, body: Arc<Body>) -> Result<Arc<Self>> {
-        let probes = Probes::plan(&definition.types, &body, engine.shards());
-        let shape = if engine.cache.is_some() { digest::of_shape(&definition.types, &body) } else { 0 };
-        Self::new(engine, definition, (probes.meter().clone(), shape), Box::new(|| Plan { body, probes }))
-    }
-
-    /// That of restored code, whose body is prepared again when it is needed.
-    pub(super) fn unplanned(
+    /// The `preparation` gives the body that has this meter and this shape. Most code is never optimized, and never needs that again.
+    pub(super) fn new(
         engine: &Engine,
         definition: &Definition,
         (meter, shape): (Meter, u64),
-        imports: &Imports,
-    ) -> Result<Arc<Self>> {
-        let (symbol, imports, settings, expected) =
-            (definition.symbol.clone(), imports.for_preparing(), engine.settings, meter.clone());
-        let plan = move || {
-            let prepared = Draft::of(&symbol).and_then(|draft| imports.prepare(&symbol, draft));
-            let (mut body, _) = prepared.expect("it was prepared when its code was stored");
-            anchor_if_rooted(&settings, &symbol, &imports, &mut body);
-            let body = body.finish();
-            let probes = Probes::plan(imports.types(), &body, expected.shards);
-            let found = (probes.meter(), digest::of_shape(imports.types(), &body));
-            assert_eq!(found, (&expected, shape), "preparing gives the same body each time");
-            Plan { body, probes }
-        };
-        Self::new(engine, definition, (meter, shape), Box::new(plan))
-    }
-
-    fn new(
-        engine: &Engine,
-        definition: &Definition,
-        (meter, shape): (Meter, u64),
-        plan: Box<dyn FnOnce() -> Plan + Send>,
+        preparation: Preparation,
     ) -> Result<Arc<Self>> {
         let (Definition { id, revision, symbol, types, .. }, (words, align)) = (definition, meter.layout());
         let counters = engine.data(words * size_of::<u64>(), align)?;
@@ -162,7 +167,8 @@ impl Profile {
             jobs: Jobs::new(meter.size, meter.loop_entries),
             meter,
             shape,
-            plan: LazyLock::new(plan),
+            preparation,
+            plan: OnceLock::new(),
             counters,
             sites: OnceLock::new(),
             entries: OnceLock::new(),
@@ -179,9 +185,9 @@ impl Profile {
         }))
     }
 
-    /// Makes a copy of the planned body count and tick for this profile, which must outlive its code.
-    pub(super) fn instrument(&self, body: &mut Body) {
-        self.planned().probes.instrument(&self.types, body, self.result, &self.hooks());
+    /// Makes its body count and tick for this profile, which must outlive its code.
+    pub(super) fn instrument(&self, probes: &Probes, body: &mut Body) {
+        probes.instrument(&self.types, body, self.result, &self.hooks());
     }
 
     /// The same for its resumption.
@@ -217,7 +223,13 @@ impl Profile {
     fn planned(&self) -> &Plan {
         // Other threads wait for it, and so would a forked child.
         let _busy = fork::postpone();
-        &self.plan
+        self.plan.get_or_init(|| {
+            let body = self.preparation.body();
+            let probes = Probes::plan(&self.types, &body, self.meter.shards);
+            let is_same = self.shape == NO_SHAPE || self.shape == digest::of_shape(&self.types, &body);
+            assert!(is_same && *probes.meter() == self.meter, "preparing gives the same body each time");
+            Plan { body, probes }
+        })
     }
 
     /// The prepared body.

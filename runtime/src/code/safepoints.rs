@@ -23,18 +23,11 @@ fn is_rooted(settings: &Settings, symbol: &Symbol, imports: &Imports, body: &Bod
     settings.has_safepoints() && concerns_collectors(imports.types(), symbol, body)
 }
 
-/// The last step before a prepared body's counters are planned. Says whether it has references to keep.
-pub(super) fn anchor_if_rooted(
-    settings: &Settings,
-    symbol: &Symbol,
-    imports: &Imports,
-    body: &mut Body,
-) -> bool {
-    let is_rooted = is_rooted(settings, symbol, imports, body);
-    if is_rooted {
+/// [Anchors](Safepoints::anchor) a body that is prepared again.
+pub(super) fn anchor_if_rooted(settings: &Settings, symbol: &Symbol, imports: &Imports, body: &mut Body) {
+    if is_rooted(settings, symbol, imports, body) {
         anchor_derived_pointers(imports.types(), symbol, body);
     }
-    is_rooted
 }
 
 impl Engine {
@@ -43,25 +36,6 @@ impl Engine {
         symbol: &'a Symbol,
         imports: &'a Imports,
         body: &Body,
-    ) -> Safepoints<'a> {
-        self.new_safepoints(symbol, imports, is_rooted(&self.settings, symbol, imports, body))
-    }
-
-    /// Those of a prepared body, which this [anchors](anchor_if_rooted).
-    pub(super) fn anchored_safepoints<'a>(
-        &self,
-        symbol: &'a Symbol,
-        imports: &'a Imports,
-        body: &mut Body,
-    ) -> Safepoints<'a> {
-        self.new_safepoints(symbol, imports, anchor_if_rooted(&self.settings, symbol, imports, body))
-    }
-
-    fn new_safepoints<'a>(
-        &self,
-        symbol: &'a Symbol,
-        imports: &'a Imports,
-        is_rooted: bool,
     ) -> Safepoints<'a> {
         let (heap, settings) = (self.heap.range(), &self.settings);
         let hooks = SafepointHooks {
@@ -74,11 +48,24 @@ impl Engine {
             heap: heap.start,
             heap_size: heap.len(),
         };
-        Safepoints { symbol, imports, hooks, is_rooted, rooting: None }
+        Safepoints {
+            symbol,
+            imports,
+            hooks,
+            is_rooted: is_rooted(settings, symbol, imports, body),
+            rooting: None,
+        }
     }
 }
 
 impl Safepoints<'_> {
+    /// The last step before a prepared body's counters are planned.
+    pub(super) fn anchor(&self, body: &mut Body) {
+        if self.is_rooted {
+            anchor_derived_pointers(self.imports.types(), self.symbol, body);
+        }
+    }
+
     /// Does both halves, for a body that gets no counters.
     pub(super) fn add(self, body: &mut Body, start: Start) -> Result<()> {
         self.begin(body, start).finish(body)

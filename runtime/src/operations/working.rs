@@ -174,7 +174,7 @@ impl WorkingModule {
         let types = self.module.types().clone();
         let function =
             self.module.declare_function(name, types.function(result, params)).map_err(Error::Ir)?;
-        let mut body = Body::new(params);
+        let mut body = Body::for_building(params);
         build(&mut Builder::new(&types, &mut body), self)?;
         self.module.set_body(function, body).map_err(Error::Ir)?;
         self.speculative.remove(&function);

@@ -107,6 +107,7 @@ impl Transaction<'_> {
         renewed.dedup();
 
         self.program.module.reserve(arrivals.len());
+        self.program.records.reserve(arrivals.len());
         for arrival in arrivals {
             if lends_code
                 && let Owner::Unit(unit) = arrival.record.owner

@@ -26,6 +26,10 @@ impl Records {
         self.0.get_mut(id.as_u32() as usize)?.0.take()
     }
 
+    pub(super) fn reserve(&mut self, count: usize) {
+        self.0.reserve(count);
+    }
+
     pub(super) fn insert(&mut self, id: SymbolId, record: Record) {
         let index = id.as_u32() as usize;
         if index >= self.0.len() {

@@ -118,7 +118,9 @@ impl Runtime {
         let _span = tracing::info_span!("optimize", function = &*hot.function.name, is_loop = hot.is_loop())
             .entered();
         // A published function has made no first call.
-        if let Some(definition) = self.core.read(|program| program.definition(hot.profile.id).cloned()) {
+        if self.core.engine.cache.is_some()
+            && let Some(definition) = self.core.read(|program| program.definition(hot.profile.id).cloned())
+        {
             self.restore_any(&definition);
         }
         let custom = self.optimizers.custom.iter().map(|optimizer| &**optimizer);

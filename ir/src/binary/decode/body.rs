@@ -13,7 +13,12 @@ use crate::{
 };
 
 impl File {
-    pub(super) fn body(&self, name: &Name, ty: Type, chunk: &Chunk) -> Decoded<Body> {
+    pub(super) fn body(
+        &self,
+        name: &Name,
+        (ty, label_bound): (Type, Option<u64>),
+        chunk: &Chunk,
+    ) -> Decoded<Body> {
         let (mut source, mut values, types) = (self.read(chunk)?, self.values(), &self.tables.context);
         if source.0.len() > limits::BODY_BYTES {
             return Err(format!("a function takes at most {} bytes", limits::BODY_BYTES).into());
@@ -43,6 +48,9 @@ impl File {
             body.set_attachments(values.attachments(&mut source)?);
         }
         source.finish()?;
+        if label_bound.is_some_and(|bound| body.label_bound() > bound) {
+            return Err("it has more labels than the index says".into());
+        }
 
         match verify::body(types, name, ty, &body, &|id| {
             self.referents.get()?.get(id.as_u32() as usize).copied()

@@ -16,7 +16,7 @@ use values::Values;
 use super::wire::{Damage, Decoded, Source};
 use super::{Header, MAGIC, Tier, VERSION, checksum, symbol_tag};
 use crate::metadata::Graph;
-use crate::module::Form;
+use crate::module::{Form, Summary};
 use crate::verify::Referent;
 use crate::{
     Comdat, ComdatKind, Convention, Error, Function, Global, Indirect, LazyBody, Module, Name, Result,
@@ -176,18 +176,21 @@ impl File {
         let kind = match source.byte()? {
             tag @ (symbol_tag::FUNCTION | symbol_tag::PREFIXED_FUNCTION) => {
                 let prefix = (tag != symbol_tag::FUNCTION).then(|| values.constant(source)).transpose()?;
-                let ([is_defined, has_prepared], convention) =
+                let ([is_defined, has_prepared, has_labels], convention) =
                     (source.flags()?, Convention(source.narrow()?));
                 let attributes = source.entry(&tables.attributes)?.clone();
                 let chunk = is_defined.then(|| Chunk::decode(source, chunks_end)).transpose()?;
                 let prepared = has_prepared.then(|| Chunk::decode(source, chunks_end)).transpose()?;
+                let label_bound = has_labels.then(|| source.number()).transpose()?;
                 let body = chunk.map(|pristine| {
+                    let summary = Summary { has_prepared, label_bound };
                     let (file, name) = (Arc::clone(self), name.clone());
-                    LazyBody::deferred((self.identity, pristine.range.start), has_prepared, move |form| {
-                        let body = match (form, &prepared) {
-                            (Form::Prepared, Some(prepared)) => file.body(&name, ty, prepared),
-                            _ => file.body(&name, ty, &pristine),
+                    LazyBody::deferred((self.identity, pristine.range.start), summary, move |form| {
+                        let chunk = match (form, &prepared) {
+                            (Form::Prepared, Some(prepared)) => prepared,
+                            _ => &pristine,
                         };
+                        let body = file.body(&name, (ty, label_bound), chunk);
                         body.map_err(|damage| damaged(&file.name, &format!("the body of @{name}"), damage))
                     })
                 });

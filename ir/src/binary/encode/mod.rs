@@ -85,12 +85,17 @@ impl Encoder<'_> {
                     None => _ = out.byte(symbol_tag::FUNCTION),
                 }
                 let prepared = self.prepared.get(&id);
-                out.flags([function.body.is_some(), prepared.is_some()]).number(function.convention.0);
-                self.tables.attributes(out, &function.attributes);
                 let pristine = function.body.as_ref().map(LazyBody::load).transpose()?;
+                let label_bound = pristine.map_or(0, |body| body.label_bound());
+                out.flags([pristine.is_some(), prepared.is_some(), label_bound > 0])
+                    .number(function.convention.0);
+                self.tables.attributes(out, &function.attributes);
                 for body in pristine.map(|body| &**body).into_iter().chain(prepared) {
                     let chunk = self.body(id, body);
                     self.chunk(out, &chunk);
+                }
+                if label_bound > 0 {
+                    out.number(label_bound);
                 }
             }
             SymbolKind::Global(global) => {

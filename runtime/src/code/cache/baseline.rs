@@ -8,6 +8,7 @@ use jit_host_optimizers::tiering::Meter;
 use serde::{Deserialize, Serialize};
 
 use super::{Cache, Inputs, Keep, Kind, encode};
+use crate::code::profile::Preparation;
 use crate::code::{Definition, Engine, Imports, Installed, LikelyCallee, Profile, Tier};
 
 type MeterFields = ([usize; 4], Vec<i64>);
@@ -82,7 +83,8 @@ impl Engine {
         if let Some((([shards, shard_words, loop_entries, size], weights), shape)) = head.profile {
             (shards >= self.shards()).then_some(())?;
             let meter = Meter { shards, shard_words, loop_entries, size, weights };
-            profile = Some(Profile::unplanned(self, definition, (meter, shape), imports).ok()?);
+            let preparation = Preparation::again(self, definition, imports);
+            profile = Some(Profile::new(self, definition, (meter, shape), preparation).ok()?);
         }
         let regions = profile.as_deref().map(Profile::regions).unwrap_or_default();
         let mut installed =

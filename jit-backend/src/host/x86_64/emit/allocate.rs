@@ -14,7 +14,7 @@ use super::{Bank, Frame, Place};
 use crate::host::Features;
 pub(super) use crate::host::assembly::Registers;
 
-pub(super) const REGISTERS: usize = 56;
+const REGISTERS: usize = 56;
 
 const fn set_of(registers: &[Register]) -> Registers {
     match registers {
@@ -84,6 +84,10 @@ struct Scan {
     first_choice: Registers,
     taken: Registers,
     ever_taken: Registers,
+    /// For each position, the registers whose tenants have their last use there.
+    freed_at: Vec<Registers>,
+    /// The first position that has not been passed.
+    next: usize,
 }
 
 /// A vector that has no register takes `vector_bytes` of the frame.
@@ -99,8 +103,8 @@ pub(super) fn allocate(
     let is_short_of_low =
         vector_bytes > 0 && intervals.iter().any(|it| it.is_low && it.chunk == Some(Bank::Vector));
     let first_choice = if is_short_of_low { FOR_TEMPORARIES | WITH_AVX512 } else { FOR_TEMPORARIES };
-    let mut scan =
-        Scan { tenants: [Tenant::default(); REGISTERS], for_vectors, first_choice, taken: 0, ever_taken: 0 };
+    let (tenants, freed_at) = ([Tenant::default(); REGISTERS], vec![0; call_weights.len() + 1]);
+    let mut scan = Scan { tenants, for_vectors, first_choice, taken: 0, ever_taken: 0, freed_at, next: 0 };
     let (mut live_across, mut calls) = (vec![0; intervals.len()], calls.iter().peekable());
     let mut pass_calls = |scan: &mut Scan, until: u32| {
         while let Some(&(position, call)) = calls.next_if(|(position, _)| *position <= until) {
@@ -116,7 +120,9 @@ pub(super) fn allocate(
             call_weights[interval.end as usize].saturating_sub(call_weights[interval.start as usize + 1]);
         let liked = like.map(|like| &intervals[like as usize]).filter(|like| like.parts > 0);
         let liked = liked.map_or(0, |like| set_of_place(places[like.first_part as usize]));
-        (0..interval.parts).for_each(|part| scan.place(places, interval, part, spanned, liked));
+        for part in 0..interval.parts {
+            scan.place(places, interval, part, spanned, liked);
+        }
     }
     pass_calls(&mut scan, u32::MAX);
     assign_slots(liveness, frame, vector_bytes)?;
@@ -127,8 +133,9 @@ impl Scan {
     /// Frees the registers whose values have their last use at or before a position.
     #[inline]
     fn advance(&mut self, position: u32) {
-        for register in members(self.taken) {
-            self.taken &= !(Registers::from(self.tenants[register].end <= position) << register);
+        while self.next <= position as usize {
+            self.taken &= !self.freed_at[self.next];
+            self.next += 1;
         }
     }
 
@@ -165,13 +172,16 @@ impl Scan {
             let weakest = members(changed | preserved)
                 .max_by_key(|&register| surplus(register))
                 .filter(|&register| surplus(register) > 0)?;
-            places[self.tenants[weakest].part as usize] = Place::Nowhere;
+            let Tenant { part, end, .. } = self.tenants[weakest];
+            places[part as usize] = Place::Nowhere;
+            self.freed_at[end as usize] &= !(1 << weakest);
             Some(weakest)
         });
         if let Some(register) = register {
             let part = interval.first_part + u32::from(part);
             places[part as usize] = place_of(register);
             self.tenants[register] = Tenant { part, end: interval.end, gain: gain(register) };
+            self.freed_at[interval.end as usize] |= 1 << register;
             self.taken |= 1 << register;
             self.ever_taken |= 1 << register;
         }

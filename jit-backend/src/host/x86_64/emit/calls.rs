@@ -3,7 +3,7 @@
 use jit_host_ir::{Align, AttributeSet, Body, Convention, Inst, Intrinsic, Known, Op, Types, Value};
 use smallvec::SmallVec;
 
-use super::allocate::{CALLEE_SAVED, NOT_GENERAL, PRESERVED, REGISTERS, Registers, members, place_of};
+use super::allocate::{CALLEE_SAVED, NOT_GENERAL, PRESERVED, Registers, members, place_of, set_of_place};
 use super::assembler::{Alu, Condition, LEA, Opcode, Operand, R11, RAX, RBP, RCX, RSP, TEST};
 use super::memory::inline_length;
 use super::moves::{Moves, Places};
@@ -35,7 +35,7 @@ pub(super) enum Clobber {
 }
 
 /// `None` unless the instruction's code has a call in it that returns.
-#[inline]
+#[inline(always)]
 pub(super) fn clobber_of(body: &Body, inst: Inst) -> Option<Clobber> {
     use Intrinsic::*;
     match body[inst].op {
@@ -117,7 +117,7 @@ impl<'a> Emitter<'a> {
         self.convention.reserve_at = self.asm.offset();
         self.asm.put(&[0; RESERVE_BYTES as usize]);
         saves(self.allocation.preserved).for_each(|(register, slot)| self.transfer_part(slot, register));
-        self.convention.results = params.results.clone();
+        self.convention.results = SmallVec::from_slice(&params.results);
         if params.is_variadic {
             self.save_argument_registers(params)?;
         }
@@ -210,13 +210,19 @@ impl<'a> Emitter<'a> {
 
     pub(super) fn ret(&mut self, value: Option<Value>) -> Option<()> {
         if let Some(value) = value {
-            let results = self.convention.results.clone();
-            let carriers: Places = results.iter().map(carrier).collect::<Option<_>>()?;
-            let moves = carriers.iter().copied().zip(self.places(value)?).collect();
-            self.return_in(moves);
-            results.iter().zip(carriers).for_each(|(piece, carrier)| {
-                self.extend_for(carrier, &piece.part, self.source.function.attributes.result())
-            });
+            let results = std::mem::take(&mut self.convention.results);
+            // Numbers reach SSE registers through `rax`, so those registers are filled first.
+            let (mut floats, mut others) = (Moves::new(), Moves::new());
+            for (piece, &place) in results.iter().zip(&self.places(value)?) {
+                let carrier = carrier(piece)?;
+                if let Place::Vector(_) = carrier { &mut floats } else { &mut others }.push((carrier, place));
+            }
+            self.transfer_all(floats);
+            self.transfer_all(others);
+            for piece in &results {
+                self.extend_for(carrier(piece)?, &piece.part, self.source.function.attributes.result());
+            }
+            self.convention.results = results;
         }
         self.convention.result_address.inspect(|&slot| self.transfer_part(Place::General(RAX), slot));
         saves(self.allocation.preserved).for_each(|(register, slot)| self.transfer_part(register, slot));
@@ -224,13 +230,6 @@ impl<'a> Emitter<'a> {
         // leave; ret
         self.asm.put(&[0xc9, 0xc3]);
         Some(())
-    }
-
-    /// Numbers reach SSE registers through `rax`, so those registers are filled first.
-    fn return_in(&mut self, moves: Moves) {
-        let (floats, others) = moves.into_iter().partition(|(to, _)| matches!(to, Place::Vector(_)));
-        self.transfer_all(floats);
-        self.transfer_all(others);
     }
 
     /// Now that the frame's size is known, makes room for it.
@@ -296,23 +295,23 @@ impl<'a> Emitter<'a> {
             };
         moves.extend(is_variadic.then_some((Place::General(RAX), Place::Number(assignment.vector.into()))));
         self.transfer_all(moves);
-        extended
-            .into_iter()
-            .for_each(|(carrier, part, attributes)| self.extend_for(carrier, &part, attributes));
+        for (carrier, part, attributes) in &extended {
+            self.extend_for(*carrier, part, attributes);
+        }
         self.clear_upper_halves();
         self.asm.emit(INDIRECT, CALL, callee);
         let site = self.asm.offset();
 
         if self.liveness.intervals[inst.as_u32() as usize].uses > 0 {
-            let results =
-                assignment.results.iter().map(|piece| Some(self.received(carrier(piece)?, &piece.part)));
-            let results: Places = results.collect::<Option<_>>()?;
+            let mut results = Places::new();
+            for piece in &assignment.results {
+                results.push(self.received(carrier(piece)?, &piece.part));
+            }
             self.give_parts(inst, &results)?;
-            let given = self.places(inst.into())?;
-            sheltered.retain(|(register, _)| !given.contains(register));
+            sheltered &= !self.parts_of(inst).iter().fold(0, |given, &place| given | set_of_place(place));
         }
         // Under `swiftcc`, one of these registers may have carried a result.
-        sheltered.iter().for_each(|&(register, slot)| self.transfer_part(register, slot));
+        self.restore(sheltered);
         Some(site)
     }
 
@@ -337,7 +336,7 @@ impl<'a> Emitter<'a> {
         for pieces in assignment.pieces.chunk_by(|a, b| a.argument == b.argument) {
             let index = pieces[0].argument as usize;
             let (argument, attributes) = (arguments[index], all.param(index));
-            for (piece, place) in pieces.iter().zip(self.places(argument)?) {
+            for (piece, &place) in pieces.iter().zip(&self.places(argument)?) {
                 match piece.place {
                     abi::Place::Stack(offset) => {
                         self.transfer_part(Place::General(RAX), place);
@@ -375,24 +374,23 @@ impl<'a> Emitter<'a> {
         self.transfer_all(moves);
         self.clear_upper_halves();
         self.asm.emit(INDIRECT, CALL, word.unwrap_or(Operand::Register(RAX)));
-        sheltered.into_iter().for_each(|(register, slot)| self.transfer_part(register, slot));
+        self.restore(sheltered);
         Some(())
     }
 
-    /// Saves the registers that a call changes and whose values outlive it. Returns the moves that restore them.
-    fn shelter(&mut self, inst: Inst, changed: Registers) -> Option<Moves> {
+    /// Saves the registers that a call changes and whose values outlive it. Returns those, to be [restored](Self::restore).
+    fn shelter(&mut self, inst: Inst, changed: Registers) -> Option<Registers> {
         // A routine that preserves registers knows only those of SSE.
         let changed = if self.selection.widest > 0 { changed | NOT_GENERAL } else { changed };
         self.shelter_all(self.allocation.live_across[inst.as_u32() as usize] & changed & !PRESERVED)
     }
 
     #[inline]
-    pub(super) fn shelter_all(&mut self, kept: Registers) -> Option<Moves> {
-        let mut sheltered = Moves::new();
+    pub(super) fn shelter_all(&mut self, kept: Registers) -> Option<Registers> {
         for register in members(kept) {
             let place = place_of(register);
-            if self.convention.shelters.is_empty() {
-                self.convention.shelters = vec![Place::Nowhere; REGISTERS];
+            if self.convention.shelters.len() <= register {
+                self.convention.shelters.resize((register + 1).next_multiple_of(16), Place::Nowhere);
             }
             if self.convention.shelters[register] == Place::Nowhere {
                 self.convention.shelters[register] = match place {
@@ -400,10 +398,15 @@ impl<'a> Emitter<'a> {
                     _ => Place::Slot(self.frame.reserve(8, Align::EIGHT)?),
                 };
             }
-            let slot = self.convention.shelters[register];
-            self.transfer_part(slot, place);
-            sheltered.push((place, slot));
+            self.transfer_part(self.convention.shelters[register], place);
         }
-        Some(sheltered)
+        Some(kept)
+    }
+
+    #[inline]
+    pub(super) fn restore(&mut self, sheltered: Registers) {
+        for register in members(sheltered) {
+            self.transfer_part(place_of(register), self.convention.shelters[register]);
+        }
     }
 }

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 use super::assembler::{Alu, Condition, Label, Opcode, Operand, RAX, RCX, RDX};
 use super::calls::INDIRECT;
 use super::liveness::Incoming;
-use super::moves::Moves;
 use super::{Emitter, Place};
 use crate::lower::TRAPS;
 use crate::{Trap, host};
@@ -17,7 +16,7 @@ const MOST_TESTED_CASES: usize = 3;
 const MOST_ENTRIES_PER_CASE: u64 = 8;
 const JUMP: u8 = 4;
 
-/// Most edges have no moves, and this is cheaper to pass around than [`Moves`].
+/// Most edges have no moves, and this is cheaper to pass around than a `SmallVec`.
 type EdgeMoves = Vec<(Place, Place)>;
 
 /// An edge whose moves are made out of line.
@@ -64,11 +63,14 @@ impl Emitter<'_> {
         }
     }
 
+    #[inline]
     fn moves_along(&mut self, edge: (Block, Block)) -> Option<EdgeMoves> {
+        let has_phis = matches!(self.body[self.body.insts(edge.1)[0]].op, Op::Phi);
+        if has_phis { self.moves_for_phis(edge) } else { Some(EdgeMoves::new()) }
+    }
+
+    fn moves_for_phis(&mut self, edge: (Block, Block)) -> Option<EdgeMoves> {
         let mut moves = EdgeMoves::new();
-        if !matches!(self.body[self.body.insts(edge.1)[0]].op, Op::Phi) {
-            return Some(moves);
-        }
         let mut at = self.liveness.incoming.partition_point(|incoming| incoming.edge < edge);
         while let Some(&Incoming { phi, value, .. }) =
             self.liveness.incoming.get(at).filter(|incoming| incoming.edge == edge)
@@ -78,12 +80,10 @@ impl Emitter<'_> {
                 .as_constant(value)
                 .is_some_and(|constant| constant.is_undefined() && constant.ty.scalar_bits() == Some(64))
             {
-                moves.extend(
-                    self.places(phi.into())?
-                        .into_iter()
-                        .zip(self.places(value)?)
-                        .filter(|(to, from)| to != from),
-                );
+                let sources = self.places(value)?;
+                for (&to, &from) in self.parts_of(phi).iter().zip(&sources).filter(|(to, from)| to != from) {
+                    moves.push((to, from));
+                }
             }
             at += 1;
         }
@@ -97,9 +97,10 @@ impl Emitter<'_> {
         Some(())
     }
 
-    fn arrive(&mut self, moves: EdgeMoves, to: Block) {
+    #[inline]
+    fn arrive(&mut self, mut moves: EdgeMoves, to: Block) {
         if !moves.is_empty() {
-            self.transfer_all(Moves::from_vec(moves));
+            self.transfer_together(&mut moves);
         }
         if self.next_block != Some(to) {
             self.asm.jump(None, label_of(to));

@@ -352,7 +352,7 @@ impl Analysis<'_> {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn note_use(&mut self, value: Value, at: u32, mut position: u32) {
         let Some(mut index) = index_of(self.body, value) else { return };
         if let Some(&Place::Beyond(base, _)) =

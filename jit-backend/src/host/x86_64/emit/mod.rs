@@ -207,10 +207,11 @@ pub(crate) fn emit(
     emitter.asm.uses_vex = selection.widest > 0;
     emitter.enter(&params)?;
     // A value has one place everywhere, so blocks can go in any order.
-    let mut order = cfg.reverse_postorder().to_vec();
-    order[1..].sort_by_key(|&block| body.frequency(block) == Some(0.0));
-    for (at, &block) in order.iter().enumerate() {
-        emitter.next_block = order.get(at + 1).copied();
+    let is_cold = |&block: &Block| block != Block::ENTRY && body.frequency(block) == Some(0.0);
+    let all = cfg.reverse_postorder().iter().copied();
+    let mut order = all.clone().filter(|block| !is_cold(block)).chain(all.filter(is_cold)).peekable();
+    while let Some(block) = order.next() {
+        emitter.next_block = order.peek().copied();
         if effort == Effort::Best && body.frequency(block) != Some(0.0) && heads_loop(&cfg, block) {
             emitter.asm.align(super::CODE_GRANULE as u32);
         }

@@ -22,6 +22,17 @@ pub(super) const COPY_SCRATCH: Register = 15;
 pub(super) const TO_VECTOR: Opcode = Opcode::new(0x0f6e).prefixed(0x66);
 pub(super) const FROM_VECTOR: Opcode = Opcode::new(0x0f7e).prefixed(0x66);
 
+/// Mostly no move overwrites what a later one reads. Any may pass through `rax`.
+#[inline]
+fn may_go_in_order(moves: &[(Place, Place)]) -> bool {
+    const MOST_COMPARED: usize = 8;
+    let is_spoiled = |at: usize| {
+        let (rax, from) = (Place::General(RAX), moves[at].1);
+        from == rax || moves[..at].iter().any(|&(to, _)| to == from || to == rax)
+    };
+    moves.len() <= MOST_COMPARED && !(1..moves.len()).any(is_spoiled)
+}
+
 impl Emitter<'_> {
     /// Where a value of one part is.
     #[inline]
@@ -82,6 +93,13 @@ impl Emitter<'_> {
             }
         }
         Some(())
+    }
+
+    /// Where each part of an instruction's result goes.
+    #[inline]
+    pub(super) fn parts_of(&self, inst: Inst) -> &[Place] {
+        let interval = &self.liveness.intervals[inst.as_u32() as usize];
+        &self.liveness.places[interval.first_part as usize..][..interval.parts.into()]
     }
 
     /// Where the result of an instruction goes, or its first part.
@@ -176,15 +194,26 @@ impl Emitter<'_> {
     }
 
     /// Makes all the moves as if at once.
+    #[inline]
     pub(super) fn transfer_all(&mut self, mut moves: Moves) {
-        moves.retain(|(to, from)| to != from && *to != Place::Nowhere);
-        // Mostly no move overwrites what a later one reads, and so their order will do.
-        let is_in_the_way = |(at, &(to, _)): (usize, &(Place, Place))| {
-            moves[at + 1..].iter().any(|&(_, from)| from == to || to == Place::General(RAX))
-        };
-        let reads_rax = moves.iter().skip(1).any(|&(_, from)| from == Place::General(RAX));
-        if !moves.spilled() && !reads_rax && !moves.iter().enumerate().any(is_in_the_way) {
-            return moves.iter().for_each(|&(to, from)| self.transfer_among(to, from, true));
+        self.transfer_together(&mut moves);
+    }
+
+    pub(super) fn transfer_together(&mut self, moves: &mut [(Place, Place)]) {
+        let mut count = 0;
+        for at in 0..moves.len() {
+            let (to, from) = moves[at];
+            if to != from && to != Place::Nowhere {
+                moves[count] = (to, from);
+                count += 1;
+            }
+        }
+        let moves = &mut moves[..count];
+        if may_go_in_order(moves) {
+            for &mut (to, from) in moves {
+                self.transfer_among(to, from, true);
+            }
+            return;
         }
         let is_rax_free =
             moves.iter().all(|&(to, from)| to != Place::General(RAX) && from != Place::General(RAX));
@@ -242,8 +271,12 @@ impl Emitter<'_> {
 
     /// Gives an instruction's result these parts.
     pub(super) fn give_parts(&mut self, inst: Inst, parts: &[Place]) -> Option<()> {
-        let results = self.places(inst.into()).filter(|results| results.len() == parts.len())?;
-        self.transfer_all(results.into_iter().zip(parts.iter().copied()).collect());
+        let results = Some(self.parts_of(inst)).filter(|results| results.len() == parts.len())?;
+        let mut moves = Moves::new();
+        for (&result, &part) in results.iter().zip(parts) {
+            moves.push((result, part));
+        }
+        self.transfer_all(moves);
         Some(())
     }
 

@@ -66,7 +66,7 @@ impl Emitter<'_> {
             self.transfer_part(room, std::mem::replace(from, room));
         }
         self.transfer_all(outputs);
-        sheltered.into_iter().for_each(|(register, slot)| self.transfer_part(register, slot));
+        self.restore(sheltered);
         Some(())
     }
 

@@ -53,17 +53,17 @@ impl Operand {
     }
 }
 
-/// An instruction's bytes, the first one lowest, which are written with one store.
+/// An instruction's bytes up to its displacement, the first one lowest, which are written with one store.
 #[derive(Default)]
 struct Gathered {
-    word: u128,
+    word: u64,
     length: u32,
 }
 
 impl Gathered {
     #[inline]
     fn add(&mut self, bytes: u32, count: u32) {
-        self.word |= u128::from(bytes) << (8 * self.length);
+        self.word |= u64::from(bytes) << (8 * self.length);
         self.length += count;
     }
 }
@@ -191,8 +191,9 @@ impl Assembler {
     /// The first `labels` labels exist from the start.
     pub fn new(heap: Range<u64>, labels: usize, capacity: usize) -> Self {
         let (bytes, fixups) = (Vec::with_capacity(capacity), Vec::with_capacity(labels));
-        let relocations = Vec::with_capacity(labels);
-        Self { bytes, relocations, labels: vec![UNBOUND; labels], fixups, heap, uses_vex: false }
+        let (relocations, mut offsets) = (Vec::with_capacity(labels), Vec::with_capacity(2 * labels));
+        offsets.resize(labels, UNBOUND);
+        Self { bytes, relocations, labels: offsets, fixups, heap, uses_vex: false }
     }
 
     pub fn finish(mut self) -> (Vec<u8>, Vec<Relocation>) {
@@ -210,6 +211,14 @@ impl Assembler {
     #[inline]
     pub fn put(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Adds so many of a word's bytes. A copy of a fixed size needs no call.
+    #[inline(always)]
+    fn put_low(&mut self, word: u64, count: u32) {
+        let end = self.bytes.len() + count as usize;
+        self.put(&word.to_le_bytes());
+        self.bytes.truncate(end);
     }
 
     /// Adds code with fields that are to hold the distances from themselves to addresses, if those are in the heap.
@@ -236,13 +245,17 @@ impl Assembler {
         self.heap.contains(&address).then(|| Operand::Near((address - self.heap.start) as i64))
     }
 
-    #[inline]
     pub fn emit(&mut self, opcode: Opcode, register: Register, operand: Operand) {
-        self.emit_with(opcode, register, operand, &[]);
+        self.encode(opcode, register, operand, &[]);
     }
 
     /// An instruction that ends in an immediate.
     pub fn emit_with(&mut self, opcode: Opcode, register: Register, operand: Operand, immediate: &[u8]) {
+        self.encode(opcode, register, operand, immediate);
+    }
+
+    #[inline(always)]
+    fn encode(&mut self, opcode: Opcode, register: Register, operand: Operand, immediate: &[u8]) {
         if self.uses_vex && self.emit_as_vex(opcode, register, operand, immediate) {
             return;
         }
@@ -252,8 +265,11 @@ impl Assembler {
         if rex != 0 {
             start.add((0x40 | rex).into(), 1);
         }
-        let count = opcode.bytes.max(1).ilog2() / 8 + 1;
-        start.add(opcode.bytes.swap_bytes() >> (32 - 8 * count), count);
+        match opcode.bytes {
+            byte @ ..0x100 => start.add(byte, 1),
+            bytes @ ..0x1_0000 => start.add(bytes.swap_bytes() >> 16, 2),
+            bytes => start.add(bytes.swap_bytes() >> 8, 3),
+        }
         self.end_instruction(start, register, (operand, 1), immediate);
     }
 
@@ -269,9 +285,15 @@ impl Assembler {
         let (base, index) = operand.registers();
         let mut add = |bytes, count| gathered.add(bytes, count);
         let mode = |mode: u8, low: u8| u32::from(mode << 6 | (register & 7) << 3 | low & 7);
-        match operand {
-            Operand::Register(_) => add(mode(3, base), 1),
-            Operand::Near(_) | Operand::Label(_) => add(mode(0, RBP), 5),
+        let (size, field) = match operand {
+            Operand::Register(_) => {
+                add(mode(3, base), 1);
+                (0, 0)
+            }
+            Operand::Near(_) | Operand::Label(_) => {
+                add(mode(0, RBP), 1);
+                (4, 0)
+            }
             Operand::At(_, displacement) | Operand::Indexed { displacement, .. } => {
                 let (form, size, field) = match (displacement / scale, displacement % scale) {
                     (0, 0) if base & 7 != RBP => (0, 0, 0),
@@ -285,12 +307,12 @@ impl Assembler {
                     _ if base & 7 == RSP => add(mode(form, RSP) | 0x24 << 8, 2),
                     _ => add(mode(form, base), 1),
                 }
-                add(field as u32, size);
+                (size, field)
             }
-        }
-        let end = self.offset() + gathered.length;
-        self.put(&gathered.word.to_le_bytes());
-        self.bytes.truncate(end as usize);
+        };
+        self.put_low(gathered.word, gathered.length);
+        self.put_low(field as u64, size);
+        let end = self.offset();
         let after = immediate.len() as u32;
         match operand {
             Operand::Near(target) => {
@@ -312,7 +334,7 @@ impl Assembler {
     pub fn set(&mut self, register: Register, number: u64) {
         let (high, short) = (register >> 3, 0xb8 | register & 7);
         if let Ok(number) = u32::try_from(number) {
-            self.put(&[0x41][..high.into()]);
+            self.put_low(0x41, high.into());
             self.put(&[short]);
             self.put(&number.to_le_bytes());
         } else if let Ok(number) = i32::try_from(number as i64) {

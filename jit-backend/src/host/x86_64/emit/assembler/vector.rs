@@ -89,6 +89,7 @@ impl Assembler {
     }
 
     /// Writes the AVX form of an SSE instruction, or says that this is none.
+    #[inline(never)]
     pub(super) fn emit_as_vex(
         &mut self,
         opcode: Opcode,
