@@ -98,7 +98,7 @@ impl Config {
         Self { settings: Settings { hot_threshold: runs.max(1), ..self.settings }, ..self }
     }
 
-    /// Seals every function, so that none can be redefined. Code then needs no polls and no version checks,
+    /// Seals every function, so that none can be redefined. Code then needs no polls and no validity checks,
     /// and is freed only with its [unit](crate::LoadedUnit) or with the host.
     pub fn sealed(self, sealed: bool) -> Self {
         Self { settings: Settings { sealed, ..self.settings }, ..self }
@@ -116,8 +116,8 @@ impl Config {
         Self { settings: Settings { stoppable, ..self.settings }, ..self }
     }
 
-    /// Turns off the check before each call of native code, which makes a stack overflow land in JIT code and so
-    /// come back as an error. That is faster, and loses nothing if a fault ends the process anyway.
+    /// Turns on or off the check before each call of native code, which makes a stack overflow land in JIT code and so
+    /// come back as an error. It is on by default. Off is faster, and loses nothing if a fault ends the process anyway.
     pub fn stack_checks(self, stack_checks: bool) -> Self {
         Self { settings: Settings { stack_checks, ..self.settings }, ..self }
     }

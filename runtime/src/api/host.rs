@@ -352,7 +352,7 @@ impl Host {
     }
 
     /// A copy of the program with the body that each function runs now. It is plain IR too: it has no
-    /// counters, no version checks and no addresses of this process. A function that has inlined one which is not
+    /// counters, no validity checks and no addresses of this process. A function that has inlined one which is not
     /// sealed comes with its definition, and a host that is not sealed loads that instead.
     pub fn current_module(&self) -> Result<Module> {
         self.core().snapshot(Version::Current)

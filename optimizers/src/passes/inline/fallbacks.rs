@@ -1,4 +1,4 @@
-//! Lets version checks share one way out.
+//! Lets validity checks share one way out.
 //!
 //! Each check has a *fallback*, which exits, or makes the real call and rejoins. That costs compile time and
 //! registers, and hides the inlined result behind a phi. But until an inlined body has done anything,

@@ -26,7 +26,7 @@ pub(super) struct Paths {
     /// Whether a call that is left to the scalar loop may change what later iterations load.
     pub has_rare_writes: bool,
     pub omitted: Omitted,
-    /// The version checks, which are made once for many iterations.
+    /// The validity checks, which are made once for many iterations.
     pub checks: Vec<Inst>,
 }
 
