@@ -147,3 +147,23 @@ fn a_warm_host_still_misses_an_undefined_callee() {
         assert!(matches!(host.compile("f", Tier::Optimized), Err(jit_host::Error::UndefinedSymbol(_))));
     }
 }
+
+#[test]
+fn a_folder_that_is_too_small_for_all_code_keeps_some() {
+    const LIMIT: u64 = 8000;
+    let (folder, text) =
+        (tempdir().unwrap(), (0..200).map(|it| constant(&format!("f{it}"), it)).collect::<String>());
+    let run = || {
+        let config = Config::new().threads(0).cache(folder.path()).cache_limit(LIMIT);
+        let host = Fixture::with(config, &text);
+        for number in 0..200 {
+            assert_eq!(host.call(format!("f{number}"), 0), number);
+        }
+        host.write_cache();
+        host.stats()
+    };
+    let [_, second] = [run(), run()];
+    assert!(second.cache_hits > 0 && second.cache_misses > 0, "{second:?}");
+    let sizes = folder.path().read_dir().unwrap().map(|file| file.unwrap().metadata().unwrap().len());
+    assert!(sizes.sum::<u64>() <= LIMIT);
+}

@@ -180,7 +180,10 @@ fn a_folder_that_takes_no_more_is_no_error() {
         (done.status.code(), done.stdout, done.stderr),
         (Some(0), format!("{}\n", 3 * TRIANGLE).into(), vec![])
     );
-    assert!(packs(&folder).is_empty());
+    // It keeps the few pieces that fit, in a whole file.
+    let [pack] = &packs(&folder)[..] else { panic!("{:?}", packs(&folder)) };
+    assert!(!pack.file_name().unwrap().as_encoded_bytes().starts_with(b"draft"));
+    assert_eq!(run(&folder, "main.ll").0, 3 * TRIANGLE);
 }
 
 #[test]

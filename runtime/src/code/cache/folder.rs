@@ -142,6 +142,8 @@ impl Folder {
     pub(super) fn write(&self) {
         self.writing.with(|()| {
             let (mut pieces, absorbed) = self.state.with(State::take_news);
+            // Going past the process's limit would raise a signal.
+            keep_what_fits(&mut pieces, self.limit.min(os::file_size_limit()).min(u32::MAX.into()));
             if pieces.is_empty() {
                 return;
             }
@@ -162,11 +164,6 @@ impl Folder {
 
     fn write_pack(&self, pieces: &[(u128, Piece)]) -> io::Result<PathBuf> {
         let start = size_of::<u32>() + pieces.len() * size_of::<Row>();
-        let size = start + pieces.iter().map(|(_, piece)| piece.len()).sum::<usize>();
-        // Going past the process's limit would raise a signal.
-        if size as u64 > self.limit.min(os::file_size_limit()).min(u32::MAX.into()) {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
         let (mut index, mut offset) = (Vec::with_capacity(start), start);
         index.extend((pieces.len() as u32).to_le_bytes());
         for (key, piece) in pieces {
@@ -204,6 +201,16 @@ impl Folder {
     }
 }
 
+/// Leaves as many of the first pieces as a pack of so many bytes can hold.
+fn keep_what_fits(pieces: &mut Vec<(u128, Piece)>, bytes: u64) {
+    let mut room = bytes.saturating_sub(size_of::<u32>() as u64);
+    pieces.retain(|(_, piece)| {
+        let left = room.checked_sub((size_of::<Row>() + piece.len()) as u64);
+        room = left.unwrap_or(room);
+        left.is_some()
+    });
+}
+
 /// A program may count on getting the lowest free descriptor, or close any. So only its own threads open files among its own.
 fn discreetly<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     if threads::is_attached() { work() } else { os::with_own_descriptors(work)? }
@@ -238,22 +245,25 @@ impl State {
         None
     }
 
-    /// The new pieces, and if it is time, those of the small packs too, with their files.
+    /// The new pieces, and after them, if it is time, those of the small packs, with their files.
     fn take_news(&mut self) -> (Vec<(u128, Piece)>, Vec<PathBuf>) {
-        let (mut pieces, mut absorbed) = (std::mem::take(&mut self.new), Vec::new());
+        let (new, mut old, mut absorbed) = (std::mem::take(&mut self.new), Vec::new(), Vec::new());
         self.new_bytes = 0;
         let small: Vec<_> = (0..self.packs.len()).filter(|&it| self.packs[it].size < SMALL_BYTES).collect();
-        if !pieces.is_empty() && small.len() >= MOST_SMALL {
+        if !new.is_empty() && small.len() >= MOST_SMALL {
             for position in small {
                 for key in self.packs[position].index.iter().map(key_of).collect::<Vec<_>>() {
-                    if let Some((_, piece)) = self.find(key).filter(|&(newest, _)| newest == position) {
-                        pieces.entry(key).or_insert(piece);
+                    if let Some((newest, piece)) = self.find(key)
+                        && newest == position
+                        && !new.contains_key(&key)
+                    {
+                        old.push((key, piece));
                     }
                 }
                 absorbed.push(self.packs[position].path.clone());
             }
         }
-        (pieces.into_iter().collect(), absorbed)
+        (new.into_iter().chain(old).collect(), absorbed)
     }
 }
 
