@@ -95,7 +95,8 @@ fn vectorized_loops_poll_with_their_pointers_into_objects() {
         }";
     let _alone = alone();
     for (mode, config) in modes().filter(|(mode, _)| !["baseline", "exits"].contains(mode)) {
-        let host = start(config, &[], text);
+        // The profile must have seen enough iterations for four lanes to pay.
+        let host = start(config.hot_threshold(100), &[], text);
         (0..4).for_each(|_| assert_eq!(call(&host, "test", 50_000), 200_000, "{mode}"));
         // Two lanes do not always pay.
         let is_narrow = jit_host::Cpu::Native.vector_unit().bits <= 128;
