@@ -28,7 +28,8 @@ use crate::edit::members;
 /// The attribute of a function, or of a call, in which nothing may collect.
 pub(crate) const LEAF: &str = "gc-leaf-function";
 
-pub(crate) fn is_leaf(attributes: &Attributes) -> bool {
+/// Does a function or a call with these attributes promise that nothing collects in it?
+pub fn is_leaf(attributes: &Attributes) -> bool {
     attributes.function().iter().any(|attribute| attribute.name == LEAF)
 }
 

@@ -11,7 +11,7 @@ use crate::code::function_and_body;
 use crate::process::error::{Error, Result};
 use crate::process::fork;
 use crate::program::signature::{self, Fit};
-use crate::program::{Fact, NextVersion, Program, Read, holds_labels, mention};
+use crate::program::{Fact, NextVersion, Program, Read, holds_labels};
 
 /// Tables of tables that are nested deeper than this count as changed unless they are the same symbol.
 const MAX_DEPTH: usize = 16;
@@ -50,10 +50,14 @@ fn attempt(core: &Hold, module: Module, contested: &FxHashSet<Name>) -> Result<V
     core.read(|program| add_referents(program, &mut old));
     let difference = Difference::new(working.types(), old, &plan);
     // Callers that rely on a signature which is gone must be compiled again, changed or not.
-    let resigned: Vec<_> = plan.roots().iter().copied().filter(|&id| difference.breaks_callers(id)).collect();
+    let resigned: FxHashSet<_> =
+        plan.roots().iter().copied().filter(|&id| difference.breaks_callers(id)).collect();
     let calls_resigned = |id| {
-        let constants = difference.planned[&id].constants().unwrap_or_default();
-        resigned.iter().any(|&callee| callee == id || mention(constants, callee))
+        let mut calls = resigned.contains(&id);
+        for constant in difference.planned[&id].constants().unwrap_or_default() {
+            constant.for_each_symbol(&mut |callee| calls |= resigned.contains(&callee));
+        }
+        calls
     };
     let changed = compared.iter().zip(plan.roots());
     let changed = changed.filter(|&(_, &there)| calls_resigned(there) || difference.is_changed(there));
@@ -163,7 +167,8 @@ impl<'a> Difference<'a> {
         let (Some(old), new) = (self.old.get(&id), self.planned[&id]) else { return true };
         match (function_and_body(old), function_and_body(new)) {
             (Ok((was, old)), Ok((is, new))) => {
-                was.prefix != is.prefix || !old.is_equivalent(new, |a, b| self.is_same(a, b, 0))
+                (&was.attributes, &was.prefix) != (&is.attributes, &is.prefix)
+                    || !old.is_equivalent(new, |a, b| self.is_same(a, b, 0))
             }
             _ => !self.has_same_content(old, new, 0),
         }

@@ -31,7 +31,7 @@ use jit_host_ir::{Module, Name, Symbol, SymbolId, Types, Unit};
 pub use names::SymbolName;
 pub(crate) use names::{MARK, plain};
 use records::Records;
-pub(crate) use references::{for_each_escape, for_each_escape_in, holds_labels, mention};
+pub(crate) use references::{for_each_escape, for_each_escape_in, holds_labels};
 use rustc_hash::FxHashMap;
 pub(crate) use store::{Store, Transaction};
 pub(crate) use tiers::{Optimization, Optimized, OptimizedBody};

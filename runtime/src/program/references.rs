@@ -5,7 +5,7 @@ use jit_host_ir::{Body, Constant, ConstantKind, Intrinsic, Op, Symbol, SymbolId}
 use crate::code::function_and_body;
 
 /// Does one of these constants hold the symbol's address? That of one of its blocks does not count.
-pub(crate) fn mention(constants: &[Constant], symbol: SymbolId) -> bool {
+pub(super) fn mention(constants: &[Constant], symbol: SymbolId) -> bool {
     constants.iter().any(|constant| constant.as_symbol() == Some(symbol) || mention(constant.parts(), symbol))
 }
 

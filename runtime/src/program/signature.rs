@@ -2,6 +2,7 @@
 
 use jit_host_backend::passes_vectors_alike;
 use jit_host_ir::{AttributeSet, Function, Known, Op, Symbol, Type, TypeKind, Types};
+use jit_host_optimizers::collectors::is_leaf;
 
 /// The attributes that decide how a value is passed.
 const PASSING: [Known; 8] = [
@@ -36,6 +37,7 @@ pub(crate) fn fit(types: &Types, old: &Symbol, new: &Symbol) -> Fit {
     let keeps = |promise| !before.has(promise) || before.get(promise) == after.get(promise);
     if !is_passed_alike(types, was, is)
         || !keeps(Known::NoReturn)
+        || is_leaf(&was.attributes) && !is_leaf(&is.attributes)
         || before.has(Known::ReturnsTwice) != after.has(Known::ReturnsTwice)
     {
         Fit::Different

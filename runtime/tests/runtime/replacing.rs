@@ -66,6 +66,35 @@ fn a_running_call_reaches_a_function_that_has_given_up_a_promise() {
 }
 
 #[test]
+fn a_reload_publishes_a_function_whose_attributes_alone_have_changed() {
+    let text = |attribute: &str| {
+        format!(
+            "define i64 @both(ptr {attribute} %a, ptr %b) {{
+               store i64 1, ptr %a
+               store i64 2, ptr %b
+               %y = load i64, ptr %a
+               ret i64 %y
+             }}"
+        ) + &define("f", "%p = inttoptr i64 %x to ptr; %y = call i64 @both(ptr %p, ptr @word); ret i64 %y")
+            + &define("place", "ret i64 ptrtoint (ptr @word to i64)")
+    };
+    let host = Fixture::empty(Config::new());
+    let unit = host.load(host.module(&text("noalias"))).unwrap();
+    host.compile("both", Tier::Optimized).unwrap();
+    assert_eq!(host.reload(unit, host.module(&text(""))).unwrap(), ["both"]);
+    assert_eq!(host.call("f", host.call("place", 0)), 2);
+}
+
+#[test]
+fn a_function_stops_being_a_leaf_only_with_its_callers() {
+    let leaf = constant("g", 1).replace(") {", r#") "gc-leaf-function" {"#);
+    let host = Fixture::new(&(forward("f", "g") + &leaf));
+    assert!(matches!(host.publish(&constant("g", 2)), Err(Error::Refused { .. })));
+    host.publish(&(forward("f", "g") + &constant("g", 2))).unwrap();
+    assert_eq!(host.call("f", 0), 2);
+}
+
+#[test]
 fn a_snapshot_that_is_loaded_again_follows_what_it_had_inlined() {
     let first = Fixture::new(&(forward("f", "g") + &constant("g", 1)));
     first.compile("f", Tier::Optimized).unwrap();
