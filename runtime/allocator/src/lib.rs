@@ -27,10 +27,10 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: likewise.
         if layout.align() <= WORD {
             mi_zalloc(layout.size())
         } else {
+            // SAFETY: likewise.
             unsafe { MiMalloc.alloc_zeroed(layout) }
         }
     }

@@ -60,19 +60,20 @@ struct Plan {
 /// How to get the body that some baseline code was made from.
 pub(super) enum Preparation {
     /// By preparing the function once more, with these imports.
-    Again(Symbol, Imports, Settings),
+    Again(Box<(Symbol, Imports, Settings)>),
     /// It has had more done to it.
     Kept(Arc<Body>),
 }
 
 impl Preparation {
     pub(super) fn again(engine: &Engine, definition: &Definition, imports: &Imports) -> Self {
-        Self::Again(definition.symbol.clone(), imports.for_preparing(), engine.settings)
+        Self::Again(Box::new((definition.symbol.clone(), imports.for_preparing(), engine.settings)))
     }
 
     fn body(&self) -> Arc<Body> {
         match self {
-            Self::Again(symbol, imports, settings) => {
+            Self::Again(inputs) => {
+                let (symbol, imports, settings) = &**inputs;
                 let prepared = Draft::of(symbol).and_then(|draft| imports.prepare(symbol, draft));
                 let (mut body, _) = prepared.expect("it was prepared when its code was made");
                 anchor_if_rooted(settings, symbol, imports, &mut body);
