@@ -47,7 +47,7 @@ pub use ghc::{ghc_bridge, ghc_front};
 pub use heap::{Code, Data, ForkGuard, Heap};
 pub use host::thread_stack_from_kernel;
 pub use host::{
-    Cpu, DebuggerEntry, Image, Libraries, ThreadState, before_unwinding, is_in_frameless_routine,
+    Cpu, DebuggerEntry, Image, Libraries, ThreadState, before_unwinding, is_in_frameless_routine, page_size,
     passes_vectors_alike, without_signature,
 };
 pub use link::{Linker, Target};

@@ -33,19 +33,9 @@ impl<T> PerCore<T> {
         &self.0[host::current_core() % CORES]
     }
 
-    /// The same, to change it.
-    pub fn here_mut(&mut self) -> &mut T {
-        &mut self.0[host::current_core() % CORES]
-    }
-
     /// Every core's value, always in the same order.
     pub fn iter(&self) -> impl Iterator<Item = &T> + Clone {
         self.0.iter().map(|value| &**value)
-    }
-
-    /// The same, to change them.
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.0.iter_mut().map(|value| &mut **value)
     }
 }
 

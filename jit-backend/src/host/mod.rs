@@ -32,6 +32,7 @@ pub use os::image::Image;
 pub use os::libraries::Libraries;
 pub(crate) use os::libraries::{Import, returns_twice, system_function};
 pub(crate) use os::mapping::Mapping;
+pub use os::mapping::page_size;
 pub(crate) use os::memory::{HeapMemory, Sharing};
 pub(crate) use os::objects::{address_in_object, own_identity, place_in_object};
 pub use os::routines::is_in_frameless_routine;

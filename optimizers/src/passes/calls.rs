@@ -13,7 +13,7 @@ use super::guards::lower_guards;
 use crate::collectors::{LEAF, is_leaf};
 
 /// The attributes of a parameter that tell the caller what to do with the argument.
-const PASSING: [Known; 8] = [
+const INHERITED: [Known; 8] = [
     Known::SignExt,
     Known::ByVal,
     Known::Nest,
@@ -83,7 +83,7 @@ pub fn complete_calls_in(module: &Module, function: SymbolId, body: &mut Body) {
 pub fn makes_demands(declared: &Attributes) -> bool {
     declared.function().iter().any(concerns_callers)
         || declared.result().has(Known::InReg)
-        || declared.params().iter().any(|set| PASSING.iter().any(|&known| set.has(known)))
+        || declared.params().iter().any(|set| INHERITED.iter().any(|&known| set.has(known)))
 }
 
 fn concerns_callers(attribute: &Attribute) -> bool {
@@ -102,7 +102,7 @@ fn inherit(body: &mut Body, call: Inst, declared: &Attributes) {
         lacking(own.param(at), declared.param(at), &|attribute| match attribute.known() {
             Some(Known::Align | Known::AlignStack) => is_copied,
             Some(Known::SignExt) => !own.param(at).has(Known::ZeroExt),
-            known => known.is_some_and(|known| PASSING.contains(&known)),
+            known => known.is_some_and(|known| INHERITED.contains(&known)),
         })
     };
     let for_function = lacking(own.function(), declared.function(), &concerns_callers);

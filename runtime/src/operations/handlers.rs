@@ -30,6 +30,15 @@ thread_local! {
     static IS_FOLLOWING: Cell<bool> = const { Cell::new(false) };
 }
 
+/// Clears that, also after a panic.
+struct Following;
+
+impl Drop for Following {
+    fn drop(&mut self) {
+        IS_FOLLOWING.set(false);
+    }
+}
+
 /// The functions with a handler's signature that a body may give to native code: those that it names, and those in the
 /// initializers of the variables that it names.
 pub(super) fn handlers_in(body: &Body, imports: &Imports) -> Vec<SymbolId> {
@@ -54,6 +63,7 @@ impl Core {
         if waiting.is_empty() || IS_FOLLOWING.replace(true) {
             return;
         }
+        let _following = Following;
         signal_handlers::expect_handlers();
         let (mut met, mut signatures, mut ready) = (FxHashSet::default(), FxHashSet::default(), Vec::new());
         // These may have new bodies.
@@ -78,7 +88,6 @@ impl Core {
         for entry in ready {
             entry.is_ready_for_signals.store(true, Relaxed);
         }
-        IS_FOLLOWING.set(false);
     }
 
     /// The symbols that a body calls by name, the handlers that it names, and for each new signature that it calls

@@ -11,7 +11,7 @@ use super::executable::Places;
 use super::staging::{Incoming, Predecessor, Staged, is_lent_to, owner_of_definition, owner_of_import};
 use crate::code::Place;
 use crate::process::error::{Error, Result};
-use crate::process::lending;
+use crate::process::stand_ins;
 use crate::program::{Fact, Lifecycle, Owner, Program, Read};
 
 /// A private unit has its own of these, so that its exit handlers can run when it goes.
@@ -102,7 +102,7 @@ impl<'a> Loading<'a> {
         let mut header = Module::new(module.types(), module.name.clone());
         header.set_unit(module.unit());
         header.copy_header(module);
-        let exit_handlers = exits.then(|| Arc::new(Libraries::with_stand_ins(lending::stand_in)));
+        let exit_handlers = exits.then(|| Arc::new(Libraries::with_stand_ins(stand_ins::find)));
         Self { core, header, home, lifecycle, exit_handlers }
     }
 

@@ -44,7 +44,7 @@ use crate::code::Engine;
 use crate::process::deoptimization::Deoptimization;
 use crate::process::error::Result;
 use crate::process::scalar::Scalar;
-use crate::process::{lending, locks};
+use crate::process::{locks, stand_ins};
 use crate::program::{Pin, Program, Read, Store, Transaction};
 
 /// One host's program, with the means to compile it.
@@ -85,7 +85,7 @@ impl Core {
         if callbacks.observer.is_some() {
             engine.keep_notices();
         }
-        let (types, libraries) = (Types::new(), Libraries::with_stand_ins(lending::stand_in));
+        let (types, libraries) = (Types::new(), Libraries::with_stand_ins(stand_ins::find));
         Self {
             store: Store::new(&types),
             types,

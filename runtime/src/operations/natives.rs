@@ -1,16 +1,16 @@
 //! Finds what the program does not define.
 
+use std::ffi::CStr;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jit_host_backend::Linker;
-use jit_host_backend::Target;
+use jit_host_backend::{Linker, Target};
 use jit_host_ir::{Constant, Linkage, Symbol};
 
 use super::Core;
 use crate::code::{Imports, Place};
 use crate::process::error::{Error, Result};
-use crate::process::{fork, lending, locks, lookups, signal_handlers};
+use crate::process::{fork, locks, stand_ins};
 use crate::program::{Fact, SymbolName, plain};
 
 impl Core {
@@ -33,15 +33,12 @@ impl Core {
 
     fn find_in_libraries(&self, name: &str) -> Option<usize> {
         let _busy = fork::postpone();
-        lending::stand_in(name)
-            .or_else(|| signal_handlers::stand_in(name))
-            .or_else(|| lookups::stand_in(name))
-            .or_else(|| self.libraries.find(name))
+        stand_ins::find(name).or_else(|| self.libraries.find(name))
     }
 
-    pub(crate) fn find_in_opened(&self, name: &str) -> Option<usize> {
+    pub(crate) fn find_in_opened(&self, name: &CStr, version: Option<&CStr>) -> Option<usize> {
         let _busy = fork::postpone();
-        self.libraries.find_in_opened(name)
+        self.libraries.find_in_opened(name, version)
     }
 
     pub(super) fn find_thread_local(&self, name: &str) -> Option<Place> {

@@ -31,8 +31,8 @@ pub(crate) fn is_untracked(import: &str) -> bool {
         || import.starts_with('_') && UNTRACKED_MANGLED.iter().any(|part| import.contains(part))
 }
 
-/// The function that programs get in place of the C library's, so that its loans, forks and jumps are tracked.
-pub(crate) fn stand_in(import: &str) -> Option<usize> {
+/// The function that programs get in place of the C library's, so that its loans are tracked.
+pub(super) fn stand_in(import: &str) -> Option<usize> {
     if matches!(import, "makecontext" | "sigaltstack") {
         HAS_LENT_STACKS.store(true, Relaxed);
     }
@@ -42,9 +42,7 @@ pub(crate) fn stand_in(import: &str) -> Option<usize> {
         "__cxa_thread_atexit" | "__cxa_thread_atexit_impl" => {
             Some(super::exit_handlers::register_for_thread as *const () as usize)
         }
-        _ => super::raw_forks::stand_in(import)
-            .or_else(|| super::long_jumps::stand_in(import))
-            .or_else(|| super::environment::stand_in(import)),
+        _ => None,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finds the host, and the function, that an address of code belongs to.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
@@ -26,7 +27,7 @@ pub(crate) trait Resident: Send + Sync {
     fn prepare_handler(&self, address: usize);
 
     /// What the libraries that were opened for it, or those that they need, have by this name.
-    fn find_in_opened(&self, name: &str) -> Option<usize>;
+    fn find_in_opened(&self, name: &CStr, version: Option<&CStr>) -> Option<usize>;
 
     /// Answers a failed guard.
     fn deoptimize(&self, call: &Deoptimization<'_>) -> Result<Answer>;

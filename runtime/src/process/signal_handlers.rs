@@ -17,7 +17,7 @@ unsafe extern "C" {
 }
 
 /// The function that programs get in place of the C library's.
-pub(crate) fn stand_in(import: &str) -> Option<usize> {
+pub(super) fn stand_in(import: &str) -> Option<usize> {
     Some(match import {
         "sigaction" => sigaction as *const () as usize,
         "signal" | "bsd_signal" => signal as *const () as usize,

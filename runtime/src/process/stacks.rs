@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use jit_host_backend::page_size;
+
 use super::error::{Error, Result};
 use super::stopping;
 use super::threads::{self, Thread};
@@ -29,8 +31,8 @@ impl Stack {
     ///
     /// The memory must stay mapped and serve nothing else until this is dropped, and no thread may be on it then.
     pub unsafe fn register(start: *mut u8, bytes: usize) -> Result<Self> {
-        let page = start.addr().next_multiple_of(os::page_size());
-        let usable = checked(page + os::page_size(), start, bytes)?;
+        let page = start.addr().next_multiple_of(page_size());
+        let usable = checked(page + page_size(), start, bytes)?;
         // SAFETY: the page is within the caller's memory.
         unsafe { os::set_guard(page, true) }
             .map_err(|cause| Error::BadStack(format!("its guard page cannot be protected: {cause}")))?;

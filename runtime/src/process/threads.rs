@@ -384,6 +384,7 @@ unsafe extern "C" fn detach(_: *mut c_void) {
     with_current(stopping::abandon);
     stopping::abandon(&thread);
     take_on(&thread);
+    thread.end();
     // Dropping one may run any code.
     let _callbacks = thread.with_callbacks(std::mem::take);
     let (_busy, _signals) = (fork::postpone(), os::BlockedSignals::new());
@@ -394,7 +395,6 @@ unsafe extern "C" fn detach(_: *mut c_void) {
     }
     thread.delist();
     thread.signal_stack.lock().take();
-    thread.end();
     COUNT.fetch_sub(1, Relaxed);
     if signal_handlers::are_expected() {
         spares::replenish();
@@ -504,7 +504,11 @@ impl Interrupter {
     /// happen. So it may stop the world, take a backtrace, switch coroutines or ask for another callback. If it panics, the
     /// thread's host call fails. It is dropped if the thread ends first.
     pub fn at_next_poll(&self, callback: impl FnOnce() + Send + 'static) {
-        self.0.with_callbacks(|waiting| waiting.push_back(Box::new(callback)));
+        // Dropping it may run any code, so that waits until the lock is free.
+        let _unwanted = self.0.with_callbacks(|waiting| {
+            waiting.push_back(Box::new(callback));
+            self.0.has(ENDED).then(|| waiting.pop_back())
+        });
     }
 }
 

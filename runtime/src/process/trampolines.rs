@@ -11,7 +11,7 @@ use super::error::{Error, contain};
 use super::fault::{self, FaultKind};
 use super::slot::Slot;
 use super::threads::{self, Thread};
-use super::{protocol, signal_handlers, stopping, world};
+use super::{protocol, signal_handlers, stopping, walk};
 use crate::sys::arch::frames::{self, Cursor};
 use crate::sys::arch::{stubs, trampolines};
 
@@ -119,7 +119,7 @@ extern "C" fn attend(frame: Frame, scratch: *const usize) -> Escape {
 fn call_back(thread: &Thread, place: Anchor) -> Result<(), Error> {
     let _state = ThreadState::set_aside();
     let is_fit =
-        if thread.is_running() { world::could_stop(thread, place) } else { !signal_handlers::is_handling() };
+        if thread.is_running() { walk::could_stop(thread, place) } else { !signal_handlers::is_handling() };
     contain(|| {
         if is_fit {
             stopping::holding_at(place, threads::run_callbacks);

@@ -5,6 +5,7 @@ mod guesses;
 mod optimizer;
 mod scheduler;
 
+use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
@@ -150,8 +151,8 @@ impl Resident for Runtime {
         self.compile_handler(address);
     }
 
-    fn find_in_opened(&self, name: &str) -> Option<usize> {
-        self.core.find_in_opened(name)
+    fn find_in_opened(&self, name: &CStr, version: Option<&CStr>) -> Option<usize> {
+        self.core.find_in_opened(name, version)
     }
 
     fn deoptimize(&self, call: &Deoptimization<'_>) -> Result<Answer> {

@@ -301,11 +301,10 @@ fn a_callback_runs_on_its_thread_and_may_fail_the_call() {
     let [first, second] = spinner.join().unwrap();
     assert!(matches!(first, Error::Panicked(text) if text == "on purpose"));
     assert!(matches!(second, Error::Fault(fault) if fault.kind == FaultKind::Interrupted));
-    // One that can never run is not kept beyond its handle.
+    // One that can never run is not kept, although it holds its own queue.
     let token = Arc::new(());
-    let held = Arc::clone(&token);
+    let held = (Arc::clone(&token), interrupter.clone());
     interrupter.at_next_poll(move || drop(held));
-    drop(interrupter);
     assert_eq!(Arc::strong_count(&token), 1);
 }
 

@@ -138,10 +138,10 @@ impl Libraries {
         }
     }
 
-    /// The same, but only in the libraries that were opened, and in those that they need.
-    pub fn find_in_opened(&self, name: &str) -> Option<usize> {
-        let (_state, name) = (ThreadState::set_aside(), CString::new(name).ok()?);
-        self.opened.read().iter().find_map(|library| library.find(&name))
+    /// The same, but only in the libraries that were opened, and in those that they need, and perhaps of one version.
+    pub fn find_in_opened(&self, name: &CStr, version: Option<&CStr>) -> Option<usize> {
+        let (_state, version) = (ThreadState::set_aside(), version.or(startup::hidden_version(name)));
+        self.opened.read().iter().find_map(|library| library.find_version(name, version))
     }
 
     /// The address of a variable of exactly this size.
@@ -318,10 +318,14 @@ impl Library {
     }
 
     fn find(self, name: &CStr) -> Option<usize> {
+        self.find_version(name, startup::hidden_version(name))
+    }
+
+    fn find_version(self, name: &CStr, version: Option<&CStr>) -> Option<usize> {
         let handle = ptr::with_exposed_provenance_mut(self.0);
         // SAFETY: the handle is never closed, and the names are C strings.
         let address = unsafe {
-            match startup::hidden_version(name) {
+            match version {
                 Some(version) => libc::dlvsym(handle, name.as_ptr(), version.as_ptr()),
                 None => libc::dlsym(handle, name.as_ptr()),
             }

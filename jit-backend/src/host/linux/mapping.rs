@@ -9,8 +9,8 @@ use libc::{MAP_ANONYMOUS, MAP_NORESERVE, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT
 
 pub(super) const WRITABLE: c_int = PROT_READ | PROT_WRITE;
 
-/// The kernel's, which is up to 64 KiB.
-pub(super) fn page_size() -> usize {
+/// The size of the kernel's pages, which is up to 64 KiB.
+pub fn page_size() -> usize {
     // SAFETY: it only reads what the kernel gave the process at its start.
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
 }

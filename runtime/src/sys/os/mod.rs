@@ -44,11 +44,6 @@ fn futex(word: &AtomicUsize, operation: libc::c_int, number: u32) {
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, number, forever) };
 }
 
-pub(crate) fn page_size() -> usize {
-    // SAFETY: it takes no pointers.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
 /// Makes a page of data inaccessible, or accessible again.
 ///
 /// # Safety
@@ -57,7 +52,7 @@ pub(crate) fn page_size() -> usize {
 pub(crate) unsafe fn set_guard(page: usize, is_closed: bool) -> std::io::Result<()> {
     let access = if is_closed { libc::PROT_NONE } else { libc::PROT_READ | libc::PROT_WRITE };
     // SAFETY: the caller vouches for the page.
-    let status = unsafe { libc::mprotect(page as *mut c_void, page_size(), access) };
+    let status = unsafe { libc::mprotect(page as *mut c_void, jit_host_backend::page_size(), access) };
     if status == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
 }
 

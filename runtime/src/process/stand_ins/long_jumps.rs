@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::{stopping, threads};
+use crate::process::{stopping, threads};
 
 type Jump = unsafe extern "C" fn(*mut c_void, c_int) -> !;
 

@@ -1,4 +1,4 @@
-//! Stands in for the ways to fork that run no handlers, and runs [ours](super::fork) around them. The child would
+//! Stands in for the ways to fork that run no handlers, and runs [ours](crate::process::fork) around them. The child would
 //! otherwise wait for locks that the optimizer threads held.
 
 use std::ffi::{c_int, c_long, c_void};
@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use jit_host_backend::{Libraries, ThreadState};
 
-use super::fork;
+use crate::process::fork;
 use crate::sys::os::signals::is_accessible;
 
 /// The function that programs get in place of the C library's.

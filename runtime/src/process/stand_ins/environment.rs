@@ -5,7 +5,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use super::{fork, registry};
+use crate::process::{fork, registry};
 
 macro_rules! stand_ins {
     ($($name:ident($($argument:ident: $ty:ty),*)),*) => {
