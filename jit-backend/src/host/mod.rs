@@ -40,7 +40,7 @@ pub(crate) use os::routines::{routine, write_trampoline};
 pub use os::thread_state::ThreadState;
 pub use os::threads::thread_stack_from_kernel;
 pub(crate) use os::threads::{current_core, thread_stack};
-pub(crate) use os::unwind::{SavedRegisters, Unwinder};
+pub(crate) use os::unwind::{SavedRegisters, Unwinder, frame_opened};
 #[cfg(target_arch = "x86_64")]
 use x86_64 as arch;
 

@@ -24,7 +24,7 @@ pub struct Listing {
     pub ir: String,
     /// What Cranelift is given, unless the function bypasses it, as most do in the baseline tier.
     pub cranelift_ir: Option<String>,
-    /// The machine instructions, in Intel's syntax. Tables and constants in the code show as instructions too.
+    /// The machine instructions, in Intel's syntax on x86-64. Tables and constants in the code show as instructions too.
     pub machine_code: String,
     /// For the optimized tier, whether each loop was vectorized, and if not, why not.
     pub loops: Vec<LoopRemark>,

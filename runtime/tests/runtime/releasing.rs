@@ -198,7 +198,7 @@ fn a_native_function_that_is_declared_brief_is_called_as_in_a_sealed_host() {
         let host =
             Fixture::with(config, &format!("{} declare i64 @labs(i64) {promises}", forward("f", "labs")));
         assert_eq!(host.call("f", -3), 3);
-        host.listing("f", Tier::Optimized).unwrap().machine_code.matches("call").count()
+        host.listing("f", Tier::Optimized).unwrap().cranelift_ir.unwrap().matches("call").count()
     };
     let sealed = calls_in(Config::new().sealed(true), "");
     assert_eq!(calls_in(Config::new(), "nocallback nosync willreturn"), sealed);

@@ -21,7 +21,7 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::isa::CallConv;
 use jit_host_ir::{FloatKind, Op, Type};
 
-use super::{Emitter, Features};
+use super::{Emitter, Features, frame_opened};
 use crate::Compiled;
 use crate::support_table::{Row, Subject, Verdict};
 
@@ -117,13 +117,16 @@ pub(crate) fn address_mask() -> usize {
     mask
 }
 
-/// Gives Cranelift's code our prologue, which is one instruction longer than its own.
-pub(crate) fn mend(compiled: &mut Compiled, _code: &CompiledCode) {
-    let prologue = instructions::bytes(instructions::OPEN_FRAME);
-    let replaced = &mut compiled.bytes[..8];
-    assert_eq!(*replaced, prologue[..8], "every function opens a frame first");
-    replaced.copy_from_slice(&prologue[4..]);
-    compiled.prepend(prologue[..4].into());
+/// Ends Cranelift's prologue with the last instruction of ours. What comes before that moves back by one.
+pub(crate) fn mend(compiled: &mut Compiled, code: &CompiledCode) {
+    let [push, set_frame_pointer, claim] = instructions::OPEN_FRAME.map(u32::to_le_bytes);
+    let (words, _) = compiled.bytes[..frame_opened(code) as usize].as_chunks_mut();
+    assert_eq!(words[0], push, "every function opens a frame first");
+    // A function that makes room for a tail call's arguments stores `x30` and sets the frame pointer a second time.
+    let last = words.iter().rposition(|&word| word == set_frame_pointer).expect("a frame has a pointer");
+    words.copy_within(1..=last, 0);
+    words[last] = claim;
+    compiled.prepend(push.into());
 }
 
 /// Does the emitter have an operation on such lanes? There is none.

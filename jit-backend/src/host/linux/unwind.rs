@@ -12,6 +12,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, MutexGuard};
 
+use cranelift_codegen::CompiledCode;
 use cranelift_codegen::gimli::write::{
     Address, CallFrameInstruction, CommonInformationEntry, EhFrame, EndianVec, Expression,
     FrameDescriptionEntry, FrameTable,
@@ -71,6 +72,12 @@ impl SavedRegisters {
             move |(word, shift): (usize, usize)| 8 * (self.0[word] >> shift & ((1 << FIELD_BITS) - 1)) as i32;
         CALLEE_SAVED.into_iter().zip((0..).map(field).map(below)).filter(|&(_, below)| below != 0)
     }
+}
+
+/// The offset from which Cranelift's code has its frame. Until then, a function with tail calls may still move it.
+pub(crate) fn frame_opened(code: &CompiledCode) -> u32 {
+    let is_open = |(_, step): &&(u32, UnwindInst)| matches!(step, UnwindInst::DefineNewFrame { .. });
+    code.buffer.unwind_info.iter().find(is_open).expect("every function has a frame").0
 }
 
 /// One heap's registration with the unwinder. It must not outlive the heap's memory.

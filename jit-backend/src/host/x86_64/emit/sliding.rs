@@ -15,7 +15,6 @@
 //! Cranelift's epilogue ends by reloading the stack pointer from `rbp`, so it works wherever the frame is.
 
 use cranelift_codegen::CompiledCode;
-use cranelift_codegen::isa::unwind::UnwindInst;
 
 use super::allocate::{CALLEE_SAVED, Registers};
 use super::assembler::{
@@ -24,7 +23,7 @@ use super::assembler::{
 use super::calls::saved_registers;
 use super::stack::{PAGE, descend, set_stack_pointer};
 use crate::Compiled;
-use crate::host::{CODE_GRANULE, TRAP_BYTE};
+use crate::host::{CODE_GRANULE, TRAP_BYTE, frame_opened};
 
 /// How far below the frame pointer the pinned variables begin.
 pub(crate) const SAVED_BYTES: u64 = 8 * CALLEE_SAVED.len() as u64;
@@ -34,9 +33,7 @@ pub(crate) const ROUTINE: Option<*const ()> = None;
 
 /// Makes Cranelift's code keep its frame this many bytes below the frame pointer.
 pub(crate) fn pin(compiled: &mut Compiled, original: &CompiledCode, bytes: u64) {
-    // Until the frame is open, a function with tail calls may still move the frame pointer.
-    let is_open = |(_, step): &&(u32, UnwindInst)| matches!(step, UnwindInst::DefineNewFrame { .. });
-    let &(opened, _) = original.buffer.unwind_info.iter().find(is_open).expect("every function has a frame");
+    let opened = frame_opened(original);
     let (mut asm, bytes) = (Assembler::new(0..0, 0, 0), bytes.next_multiple_of(16) as i32);
     asm.put(&compiled.bytes[..opened as usize]);
     match bytes.saturating_add(frame_bytes(original)) {
