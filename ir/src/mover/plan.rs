@@ -320,7 +320,8 @@ impl<'a> Planner<'a> {
     }
 
     fn finish(mut self, roots: Vec<SymbolId>) -> Result<Plan> {
-        let (mut added, mut replaced) = (Vec::with_capacity(self.tasks.len()), Vec::new());
+        let new = self.tasks.iter().filter(|task| task.new_name.is_some()).count();
+        let (mut added, mut replaced) = (Vec::with_capacity(new), Vec::with_capacity(self.tasks.len() - new));
         for task in std::mem::take(&mut self.tasks) {
             let original = self.symbol(task.from)?;
             let mut symbol = match task.form {

@@ -13,6 +13,9 @@ pub fn merge_blocks(body: &mut Body) {
 }
 
 pub(crate) fn merge_in(body: &mut Body, mut cfg: Cfg) {
+    if cfg.reverse_postorder().len() == 1 {
+        return;
+    }
     if merge_lines(body, &cfg) {
         cfg = Cfg::new(body);
     }

@@ -12,6 +12,9 @@ pub(crate) type LikelyCallee = (SymbolId, f32);
 
 /// The symbols that a body in reverse postorder calls or hands out.
 pub(super) fn likely_callees(body: &Body) -> Vec<LikelyCallee> {
+    if body.constants().iter().all(|constant| constant.as_symbol().is_none()) {
+        return Vec::new();
+    }
     let index = |block: Block| block.as_u32() as usize;
     let end = |block| body.terminator(block).map(|end| body[end].op);
     let weight = |block| match end(block) {

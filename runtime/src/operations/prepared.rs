@@ -65,24 +65,15 @@ impl Prepared {
     /// Makes it take effect: every call that starts from now on runs the new code, on every thread. This is
     /// short: it compiles nothing, and runs none of the program's code. It fails only if something that the work
     /// rests on has changed.
-    pub fn commit(self) -> Result<()> {
-        let Self { mut staged, change, mut events } = self;
-        let optimizations = staged.publication.optimizations.iter();
-        let vectorized: Vec<_> = optimizations.map(|it| it.optimized.loops_vectorized()).collect();
+    pub fn commit(mut self) -> Result<()> {
+        let Self { staged, change, events } = &mut self;
         let outcome = tracing::info_span!("commit").in_scope(|| staged.commit(|_| ()));
-        let (installed, counters) = (count_stale(&staged.core, outcome)?, staged.core.engine.counters.here());
+        let mut installed = count_stale(&staged.core, outcome)?.into_iter();
         match change {
-            Change::Redefinition => counters.redefinitions.add(events.len()),
-            Change::Optimization => {
-                let all = std::mem::take(&mut events).into_iter().zip(vectorized).zip(installed);
-                for ((event, loops), _) in all.filter(|&(_, is_installed)| is_installed) {
-                    counters.optimizations.add(1);
-                    counters.loops_vectorized.add(loops);
-                    events.push(event);
-                }
-            }
+            Change::Redefinition => staged.core.engine.counters.here().redefinitions.add(events.len()),
+            Change::Optimization => events.retain(|_| installed.next() == Some(true)),
         }
-        for event in &events {
+        for event in events {
             staged.core.announce(event);
         }
         Ok(())

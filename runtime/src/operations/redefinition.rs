@@ -37,7 +37,8 @@ pub(super) fn prepare(
             constructors::check(source, hooks, program, &plan)?;
         }
         staged.note(program, &plan, |_| true)?;
-        let (mut incoming, mut disturbs_users) = (Vec::new(), false);
+        let mut incoming = Vec::with_capacity(plan.replaced().len() + plan.added().len());
+        let mut disturbs_users = false;
         for (id, symbol) in plan.replaced().iter().cloned().chain(label_tables(program, &plan)) {
             let predecessor = inherit(source.types(), program, id, &symbol)?;
             let (old, is_defined) = (program.record(id), program.module()[id].is_defined());
@@ -79,7 +80,7 @@ pub(super) fn prepare(
     }
     staged.compile(&roots)?;
 
-    let mut events = Vec::new();
+    let mut events = Vec::with_capacity(roots.len());
     for arrival in &staged.publication.arrivals {
         let is_asked_for = roots == [arrival.id] || is_root.contains(&arrival.id);
         let Some(code) = arrival.record.baseline().filter(|_| is_asked_for) else { continue };

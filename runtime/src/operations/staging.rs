@@ -166,7 +166,7 @@ impl Staged {
         }
         let mut entries = engine.entries(types, &functions)?.into_iter().map(Place::Function);
         let mut revisions = engine.fresh_revisions(2 * incoming.len());
-        self.publication.arrivals.reserve(incoming.len());
+        self.publication.arrivals.reserve_exact(incoming.len());
         self.positions.reserve(incoming.len());
         for (Incoming { id, mut symbol, owner, predecessor }, place) in incoming.into_iter().zip(places) {
             let place = place.or_else(|| entries.next()).expect("each function has an entry");

@@ -102,7 +102,10 @@ impl Transaction<'_> {
             self.remove(&Vec::from_iter(obsolete.into_iter().map(Node::Symbol)));
         }
         // Code has the old address of an import in it, and so has to be made again.
-        let mut renewed: Vec<_> = rebound.iter().flat_map(|&import| self.users(import)).collect();
+        let mut renewed = Vec::new();
+        for import in rebound {
+            renewed.extend(self.users(import));
+        }
         renewed.sort_unstable();
         renewed.dedup();
 
@@ -148,7 +151,11 @@ impl Transaction<'_> {
         if lends_code {
             self.note_lending(&perishable);
         }
-        Ok(optimizations.into_iter().map(|optimization| self.install(optimization)).collect())
+        let mut installed = Vec::new();
+        for optimization in optimizations {
+            installed.push(self.install(optimization));
+        }
+        Ok(installed)
     }
 
     /// Does for a symbol that is about to be replaced whatever needs the program as it was.

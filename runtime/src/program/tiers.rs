@@ -51,7 +51,7 @@ pub(crate) struct Optimization {
 }
 
 impl Optimized {
-    pub(crate) fn loops_vectorized(&self) -> usize {
+    fn loops_vectorized(&self) -> usize {
         self.loops.iter().filter(|remark| remark.outcome.is_ok()).count()
     }
 
@@ -106,7 +106,10 @@ impl Transaction<'_> {
             return false;
         }
         let (site, address) = (job.loop_entry(), optimized.code.address());
-        self.engine.counters.here().reoptimizations.add(usize::from(rival.is_some()));
+        let counters = self.engine.counters.here();
+        counters.optimizations.add(1);
+        counters.reoptimizations.add(usize::from(rival.is_some()));
+        counters.loops_vectorized.add(optimized.loops_vectorized());
         self.edit_optimized(function, |all| {
             all.push(optimized);
             Vec::from_iter(rival.map(|rival| all.swap_remove(rival)))
