@@ -51,6 +51,16 @@ fn a_panic_runs_cleanups_and_finds_every_saved_register() {
 
 #[test]
 fn a_panic_from_a_signal_handler_finds_the_registers_that_a_leaf_has_saved() {
+    expect_cleanup_after("store volatile i64 0, ptr %bad");
+}
+
+#[test]
+fn a_panic_from_a_signal_handler_gets_out_of_a_wide_atomic() {
+    expect_cleanup_after("cmpxchg ptr %bad, i128 0, i128 1 seq_cst seq_cst");
+}
+
+/// The handler of a fault in this instruction panics.
+fn expect_cleanup_after(instruction: &str) {
     extern "C-unwind" fn handler(signal: i32) {
         throw(signal.into());
     }
@@ -63,7 +73,7 @@ fn a_panic_from_a_signal_handler_finds_the_registers_that_a_leaf_has_saved() {
         declare i32 @__gcc_personality_v0(...)
         define void @leaf(ptr %good, ptr %bad) {{
           {}
-          store volatile i64 0, ptr %bad
+          {instruction}
           {}
           ret void
         }}

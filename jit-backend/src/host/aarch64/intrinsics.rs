@@ -10,6 +10,8 @@ const TABLE: &[(&str, &str, &str)] = &[
     ("aarch64.dsb", "i", "dsb $0"),
     ("aarch64.isb", "i", "isb $0"),
     ("aarch64.hint", "i", "hint $0"),
+    // It is only a hint, and is dropped.
+    ("aarch64.prefetch", "r,i,i,i,i", ""),
     ("aarch64.break", "i", "brk $0"),
     ("aarch64.get.fpcr", "=r", "mrs $0, fpcr"),
     ("aarch64.get.fpsr", "=r", "mrs $0, fpsr"),

@@ -9,7 +9,8 @@ macro_rules! routine {
         #[unsafe(naked)]
         #[unsafe(link_section = "jit_host_routines")]
         $visibility unsafe extern "C" fn $name($(_: $param),*) $(-> $result)? {
-            std::arch::naked_asm!($($line,)* "ret")
+            // A signal handler may unwind from here, by the rules for a function's first instruction.
+            std::arch::naked_asm!(".cfi_startproc", $($line,)* "ret", ".cfi_endproc")
         }
     };
 }

@@ -9,12 +9,14 @@ fn a_register_of_the_system_is_written_and_read() {
         declare void @llvm.aarch64.set.fpcr(i64)
         declare void @llvm.aarch64.isb(i32)
         declare void @llvm.aarch64.hint(i32)
+        declare void @llvm.aarch64.prefetch(ptr, i32, i32, i32, i32)
         define i64 @test(i64 %mode) {
           %usual = call i64 asm sideeffect "mrs\09$0, fpcr", "=r"()
           %new = shl i64 %mode, 22
           call void asm sideeffect "msr fpcr, ${0:x}; dmb ish; yield // wait\0A ISB", "r,~{memory}"(i64 %new)
           call void @llvm.aarch64.isb(i32 15)
           call void @llvm.aarch64.hint(i32 1)
+          call void @llvm.aarch64.prefetch(ptr null, i32 0, i32 0, i32 0, i32 1)
           %read = call i64 @llvm.aarch64.get.fpcr()
           call void @llvm.aarch64.set.fpcr(i64 %usual)
           ret i64 %read }"#;
