@@ -28,8 +28,8 @@ impl Target {
         use Intrinsic::*;
         let (op, operands) = (body[inst].op, body.operands(inst));
         let first = operands.first().map_or(Type::VOID, |&first| body.type_of(first));
-        let widest =
-            if bits_of(types, first) > bits_of(types, body[inst].ty) { first } else { body[inst].ty };
+        let is_wider = first.is_vector() && bits_of(types, first) > bits_of(types, body[inst].ty);
+        let widest = if is_wider { first } else { body[inst].ty };
         let Some((lane, lanes)) = types.lanes(widest).or_else(|| types.lanes(first)) else {
             return scalar_cost(body, inst);
         };

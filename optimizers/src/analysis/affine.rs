@@ -24,7 +24,8 @@ pub(crate) struct Affine {
 pub(crate) enum Term {
     /// An invariant integer, extended with its sign or without.
     Invariant { value: Value, signed: bool },
-    /// The first value of a narrow integer, extended. Its owner is affine only until that integer wraps around.
+    /// The first value of a narrow integer, extended. Its owner is affine only until that integer, or one that
+    /// exceeds it by less than a step, wraps around.
     Wrapping { narrow: Box<Affine>, bits: u32, signed: bool },
 }
 
@@ -133,7 +134,10 @@ impl SimpleLoop {
         let narrow =
             self.decompose(body, value, Extension::None, depth).filter(|narrow| narrow.base.is_none())?;
         let step = narrow.step_in(bits);
-        Some(Affine::of_term(Term::Wrapping { narrow: narrow.into(), bits, signed }, step))
+        // The fields of one element get the same term, and so are at known distances.
+        let field = narrow.constant.checked_rem_euclid(step).unwrap_or(0);
+        let term = Term::Wrapping { narrow: narrow.plus(-field).into(), bits, signed };
+        Some(Affine::of_term(term, step).plus(field))
     }
 
     fn of_inst(&self, body: &Body, inst: Inst, extension: Extension, depth: u32) -> Option<Affine> {

@@ -174,7 +174,7 @@ impl<'a> Prefix<'a> {
                 let first = self.first(narrow);
                 let first = self.build.resize(CastOp::ZExt, first, Type::int(bits));
                 if narrow.step_in(bits) != 0 {
-                    let limit = self.until_wrapping(first, narrow.step_in(bits), signed);
+                    let limit = self.until_fields_wrap(first, narrow.step_in(bits), signed);
                     self.limits.push(limit);
                 }
                 (first, signed)
@@ -182,6 +182,17 @@ impl<'a> Prefix<'a> {
         };
         let wide = self.build.resize(if signed { CastOp::SExt } else { CastOp::ZExt }, narrow, Type::I64);
         *self.terms.entry(term.clone()).or_insert(wide)
+    }
+
+    /// For how many iterations neither a narrow integer wraps around, nor one that exceeds it by less than a step.
+    fn until_fields_wrap(&mut self, first: Value, step: i64, signed: bool) -> Value {
+        let most = self.build.int(self.build.body.type_of(first), step.abs() - 1);
+        let highest = self.build.add(first, most);
+        let fits =
+            self.build.icmp(if signed { IntPredicate::Sge } else { IntPredicate::Uge }, highest, first);
+        let (count, none) =
+            (self.until_wrapping(if step > 0 { highest } else { first }, step, signed), self.word(0));
+        self.build.select(fits, count, none)
     }
 
     /// A pointer as an `i64`, or the low bits of an integer.

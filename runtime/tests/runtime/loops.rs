@@ -109,6 +109,32 @@ fn each_level_uses_its_widest_registers_and_no_wider() {
     }
 }
 
+#[test]
+fn fields_of_bytes_need_no_masks_even_with_gaps_and_an_index_that_may_wrap() {
+    let field = |at| {
+        format!(
+            "%n{at} = add i32 %row, {at}; %w{at} = zext i32 %n{at} to i64; %p{at} = getelementptr i8, ptr %a, i64 %w{at}
+             %f{at} = load i8, ptr %p{at};"
+        )
+    };
+    let statements = format!(
+        "%low = trunc i64 %i to i32; %row = mul i32 %low, 4; {} {} %both = xor i8 %f0, %f2; %next = add i8 %carried, %both",
+        field(0),
+        field(2)
+    );
+    let bytes: Vec<u8> = (0..4000u32).map(|at| (at * at / 7) as u8).collect();
+    let expected = bytes.chunks(4).fold(0u8, |sum, row| sum.wrapping_add(row[0] ^ row[2]));
+    for cpu in levels() {
+        let host = start(optimizing(cpu), &counted("i8", &statements));
+        let listing = host.listing("test", Tier::Optimized).unwrap();
+        assert!(listing.loops[0].outcome.is_ok_and(|(lanes, _)| lanes >= 8), "{cpu:?}: {}", listing.loops[0]);
+        assert!(cpu.vector_unit().masked_bits == Some(8) || !listing.ir.contains("masked"), "{}", listing.ir);
+        let test = host.function::<fn(*const u8, *const u8, usize) -> u8>("test").unwrap();
+        // SAFETY: there are so many rows.
+        assert_eq!(unsafe { test.call(bytes.as_ptr(), bytes.as_ptr(), 1000) }.unwrap(), expected, "{cpu:?}");
+    }
+}
+
 fn run(host: &Host, from: *const i32, to: *mut i32, count: usize) -> jit_host::Result<i64> {
     let test = host.function::<fn(*const i32, *mut i32, usize) -> i32>("test")?;
     // SAFETY: the callers give arrays of this length, or else memory that faults.

@@ -16,6 +16,8 @@ pub struct Array {
     pub is_limited: bool,
     /// Whether its rows are counted in a byte, and so there are 256.
     pub wraps: bool,
+    /// How that byte is extended, if it counts elements instead.
+    flat_index: Option<&'static str>,
     pub may_overlap: bool,
 }
 
@@ -41,7 +43,8 @@ pub fn kernel(seed: u64) -> Kernel {
         stride: shared_stride.unwrap_or_else(|| text.pick(&[1, 1, 1, 1, 1, 2, 3, 4])),
         offsets: Vec::new(),
         is_limited: text.one_in(8),
-        wraps: text.one_in(12),
+        wraps: text.one_in(8),
+        flat_index: text.pick(&[None, Some("zext"), Some("sext")]),
         may_overlap: overlap && !text.one_in(4),
     };
     let arrays = (0..super::ARRAYS).map(array).collect();
@@ -141,12 +144,26 @@ impl Generator {
     /// The type and the address of an element of this row.
     fn element(&mut self) -> Option<(&'static str, String)> {
         let at = self.text.random.usize(..self.arrays.len());
-        let Array { element, stride, is_limited, wraps, .. } = self.arrays[at];
+        let Array { element, stride, is_limited, wraps, flat_index, .. } = self.arrays[at];
         (self.is_below_limit || !is_limited).then_some(())?;
         let beyond = if self.text.one_in(4) { 5 } else { 0 };
         let (offset, mut row) = (self.text.random.u32(..stride + beyond), String::from("%row"));
         let offset = self.field.map_or(offset, |field| field % stride);
         self.arrays[at].offsets.push(offset);
+        if wraps && let Some(extend) = flat_index {
+            self.arrays[at].offsets.push(0);
+            let start = self.text.value(format!("mul i64 %row, {stride}"));
+            let moved = self.text.value(format!("add i64 {start}, %x"));
+            let byte = self.text.value(format!("trunc i64 {moved} to i8"));
+            let field = self.text.value(format!("add i8 {byte}, {offset}"));
+            let wide = self.text.value(format!("{extend} i8 {field} to i64"));
+            let index =
+                self.text.value(format!("add i64 {wide}, {}", if extend == "sext" { 128 } else { 0 }));
+            return Some((
+                element,
+                self.text.value(format!("getelementptr {element}, ptr %a{at}, i64 {index}")),
+            ));
+        }
         if wraps {
             let moved = self.text.value("add i64 %row, %x");
             let byte = self.text.value(format!("trunc i64 {moved} to i8"));

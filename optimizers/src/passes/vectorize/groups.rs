@@ -36,7 +36,7 @@ impl Group {
     }
 
     /// The number of slots from the first to the last that is accessed.
-    fn span(&self) -> i64 {
+    pub fn span(&self) -> i64 {
         self.members.iter().map(|&(_, slot)| slot as i64 + 1).max().unwrap_or(0)
     }
 

@@ -1,8 +1,9 @@
-//! The vector code for a group of accesses. It touches no byte that the scalar loop would not.
+//! The vector code for a group of accesses. It writes no byte that the scalar loop would not, and reads none but
+//! in the gaps between two that are read.
 
 use jit_host_ir::{Access, Align, CastOp, Constant, Intrinsic, Op, Type, Value};
 
-use super::groups::Group;
+use super::groups::{Group, size_of};
 use super::widen::{Strip, Widener, shuffle, splat};
 
 pub(super) const UNALIGNED: Access = Access::plain(Align::ONE);
@@ -24,15 +25,19 @@ impl Widener<'_, '_> {
         if group.is_store {
             return self.store(group, first, strip);
         }
-        let wide = match group.slots() {
-            0 if group.scatter.is_some() => self.gather(group, first),
-            0 => self.load_invariant(group, first, strip),
-            _ => self.load(group, first, strip),
+        // The elements of the upper half come so much later in its own vector.
+        let (overlap, half) = (self.overlap(group, strip), group.slots() as u32 * self.lanes / 2);
+        let (wide, upper) = match group.slots() {
+            0 if group.scatter.is_some() => (self.gather(group, first), None),
+            0 => (self.load_invariant(group, first, strip), None),
+            _ if let Some(overlap) = overlap => self.load_with_gaps(group, first, strip, overlap),
+            _ => (self.load(group, first, strip), None),
         };
         for &(position, slot) in &group.members {
             let node = graph.access(position).value;
-            let picks = (0..self.lanes).map(|lane| group.element_of(lane, slot, self.lanes));
-            let value = if group.is_plain() { wide } else { shuffle(&mut self.build, wide, None, picks) };
+            let elements = (0..self.lanes).map(|lane| group.element_of(lane, slot, self.lanes));
+            let picks = elements.map(|at| if at < half { at } else { at + overlap.unwrap_or(0) });
+            let value = if group.is_plain() { wide } else { shuffle(&mut self.build, wide, upper, picks) };
             self.values.insert((node, self.widths.own(node)), value);
         }
     }
@@ -43,6 +48,33 @@ impl Widener<'_, '_> {
         match mask {
             Some(mask) => self.masked_load(ty, address, mask),
             None => self.build.inst(Op::Load(UNALIGNED), ty, &[address]).into(),
+        }
+    }
+
+    /// If a load is to read its gaps, for want of masks, how many of its last slots are unused.
+    fn overlap(&self, group: &Group, strip: Strip) -> Option<u32> {
+        let is_unconditional = group.guard.is_none() && strip.active.is_none();
+        (is_unconditional && group.slots() > 1 && !self.target.can_mask(group.element))
+            .then(|| group.slots() as u32 - group.span() as u32)
+    }
+
+    /// Loads the wide vector, or else its two halves, which overlap so that they end with the last element that is used.
+    fn load_with_gaps(
+        &mut self,
+        group: &Group,
+        first: Value,
+        strip: Strip,
+        overlap: u32,
+    ) -> (Value, Option<Value>) {
+        let (address, length) = (self.lowest_address(group, first, strip), group.slots() as u32 * self.lanes);
+        let mut load = |start: u32, length: u32| {
+            let ty = self.build.types.vector(group.element, length);
+            let address = self.build.offset(address, i64::from(start) * size_of(group.element));
+            self.build.inst(Op::Load(UNALIGNED), ty, &[address]).into()
+        };
+        match overlap {
+            0 => (load(0, length), None),
+            _ => (load(0, length / 2), Some(load(length / 2 - overlap, length / 2))),
         }
     }
 

@@ -34,6 +34,7 @@ pub(super) struct Widener<'a, 'b> {
     pub build: Builder<'b>,
     pub candidate: &'a Candidate,
     pub prepared: &'a Prepared,
+    pub target: Target,
     pub lanes: u32,
     pub widths: Widths<'a>,
     /// For each carried value, how it takes in narrow terms.
@@ -96,6 +97,7 @@ impl<'a, 'b> Widener<'a, 'b> {
             build,
             candidate,
             prepared,
+            target: *target,
             lanes,
             widths,
             foldings,
