@@ -6,10 +6,9 @@ use std::mem::take;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use cranelift_codegen::isa::OwnedTargetIsa;
-
 use super::Shared;
 use super::ranges::Ranges;
+use super::relocator::Relocator;
 use crate::host;
 
 const CHUNK_BYTES: usize = 16 << 10;
@@ -126,8 +125,8 @@ pub(super) struct CodeStock {
     quarantined_bytes: usize,
     pub live: usize,
     pub freed: usize,
-    /// A copy, because installing code counts a reference to it.
-    pub isa: Option<OwnedTargetIsa>,
+    /// Whoever installs code takes it out meanwhile.
+    pub relocator: Option<Box<Relocator>>,
 }
 
 impl CodeStock {

@@ -6,6 +6,7 @@
 mod arena;
 mod install;
 mod ranges;
+mod relocator;
 
 use std::fmt;
 use std::ops::Range;

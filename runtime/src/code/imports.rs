@@ -99,6 +99,10 @@ impl Imports {
         }
     }
 
+    pub(crate) fn clear(&mut self) {
+        (self.symbols, self.labelled, self.next_label) = Default::default();
+    }
+
     /// Those of a body of this function.
     pub(crate) fn of(
         engine: &Engine,

@@ -55,6 +55,7 @@ impl Prepared {
         // Work that has been overtaken may fail in any way.
         let events =
             events.or_else(|error| staged.core.read(|program| program.check(&staged.reads)).and(Err(error)));
+        staged.finish_preparing();
         Ok(Self { events: count_stale(&staged.core, events)?, staged, change })
     }
 

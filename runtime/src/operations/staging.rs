@@ -277,6 +277,12 @@ impl Staged {
         self.core.ready_for_signals(callees);
     }
 
+    /// Frees what served only to place and compile, so that the commit does not have to.
+    pub(super) fn finish_preparing(&mut self) {
+        (self.placed, self.helpers, self.positions) = Default::default();
+        self.imports.clear();
+    }
+
     /// Commits, with whatever `also` changes in the same step. Returns whether each optimization took effect.
     pub(super) fn commit(&mut self, also: impl FnOnce(&mut Transaction<'_>)) -> Result<Vec<bool>> {
         let installed = self.core.commit(&self.reads, |change| {

@@ -90,7 +90,7 @@ impl Transaction<'_> {
         let obsolete = self.check_publication(publication)?;
         let Publication { arrivals, optimizations, perishable, escapes, lends_code, is_unindexed, .. } =
             std::mem::take(publication);
-        let ids: SmallVec<[_; 4]> = arrivals.iter().map(|arrival| arrival.id).collect();
+        let mut ids = SmallVec::<[_; 4]>::new();
         let (mut outgoing, mut moved_tables, mut rebound) = (Retired::default(), Vec::new(), Vec::new());
         for arrival in arrivals.iter().filter(|arrival| arrival.replaces.is_some()) {
             self.part_with(arrival, &mut outgoing);
@@ -112,6 +112,7 @@ impl Transaction<'_> {
         self.program.module.reserve(arrivals.len());
         self.program.records.reserve(arrivals.len());
         for arrival in arrivals {
+            ids.push(arrival.id);
             if lends_code
                 && let Owner::Unit(unit) = arrival.record.owner
                 && arrival.replaces.is_none()

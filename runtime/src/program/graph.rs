@@ -190,6 +190,9 @@ impl Transaction<'_> {
     /// Brings a symbol's references up to date.
     pub(super) fn relink(&mut self, id: SymbolId) {
         let new = self.find_referents(id);
+        if new == self.record(id).referents {
+            return;
+        }
         let old = std::mem::take(&mut self.program.record_mut(id).referents);
         for &used in old.iter().filter(|used| new.binary_search(used).is_err()) {
             self.unlink(used, id);

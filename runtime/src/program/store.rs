@@ -77,7 +77,7 @@ impl Store {
         transaction.program.module.release_types();
         switch(&self.hot.epoch, &mut transaction.redirections, &transaction.retired);
         if !transaction.retired.is_empty() {
-            engine.retire(transaction.retired);
+            engine.retire(transaction.retired.drain(..));
         }
         outcome
     }
