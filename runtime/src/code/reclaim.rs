@@ -68,7 +68,8 @@ pub(crate) fn switches_stacks(symbol: &Symbol) -> bool {
 impl Engine {
     /// Takes what a commit has just made unreachable for new calls.
     pub(crate) fn retire(&self, items: impl IntoIterator<Item = Retired>) {
-        let (_busy, mut pile) = (fork::postpone(), self.reclaimer.piles.here().lock());
+        debug_assert!(fork::is_postponed_here());
+        let mut pile = self.reclaimer.piles.here().lock();
         let counted = if pile.weight >= BATCH_BYTES { pile.weight } else { 0 };
         for mut item in items {
             item.is_pinned |= self.settings.sealed && !item.is_traceable;

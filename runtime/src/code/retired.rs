@@ -94,7 +94,9 @@ pub(super) struct Pile {
 impl Pile {
     pub(super) fn push(&mut self, item: Retired) {
         let (position, known) = (self.items.len(), self.ranges.len());
-        self.ranges.extend(item.all_code().map(|code| (code.range(), position)));
+        for code in item.all_code() {
+            self.ranges.push((code.range(), position));
+        }
         for place in &item.places {
             match place {
                 Place::Function(entry) => self.ranges.extend(entry.ranges().map(|range| (range, position))),

@@ -115,9 +115,9 @@ impl Core {
         self.store.apply(&self.engine, change)
     }
 
-    fn unpin(&self, pins: Vec<Pin>) {
+    fn unpin(&self, mut pins: Vec<Pin>) {
         if !pins.is_empty() {
-            self.apply(|change| change.unpin(pins));
+            self.apply(|change| change.unpin(&mut pins));
         }
     }
 

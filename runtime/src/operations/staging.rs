@@ -288,7 +288,7 @@ impl Staged {
         let installed = self.core.commit(&self.reads, |change| {
             let installed = change.publish(&mut self.publication)?;
             self.claimed.clear();
-            change.unpin(std::mem::take(&mut self.pins));
+            change.unpin(&mut self.pins);
             also(change);
             Ok(installed)
         })?;

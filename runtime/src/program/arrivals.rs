@@ -85,11 +85,11 @@ impl Program {
 }
 
 impl Transaction<'_> {
-    /// Takes in a publication, and leaves it empty. Returns whether each optimization took effect.
+    /// Takes in a publication, and empties it of symbols and code. Returns whether each optimization took effect.
     pub(crate) fn publish(&mut self, publication: &mut Publication) -> Result<Vec<bool>> {
         let obsolete = self.check_publication(publication)?;
-        let Publication { arrivals, optimizations, perishable, escapes, lends_code, is_unindexed, .. } =
-            std::mem::take(publication);
+        let (lends_code, is_unindexed) = (publication.lends_code, publication.is_unindexed);
+        let Publication { arrivals, optimizations, perishable, escapes, .. } = publication;
         let mut ids = SmallVec::<[_; 4]>::new();
         let (mut outgoing, mut moved_tables, mut rebound) = (Retired::default(), Vec::new(), Vec::new());
         for arrival in arrivals.iter().filter(|arrival| arrival.replaces.is_some()) {
@@ -111,7 +111,7 @@ impl Transaction<'_> {
 
         self.program.module.reserve(arrivals.len());
         self.program.records.reserve(arrivals.len());
-        for arrival in arrivals {
+        for arrival in arrivals.drain(..) {
             ids.push(arrival.id);
             if lends_code
                 && let Owner::Unit(unit) = arrival.record.owner
@@ -143,17 +143,17 @@ impl Transaction<'_> {
         if !outgoing.is_empty() {
             self.retired.push(outgoing);
         }
-        for id in escapes {
+        for &id in escapes.iter() {
             // Faster code lets out no more than the definition that the release has answered for.
             if optimizations.is_empty() || !self.is_released(id) {
                 self.expose(id);
             }
         }
         if lends_code {
-            self.note_lending(&perishable);
+            self.note_lending(perishable);
         }
         let mut installed = Vec::new();
-        for optimization in optimizations {
+        for optimization in std::mem::take(optimizations) {
             installed.push(self.install(optimization));
         }
         Ok(installed)

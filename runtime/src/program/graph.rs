@@ -221,8 +221,8 @@ impl Transaction<'_> {
         }
     }
 
-    pub(crate) fn unpin(&mut self, pins: Vec<Pin>) {
-        for pin in pins {
+    pub(crate) fn unpin(&mut self, pins: &mut Vec<Pin>) {
+        while let Some(pin) = pins.pop() {
             self.suspect(pin.id);
         }
     }

@@ -116,6 +116,9 @@ fn switch(epoch: &AtomicU64, redirections: &mut [Redirection], retired: &[Retire
     }
     redirections.sort_by_key(|redirection| redirection.entry.address());
     let latest = redirections.chunk_by(|a, b| a.entry.is(&b.entry)).filter_map(<[_]>::last);
-    let switches: SmallVec<[_; 2]> = latest.map(|it| it.entry.switch_to(it.code)).collect();
+    let mut switches = SmallVec::<[_; 2]>::new();
+    for Redirection { entry, code } in latest {
+        switches.push(entry.switch_to(*code));
+    }
     gate::switch(epoch, &switches, revoke);
 }
