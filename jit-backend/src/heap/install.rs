@@ -37,4 +37,11 @@ impl Heap {
         code.map = Some(Arc::clone(&compiled.map));
         Ok(code)
     }
+
+    /// Frees what is kept only to make the next installations faster.
+    pub fn trim(&self) {
+        for arena in self.arenas.iter() {
+            host::lock(&arena.code).relocator = None;
+        }
+    }
 }

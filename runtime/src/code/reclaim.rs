@@ -117,6 +117,7 @@ impl Engine {
         for dead in self.reclaimer.dead.iter() {
             *dead.lock() = Vec::new();
         }
+        self.heap.trim();
     }
 
     /// Zeroed memory in the heap.
