@@ -244,8 +244,8 @@ ROUTINE jit_host_enter_from_host
     jne 6f
 4:  call qword ptr [r11]
 SYMBOL jit_host_return_to_host
-    # The usual call is the outermost, with no arguments on the stack. Testing for that leaves the state and
-    # the stack pointer to a predicted branch, so that the next call does not wait for this one's loads.
+    # The usual call is the outermost, with no arguments on the stack and no anchor. Testing for that leaves the state,
+    # the anchor and the stack pointer to a predicted branch, so that the next call does not wait for this one's loads.
     LOAD_THREAD r10
     mov r11, qword ptr [r10 + {STACK_END}]
     lea rcx, [rsp + {SAVED_ANCHOR}]
@@ -257,8 +257,9 @@ SYMBOL jit_host_return_to_host
     ja 30f
     cmp rcx, qword ptr [r10 + {STACK_START}]
     jb 30f
-    # There are no frames further out, so only the anchor's flags count.
-    pop qword ptr [r10 + {ANCHOR_FRAME}]
+    cmp qword ptr [rsp], 0
+    jne 30f
+    mov qword ptr [r10 + {ANCHOR_FRAME}], 0
     mov qword ptr [r10 + {STATE}], r11
     .cfi_remember_state
     mov rsp, rcx
