@@ -153,7 +153,7 @@ impl Transaction<'_> {
             self.note_lending(perishable);
         }
         let mut installed = Vec::new();
-        for optimization in std::mem::take(optimizations) {
+        for optimization in optimizations.drain(..) {
             installed.push(self.install(optimization));
         }
         Ok(installed)

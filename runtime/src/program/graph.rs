@@ -222,7 +222,7 @@ impl Transaction<'_> {
     }
 
     pub(crate) fn unpin(&mut self, pins: &mut Vec<Pin>) {
-        while let Some(pin) = pins.pop() {
+        for pin in pins.drain(..) {
             self.suspect(pin.id);
         }
     }
