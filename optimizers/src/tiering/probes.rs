@@ -221,6 +221,7 @@ impl Probes {
         let (shard, choice) =
             (self.meter.shards > 1).then(|| self.choose_shard(types, body, hooks.counters)).unzip();
         let word = |build: &mut Builder<'_>, index: usize| match shard {
+            Some(shard) if index == 0 => shard,
             Some(shard) => offset(build, shard, 8 * index as u64),
             None => address(build, hooks.counters + 8 * index),
         };

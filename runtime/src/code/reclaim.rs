@@ -21,6 +21,8 @@ use crate::process::{fork, threads};
 
 /// A census is taken when one core has retired this many bytes since the last one.
 const BATCH_BYTES: usize = 512 << 10;
+/// While a census is under way, publishers go on until so many batches are waiting for the next.
+const MOST_BATCHES_WAITING: usize = 4;
 /// Freeing a few things before each publication spreads the pause, and the next one reuses warm memory.
 const FREED_AT_A_TIME: usize = 2;
 /// More than this is freed at once, since the next census may be far off.
@@ -103,7 +105,9 @@ impl Engine {
         let (_busy, reclaimer) = (fork::postpone(), &self.reclaimer);
         // Waiting for as much again as was kept bounds the work, however much has to stay.
         let due = BATCH_BYTES.max(reclaimer.kept_weight.load(Relaxed));
-        if reclaimer.weight.load(Relaxed) >= due {
+        let weight = reclaimer.weight.load(Relaxed);
+        // Threads that fill their piles at one rate all find it due at once. Only those far ahead of a census wait for it.
+        if weight >= due && (weight >= MOST_BATCHES_WAITING * due || !reclaimer.kept.is_locked()) {
             self.take_census(due);
         }
         let mut dead = reclaimer.dead.here().lock();

@@ -13,13 +13,13 @@
 use std::io;
 use std::ops::Range;
 use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, MutexGuard};
 
 use libc::{PROT_EXEC, PROT_NONE, PROT_READ};
 
-use super::fork_sensor::{Access, ForkSensor};
+use super::fork_sensor::{Access, ForkSensor, Lookout};
 use super::mapping::{self, Mapping, WRITABLE, Window, page_size};
 use super::unwind::SavedRegisters;
 use crate::PerCore;
@@ -49,7 +49,7 @@ pub(crate) struct HeapMemory {
     code_end: AtomicUsize,
     data_end: AtomicUsize,
     /// Whoever writes code holds one, and whoever copies it all. They come before the window's lock.
-    writers: PerCore<Mutex<()>>,
+    writers: PerCore<Mutex<Lookout>>,
     window: Mutex<Window>,
     sensor: ForkSensor,
 }
@@ -57,15 +57,15 @@ pub(crate) struct HeapMemory {
 impl HeapMemory {
     pub fn new(sharing: Sharing) -> io::Result<Self> {
         let window = Window::new(2 * CODE_BYTES + DATA_BYTES + TABLE_BYTES)?;
-        let start = window.start();
+        let (start, (sensor, writers)) = (window.start(), ForkSensor::new()?);
         Ok(Self {
             start,
             sharing,
             code_end: start.into(),
             data_end: (start + CODE_BYTES).into(),
-            writers: PerCore::default(),
+            writers,
             window: window.into(),
-            sensor: ForkSensor::new()?,
+            sensor,
         })
     }
 
@@ -148,11 +148,11 @@ impl HeapMemory {
         needed: Access,
         write: impl FnOnce(&mut [u8]) -> T,
     ) -> io::Result<T> {
-        if needed == Access::Overwrite {
+        let mut _writing = lock(self.writers.here());
+        if needed == Access::Overwrite && self.sensor.suspects_fork(&mut _writing) {
             let _turn = lock(&self.window);
             self.sensor.look_for_children();
         }
-        let mut _writing = lock(self.writers.here());
         while self.sharing == Sharing::Twins && self.sensor.access() < needed {
             drop(_writing);
             self.unshare_code()?;
@@ -197,8 +197,8 @@ impl HeapMemory {
     }
 
     /// Keeps all threads from mapping or writing code.
-    pub fn lock(&self) -> (Vec<MutexGuard<'_, ()>>, MutexGuard<'_, Window>) {
-        (self.writers.iter().map(lock).collect(), lock(&self.window))
+    pub fn lock(&self) -> impl Sized + '_ {
+        (self.writers.iter().map(lock).collect::<Vec<_>>(), lock(&self.window))
     }
 
     /// Notes what a fork leaves of this process's right to the code's pages.
