@@ -211,3 +211,24 @@ fn a_callback_that_suspends_leaves_the_others_to_its_thread() {
     while other.resume().is_none() {}
     has_run.try_recv().unwrap();
 }
+
+#[test]
+fn a_callback_that_ends_on_another_thread_leaves_the_first_alone() {
+    let _alone = alone();
+    let host = with_coroutines(Config::new());
+    let mut coroutine = Coroutine::calling(&host, "spin", 0);
+    assert!(coroutine.resume().is_none());
+    host.interrupter().unwrap().at_next_poll(|| suspend());
+    assert!(coroutine.resume().is_none());
+
+    // SAFETY: there is no such library, so this only leaves a message.
+    assert!(unsafe { libc::dlopen(c"./absent".as_ptr(), libc::RTLD_NOW) }.is_null());
+    let finish = || {
+        host.interrupter().unwrap().interrupt();
+        coroutine.resume()
+    };
+    let outcome = thread::scope(|threads| threads.spawn(finish).join().unwrap());
+    assert!(matches!(outcome, Some(Err(Error::Fault(fault))) if fault.kind == FaultKind::Interrupted));
+    // SAFETY: the message is not read.
+    assert!(!unsafe { libc::dlerror() }.is_null());
+}

@@ -2,7 +2,6 @@
 //! `errno`, and the message of `dlerror`.
 
 use std::ffi::{c_int, c_void};
-use std::marker::PhantomData;
 use std::ptr;
 use std::sync::OnceLock;
 
@@ -11,23 +10,24 @@ use crate::host::environment::Environment;
 /// A thread's floating-point environment, `errno` and `dlerror`, which come back when this is dropped.
 ///
 /// Whatever works on a thread that a program has lent holds one, and so neither feels nor disturbs them. Threads
-/// that start meanwhile inherit the default environment.
+/// that start meanwhile inherit the default environment. If its stack is a coroutine's, they come back on whichever thread
+/// runs that by then.
 pub struct ThreadState {
     environment: Environment,
     errno: c_int,
-    loader_error: Option<(*mut *mut c_void, *mut c_void)>,
-    _stays_on_its_thread: PhantomData<*const ()>,
+    loader_error: Option<*mut c_void>,
 }
 
 impl ThreadState {
     /// Gives the thread the default environment and no pending `dlerror`. It neither allocates nor locks.
     #[must_use]
+    #[inline]
     pub fn set_aside() -> Self {
+        let (errno, loader_error) = words();
         // SAFETY: both words are this thread's own.
-        let (errno, loader_error) = unsafe {
-            (*libc::__errno_location(), loader_error().map(|word| (word, word.replace(ptr::null_mut()))))
-        };
-        Self { environment: Environment::take(), errno, loader_error, _stays_on_its_thread: PhantomData }
+        let (errno, loader_error) =
+            unsafe { (*errno, loader_error.map(|word| word.replace(ptr::null_mut()))) };
+        Self { environment: Environment::take(), errno, loader_error }
     }
 
     /// Finds where the C library keeps the message of `dlerror`. Looking would itself discard a message, so this
@@ -37,21 +37,23 @@ impl ThreadState {
             let (name, version) = (c"__libc_dlerror_result", c"GLIBC_PRIVATE");
             // SAFETY: the names are C strings.
             let word = unsafe { libc::dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), version.as_ptr()) };
-            (!word.is_null()).then(|| word.expose_provenance().wrapping_sub(errno_address()))
+            (!word.is_null()).then(|| word.expose_provenance().wrapping_sub(words().0.addr()))
         });
     }
 }
 
 impl Drop for ThreadState {
+    #[inline]
     fn drop(&mut self) {
+        let (errno, loader_error) = words();
         // SAFETY: both words are this thread's own.
         unsafe {
-            if let Some((word, message)) = self.loader_error {
+            if let Some((word, message)) = loader_error.zip(self.loader_error) {
                 // The first call delivers a message of ours, and the second frees it.
                 while !word.read().is_null() && !libc::dlerror().is_null() {}
                 word.write(message);
             }
-            *libc::__errno_location() = self.errno;
+            *errno = self.errno;
         }
         self.environment.restore();
     }
@@ -63,11 +65,11 @@ impl Drop for ThreadState {
 /// function puts one back. So the pointer itself is set aside. glibc has had it since 2.34.
 static LOADER_ERROR: OnceLock<Option<usize>> = OnceLock::new();
 
-fn loader_error() -> Option<*mut *mut c_void> {
-    Some(ptr::with_exposed_provenance_mut(errno_address().wrapping_add((*LOADER_ERROR.get()?)?)))
-}
-
-fn errno_address() -> usize {
+/// Where this thread's `errno` is, and the pointer to its message.
+#[inline]
+fn words() -> (*mut c_int, Option<*mut *mut c_void>) {
     // SAFETY: every thread has an `errno`.
-    unsafe { libc::__errno_location() }.addr()
+    let errno = unsafe { libc::__errno_location() };
+    let distance = LOADER_ERROR.get().copied().flatten();
+    (errno, distance.map(|distance| ptr::with_exposed_provenance_mut(errno.addr().wrapping_add(distance))))
 }
