@@ -22,11 +22,16 @@
 //! IR can do whatever C can, and a host is no sandbox. So running code is `unsafe`; reading, building,
 //! optimizing and publishing it are safe on any input.
 
+#![deny(unsafe_code)]
+
+#[allow(unsafe_code, reason = "running code is unsafe for the embedder too")]
 mod api;
 mod code;
 mod operations;
+#[allow(unsafe_code, reason = "it reads stacks, and calls and is called by compiled code")]
 mod process;
 mod program;
+#[allow(unsafe_code, reason = "it speaks to the processor and the system")]
 mod sys;
 mod tiering;
 
@@ -41,8 +46,8 @@ pub use operations::{Change, Event, Listing, Prepared, Problem, Version, Working
 pub use process::deoptimization::Deoptimization;
 pub use process::error::{Error, Result};
 pub use process::fault::{Fault, FaultKind, Frame, backtrace, on_fatal_error};
+pub use process::requests::Interrupter;
 pub use process::scalar::Scalar;
-pub use process::threads::Interrupter;
 pub use program::SymbolName;
 pub use tiering::{Hot, Optimizer};
 

@@ -153,8 +153,14 @@ impl Place {
     /// The calls that are under way here, the outermost first. Those that LLVM has inlined are among them.
     pub fn positions(&self) -> Vec<Position> {
         let mut positions = Vec::new();
-        self.list(None, &mut positions);
+        self.visit_positions(&mut |position| positions.push(position));
+        positions.reverse();
         positions
+    }
+
+    /// Visits the same, the innermost first.
+    pub fn visit_positions(&self, visit: &mut impl FnMut(Position)) {
+        self.visit_as(None, visit);
     }
 
     /// All that a backtrace shows of it.
@@ -170,16 +176,20 @@ impl Place {
         }
     }
 
-    fn list(&self, inlined: Option<&Name>, positions: &mut Vec<Position>) {
-        let chain: Vec<_> =
-            successors(self.location.clone(), |node| node.child("inlinedAt")).take(LONGEST_CHAIN).collect();
-        let mut chain = chain.into_iter().rev();
-        positions.push(Position { inlined: inlined.cloned(), location: chain.next() });
-        positions.extend(chain.map(|node| Position {
-            inlined: Some(function_of(&node).unwrap_or_default()),
-            location: Some(node),
-        }));
-        self.origin.list(positions);
+    /// `inlined` names the function that this place is in.
+    fn visit_as(&self, inlined: Option<&Name>, visit: &mut impl FnMut(Position)) {
+        let mut origin = &self.origin;
+        while let Origin::Inlined(callee) = origin.proper() {
+            callee.place.visit_as(Some(&callee.call.callee), visit);
+            origin = &callee.call.origin;
+        }
+        let mut location = self.location.clone();
+        for _ in 1..LONGEST_CHAIN {
+            let Some(call) = location.as_ref().and_then(|node| node.child("inlinedAt")) else { break };
+            let function = location.as_ref().and_then(function_of).unwrap_or_default();
+            visit(Position { inlined: Some(function), location: location.replace(call) });
+        }
+        visit(Position { inlined: inlined.cloned(), location });
     }
 }
 
@@ -197,22 +207,17 @@ impl Origin {
     fn proper(&self) -> &Self {
         self.safepoint().map_or(self, |safepoint| &safepoint.origin)
     }
-
-    fn list(&self, positions: &mut Vec<Position>) {
-        if let Self::Inlined(inlined) = self.proper() {
-            inlined.call.origin.list(positions);
-            inlined.place.list(Some(&inlined.call.callee), positions);
-        }
-    }
 }
 
 impl Position {
     /// The source line.
+    #[inline]
     pub fn line(&self) -> Option<u32> {
         self.location.as_ref()?.node().field("line")?.as_u64()?.try_into().ok().filter(|&line| line != 0)
     }
 
     /// The source file, as the compiler was given it.
+    #[inline]
     pub fn file(&self) -> Option<Name> {
         text(&self.file_node()?, "filename")
     }

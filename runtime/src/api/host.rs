@@ -14,7 +14,8 @@ use crate::operations::{lifecycle, load, unload};
 use crate::process::census::Census;
 use crate::process::error::{Error, Result};
 use crate::process::lending;
-use crate::process::threads::{self, Interrupter};
+use crate::process::requests::Interrupter;
+use crate::process::threads;
 use crate::program::SymbolName;
 use crate::tiering::Runtime;
 

@@ -27,7 +27,9 @@ pub(super) fn likely_callees(body: &Body) -> Vec<LikelyCallee> {
     for block in body.blocks() {
         let onward = || body.successors(block).filter(|&next| next > block);
         let (share, total) = (reached[index(block)], onward().map(weight).sum::<f32>());
-        onward().for_each(|next| reached[index(next)] += share * weight(next) / total.max(f32::MIN_POSITIVE));
+        for next in onward() {
+            reached[index(next)] += share * weight(next) / total.max(f32::MIN_POSITIVE);
+        }
         let users = body.insts(block).iter();
         let users =
             users.filter(|&&inst| matches!(body[inst].op, Op::Call(_) | Op::Invoke(_) | Op::Store(_)));

@@ -78,7 +78,7 @@ impl Engine {
             return Ok(code);
         }
         let _span = tracing::info_span!("baseline", function = &*definition.symbol.name).entered();
-        let cache = self.cache.as_ref().filter(|_| draft.may_be_stored);
+        let cache = if draft.may_be_stored { self.cache.as_ref() } else { None };
         let inputs =
             cache.and_then(|cache| Inputs::of(definition, cache.digest(definition, Some(&draft))?, imports));
         if let Some(code) =
@@ -87,7 +87,7 @@ impl Engine {
             return Ok(definition.baseline.get_or_init(|| code));
         }
         let (body, refusal) = imports.prepare(&definition.symbol, draft)?;
-        let inputs = inputs.filter(|_| refusal.is_none());
+        let inputs = if refusal.is_none() { inputs } else { None };
         let again = |_: &Body| Preparation::again(self, definition, imports);
         let code = match self.baseline_code(definition, (body, &again), imports, inputs) {
             Err(error @ Error::Unsupported { .. }) => {
@@ -177,8 +177,12 @@ impl Engine {
         let start = if premises.ticket.job == Job::Function { Start::Call } else { Start::Loop };
         self.safepoints(symbol, imports, &body).add(&mut body, start)?;
         // Only baseline code remembers those.
-        let keep = keep.filter(|_| undefined_callees(&body, imports).is_empty());
-        let keep = keep.map(|keep| (keep, premises.regions(validity.as_ref())));
+        let keep = match keep {
+            Some(keep) if undefined_callees(&body, imports).is_empty() => {
+                Some((keep, premises.regions(validity.as_ref())))
+            }
+            _ => None,
+        };
         Ok(self.install((id, symbol), &body, imports, Tier::Optimized, keep)?.resting_on(premises, validity))
     }
 

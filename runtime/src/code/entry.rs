@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use jit_host_backend::{Code, Data, Target, ghc_bridge, ghc_front, stack_argument_bytes, write_constant};
+use jit_host_backend::{Code, Target, ghc_bridge, ghc_front, stack_argument_bytes, write_constant};
 use jit_host_ir::{Align, Constant, Function, Symbol, SymbolId, Types};
 
 use super::{Engine, Imports};
@@ -13,13 +13,12 @@ use crate::process::error::{Error, Result};
 use crate::process::fork;
 use crate::process::gate::Switch;
 use crate::process::locks::Lock;
-use crate::process::slot::Slot;
+use crate::process::slot::{Slot, Slots};
 use crate::sys::arch::stubs;
 
 /// The slots and stubs of functions that arrived together.
 struct Table {
-    slots: Data,
-    count: usize,
+    slots: Slots,
     _stubs: Code,
     /// Where the first stub is in that code.
     first: usize,
@@ -103,8 +102,8 @@ impl Engine {
     /// The first function gets its alignment, which is that of its prefix data, and the others that of any stub.
     fn table(&self, functions: &[(SymbolId, &Symbol)], prefix: Box<[u8]>) -> Result<Arc<Table>> {
         let (count, has_safepoints) = (functions.len(), self.settings.has_safepoints());
-        let slots = self.data(count * size_of::<Slot>(), align_of::<Slot>())?;
-        let addresses = (0..count).map(|index| slots.address() + index * size_of::<Slot>());
+        let memory = self.data(count * size_of::<Slot>(), align_of::<Slot>())?;
+        let addresses = (0..count).map(|index| memory.address() + index * size_of::<Slot>());
         let align = alignment_of(functions[0].1).max(stubs::ALIGN);
         let before = [&prefix[..], front_of(functions[0].1).as_ref().map_or(&[][..], AsRef::as_ref)].concat();
         let size = (count + 1) * stubs::SIZE + before.len() + align - stubs::ALIGN;
@@ -115,16 +114,12 @@ impl Engine {
         };
         let stubs = self.making_room(|| self.heap.raw_code(size, write))?;
         let (first, host) = (start_in(stubs.address()) + stubs::SIZE + before.len(), self.host.here());
-        for ((address, &(symbol, _)), number) in addresses.zip(functions).zip(0..) {
-            let detour = first + number * stubs::SIZE + stubs::DETOUR;
-            let slot =
-                Slot { host: Some(Arc::clone(host)), symbol, has_safepoints, ..Slot::leading_to(detour) };
-            // SAFETY: there is room for this slot, aligned, and nobody else knows of it yet.
-            unsafe { (address as *mut Slot).write(slot) };
-        }
+        let slots = functions.iter().enumerate().map(|(index, &(symbol, _))| {
+            let detour = first + index * stubs::SIZE + stubs::DETOUR;
+            Slot { host: Some(Arc::clone(host)), symbol, has_safepoints, ..Slot::leading_to(detour) }
+        });
         Ok(Arc::new(Table {
-            slots,
-            count,
+            slots: Slots::new(memory, slots),
             _stubs: stubs,
             first,
             front: before.len() - prefix.len(),
@@ -136,11 +131,13 @@ impl Engine {
 
     /// What a slot must hold for calls to reach this address, which may be that of native code.
     pub(crate) fn way_to(&self, entry: &Entry, address: usize, stack_bytes: u32) -> Result<usize> {
-        let bytes = match ghc_bridge(address).filter(|_| entry.has_front()) {
-            _ if self.heap.code_range().contains(&address) => return Ok(address + entry.table.front),
-            Some(bytes) => bytes,
-            None if entry.has_safepoints => stubs::bridge(address, stack_bytes),
-            None => return Ok(address),
+        if self.heap.code_range().contains(&address) {
+            return Ok(address + entry.table.front);
+        }
+        let bytes = match ghc_bridge(address) {
+            Some(bytes) if entry.has_front() => bytes,
+            _ if entry.has_safepoints => stubs::bridge(address, stack_bytes),
+            _ => return Ok(address),
         };
         let _busy = fork::postpone();
         let bridge =
@@ -182,7 +179,7 @@ impl Entry {
     }
 
     pub(crate) fn slot_address(&self) -> usize {
-        self.table.slots.address() + self.index * size_of::<Slot>()
+        self.table.slots[self.index].address()
     }
 
     /// The addresses of its stub, which code that refers to the function uses, and of its slot, which is all
@@ -233,15 +230,6 @@ impl Deref for Entry {
 
     #[inline]
     fn deref(&self) -> &Slot {
-        // SAFETY: the slot was written before the table was made, and the table keeps its memory.
-        unsafe { &*(self.slot_address() as *const Slot) }
-    }
-}
-
-impl Drop for Table {
-    fn drop(&mut self) {
-        let slots = std::ptr::slice_from_raw_parts_mut(self.slots.address() as *mut Slot, self.count);
-        // SAFETY: each slot was written, and no entry is left to reach one.
-        unsafe { slots.drop_in_place() };
+        &self.table.slots[self.index]
     }
 }

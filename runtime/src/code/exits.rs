@@ -115,7 +115,9 @@ impl Engine {
             Some(Resumable { sites: definition.sites()?, code })
         };
         let validity = has_guards(body).then(|| self.new_validity()).transpose()?;
-        if let Some(Validity(words)) = validity.as_ref().filter(|_| self.settings.takes_exits) {
+        if self.settings.takes_exits
+            && let Some(Validity(words)) = &validity
+        {
             tighten_guards(types, body, |build| is_spared(build, words.address() + size_of::<u64>()));
         }
         let shape = (result_of(types, symbol), premises.ticket.job != Job::Function);

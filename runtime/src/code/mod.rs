@@ -81,7 +81,7 @@ impl Resources {
     pub(crate) fn acquire(settings: &Settings, cache: &CacheSettings) -> Result<Self> {
         let compiler = Compiler::for_cpu(settings.cpu)?;
         // A debugger needs more than the cache keeps.
-        let folder = cache.folder.as_deref().filter(|_| !settings.debugger);
+        let folder = if settings.debugger { None } else { cache.folder.as_deref() };
         Ok(Self {
             heap: if settings.debugger {
                 Heap::debuggable(settings.code_limit)

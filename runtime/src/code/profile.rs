@@ -251,7 +251,7 @@ impl Profile {
     pub(crate) fn sites(&self) -> Option<&Sites> {
         let _busy = fork::postpone();
         let sites = self.sites.get_or_init(|| Sites::plan(&self.types, self.body()));
-        sites.as_ref().filter(|_| !self.has_no_resumption.load(Relaxed))
+        if self.has_no_resumption.load(Relaxed) { None } else { sites.as_ref() }
     }
 
     /// Is true only the first time, so that one thread looks in the cache for its optimized code.
@@ -266,7 +266,9 @@ impl Profile {
         let least = (self.meter.size as u64 + FIXED_COST).saturating_mul(self.hot_threshold) / WORTH_STORING;
         let has_news = now[0] >= least && now[0] > work + work / 2 || now[1] > misses;
         if has_news {
-            self.stored.iter().zip(now).for_each(|(stored, now)| stored.store(now, Relaxed));
+            for (stored, now) in self.stored.iter().zip(now) {
+                stored.store(now, Relaxed);
+            }
         }
         has_news
     }
@@ -361,7 +363,9 @@ impl Profile {
 
     /// Takes the open job, so that it is not offered again.
     pub(crate) fn take_job(&self) -> Option<Job> {
-        self.open_job().inspect(|&job| self.jobs.close(job))
+        let job = self.open_job()?;
+        self.jobs.close(job);
+        Some(job)
     }
 
     /// Starts measuring afresh: only code that goes on running in the baseline tier turns hot again.

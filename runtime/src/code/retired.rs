@@ -48,6 +48,13 @@ impl Retired {
         self.definitions.is_empty() && self.code.is_empty() && self.places.is_empty()
     }
 
+    /// [Revokes](Installed::revoke) its optimized code.
+    pub(crate) fn revoke(&self) {
+        for code in &self.code {
+            code.revoke();
+        }
+    }
+
     /// Takes over another's code.
     pub(crate) fn absorb(&mut self, other: Self) {
         self.definitions.extend(other.definitions);

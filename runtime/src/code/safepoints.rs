@@ -6,7 +6,7 @@ use jit_host_optimizers::tiering::{SafepointHooks, insert_safepoints};
 
 use super::{Engine, Imports, Settings};
 use crate::process::error::{Error, Result};
-use crate::process::threads;
+use crate::process::requests;
 use crate::sys::arch::trampolines;
 
 /// The safepoints of one body. Its counters go between `begin` and `finish`.
@@ -41,7 +41,7 @@ impl Engine {
         let hooks = SafepointHooks {
             poll: settings
                 .has_polls()
-                .then(|| (threads::POLLS_WANTED.as_ptr() as usize, trampolines::poll())),
+                .then(|| (requests::POLLS_WANTED.as_ptr() as usize, trampolines::poll())),
             parking: settings.has_safepoints().then(|| (trampolines::park(), trampolines::unpark())),
             check_stack: settings.stack_checks.then(trampolines::check_stack),
             before_trap: trampolines::allow_trap(),

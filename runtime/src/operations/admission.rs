@@ -27,7 +27,8 @@ impl Core {
             return Err(jit_host_ir::Error::ContextMismatch.into());
         }
         let triple = module.triple.as_ref().filter(|triple| !triple.is_empty() && !sys::runs_triple(triple));
-        match triple.or(module.data_layout.as_ref().filter(|_| !module.has_host_layout())) {
+        let layout = if module.has_host_layout() { None } else { module.data_layout.as_ref() };
+        match triple.or(layout) {
             Some(target) => Err(Error::WrongTarget { module: module.name.clone(), target: target.clone() }),
             None => Ok(()),
         }

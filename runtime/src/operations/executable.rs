@@ -39,7 +39,7 @@ pub(crate) unsafe fn load(core: &Hold, mut module: Module, libraries: &[&Path]) 
     let _span = tracing::info_span!("load").entered();
     core.admit(&mut module)?;
     let defined = |name: &str| module.find(name).ok().filter(|&id| is_exported(&module[id]));
-    if let Some(id) = defined("malloc").filter(|_| defined("free").is_some()) {
+    if let (Some(id), Some(_)) = (defined("malloc"), defined("free")) {
         let reason =
             "the C library cannot be made to use a program's allocator; build the program without it";
         return Err(Error::refused(&module[id].name, reason));

@@ -156,7 +156,8 @@ fn undefined_from(program: &Program, roots: &[SymbolId], skips_dead_code: bool) 
     while let Some(id) = pending.pop() {
         let user = &program.module()[id];
         let pristine = function_and_body(user).ok().map(|(_, body)| body);
-        let prepared = pristine.filter(|_| skips_dead_code).map(|body| {
+        let to_prepare = if skips_dead_code { pristine } else { None };
+        let prepared = to_prepare.map(|body| {
             let mut body = Body::clone(body);
             jit_host_optimizers::prepare(&program.record(id).types, &mut body);
             body.compacted()

@@ -1,4 +1,4 @@
-//! Runs constructors, destructors and exit handlers.
+//! Runs constructors, destructors, exit handlers and resolvers.
 
 use std::ffi::{CString, c_char};
 use std::os::unix::ffi::OsStringExt;
@@ -6,11 +6,12 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::{ptr, thread};
 
 use jit_host_backend::Libraries;
-use jit_host_ir::Unit;
+use jit_host_ir::{Indirect, Unit};
 
 use super::Core;
+use crate::code::Imports;
 use crate::process::error::Result;
-use crate::process::{exit_handlers, fork, hooks, locks};
+use crate::process::{exit_handlers, fork, locks, program_calls};
 use crate::program::{Hook, Lifecycle, Runner, Stage};
 
 /// One thread's turn at running constructors. Those that it does not get to stay for the next.
@@ -106,7 +107,10 @@ pub(crate) unsafe fn construct(core: &Core, unit: Option<Unit>, arguments: *mut 
         let count = (0..).take_while(|&at| !arguments.add(at).read().is_null()).count();
         while let Some(hook) = turn.next() {
             if let Some(code) = address_of(core, hook) {
-                hooks::call(code, [count, arguments.expose_provenance(), environ.expose_provenance()])?;
+                program_calls::call(
+                    code,
+                    [count, arguments.expose_provenance(), environ.expose_provenance()],
+                )?;
             }
         }
     }
@@ -126,7 +130,7 @@ pub(crate) fn destruct(core: &Core, unit: Option<Unit>) -> Result<()> {
     let mut outcome = Ok(());
     for code in due.into_iter().filter_map(|hook| address_of(core, hook)) {
         // SAFETY: only `construct` makes a destructor due, and its caller has vouched for it.
-        outcome = outcome.and(unsafe { hooks::call_finalizer(code, 0) });
+        outcome = outcome.and(unsafe { program_calls::call_finalizer(code, 0) });
     }
     outcome
 }
@@ -144,10 +148,16 @@ pub(crate) fn end(core: &Core, unit: Option<Unit>, libraries: Option<&Libraries>
     // A destructor may have registered more.
     run_exit_handlers();
     // Only code that is lent can have left a handler with the C library itself.
-    if let Some(libraries) = libraries.filter(|_| lends_code) {
+    if lends_code && let Some(libraries) = libraries {
         // SAFETY: as above.
         locks::outside(|| unsafe { libraries.finalize() });
     }
+}
+
+/// What an ifunc's resolver answers. Only a call of the ifunc asks for this.
+pub(crate) fn resolve(ifunc: &Indirect, imports: &Imports) -> Result<usize> {
+    // SAFETY: calling an ifunc runs its resolver, and the embedder has vouched for that call.
+    unsafe { program_calls::call(imports.evaluate(&ifunc.target)?, [0; 3]) }
 }
 
 /// Where a hook is, unless it is a missing weak symbol.

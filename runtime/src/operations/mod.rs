@@ -8,13 +8,17 @@ mod compile;
 mod constructors;
 mod deoptimize;
 mod events;
+#[allow(unsafe_code, reason = "it shares the program with native libraries")]
 pub(crate) mod executable;
 mod handlers;
 mod inspect;
+#[allow(unsafe_code, reason = "it runs the program's code")]
 pub(crate) mod lifecycle;
 pub(crate) mod load;
+#[allow(unsafe_code, reason = "a library's initializers run")]
 mod natives;
 mod optimization;
+#[allow(unsafe_code, reason = "some variables lie in the C library")]
 mod placement;
 mod prepared;
 mod redefinition;

@@ -95,7 +95,7 @@ impl Core {
             let id = change.find(name)?;
             change.expose(id);
             let is_private = change.module()[id].as_function().is_some_and(jit_host_backend::is_private);
-            if let Some(entry) = change.record(id).place.entry().filter(|_| !is_private) {
+            if !is_private && let Some(entry) = change.record(id).place.entry() {
                 entry.is_lent.store(true, Relaxed);
                 self.has_lent_function.store(true, Relaxed);
             }

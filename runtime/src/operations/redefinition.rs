@@ -83,7 +83,7 @@ pub(super) fn prepare(
     let mut events = Vec::with_capacity(roots.len());
     for arrival in &staged.publication.arrivals {
         let is_asked_for = roots == [arrival.id] || is_root.contains(&arrival.id);
-        let Some(code) = arrival.record.baseline().filter(|_| is_asked_for) else { continue };
+        let (true, Some(code)) = (is_asked_for, arrival.record.baseline()) else { continue };
         working.note_successor(arrival.id, arrival.replaces, arrival.record.revision);
         let (function, change, code_bytes) =
             (arrival.symbol.name.clone(), Change::Redefinition, code.range().len());

@@ -64,7 +64,7 @@ fn join(module: &mut Module, section: &Name) -> Result<()> {
     let (mut places, mut fields) = (Vec::new(), Vec::new());
     let (mut end, mut strictest, mut constant) = (0, Align::ONE, true);
     for (id, symbol) in module.symbols().filter(|(_, symbol)| is_member(symbol)) {
-        let global = symbol.as_global().filter(|_| symbol.thread_local.is_none());
+        let global = if symbol.thread_local.is_none() { symbol.as_global() } else { None };
         let Some((global, layout)) = global.and_then(|global| Some((global, types.layout(global.ty)?)))
         else {
             let reason = format!(

@@ -127,7 +127,10 @@ pub(super) fn restore_definitions(module: &mut Module, are_replaceable: bool) ->
             function.as_function().is_some() && function.value_type() == copy.value_type()
         });
         let body = module.get(copy).and_then(Symbol::as_function).and_then(|copy| copy.body.clone());
-        if let Some(body) = body.filter(|_| is_copy && are_replaceable) {
+        if is_copy
+            && are_replaceable
+            && let Some(body) = body
+        {
             module.set_body(function, body)?;
             spent.insert(copy);
         }

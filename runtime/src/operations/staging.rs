@@ -308,7 +308,10 @@ impl Drop for Staged {
 
 /// A definition stays for good, unless nobody can name it but the private unit that it arrives for.
 pub(super) fn owner_of_definition(symbol: &Symbol, home: Option<Unit>) -> Owner {
-    home.filter(|_| symbol.linkage.is_local()).map_or(Owner::Host, Owner::Unit)
+    match home {
+        Some(unit) if symbol.linkage.is_local() => Owner::Unit(unit),
+        _ => Owner::Host,
+    }
 }
 
 /// An import serves all who name it. Coroutines may outlive the code that made them, though not its unit.

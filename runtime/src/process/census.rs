@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use super::threads::{ATTACHED, POLLS_WANTED, while_parked};
+use super::requests::POLLS_WANTED;
+use super::threads::{ATTACHED, while_parked};
 use super::{fork, lending, protocol};
 use crate::sys::arch::frames;
 use crate::sys::os;

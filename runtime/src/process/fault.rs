@@ -123,11 +123,7 @@ impl Fault {
 
     fn traced(kind: FaultKind) -> Self {
         let mut tracer = Tracer::new(kind);
-        frames::trace(|pc, returns| {
-            if registry::is_jit_code(pc) {
-                tracer.add_frame(pc, returns);
-            }
-        });
+        frames::trace(|pc, returns| registry::with_hosts(|hosts| tracer.add_frame(hosts, pc, returns)));
         tracer.finish()
     }
 }
@@ -168,13 +164,18 @@ pub fn on_fatal_error(handler: fn(&Error)) {
 }
 
 /// Leaves a fault for the innermost host call and returns its frame, if only JIT frames are in the way.
+#[inline]
 pub(crate) fn raise(kind: FaultKind, at: Cursor) -> Option<usize> {
-    // Until that is known, this thread might have been stopped inside the allocator.
-    at.unwind(registry::is_jit_code, |_| ())?;
-    let mut tracer = Tracer::new(kind);
-    let host_call = at.unwind(registry::is_jit_code, |frame| tracer.add_frame(frame.pc, frame.returns));
-    threads::with_current(|thread| thread.fail_with(Error::Fault(Box::new(tracer.finish()))));
-    host_call
+    let (fault, host_call) = registry::with_hosts(|hosts| {
+        let is_jit_code = |pc| hosts.have_code_at(pc);
+        // Until that is known, this thread might have been stopped inside the allocator.
+        let host_call = at.unwind(is_jit_code, |_| ())?;
+        let mut tracer = Tracer::new(kind);
+        at.unwind(is_jit_code, |frame| tracer.add_frame(hosts, frame.pc, frame.returns));
+        Some((tracer.finish(), host_call))
+    })?;
+    threads::with_current(|thread| thread.fail_with(Error::Fault(Box::new(fault))));
+    Some(host_call)
 }
 
 /// Leaves an error for the innermost host call and returns its frame, or else ends the process.

@@ -32,6 +32,7 @@ pub(crate) struct Postponement {
     _gate: Option<RwLockReadGuard<'static, ()>>,
 }
 
+#[inline]
 pub(crate) fn postpone() -> Postponement {
     let is_outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
     Postponement { _gate: is_outermost.then(|| GATE.here().read().unwrap_or_else(PoisonError::into_inner)) }

@@ -14,7 +14,7 @@ use jit_host_backend::ThreadState;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::{fork, hooks, signals};
+use super::{fork, program_calls, signals};
 use crate::sys::os::BlockedSignals;
 
 #[rustfmt::skip]
@@ -114,8 +114,10 @@ impl Deferred {
     ///
     /// The routine runs.
     pub(super) unsafe fn make_contained(self) {
-        // SAFETY: the caller vouches for it.
-        self.spend(|routine, argument| _ = unsafe { hooks::call_finalizer(routine as usize, argument) });
+        self.spend(|routine, argument| {
+            // SAFETY: the caller vouches for it.
+            _ = unsafe { program_calls::call_finalizer(routine as usize, argument) }
+        });
     }
 
     fn spend(self, make: impl FnOnce(Routine, usize)) {

@@ -56,45 +56,61 @@ pub(crate) fn hosts() -> Vec<Arc<dyn Resident>> {
     HOSTS.read().iter().filter_map(|registered| registered.host.upgrade()).collect()
 }
 
-fn with_host_at<T>(pc: usize, use_it: impl FnOnce(&Registered) -> T) -> Option<T> {
+/// The hosts of the process, for as many questions as a walk of a stack has.
+#[derive(Clone, Copy)]
+pub(super) struct Hosts<'a>(&'a [Registered]);
+
+pub(super) fn with_hosts<T>(ask: impl FnOnce(Hosts<'_>) -> T) -> T {
     let _busy = fork::postpone();
-    let hosts = HOSTS.read_recursive();
-    hosts.iter().find(|entry| entry.code.contains(&pc) && entry.host.strong_count() > 0).map(use_it)
+    ask(Hosts(&HOSTS.read_recursive()))
+}
+
+impl<'a> Hosts<'a> {
+    #[inline]
+    fn at(self, pc: usize) -> Option<&'a Registered> {
+        self.0.iter().find(|entry| entry.code.contains(&pc) && entry.host.strong_count() > 0)
+    }
+
+    #[inline]
+    pub(super) fn have_code_at(self, pc: usize) -> bool {
+        self.at(pc).is_some()
+    }
+
+    /// Looks at the compiled function that holds an address.
+    pub(super) fn with_code_at<T>(self, pc: usize, look: impl FnOnce(&CodeInfo) -> T) -> Option<T> {
+        for index in self.at(pc)?.index.iter() {
+            let functions = index.0.lock();
+            if let Some((_, code)) = functions.range(..=pc).next_back()
+                && code.range.contains(&pc)
+            {
+                return Some(look(code));
+            }
+        }
+        None
+    }
 }
 
 pub(crate) fn host_at(pc: usize) -> Option<Arc<dyn Resident>> {
-    with_host_at(pc, |entry| entry.host.upgrade())?
+    with_hosts(|hosts| hosts.at(pc)?.host.upgrade())
 }
 
 pub(crate) fn is_jit_code(pc: usize) -> bool {
-    with_host_at(pc, |_| ()).is_some()
+    with_hosts(|hosts| hosts.have_code_at(pc))
 }
 
 /// Are both addresses in the code of one host?
 pub(super) fn share_host(pc: usize, other: usize) -> bool {
-    with_host_at(pc, |entry| entry.code.contains(&other)) == Some(true)
+    with_hosts(|hosts| hosts.at(pc).is_some_and(|entry| entry.code.contains(&other)))
 }
 
 /// The compiled function that holds an address.
 pub(crate) fn code_at(pc: usize) -> Option<CodeInfo> {
-    with_host_at(pc, |entry| entry.index.iter().find_map(|index| index.find(pc)))?
+    with_hosts(|hosts| hosts.with_code_at(pc, CodeInfo::clone))
 }
 
 /// The functions that one core has compiled for a host, by their first address.
 #[derive(Default)]
 pub(crate) struct CodeIndex(Mutex<BTreeMap<usize, CodeInfo>>);
-
-impl CodeIndex {
-    fn find(&self, pc: usize) -> Option<CodeInfo> {
-        self.0
-            .lock()
-            .range(..=pc)
-            .next_back()
-            .map(|(_, code)| code)
-            .filter(|code| code.range.contains(&pc))
-            .cloned()
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct CodeInfo {

@@ -1,10 +1,12 @@
 //! The words through which every call reaches a function's current code.
 
+use std::ops::Deref;
+use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Weak};
 
-use jit_host_backend::CoreRef;
+use jit_host_backend::{CoreRef, Data};
 use jit_host_ir::SymbolId;
 
 use super::gate::Gate;
@@ -17,15 +19,15 @@ pub(crate) type HostLink = CoreRef<Weak<dyn Resident>>;
 #[repr(C, align(64))]
 pub(crate) struct Slot {
     pub(crate) gate: Gate,
-    /// Only the slot of a [hook](super::hooks) has none.
+    /// Only the slot of a [call that the runtime makes](super::program_calls) has none.
     pub(crate) host: Option<HostLink>,
-    pub(crate) symbol: SymbolId,
     /// The bytes of arguments that it takes on the stack, rounded to keep the stack aligned.
     pub(crate) stack_bytes: AtomicU32,
+    /// Not zero once handles may no longer call it. An entry reads it in one word with `stack_bytes`.
+    pub(crate) closed: AtomicU32,
+    pub(crate) symbol: SymbolId,
     /// Set once the embedder has been given its address. Calls there then show in a census, even of sealed code.
     pub(crate) is_lent: AtomicBool,
-    /// Set once handles may no longer call it.
-    pub(crate) closed: AtomicBool,
     pub(crate) has_safepoints: bool,
     /// Set once it has been compiled, with all that it may call, for a [signal handler](super::signal_handlers).
     pub(crate) is_ready_for_signals: AtomicBool,
@@ -45,7 +47,7 @@ impl Slot {
             symbol: SymbolId::from_u32(0),
             stack_bytes: AtomicU32::new(0),
             is_lent: AtomicBool::new(false),
-            closed: AtomicBool::new(false),
+            closed: AtomicU32::new(0),
             has_safepoints: false,
             is_ready_for_signals: AtomicBool::new(false),
             is_routine: AtomicBool::new(false),
@@ -58,10 +60,56 @@ impl Slot {
     }
 
     pub(crate) fn address(&self) -> usize {
-        std::ptr::from_ref(self).expose_provenance()
+        ptr::from_ref(self).expose_provenance()
+    }
+
+    pub(crate) fn close(&self) {
+        self.closed.store(1, Relaxed);
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        self.closed.load(Relaxed)
+        self.closed.load(Relaxed) != 0
+    }
+}
+
+/// Slots in a heap's memory, where code can reach them.
+pub(crate) struct Slots {
+    memory: Data,
+    count: usize,
+}
+
+impl Slots {
+    /// The memory must be aligned for them, and have room for all.
+    pub(crate) fn new(mut memory: Data, slots: impl Iterator<Item = Slot>) -> Self {
+        assert!(memory.address().is_multiple_of(align_of::<Slot>()));
+        let (mut places, mut count) = (memory.bytes_mut().chunks_exact_mut(size_of::<Slot>()), 0);
+        for slot in slots {
+            let place = places.next().expect("there is room for all");
+            // SAFETY: the place is aligned, and has a slot's size.
+            unsafe { place.as_mut_ptr().cast::<Slot>().write(slot) };
+            count += 1;
+        }
+        Self { memory, count }
+    }
+
+    fn as_ptr(&self) -> *mut [Slot] {
+        ptr::slice_from_raw_parts_mut(ptr::with_exposed_provenance_mut(self.memory.address()), self.count)
+    }
+}
+
+impl Deref for Slots {
+    type Target = [Slot];
+
+    #[inline]
+    fn deref(&self) -> &[Slot] {
+        // SAFETY: each slot was written, and the memory is this value's own.
+        unsafe { &*self.as_ptr() }
+    }
+}
+
+impl Drop for Slots {
+    fn drop(&mut self) {
+        // SAFETY: each slot was written, and nothing borrows one any more.
+        unsafe { self.as_ptr().drop_in_place() };
     }
 }

@@ -79,7 +79,7 @@ impl Stack {
 
 /// The aligned part of some memory from `lowest` on, if that is enough.
 fn checked(lowest: usize, start: *mut u8, bytes: usize) -> Result<Range<usize>> {
-    let end = start.expose_provenance().checked_add(bytes).filter(|_| !start.is_null());
+    let end = if start.is_null() { None } else { start.expose_provenance().checked_add(bytes) };
     let usable = end.map(|end| lowest.next_multiple_of(16)..end & !15);
     usable.filter(|usable| usable.len() >= SMALLEST).ok_or_else(|| {
         Error::BadStack(format!("{bytes} bytes at {start:?} do not leave {SMALLEST} for frames"))

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use super::anchor::{Anchor, SharedAnchor};
 use super::handshake::{self, Record, STOP};
 use super::protocol::{self, Participant, Request};
-use super::threads::{self, ATTACHED, POLLS_WANTED, Thread, no_anchor};
+use super::requests::POLLS_WANTED;
+use super::threads::{self, ATTACHED, Thread, no_anchor};
 use super::{census, fork, registry};
 use crate::sys::arch::frames;
 use crate::sys::os;
@@ -96,7 +97,11 @@ impl Record for Thread {
 /// Waits at a poll or an entry if a collector has asked for that.
 pub(super) fn answer(place: Anchor) {
     // Code without safepoints counts as native code.
-    threads::with_current(|thread| _ = thread.is_running().then(|| wait_if_asked(thread, place)));
+    threads::with_current(|thread| {
+        if thread.is_running() {
+            wait_if_asked(thread, place);
+        }
+    });
 }
 
 /// The thread must be running or holding, so that it counts as stopped only while it waits here.
@@ -327,7 +332,9 @@ impl Stop {
 fn ask() -> Vec<Arc<Thread>> {
     let (_busy, attached) = (fork::postpone(), ATTACHED.lock());
     IS_ASKING.store(true, Relaxed);
-    attached.iter().for_each(|thread| handshake::ask(&**thread));
+    for thread in attached.iter() {
+        handshake::ask(&**thread);
+    }
     POLLS_WANTED.fetch_add(1, SeqCst);
     attached.clone()
 }
@@ -336,7 +343,9 @@ fn release_all() {
     let (_busy, attached) = (fork::postpone(), ATTACHED.lock());
     if IS_ASKING.swap(false, Relaxed) {
         POLLS_WANTED.fetch_sub(1, SeqCst);
-        attached.iter().for_each(|thread| handshake::release(&**thread));
+        for thread in attached.iter() {
+            handshake::release(&**thread);
+        }
     }
     TURN.store(0, Release);
     os::wake_all(&TURN);

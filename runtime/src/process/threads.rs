@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use jit_host_backend::ThreadState;
 use parking_lot::Mutex;
@@ -16,6 +16,7 @@ use super::anchor::{Anchor, SharedAnchor};
 use super::census::Census;
 use super::error::Error;
 use super::protocol::{self, Bounds, Participant};
+use super::requests::{self, Callback};
 use super::stopping::{self, Stoppable};
 use super::{fault, fork, handshake, signal_handlers, spares};
 use crate::sys::arch::{frames, trampolines};
@@ -24,20 +25,10 @@ use crate::sys::os::signals::{self, SignalStack};
 
 /// The most stack that is kept free for native callees.
 const MAX_NATIVE_RESERVE: usize = 64 << 10;
-/// The bit of a thread's attention that asks it to stop.
-const INTERRUPT: usize = 8;
-/// The bit of a thread that has ended, and so would never notice.
-const ENDED: usize = 16;
-/// The bit of a thread that has callbacks waiting.
-const CALLED: usize = 32;
-/// The bit of a coroutine whose thread may have one of the requests above.
-const NUDGED: usize = 64;
 /// The bit of a thread that has only run JIT code in signal handlers. Their return undoes what is set up for faults.
+/// The lower bits are the census's and those of [`requests`].
 const UNEQUIPPED: usize = 128;
 const _: () = assert!(UNEQUIPPED < handshake::STOP);
-
-/// The number of requests that polls should notice. JIT code reads it.
-pub(crate) static POLLS_WANTED: AtomicU32 = AtomicU32::new(0);
 
 /// The records of all threads and coroutines. It is held for a whole round of scans, which keeps rounds apart and their
 /// stacks alive.
@@ -45,9 +36,6 @@ pub(super) static ATTACHED: Mutex<Vec<Arc<Thread>>> = Mutex::new(Vec::new());
 
 /// How many threads are attached, for those who must not wait for a round of scans.
 static COUNT: AtomicUsize = AtomicUsize::new(0);
-
-/// How many are about to nudge a coroutine. No record goes meanwhile.
-static NUDGING: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) fn count() -> usize {
     COUNT.load(Relaxed)
@@ -58,7 +46,8 @@ pub(crate) static UNATTACHED: Thread = Thread::new(
     Participant {
         state: AtomicUsize::new(protocol::UNATTACHED),
         attention: AtomicUsize::new(0),
-        stack: Bounds::new(0..0),
+        // An entry skips attaching if the state is the end of the stack.
+        stack: Bounds::new(0..protocol::UNATTACHED + 1),
         request: AtomicPtr::new(ptr::null_mut()),
     },
     0,
@@ -69,8 +58,6 @@ pub(crate) static UNATTACHED: Thread = Thread::new(
 pub(super) const fn no_anchor() -> SharedAnchor {
     SharedAnchor { frame: AtomicUsize::new(0), pc: AtomicUsize::new(0) }
 }
-
-type Callback = Box<dyn FnOnce() + Send>;
 
 /// What the runtime knows of one thread, or of a coroutine. It has its cache lines to itself.
 ///
@@ -86,13 +73,13 @@ pub(crate) struct Thread {
     has_failed: AtomicBool,
     pub(super) is_coroutine: bool,
     /// Of a thread and the coroutine that it is running, each points to the other.
-    partner: AtomicPtr<Thread>,
+    pub(super) partner: AtomicPtr<Thread>,
     /// Where it is in [`ATTACHED`].
     position: AtomicUsize,
     pub(super) stoppable: Stoppable,
     failure: Mutex<Option<Error>>,
     signal_stack: Mutex<Option<SignalStack>>,
-    callbacks: Mutex<VecDeque<Callback>>,
+    pub(super) callbacks: Mutex<VecDeque<Callback>>,
 }
 
 impl Thread {
@@ -140,7 +127,9 @@ impl Thread {
         // A forked child has forgotten some.
         if attached.get(position).is_some_and(|listed| ptr::eq(&**listed, self)) {
             attached.swap_remove(position);
-            attached.get(position).inspect(|moved| moved.position.store(position, Relaxed));
+            if let Some(moved) = attached.get(position) {
+                moved.position.store(position, Relaxed);
+            }
         }
         self.position.store(usize::MAX, Relaxed);
     }
@@ -154,6 +143,7 @@ impl Thread {
     }
 
     /// Leaves an error for the host call that is about to return.
+    #[inline]
     pub(crate) fn fail_with(&self, error: Error) {
         stopping::before_dropping_frames(self);
         *self.failure.lock() = Some(error);
@@ -166,114 +156,14 @@ impl Thread {
         if self.is_coroutine { unsafe { &*self.partner.load(Relaxed) } } else { self }
     }
 
-    fn has(&self, bits: usize) -> bool {
+    pub(super) fn has(&self, bits: usize) -> bool {
         self.participant.attention.load(SeqCst) & bits != 0
-    }
-
-    pub(crate) fn is_interrupted(&self) -> bool {
-        self.has(INTERRUPT)
-    }
-
-    fn interrupt(&self) {
-        self.ask(INTERRUPT);
-    }
-
-    /// Returns whether there was a request.
-    pub(crate) fn withdraw_interrupt(&self) -> bool {
-        self.withdraw(INTERRUPT)
-    }
-
-    fn ask(&self, bit: usize) {
-        // Counting first keeps the count from dipping below the number of requests.
-        POLLS_WANTED.fetch_add(1, SeqCst);
-        let ask = |attention| (attention & (bit | ENDED) == 0).then_some(attention | bit);
-        if self.participant.attention.fetch_update(SeqCst, SeqCst, ask).is_err() {
-            POLLS_WANTED.fetch_sub(1, SeqCst);
-        }
-        NUDGING.fetch_add(1, SeqCst);
-        // SAFETY: a record is not freed while the count is raised.
-        if let Some(coroutine) = unsafe { self.partner.load(SeqCst).as_ref() } {
-            coroutine.participant.attention.fetch_or(NUDGED, SeqCst);
-        }
-        NUDGING.fetch_sub(1, SeqCst);
-    }
-
-    fn withdraw(&self, bit: usize) -> bool {
-        let was_asked = self.participant.attention.fetch_and(!bit, SeqCst) & bit != 0;
-        if was_asked {
-            POLLS_WANTED.fetch_sub(1, SeqCst);
-        }
-        was_asked
-    }
-
-    /// Makes the current record take the slow path for just as long as its thread has a request.
-    pub(super) fn renew_nudge(&self) {
-        if self.has(NUDGED) {
-            self.participant.attention.fetch_and(!NUDGED, SeqCst);
-        }
-        if self.is_coroutine && self.runner().has(INTERRUPT | CALLED) {
-            self.participant.attention.fetch_or(NUDGED, SeqCst);
-        }
-    }
-
-    pub(super) fn has_callbacks(&self) -> bool {
-        self.runner().has(CALLED)
-    }
-
-    fn with_callbacks<T>(&self, use_them: impl FnOnce(&mut VecDeque<Callback>) -> T) -> T {
-        let (_busy, mut callbacks) = (fork::postpone(), self.callbacks.lock());
-        let outcome = use_them(&mut callbacks);
-        if callbacks.is_empty() {
-            self.withdraw(CALLED);
-        } else {
-            self.ask(CALLED);
-        }
-        outcome
-    }
-
-    fn end(&self) {
-        self.participant.attention.fetch_or(ENDED, SeqCst);
-        self.withdraw_interrupt();
-        self.withdraw(CALLED);
     }
 }
 
 /// A coroutine's stack is often small, and a collection has to fit in what is left.
 fn limit_of(stack: &Range<usize>, is_coroutine: bool) -> usize {
     stack.start + MAX_NATIVE_RESERVE.min(stack.len() / if is_coroutine { 2 } else { 8 })
-}
-
-impl Drop for Thread {
-    fn drop(&mut self) {
-        while NUDGING.load(SeqCst) != 0 {
-            std::thread::yield_now();
-        }
-    }
-}
-
-/// Runs as many callbacks as are waiting now. After each, this stack may be on another thread.
-pub(super) fn run_callbacks() {
-    for _ in 0..with_current(|thread| thread.runner().with_callbacks(|waiting| waiting.len())) {
-        let Some(callback) = next_callback() else { return };
-        callback();
-    }
-}
-
-/// Inlined, it might go by the thread of an earlier call.
-#[inline(never)]
-fn next_callback() -> Option<Callback> {
-    with_current(|thread| thread.runner().with_callbacks(VecDeque::pop_front))
-}
-
-/// Does `work` without the interrupt that is pending on this thread, which stays for whatever comes next.
-pub(super) fn deferring_interrupt<T>(work: impl FnOnce() -> T) -> T {
-    let is_deferred =
-        with_current(|thread| thread.runner().is_interrupted() && thread.runner().withdraw_interrupt());
-    let outcome = work();
-    if is_deferred {
-        with_current(|thread| thread.runner().interrupt());
-    }
-    outcome
 }
 
 /// Uses this thread's record.
@@ -364,13 +254,14 @@ unsafe fn share(thread: &Thread) -> Arc<Thread> {
 pub(super) fn take_on(next: &Arc<Thread>) {
     // SAFETY: the pointer carries a count, and is replaced below.
     let left = unsafe { Arc::<Thread>::from_raw(trampolines::thread_record()) };
-    let (runner, coroutine) = (left.runner(), Some(Arc::as_ptr(next)).filter(|_| next.is_coroutine));
+    let (runner, coroutine) =
+        (left.runner(), if next.is_coroutine { Arc::as_ptr(next) } else { ptr::null() });
     if next.is_coroutine {
         next.partner.store(ptr::from_ref(runner).cast_mut(), Relaxed);
     }
     // SAFETY: the raw count keeps the record alive until it is replaced.
     unsafe { trampolines::set_thread_record(Arc::into_raw(Arc::clone(next))) };
-    runner.partner.store(coroutine.unwrap_or_default().cast_mut(), SeqCst);
+    runner.partner.store(coroutine.cast_mut(), SeqCst);
     if left.is_coroutine {
         left.partner.store(ptr::null_mut(), Relaxed);
     }
@@ -385,8 +276,7 @@ unsafe extern "C" fn detach(_: *mut c_void) {
     stopping::abandon(&thread);
     take_on(&thread);
     thread.end();
-    // Dropping one may run any code.
-    let _callbacks = thread.with_callbacks(std::mem::take);
+    let _callbacks = thread.take_callbacks();
     let (_busy, _signals) = (fork::postpone(), os::BlockedSignals::new());
     // SAFETY: only `attach` asks for this call, so the pointer carries a count; the stand-in is static.
     unsafe {
@@ -403,7 +293,7 @@ unsafe extern "C" fn detach(_: *mut c_void) {
 
 /// In a forked child: forgets the threads that did not come along, and the coroutines that they were running.
 pub(crate) fn forget_others() {
-    NUDGING.store(0, SeqCst);
+    requests::forget_others();
     let own = with_current(|thread| ptr::from_ref(thread.runner()));
     let stays = |thread: &Thread| match thread.partner.load(Relaxed) {
         runner if thread.is_coroutine => runner.is_null() || ptr::eq(runner, own),
@@ -464,57 +354,4 @@ pub(crate) fn while_parked<T>(work: impl FnOnce() -> T) -> T {
     });
     LENT_AT.set(call);
     outcome
-}
-
-/// Stops the JIT code that one thread is running. Any thread may use it, and so may a signal handler.
-///
-/// The thread's host call returns a fault of kind [`Interrupted`](crate::FaultKind::Interrupted) at its next
-/// poll. A thread in a native call notices when that returns.
-///
-/// ```
-/// use jit_host::{Error, FaultKind, Host, ir::Module};
-///
-/// let host = Host::new()?;
-/// host.load(Module::parse(host.types(), "define void @spin() { br label %again \n again: br label %again }")?)?;
-/// let spin = host.function::<fn()>("spin")?;
-///
-/// let interrupter = host.interrupter()?;
-/// std::thread::spawn(move || interrupter.interrupt());
-/// let outcome = unsafe { spin.call() };
-/// assert!(matches!(outcome, Err(Error::Fault(fault)) if fault.kind == FaultKind::Interrupted));
-/// # Ok::<(), Error>(())
-/// ```
-#[derive(Clone)]
-pub struct Interrupter(pub(crate) Arc<Thread>);
-
-impl Interrupter {
-    /// Asks the thread to stop. If it is outside JIT code, the request waits for its next call.
-    pub fn interrupt(&self) {
-        self.0.interrupt();
-    }
-
-    /// Withdraws a request that has not been noticed yet.
-    pub fn cancel(&self) {
-        self.0.withdraw_interrupt();
-    }
-
-    /// Has the thread run `callback` at its next poll, and then go on. Not for signal handlers.
-    ///
-    /// It runs as a host function that is [holding](crate::gc::holding) references does, at a place where a collection may
-    /// happen. So it may stop the world, take a backtrace, switch coroutines or ask for another callback. If it panics, the
-    /// thread's host call fails. It is dropped if the thread ends first.
-    pub fn at_next_poll(&self, callback: impl FnOnce() + Send + 'static) {
-        // Dropping it may run any code, so that waits until the lock is free.
-        let _unwanted = self.0.with_callbacks(|waiting| {
-            waiting.push_back(Box::new(callback));
-            self.0.has(ENDED).then(|| waiting.pop_back())
-        });
-    }
-}
-
-#[test]
-fn a_thread_that_has_ended_takes_no_interrupt() {
-    let interrupter = std::thread::spawn(|| Interrupter(attach())).join().unwrap();
-    interrupter.interrupt();
-    assert!(!interrupter.0.is_interrupted() && POLLS_WANTED.load(SeqCst) == 0);
 }

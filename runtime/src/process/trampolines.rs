@@ -11,11 +11,12 @@ use super::error::{Error, contain};
 use super::fault::{self, FaultKind};
 use super::slot::Slot;
 use super::threads::{self, Thread};
-use super::{protocol, signal_handlers, stopping, walk};
+use super::{protocol, requests, signal_handlers, stopping, walk};
 use crate::sys::arch::frames::{self, Cursor};
 use crate::sys::arch::{stubs, trampolines};
 
 const _: () = assert!(offset_of!(Slot, is_lent) == stubs::IS_LENT);
+const _: () = assert!(offset_of!(Slot, closed) == offset_of!(Slot, stack_bytes) + size_of::<u32>());
 const _: () = assert!(offset_of!(Thread, participant.state) == 0 && protocol::RUNNING == stubs::RUNNING);
 
 trampolines::assemble!(
@@ -95,8 +96,11 @@ extern "C" fn admit(frame: Frame, slot: &&Slot) -> Escape {
 
 extern "C" fn attend(frame: Frame, scratch: *const usize) -> Escape {
     let place = Anchor::at(frame.caller());
-    answer_at(place, scratch);
     threads::with_current(|thread| {
+        // An interrupt finds cold caches, so its time goes by the lines of code that it touches.
+        if !thread.is_only_interrupted() {
+            answer_at(place, scratch);
+        }
         thread.renew_nudge();
         if thread.has_callbacks()
             && !frame.is_near_the_end(thread)
@@ -122,7 +126,7 @@ fn call_back(thread: &Thread, place: Anchor) -> Result<(), Error> {
         if thread.is_running() { walk::could_stop(thread, place) } else { !signal_handlers::is_handling() };
     contain(|| {
         if is_fit {
-            stopping::holding_at(place, threads::run_callbacks);
+            stopping::holding_at(place, requests::run_callbacks);
         }
         Ok(())
     })

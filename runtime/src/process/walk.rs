@@ -83,8 +83,12 @@ impl Walker {
     ) -> Result<StoppedStack, Obstacle> {
         let (mut frames, mut return_addresses) = (Vec::new(), Vec::new());
         let site_at = |pc| {
-            let site = self.code.contains(&pc).then(|| self.sites.entry(pc).or_insert_with(|| Site::at(pc)));
-            site?.clone().inspect(|_| return_addresses.push(pc))
+            if !self.code.contains(&pc) {
+                return None;
+            }
+            let site = self.sites.entry(pc).or_insert_with(|| Site::at(pc)).clone()?;
+            return_addresses.push(pc);
+            Some(site)
         };
         // SAFETY: the caller vouches for the thread.
         let host_roots = unsafe {
@@ -125,8 +129,8 @@ unsafe fn walk(
             _ => return Err(Obstacle::Lost),
         }
         // SAFETY: the frame is on the stack, and the caller vouches for it.
-        if let Some((state, outer)) = unsafe { at.before_entry() } {
-            at = if state == protocol::RUNNING { Anchor::UNKNOWN } else { outer };
+        if let Some(outer) = unsafe { at.before_entry() } {
+            at = outer;
             innermost = innermost.and(Some(at));
             continue;
         }
@@ -167,16 +171,22 @@ impl Anchor {
         Self::new(frame, trampolines::return_to_host())
     }
 
-    /// If this is an entry's frame: the state and the anchor that the thread had before.
+    /// If this is an entry's frame: where the thread's frames started before.
     ///
     /// # Safety
     ///
     /// The frame must be live.
-    pub(super) unsafe fn before_entry(self) -> Option<(usize, Self)> {
-        let is_entry = [trampolines::return_to_host(), trampolines::return_to_native()].contains(&self.pc);
-        // SAFETY: both kinds of entry keep them there.
-        is_entry.then(|| unsafe {
-            (*((self.frame() - SAVED_STATE) as *const usize), *((self.frame() - SAVED_ANCHOR) as *const Self))
+    pub(super) unsafe fn before_entry(self) -> Option<Self> {
+        if ![trampolines::return_to_host(), trampolines::return_to_native()].contains(&self.pc) {
+            return None;
+        }
+        // SAFETY: both kinds of entry keep the former state there, and the anchor unless they have saved no state.
+        Some(unsafe {
+            match *((self.frame() - SAVED_STATE) as *const usize) {
+                0 => Self::NONE,
+                protocol::RUNNING => Self::UNKNOWN,
+                _ => *((self.frame() - SAVED_ANCHOR) as *const Self),
+            }
         })
     }
 

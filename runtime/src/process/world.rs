@@ -8,6 +8,7 @@ use jit_host_ir::{Name, Safepoint};
 
 use super::error::{Error, Result};
 use super::fault::{FaultKind, Frame};
+use super::registry;
 use super::stopping::Stop;
 use super::threads::Thread;
 use super::tracer::Tracer;
@@ -112,13 +113,18 @@ impl StoppedStack {
 
     /// Only the latter.
     pub fn host_roots(&self) -> impl Iterator<Item = Root> {
-        self.host_roots.iter().filter(|_| self.record.is_listed()).map(|&place| place as Root)
+        let places = if self.record.is_listed() { &self.host_roots[..] } else { &[] };
+        places.iter().map(|&place| place as Root)
     }
 
     /// The calls of the program that are under way, as [`backtrace`](crate::backtrace) gives them.
     pub fn backtrace(&self) -> Vec<Frame> {
         let mut tracer = Tracer::new(FaultKind::Trap);
-        self.return_addresses.iter().for_each(|&pc| tracer.add_frame(pc, true));
+        registry::with_hosts(|hosts| {
+            for &pc in &self.return_addresses {
+                tracer.add_frame(hosts, pc, true);
+            }
+        });
         tracer.finish().backtrace
     }
 

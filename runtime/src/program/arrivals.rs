@@ -196,7 +196,7 @@ impl Transaction<'_> {
     fn replace(&mut self, arrival: Arrival, outgoing: &mut Retired) -> Option<(SymbolId, Place)> {
         let Arrival { id, symbol, record, .. } = arrival;
         let was_defined = self.module[id].is_defined();
-        if let Some(entry) = record.place.entry().filter(|_| !was_defined) {
+        if !was_defined && let Some(entry) = record.place.entry() {
             // Nothing holds a declaration to the signature of the definition that it gets.
             entry.set_signature(&record.types, &symbol);
         }

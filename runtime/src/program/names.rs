@@ -79,7 +79,10 @@ impl Program {
     /// The name that an import was declared with.
     pub(crate) fn declared_name(&self, id: SymbolId) -> &str {
         let name = &self.module[id].name;
-        name.rsplit_once('@').filter(|_| self.record(id).is_shadowed).map_or(name, |(declared, _)| declared)
+        match name.rsplit_once('@') {
+            Some((declared, _)) if self.record(id).is_shadowed => declared,
+            _ => name,
+        }
     }
 
     /// Fails if the embedder has given the name another address since this one was found for it.

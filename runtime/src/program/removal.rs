@@ -1,13 +1,12 @@
 //! Takes what nothing uses out of the program. Calls under way can still finish in it, so it is only retired.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use jit_host_ir::SymbolId;
 
 use super::graph::Node;
 use super::{Transaction, for_each_escape};
-use crate::code::{Imports, Installed, Retired, Scope, Uncompiled};
+use crate::code::{Imports, Retired, Scope, Uncompiled};
 use crate::process::gate::NO_CODE;
 
 impl Transaction<'_> {
@@ -53,10 +52,10 @@ impl Transaction<'_> {
     /// Retires code of a function that stays. Sealed code does not say where it is, so there it waits for its unit.
     pub(super) fn retire_code_of(&mut self, function: SymbolId, mut item: Retired) {
         item.notices.extend(self.engine.notice(&self.module[function].name, None));
-        let home = self.record(function).home().filter(|_| self.engine.settings.sealed);
+        let home = if self.engine.settings.sealed { self.record(function).home() } else { None };
         match home.and_then(|unit| self.program.private_units.get_mut(&unit)) {
             Some(unit) => {
-                item.code.iter().for_each(Installed::revoke);
+                item.revoke();
                 unit.outdated.absorb(item);
             }
             None => self.retired.push(item),
@@ -88,7 +87,7 @@ impl Transaction<'_> {
             }
             return;
         };
-        definition.entry.closed.store(true, Relaxed);
+        definition.entry.close();
         if let Some(code) = definition.baseline() {
             self.redirect(definition.entry.clone(), code.address());
             item.definitions.push(definition);
@@ -106,7 +105,9 @@ impl Transaction<'_> {
     fn take_out(&mut self, id: SymbolId, item: &mut Retired) {
         let record = self.program.records.take(id).expect("each symbol has a record");
         let symbol = self.program.module.take(id).expect("each record has a symbol");
-        if let Some(entry) = record.place.entry().filter(|_| symbol.is_defined()) {
+        if symbol.is_defined()
+            && let Some(entry) = record.place.entry()
+        {
             item.notices.extend(self.engine.notice(&symbol.name, Some(entry)));
         }
         for &used in &record.referents {

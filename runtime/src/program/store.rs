@@ -2,7 +2,9 @@
 
 use std::ops::Deref;
 use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
 
+use crossbeam::utils::Backoff;
 use jit_host_ir::Types;
 use parking_lot::RwLock;
 use smallvec::SmallVec;
@@ -10,7 +12,7 @@ use smallvec::SmallVec;
 use super::graph::Node;
 use super::ids::Ids;
 use super::{Program, Read};
-use crate::code::{Engine, Entry, Installed, Retired};
+use crate::code::{Engine, Entry, Retired};
 use crate::process::error::Result;
 use crate::process::slot::Slot;
 use crate::process::{fork, gate};
@@ -54,7 +56,8 @@ impl Store {
     /// Looks at the program while no commit is under way.
     pub(crate) fn read<T>(&self, look: impl FnOnce(&Program) -> T) -> T {
         let _busy = fork::postpone();
-        look(&self.hot.program.read())
+        let lock = &self.hot.program;
+        look(&spin_for(|| lock.try_read()).unwrap_or_else(|| lock.read()))
     }
 
     /// Makes a change, unless something that was read for it is no longer so. Whatever the change leaves unused goes,
@@ -67,7 +70,8 @@ impl Store {
         change: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
     ) -> Result<T> {
         let _busy = fork::postpone();
-        let mut program = self.hot.program.write();
+        let lock = &self.hot.program;
+        let mut program = spin_for(|| lock.try_write()).unwrap_or_else(|| lock.write());
         program.check(reads)?;
         let (suspects, retired, redirections) = Default::default();
         let mut transaction =
@@ -108,9 +112,29 @@ impl Deref for Transaction<'_> {
     }
 }
 
+/// Tries for about as long as it would take to fall asleep and be woken. Most turns are far shorter, and the lock itself
+/// gives up its core after a few hundred cycles.
+fn spin_for<T>(attempt: impl Fn() -> Option<T>) -> Option<T> {
+    const LONGEST: Duration = Duration::from_micros(20);
+    attempt().or_else(|| {
+        let (start, backoff) = (Instant::now(), Backoff::new());
+        loop {
+            backoff.spin();
+            let guard = attempt();
+            if guard.is_some() || start.elapsed() > LONGEST {
+                return guard;
+            }
+        }
+    })
+}
+
 fn switch(epoch: &AtomicU64, redirections: &mut [Redirection], retired: &[Retired]) {
     // Code that exits makes its calls through their slots, which give the old code until the commit.
-    let revoke = || retired.iter().flat_map(|retired| &retired.code).for_each(Installed::revoke);
+    let revoke = || {
+        for item in retired {
+            item.revoke();
+        }
+    };
     if redirections.is_empty() {
         return revoke();
     }

@@ -8,11 +8,11 @@ use jit_host_ir::{Name, SymbolKind};
 
 use super::Runtime;
 use crate::code::{Definition, Imports, Tier, Uncompiled};
-use crate::operations::WorkingModule;
+use crate::operations::{WorkingModule, lifecycle};
 use crate::process::error::{Error, Result, contain};
 use crate::process::gate::NO_CODE;
 use crate::process::slot::Slot;
-use crate::process::{hooks, lending, locks, threads};
+use crate::process::{lending, locks, threads};
 use crate::program::Read;
 use crate::sys::os::BlockedSignals;
 
@@ -100,8 +100,7 @@ impl Runtime {
         let SymbolKind::IFunc(ifunc) = &definition.symbol.kind else {
             return Ok(self.core.native_address(&definition.symbol.name));
         };
-        // SAFETY: calling an ifunc runs its resolver, and the embedder has vouched for that call.
-        unsafe { hooks::call(imports.evaluate(&ifunc.target)?, [0; 3]) }.map(Some)
+        lifecycle::resolve(ifunc, imports).map(Some)
     }
 
     fn address_of_definition(&self, name: &str) -> Option<usize> {

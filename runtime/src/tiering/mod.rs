@@ -80,8 +80,8 @@ impl Runtime {
 
     /// The same for a function that has baseline code, or else for its loops.
     fn restore_any(&self, definition: &Arc<Definition>) {
-        let Some(profile) = definition.profile().filter(|_| self.core.engine.cache.is_some()) else { return };
-        if !profile.is_new() {
+        let Some(profile) = definition.profile() else { return };
+        if self.core.engine.cache.is_none() || !profile.is_new() {
             return;
         }
         if !self.restore(definition, Job::Function) {

@@ -236,7 +236,7 @@ ROUTINE jit_host_enter_from_host
 5:  PRESERVING {admit}
     b 6f
     ATTACH_FIRST_TIME
-4:  ldrb w9, [x17, #{CLOSED}]
+4:  ldr w9, [x17, #{CLOSED}]
     cbnz w9, 5b
 6:  ldr w9, [x17, #{STACK_BYTES}]
     REPEAT_ARGUMENTS x9, x10

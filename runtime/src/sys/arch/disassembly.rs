@@ -20,7 +20,9 @@ pub(crate) fn disassemble(code: &Code, symbols: FxHashMap<usize, String>) -> Str
     for (offset, instruction) in instructions(bytes, code.address(), name_of) {
         let innermost = code.map().and_then(|map| map.place(offset)?.positions().pop());
         let line = innermost.and_then(|position| position.file().zip(position.line()));
-        if let Some((file, number)) = line.as_ref().filter(|_| line != last_line) {
+        if line != last_line
+            && let Some((file, number)) = &line
+        {
             _ = writeln!(text, "; {}:{number}", file.escape_debug());
             last_line = line;
         }

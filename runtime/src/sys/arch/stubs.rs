@@ -14,7 +14,7 @@ pub(crate) const ALIGN: usize = 32;
 pub(crate) const RUNNING: usize = 1;
 
 /// Where in a slot the byte is that says whether the embedder has the address of a sealed function.
-pub(crate) const IS_LENT: usize = 48;
+pub(crate) const IS_LENT: usize = 52;
 
 /// Fills in a table of stubs, which will run at `address`.
 pub(crate) struct Writer<'a> {

@@ -5,19 +5,21 @@ use jit_host_ir::Attributes;
 use crate::sys::arch::calls::{MAX_ARGUMENTS, Results, Word, sort};
 use crate::sys::arch::trampolines;
 
-/// What `enter_from_host` takes before a function's own arguments. It is too large for registers, so it leaves
-/// them to those, and it keeps the stack aligned.
-#[repr(C)]
+/// What `enter_from_host` takes before a function's own arguments. A structure with an unaligned field goes on the stack, so
+/// it leaves the registers to those. Its size keeps the stack aligned.
+#[repr(C, packed)]
 #[derive(Clone, Copy)]
 pub(crate) struct SlotArgument {
     slot: usize,
-    padding: [usize; 3],
+    padding: u16,
+    unaligned: u32,
+    rest: u16,
 }
 
 impl SlotArgument {
     /// It is good for as long as the slot at this address lives, whose function has these attributes.
     pub(crate) fn new(slot: usize, _attributes: &Attributes) -> Self {
-        Self { slot, padding: [0; 3] }
+        Self { slot, padding: 0, unaligned: 0, rest: 0 }
     }
 }
 

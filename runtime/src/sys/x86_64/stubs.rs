@@ -41,7 +41,9 @@ pub(crate) fn write_table(
     let routines = [trampolines::enter_from_native(), trampolines::detour_routine()];
     let thread = i32::try_from(super::routines::thread_record_offset()).expect("static TLS is small");
     let mut table = Writer { address, bytes, at: 0 };
-    routines.iter().for_each(|routine| table.put(&routine.to_le_bytes()));
+    for routine in routines {
+        table.put(&routine.to_le_bytes());
+    }
     table.at = SIZE;
     table.put(prefix);
     for (slot, start) in slots.zip((table.at..).step_by(SIZE)) {

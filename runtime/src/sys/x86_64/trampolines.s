@@ -183,14 +183,16 @@
     mov qword ptr [r10 + {ANCHOR_FRAME}], r11
 .endm
 
-# Both kinds of entry keep the thread's former state in the first word of their frame. Coroutines end their
+# Both kinds of entry keep the thread's former state in the first word of their frame, or 0. Coroutines end their
 # calls in any order and on any thread, so a stack pointer still holds only if it lies above this frame, on
 # this thread's own stack. Otherwise the frame stands in for it: on another stack, that keeps all code.
 .macro RESTORE_STATE
     LOAD_THREAD r10
+    cmp qword ptr [rbp - 8], 0
+    je 70f
     SET_ANCHOR rbp-{SAVED_ANCHOR}, rbp-{SAVED_ANCHOR}+8
     mov r11, qword ptr [rbp - 8]
-    cmp r11, rbp
+71: cmp r11, rbp
     jb 7f
     cmp rbp, qword ptr [r10 + {STACK_START}]
     jb 7f
@@ -202,6 +204,9 @@
 
 # The rest of RESTORE_STATE, which goes somewhere after it.
 .macro RESTORE_OTHER_STATE
+70: mov qword ptr [r10 + {ANCHOR_FRAME}], 0
+    mov r11, qword ptr [r10 + {STACK_END}]
+    jmp 71b
 7:  cmp qword ptr [r10 + {STATE}], {UNATTACHED}
     je 9b
     cmp r11, {RUNNING}
@@ -223,8 +228,12 @@ ROUTINE jit_host_enter_from_host
     .cfi_personality {PC_RELATIVE}, jit_host_personality
     mov r11, qword ptr [rsp + 8]
     OPEN_FRAME
-    ATTACH
-    push qword ptr [r10 + {STATE}]
+    LOAD_THREAD r10
+    # The usual call is the outermost: the state is the end of the stack, and there is no anchor. It saves just a zero.
+    mov rax, qword ptr [r10 + {STACK_END}]
+    xor rax, qword ptr [r10 + {STATE}]
+    or rax, qword ptr [r10 + {ANCHOR_FRAME}]
+    push rax
     .irp register, rbx, r12, r13, r14, r15
         push \register
     .endr
@@ -233,32 +242,27 @@ ROUTINE jit_host_enter_from_host
     .cfi_offset r13, -48
     .cfi_offset r14, -56
     .cfi_offset r15, -64
-    SAVE_ANCHOR
-    cmp byte ptr [r11 + {HAS_SAFEPOINTS}], 0
+    jnz 32f
+33: cmp byte ptr [r11 + {HAS_SAFEPOINTS}], 0
     je 3f
     mov qword ptr [r10 + {STATE}], {RUNNING}
-3:  movzx eax, byte ptr [r11 + {CLOSED}]
+    # One load takes both STACK_BYTES and CLOSED.
+3:  mov rax, qword ptr [r11 + {STACK_BYTES}]
     or rax, qword ptr [r10 + {ATTENTION}]
     jnz 5f
-    cmp dword ptr [r11 + {STACK_BYTES}], 0
-    jne 6f
 4:  call qword ptr [r11]
 SYMBOL jit_host_return_to_host
-    # The usual call is the outermost, with no arguments on the stack and no anchor. Testing for that leaves the state,
+    # Only the usual call, with no arguments on the stack, has a frame of this size. Testing for that leaves the state,
     # the anchor and the stack pointer to a predicted branch, so that the next call does not wait for this one's loads.
     LOAD_THREAD r10
     mov r11, qword ptr [r10 + {STACK_END}]
-    lea rcx, [rsp + {SAVED_ANCHOR}]
-    cmp r11, qword ptr [rbp - 8]
-    jne 30f
+    lea rcx, [rsp + 48]
     cmp rcx, rbp
     jne 30f
     cmp rcx, r11
     ja 30f
     cmp rcx, qword ptr [r10 + {STACK_START}]
     jb 30f
-    cmp qword ptr [rsp], 0
-    jne 30f
     mov qword ptr [r10 + {ANCHOR_FRAME}], 0
     mov qword ptr [r10 + {STATE}], r11
     .cfi_remember_state
@@ -274,9 +278,16 @@ SYMBOL jit_host_return_to_host
     ret
     .cfi_restore_state
     RESTORE_OTHER_STATE
+32: ATTACH
+    mov rax, qword ptr [r10 + {STATE}]
+    mov qword ptr [rbp - 8], rax
+    SAVE_ANCHOR
+    jmp 33b
     ATTACH_FIRST_TIME
-5:  cmp byte ptr [r11 + {CLOSED}], 0
+5:  cmp dword ptr [r11 + {CLOSED}], 0
     jne 31f
+    cmp qword ptr [r10 + {ATTENTION}], 0
+    je 6f
     FENCE_AND_UNLESS_NEEDED r10, 6f
 31: PRESERVING {admit}
 6:  mov r10d, dword ptr [r11 + {STACK_BYTES}]

@@ -2,7 +2,7 @@
 
 use super::error::Result;
 use super::slot::Slot;
-use super::{locks, threads};
+use super::{locks, requests, threads};
 use crate::sys::arch::calls::{self, SlotArgument, Word};
 
 /// Calls a stable address or native code as a handle would, so that a fault comes back as an error.
@@ -26,5 +26,5 @@ pub(crate) unsafe fn call(code: usize, arguments: [usize; 3]) -> Result<usize> {
 /// As for [`call`].
 pub(crate) unsafe fn call_finalizer(code: usize, argument: usize) -> Result<()> {
     // SAFETY: the caller vouches for the code.
-    threads::deferring_interrupt(|| unsafe { call(code, [argument, 0, 0]) }).map(drop)
+    requests::deferring_interrupt(|| unsafe { call(code, [argument, 0, 0]) }).map(drop)
 }
