@@ -258,10 +258,20 @@ impl Constant {
     }
 
     /// Visits each symbol that it names, at any depth.
+    #[inline]
     pub fn for_each_symbol(&self, visit: &mut impl FnMut(SymbolId)) {
         match self.kind {
+            ConstantKind::Bits(_) => {}
             ConstantKind::Symbol(symbol) | ConstantKind::BlockAddress(symbol, _) => visit(symbol),
-            _ => self.parts().iter().for_each(|part| part.for_each_symbol(visit)),
+            _ => self.for_each_symbol_in_parts(visit),
+        }
+    }
+
+    /// With the recursion here, the test of a leaf can be inlined.
+    #[inline(never)]
+    fn for_each_symbol_in_parts(&self, visit: &mut impl FnMut(SymbolId)) {
+        for part in self.parts() {
+            part.for_each_symbol(visit);
         }
     }
 }

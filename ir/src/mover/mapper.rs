@@ -86,7 +86,13 @@ impl<'a> Mapper<'a> {
 
     #[inline]
     pub(super) fn constant(&mut self, constant: &Constant) -> Result<Constant> {
-        self.constant_of(Owner::Module, constant, 0)
+        // Most of a body's table is plain numbers.
+        match constant.kind {
+            ConstantKind::Bits(bits) if self.types.map(constant.ty) == constant.ty => {
+                Ok(Constant { ty: constant.ty, kind: ConstantKind::Bits(bits) })
+            }
+            _ => self.constant_of(Owner::Module, constant, 0),
+        }
     }
 
     fn constant_of(&mut self, owner: Owner, constant: &Constant, depth: u32) -> Result<Constant> {
@@ -138,8 +144,10 @@ impl<'a> Mapper<'a> {
     }
 
     fn counterpart(&self, id: SymbolId, ty: crate::Type) -> Result<&Constant> {
-        let mapped = self.values.get(id).filter(|mapped| mapped.ty == ty);
-        mapped.ok_or(Error::BadMapping("a symbol must be mapped to a pointer in its address space"))
+        match self.values.get(id) {
+            Some(mapped) if mapped.ty == ty => Ok(mapped),
+            _ => Err(Error::BadMapping("a symbol must be mapped to a pointer in its address space")),
+        }
     }
 
     fn attachments(&mut self, attachments: &Attachments) -> Attachments {

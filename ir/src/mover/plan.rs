@@ -193,7 +193,9 @@ impl<'a> Planner<'a> {
 
     fn resolve_all(&mut self, constants: &[Constant]) -> Result<()> {
         let mut symbols = SmallVec::<[SymbolId; 16]>::new();
-        constants.iter().for_each(|constant| constant.for_each_symbol(&mut |id| symbols.push(id)));
+        for constant in constants {
+            constant.for_each_symbol(&mut |id| symbols.push(id));
+        }
         symbols.into_iter().try_for_each(|id| self.resolve(id))
     }
 

@@ -93,7 +93,7 @@ fn teardown(functions: usize) -> Result<f64> {
 /// The seconds from a request until a loop without calls has returned.
 fn interruption(host: &Host, name: &str) -> Result<f64> {
     let (spin, interrupter) = (host.function::<fn()>(name)?, host.interrupter()?);
-    median(TURNS, || {
+    median(5 * TURNS, || {
         thread::scope(|threads| {
             let asked = threads.spawn(|| {
                 thread::sleep(Duration::from_millis(20));
