@@ -60,6 +60,7 @@ pub(crate) fn hosts() -> Vec<Arc<dyn Resident>> {
 #[derive(Clone, Copy)]
 pub(super) struct Hosts<'a>(&'a [Registered]);
 
+#[inline]
 pub(super) fn with_hosts<T>(ask: impl FnOnce(Hosts<'_>) -> T) -> T {
     let _busy = fork::postpone();
     ask(Hosts(&HOSTS.read_recursive()))
@@ -76,14 +77,15 @@ impl<'a> Hosts<'a> {
         self.at(pc).is_some()
     }
 
-    /// Looks at the compiled function that holds an address.
-    pub(super) fn with_code_at<T>(self, pc: usize, look: impl FnOnce(&CodeInfo) -> T) -> Option<T> {
+    /// It is a copy, since a signal handler or a collector may be waiting for the index.
+    #[inline]
+    pub(super) fn code_at(self, pc: usize) -> Option<CodeInfo> {
         for index in self.at(pc)?.index.iter() {
             let functions = index.0.lock();
             if let Some((_, code)) = functions.range(..=pc).next_back()
                 && code.range.contains(&pc)
             {
-                return Some(look(code));
+                return Some(code.clone());
             }
         }
         None
@@ -105,7 +107,7 @@ pub(super) fn share_host(pc: usize, other: usize) -> bool {
 
 /// The compiled function that holds an address.
 pub(crate) fn code_at(pc: usize) -> Option<CodeInfo> {
-    with_hosts(|hosts| hosts.with_code_at(pc, CodeInfo::clone))
+    with_hosts(|hosts| hosts.code_at(pc))
 }
 
 /// The functions that one core has compiled for a host, by their first address.

@@ -34,6 +34,7 @@ impl Thread {
         self.participant.attention.load(SeqCst) == INTERRUPT
     }
 
+    #[inline]
     fn interrupt(&self) {
         self.ask(INTERRUPT);
     }
@@ -43,6 +44,7 @@ impl Thread {
         self.withdraw(INTERRUPT)
     }
 
+    #[inline]
     fn ask(&self, bit: usize) {
         // Counting first keeps the count from dipping below the number of requests.
         POLLS_WANTED.fetch_add(1, SeqCst);
@@ -164,6 +166,7 @@ pub struct Interrupter(pub(crate) Arc<Thread>);
 
 impl Interrupter {
     /// Asks the thread to stop. If it is outside JIT code, the request waits for its next call.
+    #[inline]
     pub fn interrupt(&self) {
         self.0.interrupt();
     }

@@ -46,8 +46,8 @@ pub(crate) static UNATTACHED: Thread = Thread::new(
     Participant {
         state: AtomicUsize::new(protocol::UNATTACHED),
         attention: AtomicUsize::new(0),
-        // An entry skips attaching if the state is the end of the stack.
-        stack: Bounds::new(0..protocol::UNATTACHED + 1),
+        // It is empty. An entry would skip attaching if it ended where the state is.
+        stack: Bounds::new(protocol::UNATTACHED + 1..protocol::UNATTACHED + 1),
         request: AtomicPtr::new(ptr::null_mut()),
     },
     0,

@@ -7,7 +7,7 @@
 use jit_host_ir::Name;
 
 use super::fault::{Fault, FaultKind, Frame};
-use super::registry::{CodeInfo, Hosts};
+use super::registry::Hosts;
 
 /// A backtrace keeps this many of its innermost frames.
 const MAX_FRAMES: usize = 100;
@@ -32,11 +32,7 @@ impl Tracer {
     pub fn add_frame(&mut self, hosts: Hosts<'_>, pc: usize, returns: bool) {
         // The outermost frame returns to 0.
         let pc = pc.saturating_sub(usize::from(returns));
-        hosts.with_code_at(pc, |code| self.add_calls(code, pc, returns));
-    }
-
-    #[inline]
-    fn add_calls(&mut self, code: &CodeInfo, pc: usize, returns: bool) {
+        let Some(code) = hosts.code_at(pc) else { return };
         let is_access =
             !returns && matches!(self.fault.kind, FaultKind::BadAccess { .. } | FaultKind::Signal(_));
         let (place, is_outlined) = (code.place_at(pc, is_access), code.is_outlined(pc));

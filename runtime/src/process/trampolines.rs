@@ -97,7 +97,8 @@ extern "C" fn admit(frame: Frame, slot: &&Slot) -> Escape {
 extern "C" fn attend(frame: Frame, scratch: *const usize) -> Escape {
     let place = Anchor::at(frame.caller());
     threads::with_current(|thread| {
-        // An interrupt finds cold caches, so its time goes by the lines of code that it touches.
+        // An interrupt finds cold caches, so its time goes by the lines and pages that it touches. That is also why
+        // its way through `raise` is marked for inlining.
         if !thread.is_only_interrupted() {
             answer_at(place, scratch);
         }

@@ -108,13 +108,17 @@ impl StoppedStack {
 
     /// The roots of its frames, and those that it has in [`with_roots`](crate::Host::with_roots).
     pub fn roots(&self) -> impl Iterator<Item = Root> {
-        self.frames().iter().flat_map(StoppedFrame::roots).chain(self.host_roots())
+        self.while_listed(self.frames.iter().flat_map(StoppedFrame::roots)).chain(self.host_roots())
     }
 
     /// Only the latter.
     pub fn host_roots(&self) -> impl Iterator<Item = Root> {
-        let places = if self.record.is_listed() { &self.host_roots[..] } else { &[] };
-        places.iter().map(|&place| place as Root)
+        self.while_listed(self.host_roots.iter().map(|&place| place as Root))
+    }
+
+    /// The stopper may drop a coroutine between any two of its roots.
+    fn while_listed(&self, roots: impl Iterator<Item = Root>) -> impl Iterator<Item = Root> {
+        roots.take_while(|_| self.record.is_listed())
     }
 
     /// The calls of the program that are under way, as [`backtrace`](crate::backtrace) gives them.

@@ -192,8 +192,10 @@ fn a_coroutine_that_the_stopper_drops_has_no_roots_any_more() {
     assert!(coroutine.resume().is_none());
     let world = host.stop_the_world().unwrap();
     assert_eq!(world.roots().count(), 1);
+    let stack = world.stacks().iter().find(|stack| stack.is_coroutine()).unwrap();
+    let asked_before = stack.roots();
     drop(coroutine);
-    assert_eq!(world.roots().count(), 0);
+    assert_eq!((world.roots().count(), asked_before.count()), (0, 0));
 }
 
 #[test]

@@ -224,6 +224,18 @@ fn a_fault_under_native_frames_goes_to_the_previous_handler() {
 }
 
 #[test]
+fn a_null_pointer_on_a_thread_that_never_ran_jit_code_is_no_overflow() {
+    let output = in_own_process(|| {
+        jit_host::on_fatal_error(|error| eprintln!("fatal: {error}"));
+        let _host = Host::new().unwrap();
+        // SAFETY: it faults before it can do any harm.
+        _ = std::thread::spawn(|| unsafe { libc::strlen(std::hint::black_box(std::ptr::null())) }).join();
+    });
+    assert_eq!(output.status.signal(), Some(libc::SIGSEGV), "{output:?}");
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "fatal: bad memory access at 0x0\n");
+}
+
+#[test]
 fn a_fault_in_native_code_ends_the_process_as_it_would_have() {
     let output = in_own_process(|| {
         let source = "declare i64 @strlen(ptr)

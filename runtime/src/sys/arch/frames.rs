@@ -37,6 +37,7 @@ impl Cursor {
 
     /// Visits each frame of JIT code from here outwards. If the innermost host call is reached before any
     /// native frame, returns its frame.
+    #[inline]
     pub(crate) fn unwind(
         mut self,
         is_jit_code: impl Fn(usize) -> bool,
