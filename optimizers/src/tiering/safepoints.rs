@@ -6,7 +6,7 @@
 use jit_host_ir::metadata::{Metadata, Node};
 use jit_host_ir::{
     Access, Align, Block, Body, Builder, CastOp, Cfg, ConstantKind, Details, DetailsId, Dominators, Inst,
-    IntPredicate, Intrinsic, Name, Op, SymbolId, Type, Types, Value,
+    IntPredicate, Intrinsic, Name, Op, Origin, SymbolId, Type, Types, Value,
 };
 
 use super::{Diversions, address, divert, insertion_point, int, loop_headers};
@@ -120,11 +120,23 @@ pub(crate) fn insert_polls(
             build.branch(is_native, rest, polling);
             build.switch_to(polling);
         }
-        build.details = build.body.same_place(last(build.body, rest));
+        build.details = build.body.same_place(landmark(build.body, rest));
         build.call_preserving(routine);
         build.jump(rest);
     }
     diversions.finish(body);
+}
+
+/// The instruction whose place a poll in this block takes on. A branch that a pass has made has no source line.
+fn landmark(body: &Body, block: Block) -> Inst {
+    const MOST_BLOCKS: usize = 4;
+    let has_line = |&inst: &Inst| {
+        let Details { attachments, origin, .. } = body.details(inst);
+        matches!(origin, Origin::Own | Origin::Inlined(_)) && attachments.get("dbg").is_some()
+    };
+    let onward = std::iter::successors(Some(block), |&block| body.successors(block).next());
+    let mut insts = onward.take(MOST_BLOCKS).flat_map(|block| body.insts(block).iter().rev().copied());
+    insts.find(has_line).unwrap_or(last(body, block))
 }
 
 /// The metadata on a branch whose first target is taken only a few times in a row.

@@ -1,6 +1,8 @@
 //! Backtraces are the same in every tier, whatever has been inlined.
 
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::thread;
 
 use jit_host::ir::{Body, Details, Origin, Type};
 use jit_host::{Config, Frame, Host, Tier, Tiering};
@@ -201,4 +203,46 @@ fn a_call_that_hands_over_hides_its_whole_frame() {
     module.set_body(middle, body).unwrap();
     host.load(module).unwrap();
     assert_eq!(trace_of(&host, 0), ["middle", "test"]);
+}
+
+#[test]
+fn an_interrupted_loop_has_a_line_whatever_was_inlined_into_it() {
+    let source = r#"
+        @started = global i64 0
+        @goes_on = global i64 1
+        define i64 @step(i64 %n) {
+          store volatile i64 %n, ptr @started
+          ret i64 %n
+        }
+        define i64 @test(i64 %n) !dbg !1 {
+          br label %test, !dbg !2
+        test:
+          %flag = load volatile i64, ptr @goes_on, !dbg !2
+          %is_over = icmp eq i64 %flag, 0, !dbg !2
+          br i1 %is_over, label %done, label %turn, !dbg !2
+        turn:
+          call i64 @step(i64 %n), !dbg !2
+          br label %test, !dbg !2
+        done:
+          ret i64 0, !dbg !2
+        }
+        !0 = !DIFile(filename: "loop.c", directory: "")
+        !1 = distinct !DISubprogram(name: "test", file: !0)
+        !2 = !DILocation(line: 4, scope: !1)"#;
+    for (mode, config) in every_mode() {
+        let host = start(config.interruptible(true), source);
+        let (interrupter, started) = (host.interrupter().unwrap(), host.address("started").unwrap());
+        // SAFETY: it is a word that lives as long as the host.
+        let started = unsafe { AtomicI64::from_ptr(started.cast()) };
+        let trace = thread::scope(|threads| {
+            threads.spawn(|| {
+                while started.load(Relaxed) == 0 {
+                    thread::yield_now();
+                }
+                interrupter.interrupt();
+            });
+            trace_of(&host, 1)
+        });
+        assert_eq!(trace.last().unwrap(), "test at loop.c:4", "{mode}");
+    }
 }
