@@ -85,7 +85,7 @@ pub(crate) struct Gains<'a> {
 impl Gains<'_> {
     fn of(self, body: &Body, inst: Inst) -> f32 {
         match self.callee(body, inst) {
-            Callee::Assembly => ASSEMBLY_GAIN,
+            CallKind::Assembly => ASSEMBLY_GAIN,
             _ if self.has_wide_vectors
                 && let Some(lanes) = lanes_apart(self.types, body, inst) =>
             {
@@ -97,25 +97,25 @@ impl Gains<'_> {
         }
     }
 
-    fn callee(self, body: &Body, inst: Inst) -> Callee {
+    fn callee(self, body: &Body, inst: Inst) -> CallKind {
         if !matches!(body[inst].op, Op::Call(_) | Op::CallBr(_)) {
-            return Callee::Other;
+            return CallKind::Other;
         }
         match body.as_constant(body.operands(inst)[0]).map(|callee| &callee.kind) {
-            Some(ConstantKind::Asm(assembly)) if is_idle(&assembly.template) => Callee::Inline,
-            Some(ConstantKind::Asm(_)) => Callee::Assembly,
+            Some(ConstantKind::Asm(assembly)) if is_idle(&assembly.template) => CallKind::Inline,
+            Some(ConstantKind::Asm(_)) => CallKind::Assembly,
             Some(&ConstantKind::Symbol(symbol)) => match self.linker.symbol(symbol) {
-                Ok(Target::Intrinsic(name)) if intrinsics::is_spelled_out(&name) => Callee::Inline,
-                Ok(Target::Intrinsic(name)) if intrinsics::is_listed(&name) => Callee::Assembly,
-                _ => Callee::Other,
+                Ok(Target::Intrinsic(name)) if intrinsics::is_spelled_out(&name) => CallKind::Inline,
+                Ok(Target::Intrinsic(name)) if intrinsics::is_listed(&name) => CallKind::Assembly,
+                _ => CallKind::Other,
             },
-            _ => Callee::Other,
+            _ => CallKind::Other,
         }
     }
 }
 
 #[derive(PartialEq)]
-enum Callee {
+enum CallKind {
     /// A statement, which Cranelift's code would have to call.
     Assembly,
     /// Something that becomes plain instructions.
@@ -163,7 +163,7 @@ fn can_move(gains: Gains, body: &Body, inst: Inst) -> bool {
     let is_word = |ty: Type| types.lane_type(ty).scalar_bits().is_none_or(|bits| bits <= 64);
     let fits = |ty: Type| is_word(ty) && (ty == Type::LABEL || parts::fits(types, ty));
     match body[inst].op {
-        _ if gains.callee(body, inst) != Callee::Other => value_types.all(fits),
+        _ if gains.callee(body, inst) != CallKind::Other => value_types.all(fits),
         Op::Call(_) => {
             !body.must_reuse_frame(inst)
                 && !body.details(inst).attributes.function().has(Known::ReturnsTwice)

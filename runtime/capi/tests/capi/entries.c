@@ -108,6 +108,25 @@ static void units(void) {
 static jmp_buf way_out;
 static void leave(void) { longjmp(way_out, 1); }
 
+static void call_and_jump_out(void *function) {
+    if (!setjmp(way_out)) {
+        jh_call(function, NULL, 0, NULL);
+        abort();
+    }
+}
+
+static void has_no_frames_left(void) {
+    jh_world *world;
+    jh_backtrace *frames;
+    WORKS(jh_stop_the_world(host, 0, &world));
+    for (size_t number = 0; jh_world_stack(world, number); number++) {
+        WORKS(jh_stopped_stack_backtrace(jh_world_stack(world, number), &frames));
+        if (jh_backtrace_frame(frames, 0)) abort();
+        jh_backtrace_free(frames);
+    }
+    WORKS(jh_resume_the_world(world));
+}
+
 static void faults(void) {
     WORKS(jh_define_function(host, "leave", leave));
     WORKS(submit(jh_load, "declare void @llvm.trap()\ndeclare void @leave()\ndeclare void @absent()\n"
@@ -119,10 +138,9 @@ static void faults(void) {
                           "define void @jump() { call void @leave()  ret void }"));
     jh_function *jump;
     WORKS(jh_function_find(host, "jump", &jump));
-    if (!setjmp(way_out)) {
-        jh_call(jump, NULL, 0, NULL);
-        abort();
-    }
+    WORKS(jh_holding(call_and_jump_out, jump));
+    has_no_frames_left();
+    call_and_jump_out(jump);
     jh_function_free(jump);
 
     FAILS(JH_FAULT_TRAP, "in trap", call("trap", NULL, 0, NULL));
