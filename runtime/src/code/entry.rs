@@ -102,6 +102,7 @@ impl Engine {
     /// The first function gets its alignment, which is that of its prefix data, and the others that of any stub.
     fn table(&self, functions: &[(SymbolId, &Symbol)], prefix: Box<[u8]>) -> Result<Arc<Table>> {
         let (count, has_safepoints) = (functions.len(), self.settings.has_safepoints());
+        let has_polls = self.settings.has_polls();
         let memory = self.data(count * size_of::<Slot>(), align_of::<Slot>())?;
         let addresses = (0..count).map(|index| memory.address() + index * size_of::<Slot>());
         let align = alignment_of(functions[0].1).max(stubs::ALIGN);
@@ -116,7 +117,13 @@ impl Engine {
         let (first, host) = (start_in(stubs.address()) + stubs::SIZE + before.len(), self.host.here());
         let slots = functions.iter().enumerate().map(|(index, &(symbol, _))| {
             let detour = first + index * stubs::SIZE + stubs::DETOUR;
-            Slot { host: Some(Arc::clone(host)), symbol, has_safepoints, ..Slot::leading_to(detour) }
+            Slot {
+                host: Some(Arc::clone(host)),
+                symbol,
+                has_safepoints,
+                has_polls,
+                ..Slot::leading_to(detour)
+            }
         });
         Ok(Arc::new(Table {
             slots: Slots::new(memory, slots),

@@ -6,8 +6,9 @@ use std::sync::OnceLock;
 use jit_host_ir::Name;
 
 use super::error::Error;
+use super::slot::Slot;
 use super::tracer::Tracer;
-use super::{registry, signals, threads};
+use super::{fork, registry, signals, threads};
 use crate::sys::arch::frames::{self, Cursor};
 use crate::sys::os;
 
@@ -119,6 +120,14 @@ impl Fault {
                 more => write!(out, "\n    and {more} more"),
             }
         })
+    }
+
+    /// That of a call through this slot which has yet to run any code.
+    pub(super) fn at_start(kind: FaultKind, slot: &Slot) -> Self {
+        // A signal handler's call may have come while this thread has the program's lock.
+        let function = if fork::is_postponed_here() { None } else { slot.host().name_behind(slot) };
+        let frame = function.map(|function| Frame { function, file: None, line: None });
+        Self { kind, backtrace: frame.into_iter().collect(), omitted_frames: 0 }
     }
 
     fn traced(kind: FaultKind) -> Self {

@@ -23,6 +23,9 @@ pub(crate) trait Resident: Send + Sync {
     /// The code for a call that has found its slot pointing at the detour. This may compile it.
     fn code_for(&self, slot: &Slot) -> Result<usize>;
 
+    /// That of the function which a slot serves, while the program has it.
+    fn name_behind(&self, slot: &Slot) -> Option<Name>;
+
     /// Hears that the program is about to make the function at this address a signal handler.
     fn prepare_handler(&self, address: usize);
 

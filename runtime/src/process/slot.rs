@@ -29,6 +29,7 @@ pub(crate) struct Slot {
     /// Set once the embedder has been given its address. Calls there then show in a census, even of sealed code.
     pub(crate) is_lent: AtomicBool,
     pub(crate) has_safepoints: bool,
+    pub(crate) has_polls: bool,
     /// Set once it has been compiled, with all that it may call, for a [signal handler](super::signal_handlers).
     pub(crate) is_ready_for_signals: AtomicBool,
     /// Set once an instruction has become a call of it. No IR shows that use, so it stays for good.
@@ -49,6 +50,7 @@ impl Slot {
             is_lent: AtomicBool::new(false),
             closed: AtomicU32::new(0),
             has_safepoints: false,
+            has_polls: false,
             is_ready_for_signals: AtomicBool::new(false),
             is_routine: AtomicBool::new(false),
         }

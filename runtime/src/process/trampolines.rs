@@ -8,7 +8,7 @@ use jit_host_optimizers::passes::guards::Request;
 
 use super::anchor::Anchor;
 use super::error::{Error, contain};
-use super::fault::{self, FaultKind};
+use super::fault::{self, Fault, FaultKind};
 use super::slot::Slot;
 use super::threads::{self, Thread};
 use super::{protocol, requests, signal_handlers, stopping, walk};
@@ -87,11 +87,20 @@ fn answer_at(place: Anchor, scratch: *const usize) {
 
 extern "C" fn admit(frame: Frame, slot: &&Slot) -> Escape {
     answer(frame, std::ptr::from_ref(slot).cast());
-    if !slot.is_closed() {
-        return GO_ON;
-    }
-    threads::with_current(|thread| thread.fail_with(Error::Unloaded));
-    frame.0
+    threads::with_current(|thread| {
+        // The callee may have no poll, and the request would then wait for some later call.
+        let error = if slot.is_closed() {
+            Error::Unloaded
+        } else if slot.has_polls && thread.runner().is_interrupted() && thread.runner().withdraw_interrupt() {
+            let _state = ThreadState::set_aside();
+            Error::Fault(Box::new(Fault::at_start(FaultKind::Interrupted, slot)))
+        } else {
+            return GO_ON;
+        };
+        thread.renew_nudge();
+        thread.fail_with(error);
+        frame.0
+    })
 }
 
 extern "C" fn attend(frame: Frame, scratch: *const usize) -> Escape {

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use jit_host_backend::{Heap, PerCore, ThreadState};
-use jit_host_ir::{Types, Unit, parallel};
+use jit_host_ir::{Name, Types, Unit, parallel};
 pub(crate) use optimizer::Optimizers;
 pub use optimizer::{Hot, Optimizer};
 use scheduler::Scheduler;
@@ -145,6 +145,10 @@ impl Resident for Runtime {
 
     fn code_for(&self, slot: &Slot) -> Result<usize> {
         self.code_behind(slot)
+    }
+
+    fn name_behind(&self, slot: &Slot) -> Option<Name> {
+        self.core.read(|program| Some(program.behind(slot).ok()?.symbol.name.clone()))
     }
 
     fn prepare_handler(&self, address: usize) {

@@ -339,6 +339,21 @@ fn an_interruption_concerns_one_thread_and_can_be_withdrawn() {
 }
 
 #[test]
+fn a_waiting_interruption_ends_the_next_call_even_if_that_has_no_poll() {
+    const LEAF: &str = "define i64 @leaf(i64 %n) { ret i64 %n }";
+    let never_polls = start(Config::new().sealed(true), LEAF);
+    for (mode, config) in every_mode() {
+        let host = start(config.interruptible(true), LEAF);
+        for _ in 0..3 {
+            host.interrupter().unwrap().interrupt();
+            assert_eq!(call(&never_polls, "leaf", 3).unwrap(), 3, "{mode}");
+            assert_eq!(fault_of(call(&host, "leaf", 3)).to_string(), "interrupted\n    in leaf", "{mode}");
+            assert_eq!(call(&host, "leaf", 3).unwrap(), 3, "{mode}");
+        }
+    }
+}
+
+#[test]
 fn the_runtime_can_be_entered_with_any_amount_of_stack_left() {
     const DESCENT: &str = "
         declare i64 @labs(i64) nobuiltin
