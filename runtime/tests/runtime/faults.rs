@@ -232,7 +232,8 @@ fn a_null_pointer_on_a_thread_that_never_ran_jit_code_is_no_overflow() {
         _ = std::thread::spawn(|| unsafe { libc::strlen(std::hint::black_box(std::ptr::null())) }).join();
     });
     assert_eq!(output.status.signal(), Some(libc::SIGSEGV), "{output:?}");
-    assert_eq!(String::from_utf8_lossy(&output.stderr), "fatal: bad memory access at 0x0\n");
+    // An emulator adds a line of its own.
+    assert!(output.stderr.starts_with(b"fatal: bad memory access at 0x0\n"), "{output:?}");
 }
 
 #[test]
