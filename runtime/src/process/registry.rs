@@ -182,6 +182,11 @@ impl Drop for NamedCode {
     fn drop(&mut self) {
         let _busy = fork::postpone();
         self.description = None;
-        self.index.0.lock().remove(&self.code.address());
+        let mut functions = self.index.0.lock();
+        functions.remove(&self.code.address());
+        // An emptied tree keeps its root, and an index stays listed until the next host comes.
+        if functions.is_empty() {
+            *functions = BTreeMap::new();
+        }
     }
 }
