@@ -83,7 +83,10 @@ pub(super) fn prepare(
     let mut events = Vec::with_capacity(roots.len());
     for arrival in &staged.publication.arrivals {
         let is_asked_for = roots == [arrival.id] || is_root.contains(&arrival.id);
-        let (true, Some(code)) = (is_asked_for, arrival.record.baseline()) else { continue };
+        if !is_asked_for {
+            continue;
+        }
+        let Some(code) = arrival.record.baseline() else { continue };
         working.note_successor(arrival.id, arrival.replaces, arrival.record.revision);
         let (function, change, code_bytes) =
             (arrival.symbol.name.clone(), Change::Redefinition, code.range().len());

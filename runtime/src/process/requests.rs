@@ -44,6 +44,11 @@ impl Thread {
         self.withdraw(INTERRUPT)
     }
 
+    /// The same for the thread that runs the current record. Without a request, it writes nothing.
+    pub(super) fn take_interrupt(&self) -> bool {
+        self.runner().is_interrupted() && self.runner().withdraw_interrupt()
+    }
+
     #[inline]
     fn ask(&self, bit: usize) {
         // Counting first keeps the count from dipping below the number of requests.
@@ -129,8 +134,7 @@ fn next_callback() -> Option<Callback> {
 
 /// Does `work` without the interrupt that is pending on this thread, which stays for whatever comes next.
 pub(super) fn deferring_interrupt<T>(work: impl FnOnce() -> T) -> T {
-    let is_deferred =
-        with_current(|thread| thread.runner().is_interrupted() && thread.runner().withdraw_interrupt());
+    let is_deferred = with_current(Thread::take_interrupt);
     let outcome = work();
     if is_deferred {
         with_current(|thread| thread.runner().interrupt());

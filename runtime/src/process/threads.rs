@@ -254,11 +254,13 @@ unsafe fn share(thread: &Thread) -> Arc<Thread> {
 pub(super) fn take_on(next: &Arc<Thread>) {
     // SAFETY: the pointer carries a count, and is replaced below.
     let left = unsafe { Arc::<Thread>::from_raw(trampolines::thread_record()) };
-    let (runner, coroutine) =
-        (left.runner(), if next.is_coroutine { Arc::as_ptr(next) } else { ptr::null() });
-    if next.is_coroutine {
+    let runner = left.runner();
+    let coroutine = if next.is_coroutine {
         next.partner.store(ptr::from_ref(runner).cast_mut(), Relaxed);
-    }
+        Arc::as_ptr(next)
+    } else {
+        ptr::null()
+    };
     // SAFETY: the raw count keeps the record alive until it is replaced.
     unsafe { trampolines::set_thread_record(Arc::into_raw(Arc::clone(next))) };
     runner.partner.store(coroutine.cast_mut(), SeqCst);

@@ -91,7 +91,7 @@ extern "C" fn admit(frame: Frame, slot: &&Slot) -> Escape {
         // The callee may have no poll, and the request would then wait for some later call.
         let error = if slot.is_closed() {
             Error::Unloaded
-        } else if slot.has_polls && thread.runner().is_interrupted() && thread.runner().withdraw_interrupt() {
+        } else if slot.has_polls && thread.take_interrupt() {
             let _state = ThreadState::set_aside();
             Error::Fault(Box::new(Fault::at_start(FaultKind::Interrupted, slot)))
         } else {

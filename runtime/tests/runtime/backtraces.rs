@@ -7,6 +7,7 @@ use std::thread;
 use jit_host::ir::{Body, Details, Origin, Type};
 use jit_host::{Config, Frame, Host, Tier, Tiering};
 
+use crate::fixture::until;
 use crate::support::{call, eager, every_mode, fault_of, parse, start};
 
 fn trace_of(host: &Host, argument: i64) -> Vec<String> {
@@ -236,9 +237,7 @@ fn an_interrupted_loop_has_a_line_whatever_was_inlined_into_it() {
         let started = unsafe { AtomicI64::from_ptr(started.cast()) };
         let trace = thread::scope(|threads| {
             threads.spawn(|| {
-                while started.load(Relaxed) == 0 {
-                    thread::yield_now();
-                }
+                until(|| started.load(Relaxed) != 0);
                 interrupter.interrupt();
             });
             trace_of(&host, 1)

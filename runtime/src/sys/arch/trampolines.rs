@@ -15,7 +15,8 @@
 //! | `allow_trap` | before `llvm.trap` | unblocks the signal that it raises |
 //!
 //! `park` and `leave_for_native` leave an [anchor](crate::process::anchor) before they store the state: its return address,
-//! and then its frame with release. The entries keep the former anchor, and put it back in the same way.
+//! and then its frame with release. The entries keep the former anchor, and put it back in the same way. One that
+//! finds no call under way and no anchor may keep 0 as the former state instead, and nothing else.
 //!
 //! The first takes the function's slot as a [`SlotArgument`](super::calls::SlotArgument), and the next two take it in a scratch
 //! register. All but the

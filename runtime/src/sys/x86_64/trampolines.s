@@ -169,7 +169,7 @@
     je \back
 .endm
 
-# Both kinds of entry keep the thread's anchor at this place in their frame, where a walk of the stack finds it.
+# An entry that saves the thread's state keeps its anchor at this place in the frame, where a walk of the stack finds it.
 .macro SAVE_ANCHOR
     push qword ptr [r10 + {ANCHOR_PC}]
     push qword ptr [r10 + {ANCHOR_FRAME}]
